@@ -1,0 +1,1 @@
+"""Measurements of speed and memory. docs/measurements.md holds their figures."""

@@ -1,0 +1,1 @@
+"""Corpus readers, audio, text front ends, the feature cache and batching."""

@@ -1,0 +1,162 @@
+"""Derived data, kept outside the corpus and computed again when its source or settings change."""
+
+import hashlib
+import json
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from data.rows import Row, UnusableClipError
+from utils.console import progress
+from utils.errors import UserError
+from utils.files import written_aside
+from utils.hardware import usable_cores
+
+
+class Features(NamedTuple):
+    """What a function computes from one row."""
+
+    facts: dict[str, Any]  # small JSON values, read for the whole corpus at the start
+    arrays: Mapping[str, np.ndarray] = {}  # read clip by clip during training
+
+
+class Entry(NamedTuple):
+    facts: dict[str, Any]
+    file: str | None  # holds the arrays
+
+
+def cache_root(configured: Path | None = None) -> Path:
+    if chosen := configured or os.environ.get("VOXLOOP_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "voxloop")
+
+
+def digest(value: object) -> str:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=10).hexdigest()
+
+
+def load_arrays(entry: Entry) -> dict[str, np.ndarray]:
+    try:
+        return load_file(str(entry.file))
+    except (OSError, SafetensorError):
+        raise UserError(
+            f"The cached file {entry.file} is gone or damaged. Run the command again to rebuild it."
+        ) from None
+
+
+class FeatureCache:
+    """One kind of features of one corpus. `settings` is all that they depend on, beside the row.
+
+    An index gains a line as each row is finished, so interrupted work is kept, and a full cache
+    opens by reading one file.
+    """
+
+    def __init__(self, corpus_folder: Path, name: str, settings: Mapping[str, object]) -> None:
+        self.name = name
+        self.folder = corpus_folder / f"{name}-{digest(settings)}"
+        self._index = self.folder / "index.jsonl"
+        self._index_lock = threading.Lock()
+
+    def fill(
+        self, rows: Sequence[Row], compute: Callable[[Row], Features], threads: int | None = None
+    ) -> list[Entry | UnusableClipError]:
+        """Each row's entry, computed on all cores where needed, or the reason why it has none."""
+        records = self._read_index()
+        results: dict[int, Entry | UnusableClipError] = {}
+        pending = []
+        for number, row in enumerate(rows):
+            # A row keeps its key when its audio changes, so that the old arrays are overwritten.
+            key, stamp = digest([str(row.audio), row.spoken]), _stamp(row.audio)
+            record = records.get(key)
+            if record and record["stamp"] == stamp and self._is_whole(record):
+                results[number] = self._entry(record)
+            else:
+                pending.append((number, row, key, stamp))
+
+        def work(number: int, row: Row, key: str, stamp: list[int]) -> None:
+            try:
+                results[number] = self._store(key, stamp, compute(row))
+            except UnusableClipError as error:
+                results[number] = error.with_traceback(None)
+
+        if pending:
+            self._append("")  # ends a line that a kill cut short
+            done = _in_threads(work, pending, threads or usable_cores())
+            deque(progress(done, len(pending), f"Preparing {self.name}"), maxlen=0)
+        return [results[number] for number in range(len(rows))]
+
+    def _read_index(self) -> dict[str, dict[str, Any]]:
+        records = {}
+        if self._index.exists():
+            with self._index.open("rb") as lines:
+                for line in lines:
+                    try:
+                        record = json.loads(line)
+                        records[record["key"]] = record
+                    except ValueError:  # cut short; its row is computed again
+                        continue
+        return records
+
+    def _file(self, key: str) -> str:
+        return os.path.join(self.folder, key[:2], f"{key}.safetensors")
+
+    def _is_whole(self, record: Mapping[str, Any]) -> bool:
+        return not record["bytes"] or _stamp(self._file(record["key"]))[:1] == [record["bytes"]]
+
+    def _entry(self, record: Mapping[str, Any]) -> Entry:
+        return Entry(record["facts"], self._file(record["key"]) if record["bytes"] else None)
+
+    def _store(self, key: str, stamp: list[int], features: Features) -> Entry:
+        size = 0
+        if features.arrays:
+            with written_aside(Path(self._file(key)), durable=False) as aside:
+                save_file(dict(features.arrays), aside)
+                size = aside.stat().st_size
+        record = {"key": key, "stamp": stamp, "bytes": size, "facts": features.facts}
+        self._append(json.dumps(record))
+        return self._entry(record)
+
+    def _append(self, line: str) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with self._index_lock, self._index.open("ab", buffering=0) as index:
+                index.write(f"{line}\n".encode())
+        except OSError as error:
+            raise UserError(
+                f"Cannot write the cache in {self.folder}: {error.strerror}. "
+                "Make room, or set dataset_params.cache_dir."
+            ) from None
+
+
+def _stamp(path: Path | str) -> list[int]:
+    """Changes with a file's content, even when a copy keeps its size and modification time."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return []
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _in_threads(
+    work: Callable[..., None], jobs: Sequence[tuple[Any, ...]], threads: int
+) -> Iterator[None]:
+    """Yield as jobs finish. Decoding and resampling release the GIL, so threads fill the cores.
+
+    Few jobs are queued at a time, so that an error or Ctrl-C takes effect at once.
+    """
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[None]] = deque()
+        for job in jobs:
+            running.append(pool.submit(work, *job))
+            if len(running) >= 4 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

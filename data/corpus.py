@@ -1,0 +1,142 @@
+"""A run's training and validation clips, with their symbols and speakers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.cache import digest
+from data.clips import Clip, prepare_clips
+from data.text.front_ends import FrontEnd
+from data.text.symbols import PIPER_SYMBOLS, SPECIALS, SymbolTable, token_count
+from utils.console import logger
+from utils.errors import UserError, counted, some_of
+from utils.model_folder import ModelCard
+from utils.processes import in_turn
+from utils.run_folder import Run
+from utils.settings import DatasetSettings, RunSettings, Settings
+
+
+@dataclass(frozen=True)
+class Corpus:
+    config: RunSettings
+    train: list[Clip]
+    val: list[Clip]
+    front_end: FrontEnd
+    symbols: SymbolTable
+    speakers: list[str]
+
+    def tokens(self, clip: Clip) -> list[int]:
+        encoded = (self.symbols.encode(self.front_end.symbols(s)) for s in clip.sentences)
+        return [token for sentence in encoded for token in sentence]
+
+    def card(self, kind: str, sizes: Settings) -> ModelCard:
+        """The description of a model trained on this corpus."""
+        return ModelCard(
+            kind=kind,
+            audio=self.config.audio,
+            text=self.config.text,
+            phonemizer_version=self.front_end.version,
+            symbols=self.symbols.symbols,
+            speakers=self.speakers,
+            model=sizes.model_dump(),
+        )
+
+    def identity(self) -> list[str]:
+        """A digest per training clip, which survives moving the corpus and mending a transcript."""
+        return [digest([clip.row.audio.stem, round(clip.seconds, 2)])[:12] for clip in self.train]
+
+
+def load_corpus(run: Run, min_frames: int = 1) -> Corpus:
+    """Prepare `train_data` and `val_data`, once per machine, and say what was kept."""
+    config, accelerator = run.config, run.accelerator
+    front_end = FrontEnd(config.text)
+    with in_turn(accelerator.is_local_main_process):
+        train = _usable_clips(config.train_data, config, front_end)
+        if config.val_data:
+            val = _usable_clips(config.val_data, config, front_end)
+        else:
+            train, val = split(train, config.dataset_params)
+    clips = train if val is train else train + val
+    symbols = _symbol_table(clips, front_end, run.inherited)
+    speakers = _speakers(train, val, run.inherited)
+    logger.info(
+        f"Kept {counted(len(clips), 'clip')}, {sum(clip.seconds for clip in clips) / 3600:.2f} "
+        f"hours: {len(train):,} to train on and {len(val):,} to validate on"
+    )
+    logger.info(f"{counted(len(speakers), 'speaker')}: {some_of(speakers)}")
+    hop = config.audio.hop_length
+    if short := [clip.row.id for clip in clips if clip.samples // hop < min_frames]:
+        seconds = min_frames * hop / config.audio.sample_rate
+        logger.info(f"Padded with silence to the model's {seconds:.2f} s: {some_of(short)}")
+    return Corpus(config, train, val, front_end, symbols, speakers)
+
+
+def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], list[Clip]]:
+    """Hold out clips by a hash of their ids, so that the choice survives edits to the corpus.
+
+    At least one is held out, but never a speaker's last.
+    """
+    draws = sorted((int(digest(clip.row.id)[:8], 16) / 16**8, i) for i, clip in enumerate(clips))
+    left = Counter(clip.row.speaker for clip in clips)
+    held: set[int] = set()
+    for draw, index in draws:
+        if held and (draw >= settings.val_fraction or len(held) == settings.val_max_clips):
+            break
+        if left[clips[index].row.speaker] > 1:
+            left[clips[index].row.speaker] -= 1
+            held.add(index)
+    if not held:
+        logger.warning("No clip can be spared for validation, so it uses the training clips.")
+        return clips, clips
+    return [clip for i, clip in enumerate(clips) if i not in held], [clips[i] for i in sorted(held)]
+
+
+def _usable_clips(corpora: Sequence[Path], config: RunSettings, front_end: FrontEnd) -> list[Clip]:
+    clips, rejections = prepare_clips(
+        corpora, config.dataset_params, config.audio.sample_rate, front_end
+    )
+    usable = []
+    for clip in clips:
+        tokens = sum(token_count(len(front_end.symbols(s))) for s in clip.sentences)
+        frames = clip.samples // config.audio.hop_length
+        if tokens <= frames:
+            usable.append(clip)
+        else:
+            reason = f"too much text for {clip.seconds:.2f} s: {tokens} tokens, {frames} frames"
+            rejections.append(clip.row.rejected(reason))
+    for rejection in rejections:
+        logger.warning(f"Left out {rejection}")
+    if not usable:
+        raise UserError(f"No usable clip in {some_of(map(str, corpora))}; the reasons are above.")
+    return usable
+
+
+def _symbol_table(
+    clips: list[Clip], front_end: FrontEnd, inherited: ModelCard | None
+) -> SymbolTable:
+    stock = PIPER_SYMBOLS if front_end.settings.phonemizer == "espeak" else SPECIALS
+    known = SymbolTable(inherited.symbols if inherited else stock)
+    used = {symbol for clip in clips for s in clip.sentences for symbol in front_end.symbols(s)}
+    table = known.extended(used)
+    if len(known.symbols) > len(SPECIALS) and (added := table.symbols[len(known.symbols) :]):
+        logger.info(f"Added to the symbol table: {some_of(map(repr, added), 40)}")
+    if inherited and inherited.phonemizer_version != front_end.version:
+        logger.warning(
+            f"The model was trained with {inherited.phonemizer_version}; this is {front_end.version}."
+        )
+    return table
+
+
+def _speakers(train: list[Clip], val: list[Clip], inherited: ModelCard | None) -> list[str]:
+    speakers = sorted({clip.row.speaker for clip in train})
+    if inherited and (len(inherited.speakers) > 1 or len(speakers) > 1):
+        if new := [speaker for speaker in speakers if speaker not in inherited.speakers]:
+            raise UserError(
+                f"train_data has speakers that the model lacks: {some_of(new)}. The model has "
+                f"{some_of(inherited.speakers)}. Use those names, or start a new run with log_dir."
+            )
+        speakers = inherited.speakers
+    if len(speakers) > 1 and (new := sorted({clip.row.speaker for clip in val} - set(speakers))):
+        raise UserError(f"val_data has speakers that train_data lacks: {some_of(new)}.")
+    return speakers

@@ -1,0 +1,117 @@
+"""Padded batches of tokens, audio and spectrograms, and the loaders that serve them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from accelerate import Accelerator
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from data.batching import BatchPlan, cut
+from data.clips import Clip
+from data.corpus import Corpus
+from utils.hardware import usable_cores
+from utils.spectrograms import Spectrograms
+
+
+class Example(NamedTuple):
+    id: str
+    seconds: float
+    tokens: Tensor  # (tokens,)
+    audio: Tensor  # (1, samples)
+    spectrogram: Tensor  # (bins, frames)
+    speaker_id: int
+
+
+class SpeechBatch(NamedTuple):
+    ids: list[str]
+    seconds: float
+    padded_seconds: float
+    tokens: Tensor  # (batch, tokens)
+    token_lengths: Tensor  # (batch,)
+    audio: Tensor  # (batch, 1, samples)
+    spectrogram: Tensor  # (batch, bins, frames)
+    frame_lengths: Tensor  # (batch,)
+    speaker_ids: Tensor  # (batch,)
+
+
+class SpeechDataset(Dataset[Example]):
+    """Nothing here is random, so results do not depend on the number of loader workers."""
+
+    def __init__(self, corpus: Corpus, clips: Sequence[Clip], min_frames: int) -> None:
+        self.corpus, self.clips = corpus, clips
+        self._min_samples = min_frames * corpus.config.audio.hop_length
+        self._spectrograms = Spectrograms(corpus.config.audio)
+        self._speaker_ids = {speaker: index for index, speaker in enumerate(corpus.speakers)}
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, index: int) -> Example:
+        clip = self.clips[index]
+        audio = torch.from_numpy(clip.audio())[None]
+        audio = F.pad(audio, (0, max(0, self._min_samples - audio.shape[1])))
+        spectrogram = self._spectrograms.linear(audio[None])[0]
+        speaker_id = self._speaker_ids[clip.row.speaker] if len(self._speaker_ids) > 1 else 0
+        tokens = torch.tensor(self.corpus.tokens(clip))
+        return Example(clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id)
+
+
+def collate(examples: Sequence[Example]) -> SpeechBatch:
+    ids, seconds, tokens, audio, spectrograms, speaker_ids = zip(*examples, strict=True)
+    return SpeechBatch(
+        list(ids),
+        sum(seconds),
+        len(seconds) * max(seconds),
+        *_padded(tokens),
+        _padded(audio)[0],
+        *_padded(spectrograms),
+        torch.tensor(speaker_ids),
+    )
+
+
+class Loaders:
+    """A corpus's prepared loaders: `train` never ends, and `val` gives each clip to one process."""
+
+    def __init__(self, corpus: Corpus, accelerator: Accelerator, min_frames: int = 1) -> None:
+        config = corpus.config
+        self.plan = BatchPlan(
+            [clip.seconds for clip in corpus.train],
+            batch_size=config.batch_size,
+            batch_seconds=config.batch_seconds,
+            group_by_length=config.dataset_params.group_by_length,
+            batches_per_step=accelerator.num_processes * accelerator.gradient_accumulation_steps,
+            seed=config.seed,
+        )
+        seconds = np.array([clip.seconds for clip in corpus.val])
+        by_length = np.argsort(seconds, kind="stable")
+        val_batches = cut(by_length, seconds, config.batch_size, config.batch_seconds)
+        self.val_set = SpeechDataset(corpus, corpus.val, min_frames)
+
+        workers = config.dataset_params.loader_workers
+        if workers is None:  # on a CPU, workers would only take cores from the step
+            workers = 0 if accelerator.device.type == "cpu" else min(4, usable_cores())
+        train = DataLoader(
+            SpeechDataset(corpus, corpus.train, min_frames),
+            batch_sampler=self.plan,
+            collate_fn=collate,
+            num_workers=workers,
+            pin_memory=accelerator.device.type == "cuda",
+            # Without a generator of its own, a loader draws from the model's random stream.
+            generator=torch.Generator(),
+        )
+        val = DataLoader(
+            self.val_set, batch_sampler=val_batches, collate_fn=collate, generator=torch.Generator()
+        )
+        self.train: DataLoader[SpeechBatch] = accelerator.prepare(train)
+        self.val: DataLoader[SpeechBatch] = accelerator.prepare(val)
+
+
+def _padded(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Tensors stacked with zeros after their last axis, and that axis's lengths."""
+    lengths = [tensor.shape[-1] for tensor in tensors]
+    padded = [F.pad(tensor, (0, max(lengths) - tensor.shape[-1])) for tensor in tensors]
+    return torch.stack(padded), torch.tensor(lengths)

@@ -1,0 +1,1 @@
+"""From text to symbols, and from symbols to ids."""

@@ -1,0 +1,1 @@
+"""Model folders put to use: text to audio, and validation samples."""

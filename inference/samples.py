@@ -1,0 +1,44 @@
+"""What validation shows and plays of a VITS model."""
+
+import torch
+
+from data.loaders import SpeechDataset, collate
+from models.vits.model import Vits
+from utils.logs import TrainingLog
+from utils.plots import alignment_figure, mel_figure
+from utils.spectrograms import Spectrograms
+
+
+@torch.no_grad()
+def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
+    """For the first clips: the recording as the model gets it, and the model's reading of its text."""
+    config, device = dataset.corpus.config, next(model.parameters()).device
+    spectrograms = Spectrograms(config.audio)
+    for index in _one_speaker_after_another(dataset)[: config.validation_samples]:
+        batch = collate([dataset[index]])
+        text = batch.tokens.to(device), batch.token_lengths.to(device)
+        recording = batch.spectrogram.to(device), batch.frame_lengths.to(device)
+        speaker_ids = batch.speaker_ids.to(device)
+        alignment = model(*text, *recording, speaker_ids, segment_frames=1).alignment[0]
+        audio = {
+            "recording": batch.audio,
+            "synthesised": model.synthesize(*text, speaker_ids).audio,
+        }
+
+        name = batch.ids[0]
+        for kind, signal in audio.items():
+            log.add_audio(f"{name}/{kind}", signal[0, 0], config.audio.sample_rate)
+        mels = {kind: spectrograms.mel(signal.cpu())[0] for kind, signal in audio.items()}
+        log.add_figure(f"{name}/mel", mel_figure(mels))
+        log.add_figure(
+            f"{name}/alignment", alignment_figure(alignment, "alignment of the recording")
+        )
+
+
+def _one_speaker_after_another(dataset: SpeechDataset) -> list[int]:
+    turns: dict[str, int] = {}
+    order = []
+    for index, clip in enumerate(dataset.clips):
+        turns[clip.row.speaker] = turns.get(clip.row.speaker, 0) + 1
+        order.append((turns[clip.row.speaker], index))
+    return [index for _, index in sorted(order)]

@@ -1,0 +1,1 @@
+"""Networks and losses: a sub-package per family, over shared layers."""

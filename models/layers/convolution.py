@@ -1,0 +1,104 @@
+"""Convolutions over time-major sequences, each in the form that is fastest on its device."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.layers.matrix_forms import (
+    WINOGRAD_KERNELS,
+    Convolution,
+    unrolled_convolution,
+    winograd_convolution,
+)
+
+# With fewer channels than this, copying the windows costs more than the matrix product saves.
+_WIDE = 128
+
+
+class Conv(nn.Conv1d):
+    """`(batch, time, inputs)` to `(batch, ceil(time / stride), outputs)`, for an odd kernel.
+
+    Parameters and results are those of a zero-padded `nn.Conv1d`.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel_size: int = 1,
+        *,
+        stride: int = 1,
+        dilation: int = 1,
+        groups: int = 1,
+        bias: bool = True,
+    ) -> None:
+        padding = dilation * (kernel_size // 2)
+        super().__init__(inputs, outputs, kernel_size, stride, padding, dilation, groups, bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.prepared()(input)
+
+    def prepared(self) -> Convolution:
+        """This convolution with its weight normalised and laid out, to apply to several inputs."""
+        weight, bias = self.weight, self.bias
+        kernel, stride = self.kernel_size[0], self.stride[0]
+        dense = self.groups == 1 and self.dilation[0] == 1
+        if dense and kernel == stride == 1:
+            return partial(F.linear, weight=weight.squeeze(2), bias=bias)
+        wide = min(self.in_channels, self.out_channels) >= _WIDE
+        if dense and wide and bias is not None and self.training and _is_cpu_float32(weight):
+            if stride == 1 and kernel in WINOGRAD_KERNELS:
+                return winograd_convolution(weight, bias)
+            return unrolled_convolution(weight, bias, stride)
+        return partial(self._channels_last, weight=weight)
+
+    def _channels_last(self, x: Tensor, weight: Tensor) -> Tensor:
+        image = F.conv2d(
+            _as_image(x),
+            weight.unsqueeze(2),
+            self.bias,
+            stride=(1, self.stride[0]),
+            padding=(0, int(self.padding[0])),
+            dilation=(1, self.dilation[0]),
+            groups=self.groups,
+        )
+        return _as_sequence(image)
+
+
+class Upsample(nn.ConvTranspose1d):
+    """Transposed convolution from `(batch, time, inputs)` to `(batch, time * rate, outputs)`."""
+
+    def __init__(self, inputs: int, outputs: int, kernel_size: int, rate: int) -> None:
+        super().__init__(inputs, outputs, kernel_size, rate, padding=(kernel_size - rate) // 2)
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        image = F.conv_transpose2d(
+            _as_image(input),
+            self.weight.unsqueeze(2),
+            self.bias,
+            stride=(1, self.stride[0]),
+            padding=(0, int(self.padding[0])),
+        )
+        return _as_sequence(image)
+
+
+def zeroed(conv: Conv) -> Conv:
+    """Make `conv` output zeros at first, so that the layer it feeds starts as the identity."""
+    for parameter in conv.parameters():
+        nn.init.zeros_(parameter)
+    return conv
+
+
+def _is_cpu_float32(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _as_image(x: Tensor) -> Tensor:
+    """A time-major sequence is a channels-last image one pixel high, so this copies nothing."""
+    return x.unsqueeze(1).permute(0, 3, 1, 2)
+
+
+def _as_sequence(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1).squeeze(1)

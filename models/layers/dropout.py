@@ -1,0 +1,17 @@
+"""Dropout with cheaper masks on a CPU."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, torch spends 64 random bits on each element, on one thread. This spends 16."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and 0 < self.p < 1):
+            return super().forward(input)
+        words = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.int16)[: input.numel()].view(input.shape)
+        dropped = min(round(self.p * 2**16), 2**16 - 1)
+        kept = (draws >= dropped - 2**15).to(input.dtype)
+        return input * kept.mul_(2**16 / (2**16 - dropped))

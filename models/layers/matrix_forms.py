@@ -1,0 +1,98 @@
+"""Dense convolutions as matrix products, which a CPU runs faster than its convolution kernels.
+
+Each function lays the weight out once and returns the convolution, so that several inputs can share
+that work. All pad with `kernel // 2` zeros on both sides.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor
+
+Convolution = Callable[[Tensor], Tensor]
+
+WINOGRAD_KERNELS = (3, 5)
+_TILE = 4  # outputs per Winograd tile; longer tiles lose too much float32 precision
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+
+
+def unrolled_convolution(weight: Tensor, bias: Tensor, stride: int) -> Convolution:
+    """One product of all input windows with `weight`, `(outputs, inputs, kernel)`."""
+    kernel = weight.shape[2]
+    matrix = rearrange(weight, "outputs inputs tap -> outputs (tap inputs)")
+
+    def convolve(x: Tensor) -> Tensor:
+        windows = _Windows.apply(x, kernel, stride, kernel // 2)
+        return F.linear(rearrange(windows, "b t tap c -> b t (tap c)"), matrix, bias)
+
+    return convolve
+
+
+def winograd_convolution(weight: Tensor, bias: Tensor) -> Convolution:
+    """Minimal filtering (Lavin and Gray, arXiv 1509.09308) for stride 1.
+
+    Four outputs cost 8 products in place of 20 with a kernel of 5, and 6 in place of 12 with 3.
+    """
+    outputs, inputs, kernel = weight.shape
+    points = _TILE + kernel - 1
+    from_input, from_weight, to_output = _winograd_transforms(kernel)
+    # A product per point, not one `bmm`, whose gradient for the filters would need transposing.
+    filters = (from_weight @ weight.reshape(-1, kernel).T).view(points, outputs, inputs).unbind()
+
+    def convolve(x: Tensor) -> Tensor:
+        batch, length, _ = x.shape
+        tiles = _Windows.apply(x, points, _TILE, kernel // 2)
+        tiles = from_input @ rearrange(tiles, "b tile tap c -> tap (b tile c)")
+        products = torch.stack(list(map(F.linear, tiles.view(points, -1, inputs), filters)))
+        y = to_output @ products.view(points, -1)
+        y = rearrange(y, "tap (b tile c) -> b (tile tap) c", b=batch, c=outputs)
+        return y[:, :length] + bias
+
+    return convolve
+
+
+@cache
+def _winograd_transforms(kernel: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The input, weight and output transforms, by Toom-Cook's construction."""
+    size = _TILE + kernel - 1
+
+    def evaluate(coefficients: int) -> np.ndarray:
+        at_points = np.vander(_POINTS[: size - 1], coefficients, increasing=True)
+        at_infinity = np.eye(coefficients)[-1]
+        return np.vstack([at_points, at_infinity])
+
+    def tensor(matrix: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(matrix, dtype=np.float32))
+
+    interpolate = np.linalg.inv(evaluate(size))
+    return tensor(interpolate.T), tensor(evaluate(kernel)), tensor(evaluate(_TILE).T)
+
+
+class _Windows(torch.autograd.Function):
+    """`(batch, time, channels)` to `(batch, ceil(time / step), size, channels)`, zero-padded.
+
+    This is `Tensor.unfold`, whose own backward pass costs as much as the product it feeds.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, size: int, step: int, left: int) -> Tensor:
+        length = x.shape[1]
+        padded = (length - 1) // step * step + size
+        ctx.geometry = length, padded, step, left
+        x = F.pad(x, (0, 0, left, padded - left - length))
+        return x.unfold(1, size, step).transpose(2, 3)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        (gradient,) = gradients
+        length, padded, step, left = ctx.geometry
+        batch, count, size, channels = gradient.shape
+        summed = gradient.new_zeros(batch, max(padded, left + length), channels)
+        for tap in range(size):
+            summed[:, tap::step][:, :count] += gradient[:, :, tap]
+        return summed[:, left : left + length], None, None, None

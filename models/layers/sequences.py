@@ -1,0 +1,21 @@
+"""Masks and slices of padded batches. Nothing here reads a value back from the device."""
+
+import torch
+from torch import Tensor
+
+
+def length_mask(lengths: Tensor, size: int) -> Tensor:
+    """`(batch,)` lengths to a `(batch, size, 1)` mask."""
+    return (torch.arange(size, device=lengths.device) < lengths[:, None]).unsqueeze(2)
+
+
+def random_starts(lengths: Tensor, size: int) -> Tensor:
+    """For each of `(batch,)` lengths, where a random slice of `size` begins."""
+    choices = (lengths - size + 1).clamp(min=1)
+    return (torch.rand(lengths.shape, device=lengths.device) * choices).long()
+
+
+def take_segments(x: Tensor, starts: Tensor, size: int) -> Tensor:
+    """Slices of `(batch, channels, time)` from `(batch,)` starts: `(batch, channels, size)`."""
+    positions = starts[:, None, None] + torch.arange(size, device=x.device)
+    return x.gather(2, positions.expand(-1, x.shape[1], -1))

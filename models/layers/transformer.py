@@ -1,0 +1,66 @@
+"""A post-norm transformer with windowed relative positions (Shaw et al., 2018, arXiv 1803.02155)."""
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+from models.layers.convolution import Conv
+from models.layers.dropout import Dropout
+
+
+class RelativeAttention(nn.Module):
+    """Self-attention whose keys and values gain a learnt vector per offset within `window`."""
+
+    def __init__(self, channels: int, heads: int, dropout: float, window: int = 4) -> None:
+        super().__init__()
+        self.heads, self.window = heads, window
+        self.query = Conv(channels, channels)
+        self.key = Conv(channels, channels)
+        self.value = Conv(channels, channels)
+        self.output = Conv(channels, channels)
+        for projection in (self.query, self.key, self.value):
+            nn.init.xavier_uniform_(projection.weight)
+        width = channels // heads
+        self.relative_keys = nn.Parameter(torch.randn(1, 2 * window + 1, width) * width**-0.5)
+        self.relative_values = nn.Parameter(torch.randn(1, 2 * window + 1, width) * width**-0.5)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """`(batch, time, channels)` to the same."""
+        query, key, value = (
+            rearrange(projection(x), "b t (h c) -> b h t c", h=self.heads)
+            for projection in (self.query, self.key, self.value)
+        )
+        query = query * query.shape[3] ** -0.5
+
+        # Relative terms touch only a band of the attention matrix, so only the band is computed.
+        batch, length, _ = x.shape
+        offsets = torch.arange(-self.window, self.window + 1, device=x.device)
+        neighbours = torch.arange(length, device=x.device)[:, None] + offsets
+        inside = (neighbours >= 0) & (neighbours < length)
+        band = neighbours.clamp(0, length - 1).expand(batch, self.heads, -1, -1)
+
+        scores = (query @ key.mT).scatter_add(3, band, query @ self.relative_keys[0].T * inside)
+        weights = self.dropout(scores.masked_fill(~mask.mT[:, None], -1e4).softmax(3))
+        mixed = weights @ value + (weights.gather(3, band) * inside) @ self.relative_values[0]
+        return self.output(rearrange(mixed, "b h t c -> b t (h c)"))
+
+
+class TransformerLayer(nn.Module):
+    def __init__(
+        self, channels: int, inner_channels: int, heads: int, kernel_size: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.attention = RelativeAttention(channels, heads, dropout)
+        self.attention_norm = nn.LayerNorm(channels)
+        self.expand = Conv(channels, inner_channels, kernel_size)
+        self.contract = Conv(inner_channels, channels, kernel_size)
+        self.output_norm = nn.LayerNorm(channels)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """`(batch, time, channels)` to the same, with zeros in the padding."""
+        x = self.attention_norm(x + self.dropout(self.attention(x, mask)))
+        inner = self.dropout(F.relu(self.expand(x * mask)))
+        return self.output_norm(x + self.dropout(self.contract(inner * mask))) * mask

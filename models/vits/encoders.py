@@ -1,0 +1,69 @@
+"""The two encoders: text to the prior, and spectrogram to the posterior, of the latent frames."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from models.layers.convolution import Conv
+from models.layers.transformer import TransformerLayer
+from models.layers.wavenet import WaveNet
+
+
+class Gaussian(NamedTuple):
+    """A diagonal Gaussian per position; both fields are `(batch, time, latent_channels)`."""
+
+    mean: Tensor
+    log_std: Tensor
+
+    def sample(self, noise_scale: float = 1.0) -> Tensor:
+        return self.mean + torch.randn_like(self.mean) * self.log_std.exp() * noise_scale
+
+    def along(self, alignment: Tensor) -> "Gaussian":
+        """Repeat each token's Gaussian over its frames in `(batch, frames, tokens)`."""
+        return Gaussian(alignment @ self.mean, alignment @ self.log_std)
+
+
+class TextEncoder(nn.Module):
+    def __init__(
+        self,
+        symbols: int,
+        channels: int,
+        latent_channels: int,
+        *,
+        layers: int,
+        heads: int,
+        inner_channels: int,
+        kernel_size: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(symbols, channels)
+        nn.init.normal_(self.embedding.weight, std=channels**-0.5)
+        self.layers = nn.ModuleList(
+            TransformerLayer(channels, inner_channels, heads, kernel_size, dropout)
+            for _ in range(layers)
+        )
+        self.output = Conv(channels, 2 * latent_channels)
+
+    def forward(self, tokens: Tensor, mask: Tensor) -> tuple[Tensor, Gaussian]:
+        """`(batch, tokens)` ids to `(batch, tokens, channels)` states and each token's prior."""
+        states = self.embedding(tokens) * self.embedding.embedding_dim**0.5
+        for layer in self.layers:
+            states = layer(states, mask)
+        return states, Gaussian(*(self.output(states).float() * mask).chunk(2, dim=2))
+
+
+class PosteriorEncoder(nn.Module):
+    def __init__(
+        self, bins: int, channels: int, latent_channels: int, layers: int, speaker_channels: int
+    ) -> None:
+        super().__init__()
+        self.input = Conv(bins, channels)
+        self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
+        self.output = Conv(channels, 2 * latent_channels)
+
+    def forward(self, spectrogram: Tensor, mask: Tensor, speaker: Tensor | None) -> Gaussian:
+        """`(batch, bins, frames)` magnitudes to each frame's posterior."""
+        hidden = self.wavenet(self.input(spectrogram.mT), mask, speaker)
+        return Gaussian(*(self.output(hidden).float() * mask).chunk(2, dim=2))

@@ -1,0 +1,53 @@
+"""The volume-preserving flow between the decoder's latent frames and the text's prior."""
+
+import torch
+from torch import Tensor, nn
+
+from models.layers.convolution import Conv, zeroed
+from models.layers.wavenet import WaveNet
+
+
+class ShiftCoupling(nn.Module):
+    """Adds to the second half of the channels a function of the first half."""
+
+    def __init__(
+        self, latent_channels: int, channels: int, layers: int, speaker_channels: int
+    ) -> None:
+        super().__init__()
+        self.input = Conv(latent_channels // 2, channels)
+        self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
+        self.output = zeroed(Conv(channels, latent_channels // 2))
+
+    def forward(self, x: Tensor, mask: Tensor, speaker: Tensor | None, sign: int) -> Tensor:
+        """`(batch, frames, latent_channels)` to the same; a `sign` of -1 undoes one of 1."""
+        kept, moved = x.chunk(2, dim=2)
+        shift = self.output(self.wavenet(self.input(kept), mask, speaker))
+        return torch.cat([kept, moved.add(shift, alpha=sign) * mask], dim=2)
+
+
+class Flow(nn.Module):
+    def __init__(
+        self,
+        latent_channels: int,
+        channels: int,
+        couplings: int,
+        layers: int,
+        speaker_channels: int,
+    ) -> None:
+        super().__init__()
+        self.couplings = nn.ModuleList(
+            ShiftCoupling(latent_channels, channels, layers, speaker_channels)
+            for _ in range(couplings)
+        )
+
+    def forward(self, x: Tensor, mask: Tensor, speaker: Tensor | None) -> Tensor:
+        """Latent frames, `(batch, frames, latent_channels)`, to the prior's space."""
+        for coupling in self.couplings:
+            x = coupling(x, mask, speaker, 1).flip(2)
+        return x
+
+    def inverse(self, x: Tensor, mask: Tensor, speaker: Tensor | None) -> Tensor:
+        """The prior's space back to latent frames."""
+        for coupling in reversed(self.couplings):
+            x = coupling(x.flip(2), mask, speaker, -1)
+        return x

@@ -1,0 +1,72 @@
+"""The sizes of the VITS networks. The defaults are those of Piper's "medium" voices."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from utils.settings import Settings
+
+
+def _odd(size: int) -> int:
+    if size % 2 == 0:
+        raise ValueError("a kernel size must be odd")
+    return size
+
+
+Kernel = Annotated[PositiveInt, AfterValidator(_odd)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+class TextEncoderSettings(Settings):
+    layers: PositiveInt = 6
+    heads: PositiveInt = 2
+    inner_channels: PositiveInt = 768
+    kernel_size: Kernel = 3
+    dropout: Dropout = 0.1
+
+
+class DecoderSettings(Settings):
+    channels: PositiveInt = 256
+    upsample_rates: list[PositiveInt] = [8, 8, 4]
+    upsample_kernels: list[PositiveInt] = [16, 16, 8]
+    resblock_type: Annotated[int, Field(ge=1, le=2)] = 2
+    resblock_kernels: Annotated[list[Kernel], Field(min_length=1)] = [3, 5, 7]
+    resblock_dilations: list[list[PositiveInt]] = [[1, 2], [2, 6], [3, 12]]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        rates, kernels = self.upsample_rates, self.upsample_kernels
+        if len(rates) != len(kernels):
+            raise ValueError("upsample_kernels needs one entry for each of upsample_rates")
+        if any(k < rate or (k - rate) % 2 for rate, k in zip(rates, kernels, strict=True)):
+            raise ValueError("each of upsample_kernels must be its rate plus an even number")
+        if self.channels < 2 ** len(rates):
+            raise ValueError("channels is too small to be halved at each of upsample_rates")
+        if len(self.resblock_kernels) != len(self.resblock_dilations):
+            raise ValueError("resblock_dilations needs one list for each of resblock_kernels")
+        return self
+
+
+class VitsSettings(Settings):
+    hidden_channels: PositiveInt = 192
+    latent_channels: Annotated[PositiveInt, Field(multiple_of=2)] = 192
+    speaker_channels: PositiveInt = 512
+    posterior_layers: PositiveInt = 16
+    flow_couplings: PositiveInt = 4
+    flow_layers: PositiveInt = 4
+    duration_predictor: Literal["stochastic", "deterministic"] = "stochastic"
+    duration_dropout: Dropout = 0.5
+    text_encoder: TextEncoderSettings = TextEncoderSettings()
+    decoder: DecoderSettings = DecoderSettings()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.hidden_channels % self.text_encoder.heads:
+            raise ValueError("hidden_channels must be a multiple of text_encoder.heads")
+        return self
+
+
+class DiscriminatorSettings(Settings):
+    periods: list[PositiveInt] = [2, 3, 5, 7, 11]
+    channels: Annotated[PositiveInt, Field(multiple_of=64)] = 1024
+    norm: Literal["weight", "spectral"] = "weight"

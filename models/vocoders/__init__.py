@@ -1,0 +1,1 @@
+"""Waveform generators, their discriminators and the adversarial losses."""

@@ -1,0 +1,88 @@
+"""The HiFi-GAN generator (Kong, Kim and Bae, 2020, arXiv 2010.05646)."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.parametrizations import weight_norm
+
+from models.layers.convolution import Conv, Upsample
+
+_SLOPE = 0.1
+
+
+class ResidualBlock(nn.Module):
+    """A residual unit per dilation. In type 1, an undilated convolution follows each dilated one."""
+
+    def __init__(
+        self, channels: int, kernel_size: int, dilations: Sequence[int], block_type: int
+    ) -> None:
+        super().__init__()
+
+        def conv(dilation: int) -> Conv:
+            return weight_norm(Conv(channels, channels, kernel_size, dilation=dilation))
+
+        self.dilated = nn.ModuleList(conv(dilation) for dilation in dilations)
+        self.undilated = nn.ModuleList(conv(1) for _ in dilations if block_type == 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`(batch, time, channels)` to the same."""
+        for index, dilated in enumerate(self.dilated):
+            branch = dilated(F.leaky_relu(x, _SLOPE))
+            if self.undilated:
+                branch = self.undilated[index](F.leaky_relu(branch, _SLOPE))
+            x = x + branch
+        return x
+
+
+class UpsamplingStage(nn.Module):
+    def __init__(self, upsample: Upsample, blocks: Sequence[ResidualBlock]) -> None:
+        super().__init__()
+        self.upsample = weight_norm(upsample)
+        self.blocks = nn.ModuleList(blocks)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`(batch, time, channels)` to `(batch, time * rate, channels / 2)`."""
+        x = self.upsample(F.leaky_relu(x, _SLOPE))
+        first, *others = (block(x) for block in self.blocks)
+        return sum(others, start=first) / len(self.blocks)
+
+
+class HifiGan(nn.Module):
+    def __init__(
+        self,
+        inputs: int,
+        *,
+        channels: int,
+        upsample_rates: Sequence[int],
+        upsample_kernels: Sequence[int],
+        resblock_type: int,
+        resblock_kernels: Sequence[int],
+        resblock_dilations: Sequence[Sequence[int]],
+        speaker_channels: int = 0,
+    ) -> None:
+        super().__init__()
+        self.input = Conv(inputs, channels, 7)
+        if speaker_channels:
+            self.speaker = Conv(speaker_channels, channels)
+        self.stages = nn.Sequential()
+        for rate, kernel in zip(upsample_rates, upsample_kernels, strict=True):
+            upsample = Upsample(channels, channels // 2, kernel, rate)
+            channels //= 2
+            blocks = [
+                ResidualBlock(channels, size, dilations, resblock_type)
+                for size, dilations in zip(resblock_kernels, resblock_dilations, strict=True)
+            ]
+            self.stages.append(UpsamplingStage(upsample, blocks))
+        self.output = Conv(channels, 1, 7, bias=False)
+
+    def forward(self, features: Tensor, speaker: Tensor | None = None) -> Tensor:
+        """`(batch, inputs, frames)` to `(batch, 1, samples)` in [-1, 1].
+
+        `speaker` is `(batch, 1, speaker_channels)`.
+        """
+        x = self.input(features.mT.contiguous())
+        if speaker is not None:
+            x = x + self.speaker(speaker)
+        # Published weights were trained with this smaller slope before the last layer.
+        return self.output(F.leaky_relu(self.stages(x), 0.01)).float().tanh().mT

@@ -1,0 +1,33 @@
+"""Least-squares adversarial losses and feature matching: unweighted float32 scalars."""
+
+from collections.abc import Iterable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from models.vocoders.discriminators import Verdict
+
+
+def discriminator_loss(real: Verdict, fake: Verdict) -> Tensor:
+    """Small when the discriminators score real audio 1 and generated audio 0."""
+    return _distance(real, 1.0) + _distance(fake, 0.0)
+
+
+def adversarial_loss(fake: Verdict) -> Tensor:
+    """Small when the discriminators score generated audio 1."""
+    return _distance(fake, 1.0)
+
+
+def feature_loss(real: Verdict, fake: Verdict) -> Tensor:
+    """Mean absolute difference between the two signals' activations, summed over layers."""
+    pairs = zip(fake.features, real.features, strict=True)
+    return _total(F.l1_loss(feature.float(), target.detach().float()) for feature, target in pairs)
+
+
+def _distance(verdict: Verdict, target: float) -> Tensor:
+    return _total((score.float() - target).square().mean() for score in verdict.scores)
+
+
+def _total(losses: Iterable[Tensor]) -> Tensor:
+    return torch.stack(list(losses)).sum()

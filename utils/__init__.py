@@ -1,0 +1,1 @@
+"""Config, spectrograms, steps, checkpoints, logs and plots: what every script shares."""

@@ -1,0 +1,184 @@
+"""A YAML file and `--set` overrides, read into checked settings."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import yaml
+from pydantic import ValidationError
+
+from utils.errors import UserError, suggestion
+from utils.files import read_text
+from utils.settings import Settings
+
+Schema = TypeVar("Schema", bound=Settings)
+Command = TypeVar("Command", bound=Callable[..., None])
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+
+_NULLS = ("", "~", "null", "Null", "NULL", "None")
+
+
+def config_options(required: bool = True) -> Callable[[Command], Command]:
+    """Give a Click command its `config_path` and `overrides` arguments."""
+    path = click.option(
+        "-p",
+        "--config_path",
+        type=click.Path(path_type=Path),
+        required=required,
+        help="A recipe, such as Configs/vits.yml.",
+    )
+    overrides = click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Override one key: dotted name, YAML value. Repeatable.",
+    )
+    return lambda command: path(overrides(command))
+
+
+def load_config(schema: type[Schema], path: Path, overrides: Sequence[str] = ()) -> Schema:
+    return ConfigSource(path, overrides).checked(schema)
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested sections as one mapping with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+class ConfigSource:
+    """A config's values as written, and where each key was written.
+
+    Scalars stay text until the schema gives them a type. YAML's own guesses misread them: `2e-4`
+    would be text, `010` eight, and Norwegian, `no`, false.
+    """
+
+    def __init__(self, path: Path | None, overrides: Sequence[str] = ()) -> None:
+        self.values: dict[str, Any] = {}
+        self._name = str(path or "--set")
+        self._places: dict[str, str] = {}
+        self._count = 0
+        if path is not None:
+            if path.is_file() and path.stat().st_size > MAX_BYTES:
+                raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a config.")
+            self.values = self._parse(read_text(path), "", lambda line: f"{path}, line {line}")
+            if not isinstance(self.values, dict):
+                raise UserError(f"{path} holds no 'key: value' lines. Start from one in Configs/.")
+        for override in overrides:
+            self._override(override)
+
+    def checked(self, schema: type[Schema]) -> Schema:
+        try:
+            return schema.model_validate(self.values)
+        except ValidationError as invalid:
+            faults = [self._describe(fault, schema) for fault in invalid.errors()]
+            raise UserError("\n".join(faults[:5])) from None
+
+    def _override(self, override: str) -> None:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not (key and equals):
+            raise UserError(f"--set {override}: write it as key=value, such as max_steps=1000.")
+        *sections, name = key.split(".")
+        target = self.values
+        for section in sections:
+            target = target.setdefault(section, {})
+            if not isinstance(target, dict):
+                raise UserError(f"--set {override}: {section} is a value, not a section.")
+        self._places[key] = f"--set {key}"
+        value = self._parse(text, key, lambda _: f"--set {key}")
+        merges = isinstance(value, dict) and isinstance(target.get(name), dict)
+        target[name] = target[name] | value if merges else value
+
+    def _parse(self, text: str, key: str, place: Callable[[int], str]) -> Any:
+        try:
+            # Web pages and word processors indent with no-break spaces, which YAML takes for letters.
+            text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0", lambda run: " " * len(run[0]), text)
+            root = yaml.compose(text, Loader=yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            problem = str(error.problem)
+            hint = " Indent with spaces, not tabs." if "\\t" in problem else ""
+            hint += " Put paths in single quotes." if "double-quoted" in str(error.context) else ""
+            raise UserError(f"{place(line)}: not valid YAML: {problem}.{hint}") from None
+        except yaml.reader.ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            raise UserError(f"{place(line)}: remove the control character there.") from None
+        except RecursionError:
+            raise UserError(f"{place(1)}: nested more than {MAX_DEPTH} deep.") from None
+        return None if root is None else self._plain(root, key, place, depth=0)
+
+    def _plain(self, node: yaml.Node, key: str, place: Callable[[int], str], depth: int) -> Any:
+        self._count += 1
+        here = place(node.start_mark.line + 1)
+        if depth > MAX_DEPTH:
+            raise UserError(f"{here}: nested more than {MAX_DEPTH} deep.")
+        if self._count > MAX_VALUES:
+            raise UserError(f"{here}: a config may hold at most {MAX_VALUES:,} values.")
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.style is None and node.value in _NULLS else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, key, place, depth + 1) for item in node.value]
+        section: dict[str, Any] = {}
+        for name_node, value in node.value:
+            name, here = str(name_node.value), place(name_node.start_mark.line + 1)
+            dotted = f"{key}.{name}" if key else name
+            if name in section:
+                raise UserError(f"{here}: {dotted} is set twice. Keep one.")
+            self._places[dotted] = here
+            section[name] = self._plain(value, dotted, place, depth + 1)
+        return section
+
+    def _describe(self, fault: Mapping[str, Any], schema: type[Settings]) -> str:
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+        below = (place for name, place in self._places.items() if name.startswith(f"{key}."))
+        place = self._places.get(key) or next(below, self._name)
+        if fault["type"] == "extra_forbidden":
+            return f"{place}: unknown key '{key}'.{_right_key(key, schema)}"
+        if fault["type"] == "missing" and key not in self._places:
+            return f"{place}: the key '{key}' is missing."
+        problem = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "model_type":
+            problem = "this is a section: indent its keys under it"
+        given = fault["input"]
+        shown = "" if isinstance(given, dict) else f" is {'null' if given is None else repr(given)}"
+        return f"{place}: {key}{shown}: {problem}." if key else f"{place}: {problem}."
+
+
+def _right_key(wrong: str, schema: type[Settings]) -> str:
+    keys = list(_keys(schema))
+    name = wrong.rpartition(".")[2]
+    if wrong in keys:
+        return " In a file, nest it under its section; dotted names are for --set."
+    elsewhere = [key for key in keys if key.rpartition(".")[2] == _OTHER_NAMES.get(name, name)]
+    if elsewhere:
+        return suggestion(wrong, elsewhere) or f" Did you mean '{elsewhere[0]}'?"
+    return suggestion(wrong, keys) or " docs/configuration.md lists the keys."
+
+
+# What other trainers call our keys.
+_OTHER_NAMES = {
+    "learning_rate": "lr",
+    "lr_decay": "epoch_decay",
+    "sampling_rate": "sample_rate",
+    "num_workers": "loader_workers",
+    "max_epochs": "epochs",
+    "max_seq_length": "max_seconds",
+    "output_dir": "log_dir",
+}
+
+
+def _keys(schema: type[Settings], prefix: str = "") -> Iterator[str]:
+    for name, field in schema.model_fields.items():
+        yield prefix + name
+        if isinstance(field.default, Settings):
+            yield from _keys(type(field.default), f"{prefix}{name}.")

@@ -1,0 +1,94 @@
+"""Reading text that people wrote, and writing files so that a crash never leaves half of one."""
+
+import codecs
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+from safetensors import SafetensorError
+
+from utils.errors import UserError
+
+PARTIAL = ".partial"
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_COMMON_ENCODINGS = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "big5", "cp949"]
+
+
+def read_text(path: Path, encoding: str | None = None, setting: str | None = None) -> str:
+    """The file's text, with `\\n` for every line end.
+
+    A byte-order mark decides the encoding, then `encoding`, then UTF-8. Legacy encodings cannot be
+    told apart with certainty, so the error offers a guess for the key `setting` to confirm.
+    """
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    marked = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
+    chosen = marked or encoding or "utf-8"
+    try:
+        text = raw.decode(chosen)
+        fault = text.find("\0")  # valid in UTF-8, but the sign of UTF-16 or of no text at all
+        line = text.count("\n", 0, fault) + 1
+    except UnicodeDecodeError as error:
+        fault, line = error.start, raw.count(b"\n", 0, error.start) + 1
+    if fault < 0:
+        return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    remedy = "Save it as UTF-8"
+    if setting:
+        candidates = [*_COMMON_ENCODINGS, "utf_16_le", "utf_16_be"]
+        guess = charset_normalizer.from_bytes(raw, cp_isolation=candidates).best()
+        remedy += f", or name its encoding in {setting}"
+        remedy += f" (it looks like {guess.encoding})" if guess else ""
+    raise UserError(f"{path}, line {line}: this is not {chosen} text. {remedy}.")
+
+
+@contextmanager
+def written_aside(target: Path, durable: bool = True) -> Iterator[Path]:
+    """Give a path at which to write a file or a flat folder, and move it to `target` on success.
+
+    A folder that exists already has its files replaced one by one. `durable` waits for the disk, so
+    that a power cut cannot leave the name without the content.
+    """
+    aside = target.with_name(f".{target.name}.{secrets.token_hex(4)}{PARTIAL}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield aside
+        files = sorted(aside.iterdir()) if aside.is_dir() else [aside]
+        for file in files if durable else []:
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
+        if aside.is_dir() and target.is_dir():
+            for file in files:
+                file.replace(target / file.name)
+        else:
+            aside.replace(target)
+    except (OSError, SafetensorError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot write {target}: {reason}. Earlier files are intact.") from None
+    finally:
+        remove(aside)
+
+
+def write_text(target: Path, text: str) -> None:
+    with written_aside(target) as aside:
+        aside.write_text(text, encoding="utf-8", newline="\n")
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    elif path.exists():
+        path.unlink()

@@ -1,0 +1,136 @@
+"""The model folder: `model.safetensors`, and a `config.json` that says how to build and feed it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from utils.errors import UserError, some_of
+from utils.files import read_text, written_aside
+from utils.settings import AudioSettings, Settings, TextSettings
+
+FORMAT_VERSION = 1
+WEIGHTS, CARD = "model.safetensors", "config.json"
+
+
+class ModelCard(Settings):
+    """The content of `config.json`. A symbol's or a speaker's id is its place in its list."""
+
+    format_version: int = FORMAT_VERSION
+    kind: str
+    audio: AudioSettings
+    text: TextSettings
+    phonemizer_version: str
+    symbols: list[str]
+    speakers: list[str]
+    styles: list[str] = []
+    model: dict[str, Any]
+
+
+def find_model_folder(path: Path) -> Path:
+    """The model folder that a run folder, a model folder or one of its files stands for."""
+    if path.is_file() and path.name in (WEIGHTS, CARD):
+        path = path.parent
+    for folder in (path, path / "model"):
+        if (folder / CARD).is_file():
+            return folder
+    fault = (
+        f"holds no {CARD}"
+        if path.is_dir()
+        else "is no folder"
+        if path.exists()
+        else "does not exist"
+    )
+    raise UserError(f"{path} {fault}. Give a run folder, or its model/, best/ or a checkpoint.")
+
+
+def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON object of ours, refused if its format is newer than this code."""
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+        raise UserError(f"{path} has no format_version, so voxloop did not write it.")
+    if content["format_version"] > newest:
+        raise NewerFormatError(
+            f"{path} has format version {content['format_version']}, and this voxloop reads up to "
+            f"{newest}. Update voxloop."
+        )
+    return content
+
+
+class NewerFormatError(UserError):
+    """The file is sound, but a later release wrote it."""
+
+
+def read_card(folder: Path) -> ModelCard:
+    try:
+        return ModelCard.model_validate(read_versioned_json(folder / CARD, FORMAT_VERSION))
+    except ValidationError as invalid:
+        raise invalid_card(folder, invalid) from None
+
+
+def invalid_card(folder: Path, invalid: ValidationError) -> UserError:
+    fault = invalid.errors()[0]
+    return UserError(f"{folder / CARD}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.")
+
+
+def write_model(folder: Path, card: ModelCard, model: nn.Module, **notes: float) -> None:
+    """Write a model folder whole or not at all. `notes`, such as the step, go with the weights."""
+    with written_aside(folder) as aside:
+        write_model_files(aside, card, model, **notes)
+
+
+def write_model_files(folder: Path, card: ModelCard, model: nn.Module, **notes: float) -> None:
+    folder.mkdir()
+    (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    write_tensors(folder / WEIGHTS, model.state_dict(), **notes)
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: float) -> None:
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    save_file(on_host, path, metadata={name: repr(value) for name, value in notes.items()})
+    # safetensors makes the file private; a model should be as readable as its folder.
+    path.chmod(path.parent.stat().st_mode & 0o666)
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    with _opened(path) as file:
+        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+def read_notes(path: Path) -> dict[str, float]:
+    """The notes in a tensor file. Opening it also proves that it is not cut short."""
+    with _opened(path) as file:
+        return {name: float(value) for name, value in (file.metadata() or {}).items()}
+
+
+def load_weights(model: nn.Module, weights: Mapping[str, Tensor], source: Path) -> None:
+    """Load every tensor, or fail naming those that do not fit."""
+    expected = model.state_dict()
+    misfits = [
+        name
+        for name in expected.keys() | weights.keys()
+        if name not in expected
+        or name not in weights
+        or expected[name].shape != weights[name].shape
+    ]
+    if misfits:
+        raise UserError(
+            f"The weights in {source} do not fit the configured networks: "
+            f"{some_of(sorted(misfits), 3)}."
+        )
+    model.load_state_dict(weights)
+
+
+def _opened(path: Path) -> Any:
+    try:
+        return safe_open(path, framework="pt")
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{path} is missing or damaged ({error}).") from None

@@ -1,0 +1,51 @@
+"""Agreement between processes, over the hosts' network, so that it never waits for a GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as distributed
+
+Value = TypeVar("Value")
+
+
+def from_all(value: Value) -> list[Value]:
+    """Every process's `value`, in rank order."""
+    if not _several():
+        return [value]
+    values: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value, group=_host_group())
+    return values
+
+
+def on_any(*flags: bool) -> list[bool]:
+    """For each flag, whether any process has it set."""
+    if not _several():
+        return list(flags)
+    counts = torch.tensor(flags, dtype=torch.int32)
+    distributed.all_reduce(counts, group=_host_group())
+    return [count > 0 for count in counts.tolist()]
+
+
+@contextmanager
+def in_turn(first: bool) -> Iterator[None]:
+    """Processes that are not `first` wait until those that are have left the block."""
+    if not first:
+        on_any(False)
+    yield
+    if first:
+        on_any(False)
+    on_any(False)
+
+
+def _several() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+@cache
+def _host_group() -> Any:
+    # The others wait here while one process builds the cache of a large corpus.
+    return distributed.new_group(backend="gloo", timeout=timedelta(days=1))

@@ -1,0 +1,175 @@
+"""The run folder: its name, its lock, its log, and the checkpoint that it continues from."""
+
+import importlib.metadata
+import logging
+import platform
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+from accelerate import Accelerator
+
+from utils.checkpoint_format import Checkpoint, checkpoint_folders, read_checkpoint
+from utils.config import flatten
+from utils.console import logger
+from utils.errors import UserError
+from utils.files import PARTIAL, remove
+from utils.model_folder import ModelCard, NewerFormatError, find_model_folder, read_card
+from utils.processes import in_turn
+from utils.settings import RunSettings
+
+# Weights that were trained with one value of these are meaningless with another.
+_FIXED = ("audio.", "text.", "model.", "discriminator.")
+_LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: RunSettings
+    accelerator: Accelerator
+    checkpoint: Checkpoint | None  # the one to continue from
+    inherited: ModelCard | None  # of that checkpoint, or else of `pretrained_model`
+
+
+def corpus_name(corpus: Path) -> str:
+    """What a user calls a corpus: its folder's name, or its list's if that is not a stock name."""
+    path = corpus.absolute() if corpus.name not in ("", "..") else corpus.resolve()
+    stock = ("metadata", "manifest", "esd", "train", "val", "dev", "test", "validated", "list")
+    if path.is_file():
+        return path.resolve().parent.name if path.stem.lower() in stock else path.stem
+    return path.name
+
+
+@contextmanager
+def open_run(config: RunSettings, recipe: Path, accelerator: Accelerator) -> Iterator[Run]:
+    """Take the run folder for this process, and refuse a config that cannot continue its run."""
+    names = "+".join(corpus_name(corpus) for corpus in config.train_data)
+    folder = config.log_dir or Path(
+        "runs", re.sub(r"[^\w+.-]", "_", f"{recipe.stem}-{names}")[:100]
+    )
+    for corpus in config.train_data:
+        if str(corpus) != "demo" and not corpus.exists():
+            raise UserError(f"train_data: {corpus} does not exist (looked from {Path.cwd()}).")
+    with ExitStack() as stack:
+        with in_turn(accelerator.is_main_process):
+            if accelerator.is_main_process:
+                stack.enter_context(_locked(folder))
+                stack.enter_context(_logging_to(folder / "train.log"))
+                for leftover in list(folder.glob(f"**/.*{PARTIAL}")):
+                    remove(leftover)
+            checkpoint = _choose_checkpoint(folder, config.resume_from)
+        inherited = None
+        if checkpoint:
+            _check_resumable(checkpoint, config)
+            inherited = checkpoint.card
+        elif config.pretrained_model:
+            inherited = read_card(find_model_folder(config.pretrained_model))
+            _check_pretrained(inherited, config)
+        yield Run(folder, config, accelerator, checkpoint, inherited)
+    accelerator.end_training()
+
+
+def _choose_checkpoint(folder: Path, resume_from: Path | None) -> Checkpoint | None:
+    if resume_from:
+        places = (folder / "checkpoints" / resume_from, folder / resume_from, resume_from)
+        found = next((place for place in places if place.is_dir()), None)
+        if found is None:
+            present = ", ".join(path.name for path in checkpoint_folders(folder)) or "none"
+            raise UserError(f"resume_from: {resume_from} does not exist. In {folder}: {present}.")
+        return read_checkpoint(found)
+    candidates = checkpoint_folders(folder)
+    for candidate in reversed(candidates):
+        try:
+            return read_checkpoint(candidate)
+        except NewerFormatError:
+            raise
+        except UserError as error:
+            logger.warning(f"Cannot continue from {candidate}: {error.message}")
+    if candidates:
+        raise UserError(f"No checkpoint in {folder} is whole. Set log_dir to start a new run.")
+    return None
+
+
+def _changes(before: Mapping[str, Any], config: RunSettings) -> dict[str, str]:
+    """Each key that differs, described. Keys that only one side knows are not changes."""
+    old, new = flatten(before), flatten(config.model_dump(mode="json"))
+    return {
+        key: f"{key} ({old[key]}, now {new[key]})".replace("None", "null")
+        for key in new
+        if key in old and old[key] != new[key]
+    }
+
+
+def _fixed(changes: Mapping[str, str]) -> Sequence[str]:
+    return [text for key, text in changes.items() if key.startswith(_FIXED)]
+
+
+def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
+    changes = _changes(checkpoint.state.config, config)
+    if fixed := _fixed(changes):
+        raise UserError(
+            f"{checkpoint.folder} was trained with other settings: {'; '.join(fixed)}.\n"
+            "Restore them to continue, or set log_dir to a new folder to start another run."
+        )
+    if changes:
+        logger.info(f"Changed since the checkpoint: {'; '.join(changes.values())}")
+
+
+def _check_pretrained(card: ModelCard, config: RunSettings) -> None:
+    if fixed := _fixed(_changes(card.model_dump(mode="json"), config)):
+        raise UserError(
+            f"pretrained_model {config.pretrained_model} has other settings: {'; '.join(fixed)}.\n"
+            "Give the config the model's values."
+        )
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The operating system holds the lock, so it ends with the process, even after SIGKILL."""
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=6)  # a killed run's loader workers keep it for up to five seconds
+    except filelock.Timeout:
+        raise UserError(f"Another run is using {folder}. Stop it, or set log_dir.") from None
+    except OSError as error:
+        raise UserError(f"log_dir: cannot write to {folder}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger.addHandler(handler)
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _LIBRARIES)
+    logger.debug(f"Command: {shlex.join(sys.argv)}")
+    logger.debug(f"Git commit {_git_commit()}; Python {platform.python_version()}, {versions}")
+    try:
+        yield
+    except Exception as error:
+        logger.debug(f"The run failed: {error}", exc_info=not isinstance(error, UserError))
+        raise
+    finally:
+        logger.removeHandler(handler)
+        handler.close()
+
+
+def _git_commit() -> str:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        result = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return "unknown"
+    return result.stdout.decode().strip()
