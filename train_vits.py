@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Self
 
 import click
-import torch
 import torch.nn.functional as F
 from accelerate import Accelerator
 from pydantic import NonNegativeFloat, PositiveInt, model_validator

@@ -42,8 +42,11 @@ audio:
 
 dataset_params:
   columns: null       # null detects them; or name them, as in [audio, speaker, text]
+  separator: null     # null detects it
   encoding: null      # null is UTF-8, or what a byte-order mark says
   max_seconds: 30     # longer clips are named and left out
+  trim_silence: false # true leaves 0.1 s before and after the speech
+  loudness: null      # a level in LUFS, such as -23, to bring every clip to
   val_fraction: 0.02
   val_max_clips: 64
   group_by_length: true  # false shuffles plainly, and computes more padding

@@ -21,7 +21,7 @@ import torch
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from data.clips import prepare_clips  # noqa: E402
+from data.checks import prepare_clips  # noqa: E402
 from data.corpus import Corpus  # noqa: E402
 from data.loaders import SpeechDataset  # noqa: E402
 from data.text.front_ends import FrontEnd  # noqa: E402
@@ -72,7 +72,7 @@ def write_clips(corpus: Path, count: int, scratch: Path) -> float:
     settings = DatasetSettings(cache_dir=scratch / "cache")
     config = RunSettings(train_data=[corpus], batch_size=1, dataset_params=settings)
     front_end = FrontEnd(config.text)
-    clips = prepare_clips([corpus], settings, config.audio.sample_rate, front_end)[0][:count]
+    clips = prepare_clips([corpus], config, front_end).clips[:count]
     lines = [f"{clip.row.audio.resolve()}|{clip.row.spoken}\n" for clip in clips]
     (scratch / "train.txt").write_text("".join(lines), encoding="utf-8")
     (scratch / "val.txt").write_text(lines[0], encoding="utf-8")

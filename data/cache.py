@@ -16,9 +16,9 @@ from safetensors.numpy import load_file, save_file
 
 from data.rows import Row, UnusableClipError
 from utils.console import progress
+from utils.cores import usable_cores
 from utils.errors import UserError
 from utils.files import written_aside
-from utils.hardware import usable_cores
 
 
 class Features(NamedTuple):
@@ -74,7 +74,7 @@ class FeatureCache:
         pending = []
         for number, row in enumerate(rows):
             # A row keeps its key when its audio changes, so that the old arrays are overwritten.
-            key, stamp = digest([str(row.audio), row.spoken]), _stamp(row.audio)
+            key, stamp = digest([str(row.audio), row.span, row.spoken]), _stamp(row.audio)
             record = records.get(key)
             if record and record["stamp"] == stamp and self._is_whole(record):
                 results[number] = self._entry(record)

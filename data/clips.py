@@ -1,74 +1,120 @@
 """From corpora to the clips that can be used, with a reason for each one that cannot."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from data.audio import from_pcm16, read_recording, resample, to_pcm16
-from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
+from data.audio import from_pcm16
+from data.cache import Entry, FeatureCache, cache_root, digest, load_arrays
 from data.demo import demo_corpus
-from data.lists import read_corpus
+from data.features import AudioFeatures, TextFeatures
+from data.layouts.detect import read_corpus
+from data.naming import with_speakers, with_unique_ids, without_repeats
 from data.rows import Rejection, Row, UnusableClipError
 from data.text.front_ends import FrontEnd
-from utils.errors import UserError
-from utils.run_folder import corpus_name
-from utils.settings import DatasetSettings
+from utils.console import logger
+from utils.errors import UserError, counted
+from utils.names import corpus_name
+from utils.settings import CorpusSettings
 
 
 @dataclass(frozen=True, slots=True)
 class Clip:
     row: Row
-    sentences: list[str]
-    entry: Entry
+    cache: Path  # its corpus's cache folder, where more features can go
+    sound: Entry  # see `AudioFeatures`
+    text: dict[str, Any]  # see `TextFeatures`
+
+    @property
+    def sentences(self) -> list[str]:
+        return list(self.text["sentences"])
 
     @property
     def samples(self) -> int:
         """At the model's sample rate."""
-        return int(self.entry.facts["samples"])
+        return int(self.sound.facts["samples"])
 
     @property
     def seconds(self) -> float:
-        return float(self.entry.facts["seconds"])
+        return float(self.sound.facts["seconds"])
 
     def audio(self) -> np.ndarray:
         """`(samples,)` floats."""
-        audio = load_arrays(self.entry)["audio"]
+        audio = load_arrays(self.sound)["audio"]
         if len(audio) != self.samples:
             raise UserError(f"{self.row.audio} changed during the run. Run the command again.")
         return from_pcm16(audio)
 
+    def doubted(self, *doubts: str) -> "Clip":
+        row = self.row
+        return replace(self, row=replace(row, doubts=row.doubts + doubts)) if doubts else self
 
-def prepare_clips(
-    corpora: Sequence[Path], settings: DatasetSettings, sample_rate: int, front_end: FrontEnd
-) -> tuple[list[Clip], list[Rejection]]:
-    def compute_audio(row: Row) -> Features:
-        recording = read_recording(row.audio, settings.max_seconds)
-        audio = resample(recording.samples.mean(1), recording.sample_rate, sample_rate)
-        facts = {"samples": len(audio), "seconds": len(audio) / sample_rate}
-        return Features(facts, {"audio": to_pcm16(audio)})
 
-    def compute_text(row: Row) -> Features:
-        return Features(front_end.phonemize(row.spoken)._asdict())
+@dataclass(frozen=True)
+class Prepared:
+    """Every line of the corpora, in their order."""
 
-    clips, rejections = [], []
+    outcomes: list[Clip | Rejection]
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [outcome for outcome in self.outcomes if isinstance(outcome, Clip)]
+
+    @property
+    def rejections(self) -> list[Rejection]:
+        return [outcome for outcome in self.outcomes if isinstance(outcome, Rejection)]
+
+    def judged(self, judge: Callable[[Clip], Clip | Rejection]) -> "Prepared":
+        return Prepared([judge(item) if isinstance(item, Clip) else item for item in self.outcomes])
+
+
+def read_clips(
+    corpora: Sequence[Path],
+    config: CorpusSettings,
+    front_end: FrontEnd,
+    among_speakers: bool = False,
+) -> Prepared:
+    """Read, decode and phonemise. `among_speakers` says that these clips join several speakers'."""
+    settings = config.dataset_params
     root = cache_root(settings.cache_dir)
-    for corpus in corpora:
+    rows: list[Row | Rejection] = []
+    places: dict[Path, range] = {}
+    for corpus in dict.fromkeys(corpora):
         corpus = demo_corpus(root) if str(corpus) == "demo" else corpus
         read = read_corpus(corpus, settings)
-        rejections += [row for row in read if isinstance(row, Rejection)]
-        rows = [row for row in read if isinstance(row, Row)]
+        if faults := [row for row in read if isinstance(row, Rejection)]:  # before the slow part
+            logger.info(
+                f"{len(faults):,} of {counted(len(read), 'line')} failed, first {faults[0]}"
+            )
         folder = root / f"{corpus_name(corpus)}-{digest(str(corpus.resolve()))}"
-        audio_settings = {"rate": sample_rate, "max_seconds": settings.max_seconds}
-        text_settings = front_end.settings.model_dump() | {"version": front_end.version}
-        audios = FeatureCache(folder, "audio", audio_settings).fill(rows, compute_audio)
-        texts = FeatureCache(folder, "text", text_settings).fill(rows, compute_text)
-        for row, audio, text in zip(rows, audios, texts, strict=True):
-            if isinstance(audio, UnusableClipError):
-                rejections.append(row.rejected(str(audio)))
-            elif isinstance(text, UnusableClipError) or not text.facts["sentences"]:
-                rejections.append(row.rejected("nothing to pronounce"))
-            else:
-                clips.append(Clip(row, text.facts["sentences"], audio))
-    return clips, rejections
+        if folder not in places:
+            places[folder] = range(len(rows), len(rows) + len(read))
+            rows += read
+    rows = with_speakers(with_unique_ids(without_repeats(rows)), among_speakers)
+
+    audio, text = AudioFeatures(config.audio.sample_rate, settings), TextFeatures(front_end)
+    outcomes: list[Clip | Rejection] = []
+    for folder, indices in places.items():
+        own = rows[indices.start : indices.stop]
+        sound = [row for row in own if isinstance(row, Row)]
+        # espeak-ng runs on one thread, however many call it.
+        texts = iter(FeatureCache(folder, "text", text.depends_on).fill(sound, text, threads=1))
+        sounds = iter(FeatureCache(folder, "audio", audio.depends_on).fill(sound, audio))
+        outcomes += [
+            _outcome(row, folder, next(sounds), next(texts)) if isinstance(row, Row) else row
+            for row in own
+        ]
+    return Prepared(outcomes)
+
+
+def _outcome(
+    row: Row, cache: Path, sound: Entry | UnusableClipError, text: Entry | UnusableClipError
+) -> Clip | Rejection:
+    if isinstance(sound, UnusableClipError):
+        return row.rejected(str(sound))
+    if isinstance(text, UnusableClipError):
+        return row.rejected(str(text))
+    return Clip(row, cache, sound, text.facts)

@@ -1,14 +1,15 @@
 """A run's training and validation clips, with their symbols and speakers."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from data.cache import digest
-from data.clips import Clip, prepare_clips
+from data.checks import phonemizer_fault, prepare_clips
+from data.clips import Clip
+from data.records import REPORT, duration, findings, write_records
 from data.text.front_ends import FrontEnd
-from data.text.symbols import PIPER_SYMBOLS, SPECIALS, SymbolTable, token_count
+from data.text.symbols import PIPER_SYMBOLS, SPECIALS, SymbolTable
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
@@ -44,7 +45,10 @@ class Corpus:
 
     def identity(self) -> list[str]:
         """A digest per training clip, which survives moving the corpus and mending a transcript."""
-        return [digest([clip.row.audio.stem, round(clip.seconds, 2)])[:12] for clip in self.train]
+        return [
+            digest([clip.row.audio.stem, round(clip.sound.facts["recorded_seconds"], 2)])[:12]
+            for clip in self.train
+        ]
 
 
 def load_corpus(run: Run, min_frames: int = 1) -> Corpus:
@@ -52,17 +56,18 @@ def load_corpus(run: Run, min_frames: int = 1) -> Corpus:
     config, accelerator = run.config, run.accelerator
     front_end = FrontEnd(config.text)
     with in_turn(accelerator.is_local_main_process):
-        train = _usable_clips(config.train_data, config, front_end)
+        train = _usable_clips(run, "train_data", front_end)
         if config.val_data:
-            val = _usable_clips(config.val_data, config, front_end)
+            several = len({clip.row.speaker for clip in train}) > 1
+            val = _usable_clips(run, "val_data", front_end, among_speakers=several)
         else:
             train, val = split(train, config.dataset_params)
     clips = train if val is train else train + val
     symbols = _symbol_table(clips, front_end, run.inherited)
     speakers = _speakers(train, val, run.inherited)
     logger.info(
-        f"Kept {counted(len(clips), 'clip')}, {sum(clip.seconds for clip in clips) / 3600:.2f} "
-        f"hours: {len(train):,} to train on and {len(val):,} to validate on"
+        f"Kept {counted(len(clips), 'clip')}, {duration(sum(clip.seconds for clip in clips))}: "
+        f"{len(train):,} to train on and {len(val):,} to validate on"
     )
     logger.info(f"{counted(len(speakers), 'speaker')}: {some_of(speakers)}")
     hop = config.audio.hop_length
@@ -92,24 +97,26 @@ def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], lis
     return [clip for i, clip in enumerate(clips) if i not in held], [clips[i] for i in sorted(held)]
 
 
-def _usable_clips(corpora: Sequence[Path], config: RunSettings, front_end: FrontEnd) -> list[Clip]:
-    clips, rejections = prepare_clips(
-        corpora, config.dataset_params, config.audio.sample_rate, front_end
-    )
-    usable = []
-    for clip in clips:
-        tokens = sum(token_count(len(front_end.symbols(s))) for s in clip.sentences)
-        frames = clip.samples // config.audio.hop_length
-        if tokens <= frames:
-            usable.append(clip)
-        else:
-            reason = f"too much text for {clip.seconds:.2f} s: {tokens} tokens, {frames} frames"
-            rejections.append(clip.row.rejected(reason))
-    for rejection in rejections:
+def _usable_clips(
+    run: Run, key: str, front_end: FrontEnd, among_speakers: bool = False
+) -> list[Clip]:
+    """The clips of `train_data` or `val_data`. Their records go in the run's folder of that name."""
+    config, folder = run.config, run.folder / key
+    corpora: list[Path] = getattr(config, key)
+    names = some_of(map(str, corpora))
+    prepared = prepare_clips(corpora, config, front_end, among_speakers)
+    if run.accelerator.is_main_process:
+        write_records(folder, names, prepared, config, front_end)
+    if fault := phonemizer_fault(prepared.clips, config):
+        raise UserError(fault)
+    for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")
-    if not usable:
-        raise UserError(f"No usable clip in {some_of(map(str, corpora))}; the reasons are above.")
-    return usable
+    if not prepared.clips:
+        raise UserError(f"{key}: no clip in {names} can be used. First: {prepared.rejections[0]}")
+    for finding in findings(prepared, config):
+        logger.info(finding)
+    logger.info(f"Report on {key}: {folder / REPORT}")
+    return prepared.clips
 
 
 def _symbol_table(

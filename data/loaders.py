@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from data.batching import BatchPlan, cut
 from data.clips import Clip
 from data.corpus import Corpus
-from utils.hardware import usable_cores
+from utils.cores import usable_cores
 from utils.spectrograms import Spectrograms
 
 

@@ -11,10 +11,14 @@ class Row:
     id: str
     audio: Path
     text: str
-    speaker: str
     source: Path
     line: int
+    speaker: str = ""
     normalised: str | None = None
+    language: str | None = None
+    style: str | None = None
+    span: tuple[float, float | None] | None = None  # seconds into a longer file; None is its end
+    doubts: tuple[str, ...] = ()  # reasons to look at a clip that is kept
 
     @property
     def spoken(self) -> str:
@@ -22,15 +26,18 @@ class Row:
         return self.normalised or self.text
 
     def rejected(self, reason: str) -> "Rejection":
-        return Rejection(self.id, self.source, self.line, reason)
+        return Rejection(self.id, self.source, self.line, reason, self)
 
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
+    """A reason, like a doubt, is a kind of fault and then its details: `silent: peak -90 dB`."""
+
     id: str
     source: Path
     line: int
     reason: str
+    row: Row | None = None  # if reading got that far
 
     def __str__(self) -> str:
         return f"{self.id} ({self.source}, line {self.line}): {self.reason}"
@@ -38,3 +45,7 @@ class Rejection:
 
 class UnusableClipError(Exception):
     """Rejects one clip, with the message as the reason. The other clips carry on."""
+
+
+def kind_of(reason: str) -> str:
+    return reason.partition(":")[0]

@@ -71,6 +71,10 @@ class Voice:
 
     def sentences(self, text: str) -> list[list[int]]:
         """The token ids of each sentence, with very long sentences divided."""
+        if unreadable := self._front_end.unreadable(text):
+            logger.warning(
+                f"The model's language cannot read {unreadable[:60]!r}, and spells it out."
+            )
         sentences = [self._front_end.symbols(s) for s in self._front_end.phonemize(text).sentences]
         if unknown := {s for sentence in sentences for s in sentence if s not in self._table}:
             logger.warning(

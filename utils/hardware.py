@@ -9,10 +9,11 @@ from contextlib import contextmanager
 import psutil
 import torch
 from accelerate import Accelerator
-from accelerate.utils import DataLoaderConfiguration, DistributedDataParallelKwargs, set_seed
+from accelerate.utils import DataLoaderConfiguration, set_seed
 from torch import nn
 
 from utils.console import logger
+from utils.cores import usable_cores
 from utils.errors import UserError, counted
 from utils.settings import RunSettings
 
@@ -24,7 +25,6 @@ def start_accelerator(config: RunSettings) -> Accelerator:
         gradient_accumulation_steps=config.gradient_accumulation_steps,
         # Training batches are planned to divide evenly, and validation must not repeat a clip.
         dataloader_config=DataLoaderConfiguration(even_batches=False, non_blocking=True),
-        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
     )
     launched = int(os.environ.get("WORLD_SIZE", accelerator.num_processes))
     if launched != accelerator.num_processes:
@@ -54,18 +54,6 @@ def describe_hardware(accelerator: Accelerator) -> str:
         "1 process" if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes"
     )
     return f"Device: {name}, {processes}, precision {precision}"
-
-
-def usable_cores() -> int:
-    """The physical cores that this process may run on."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1)
-    try:  # a container sees all of its host's cores, but may have a quota of a few
-        with open("/sys/fs/cgroup/cpu.max", encoding="ascii") as limits:
-            quota, period = limits.read().split()
-        return min(cores, max(1, round(int(quota) / int(period))))
-    except (OSError, ValueError):
-        return cores
 
 
 @contextmanager

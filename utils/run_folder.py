@@ -22,11 +22,19 @@ from utils.console import logger
 from utils.errors import UserError
 from utils.files import PARTIAL, remove
 from utils.model_folder import ModelCard, NewerFormatError, find_model_folder, read_card
+from utils.names import corpus_name
 from utils.processes import in_turn
 from utils.settings import RunSettings
 
 # Weights that were trained with one value of these are meaningless with another.
-_FIXED = ("audio.", "text.", "model.", "discriminator.")
+_FIXED = (
+    "audio.",
+    "text.",
+    "model.",
+    "discriminator.",
+    "dataset_params.loudness",
+    "dataset_params.trim_silence",
+)
 _LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
 
 
@@ -37,15 +45,6 @@ class Run:
     accelerator: Accelerator
     checkpoint: Checkpoint | None  # the one to continue from
     inherited: ModelCard | None  # of that checkpoint, or else of `pretrained_model`
-
-
-def corpus_name(corpus: Path) -> str:
-    """What a user calls a corpus: its folder's name, or its list's if that is not a stock name."""
-    path = corpus.absolute() if corpus.name not in ("", "..") else corpus.resolve()
-    stock = ("metadata", "manifest", "esd", "train", "val", "dev", "test", "validated", "list")
-    if path.is_file():
-        return path.resolve().parent.name if path.stem.lower() in stock else path.stem
-    return path.name
 
 
 @contextmanager

@@ -32,12 +32,20 @@ def _known_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _usable_columns(columns: list[str]) -> list[str]:
+    fields = [column for column in columns if column != "skip"]
+    if len(set(fields)) < len(fields) or not {"audio", "text"} <= set(fields):
+        raise ValueError("name audio and text, and no field twice")
+    return columns
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
 UserPath = Annotated[Path, AfterValidator(_user_path)]
 Corpora = Annotated[list[UserPath], BeforeValidator(_as_list), Field(min_length=1)]
+Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -75,9 +83,12 @@ class TextSettings(Settings):
 
 
 class DatasetSettings(Settings):
-    columns: list[str] | None = None
+    columns: Annotated[list[Column], AfterValidator(_usable_columns)] | None = None
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     max_seconds: Annotated[float, Field(gt=0, le=600)] = 30.0
+    trim_silence: bool = False
+    loudness: Annotated[float, Field(ge=-60, le=-5)] | None = None
     val_fraction: Fraction = 0.02
     val_max_clips: PositiveInt = 64
     group_by_length: bool = True
@@ -95,7 +106,15 @@ class OptimizerSettings(Settings):
     epoch_decay: Annotated[float, Field(gt=0, le=1)] = 0.999875
 
 
-class RunSettings(Settings):
+class CorpusSettings(Settings):
+    """The sections that decide what a corpus becomes."""
+
+    audio: AudioSettings = AudioSettings()
+    text: TextSettings = TextSettings()
+    dataset_params: DatasetSettings = DatasetSettings()
+
+
+class RunSettings(CorpusSettings):
     """The base of every recipe."""
 
     train_data: Corpora
@@ -120,10 +139,6 @@ class RunSettings(Settings):
     save_every: PositiveInt = 500
     keep_checkpoints: PositiveInt = 3
     validation_samples: NonNegativeInt = 2
-
-    audio: AudioSettings = AudioSettings()
-    text: TextSettings = TextSettings()
-    dataset_params: DatasetSettings = DatasetSettings()
 
     @model_validator(mode="after")
     def _check_batches(self) -> Self:

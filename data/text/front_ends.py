@@ -5,6 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 from data.text import espeak
+from data.text.scripts import unreadable_words
 from utils.settings import TextSettings
 
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
@@ -39,6 +40,14 @@ class FrontEnd:
         else:
             sentences = text.splitlines()
         return Phonemes([" ".join(sentence.split()) for sentence in sentences if sentence.strip()])
+
+    def unreadable(self, text: str) -> str:
+        """The words that this front end would mangle, such as kanji under espeak-ng."""
+        if self.settings.phonemizer != "espeak":
+            return ""
+        return " ".join(
+            unreadable_words(unicodedata.normalize("NFC", text), self.settings.language)
+        )
 
     def symbols(self, sentence: str) -> list[str]:
         return sentence.split() if self.settings.phonemizer == "none" else list(sentence)

@@ -1,0 +1,131 @@
+"""Judges decoded clips: rejects those that cannot be right, and doubts those that look wrong."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from data.clips import Clip, Prepared, read_clips
+from data.rows import Rejection
+from data.text.front_ends import FrontEnd
+from data.text.symbols import token_count
+from utils.settings import CorpusSettings
+
+# Symbols per second. Read English has about 17, counting spaces and stress marks.
+_IMPOSSIBLY_FAST, _TOO_SLOW = 45.0, 2.0
+_UNUSUAL_FACTOR, _CLIPS_FOR_A_NORM = 1.8, 10
+_CLIPPED_SHARE = 0.001
+_LOW_BANDWIDTH = 0.5  # of what the model's sample rate can carry
+
+
+def prepare_clips(
+    corpora: Sequence[Path],
+    config: CorpusSettings,
+    front_end: FrontEnd,
+    among_speakers: bool = False,
+) -> Prepared:
+    """`read_clips`, and then every check."""
+    prepared = read_clips(corpora, config, front_end, among_speakers)
+    return prepared.judged(Checks(prepared.clips, config, front_end))
+
+
+def speaking_rate(clip: Clip, front_end: FrontEnd) -> float:
+    """Symbols per second, without the silence at either end."""
+    symbols = sum(len(front_end.symbols(sentence)) for sentence in clip.sentences)
+    return symbols / max(0.3, float(clip.sound.facts["speech_seconds"]))
+
+
+def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | None:
+    """Why the phonemiser does not suit these clips, if most of them say so."""
+    if config.text.phonemizer != "espeak":
+        return None
+    language = config.text.language
+    unreadable = [clip for clip in clips if clip.text["unreadable"]]
+    if 2 * len(unreadable) > len(clips):
+        first = unreadable[0]
+        return (
+            f"espeak-ng's '{language}' cannot read {len(unreadable):,} of {len(clips):,} "
+            f"transcripts, such as {first.text['unreadable'][:10]!r} in {first.row.source}, line "
+            f"{first.row.line}. Set text.language to their language, or text.phonemizer to "
+            "characters (or to none, if they are phonemes already)."
+        )
+    foreign = [clip.row for clip in clips if _is_foreign(clip, language)]
+    if 2 * len(foreign) > len(clips):
+        return (
+            f"{foreign[0].source} gives its language as '{foreign[0].language}', but text.language "
+            f"is '{language}'. Set text.language."
+        )
+    return None
+
+
+class Checks:
+    """Call it with each clip, in order."""
+
+    def __init__(self, clips: Sequence[Clip], config: CorpusSettings, front_end: FrontEnd) -> None:
+        self._config, self._front_end = config, front_end
+        # When the phonemiser is at fault, the clips are not, and nothing follows from their symbols.
+        self._trusts_symbols = phonemizer_fault(clips, config) is None
+        rates = defaultdict(list)
+        for clip in clips:
+            rates[clip.row.speaker].append(speaking_rate(clip, front_end))
+        self._usual_rate = {
+            speaker: statistics.median(own)
+            for speaker, own in rates.items()
+            if len(own) >= _CLIPS_FOR_A_NORM
+        }
+        self._first_with: dict[str, str] = {}
+
+    def __call__(self, clip: Clip) -> Clip | Rejection:
+        doubts = list(self._sound_doubts(clip))
+        language = self._config.text.language
+        if letters := clip.text["unreadable"]:
+            fault = f"unknown symbols: espeak-ng's '{language}' cannot read {letters[:20]!r}"
+            if self._trusts_symbols:
+                return clip.row.rejected(fault)
+            doubts.append(fault)
+        if self._config.text.phonemizer == "espeak" and _is_foreign(clip, language):
+            doubts.append(f"other language: marked '{clip.row.language}', read as '{language}'")
+        if self._trusts_symbols:
+            rate = speaking_rate(clip, self._front_end)
+            if fault_in_rate := self._impossible_rate(clip, rate):
+                return clip.row.rejected(fault_in_rate)
+            doubts += self._rate_doubts(clip, rate)
+        return clip.doubted(*doubts)
+
+    def _impossible_rate(self, clip: Clip, rate: float) -> str | None:
+        tokens = sum(token_count(len(self._front_end.symbols(s))) for s in clip.sentences)
+        frames = clip.samples // self._config.audio.hop_length
+        if tokens <= frames and rate <= _IMPOSSIBLY_FAST:
+            return None
+        return (
+            f"impossible speaking rate: too much text for {clip.seconds:.2f} s "
+            f"({rate:.0f} symbols a second; {tokens} tokens on {frames} frames)"
+        )
+
+    def _rate_doubts(self, clip: Clip, rate: float) -> Iterator[str]:
+        usual = self._usual_rate.get(clip.row.speaker)
+        if usual and not usual / _UNUSUAL_FACTOR <= rate <= usual * _UNUSUAL_FACTOR:
+            yield f"unusual speaking rate: {rate:.1f} symbols a second, against a usual {usual:.1f}"
+        elif rate < _TOO_SLOW:
+            yield f"unusual speaking rate: {rate:.1f} symbols a second; is some text missing?"
+
+    def _sound_doubts(self, clip: Clip) -> Iterator[str]:
+        facts, nyquist = clip.sound.facts, self._config.audio.sample_rate / 2
+        if facts["clipped_share"] > _CLIPPED_SHARE:
+            yield f"clipped: {facts['clipped_share']:.1%} of its samples are flat at the peak"
+        if facts["bandwidth"] < _LOW_BANDWIDTH * nyquist:
+            yield f"low bandwidth: it ends at {facts['bandwidth']:,} Hz, the model at {nyquist:,.0f}"
+        if facts.get("decibels_short", 0) > 3:
+            yield f"too quiet: its peak keeps it {facts['decibels_short']} dB below the set loudness"
+        if (first := self._first_with.setdefault(facts["content"], clip.row.id)) != clip.row.id:
+            yield f"duplicate: its audio is the same as that of {first}"
+
+
+def _is_foreign(clip: Clip, language: str) -> bool:
+    def family(code: str) -> str:
+        primary = code.lower().replace("_", "-").partition("-")[0]
+        return {"cmn": "zh", "yue": "zh", "nb": "no"}.get(primary, primary)
+
+    marked = family(clip.row.language or language)
+    # Only two-letter codes are compared: a name such as "english" says nothing certain.
+    return len(marked) == 2 and marked != family(language)

@@ -1,0 +1,71 @@
+"""What is computed once for each row and cached: its audio as the model gets it, and its text."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from data import acoustics
+from data.audio import downmix, read_recording, resample, to_pcm16
+from data.cache import Features
+from data.rows import Row, UnusableClipError
+from data.text.front_ends import FrontEnd
+from utils.settings import DatasetSettings
+
+# Raise this when the functions below give other results, so that old caches are not used.
+_VERSION = 1
+_SILENT_BELOW_DB = -60
+_TRIM_MARGIN_SECONDS = 0.1
+_MAX_PEAK_DB = -0.1
+
+
+class AudioFeatures:
+    def __init__(self, sample_rate: int, settings: DatasetSettings) -> None:
+        self.sample_rate, self.settings = sample_rate, settings
+        chosen = settings.model_dump(include={"max_seconds", "trim_silence", "loudness"})
+        self.depends_on: dict[str, Any] = {"version": _VERSION, "rate": sample_rate, **chosen}
+
+    def __call__(self, row: Row) -> Features:
+        rate, settings = self.sample_rate, self.settings
+        recording = read_recording(row.audio, settings.max_seconds, row.span)
+        audio = resample(downmix(recording.samples), recording.sample_rate, rate)
+        if (peak := acoustics.peak_db(audio)) < _SILENT_BELOW_DB:
+            raise UnusableClipError(f"silent: it never rises above {_SILENT_BELOW_DB} dB")
+        start, end = acoustics.speech_bounds(audio, rate)
+        loudness = acoustics.loudness(audio, rate)
+        facts = {
+            "recorded_seconds": len(recording.samples) / recording.sample_rate,
+            "recorded_rate": recording.sample_rate,
+            "channels": recording.samples.shape[1],
+            "speech_seconds": round((end - start) / rate, 3),
+            "loudness": round(loudness, 2),
+            "clipped_share": round(acoustics.clipped_share(recording.samples), 5),
+            "bandwidth": round(acoustics.bandwidth(audio, rate)),
+            "content": hashlib.blake2b(np.ascontiguousarray(audio).data, digest_size=8).hexdigest(),
+        }
+        if settings.trim_silence:
+            margin = int(_TRIM_MARGIN_SECONDS * rate)
+            audio = audio[max(0, start - margin) : end + margin]
+        if settings.loudness is not None:
+            gain = min(settings.loudness - loudness, _MAX_PEAK_DB - peak)
+            facts["decibels_short"] = round(settings.loudness - loudness - gain, 1)
+            audio = audio * 10 ** (gain / 20)
+        facts |= {"samples": len(audio), "seconds": len(audio) / rate}
+        return Features(facts, {"audio": to_pcm16(audio)})
+
+
+class TextFeatures:
+    def __init__(self, front_end: FrontEnd) -> None:
+        self.front_end = front_end
+        self.depends_on = front_end.settings.model_dump() | {
+            "version": [_VERSION, front_end.version]
+        }
+
+    def __call__(self, row: Row) -> Features:
+        phonemes = self.front_end.phonemize(row.spoken)
+        unreadable = self.front_end.unreadable(row.spoken)
+        if not unreadable and not any(c.isalnum() for s in phonemes.sentences for c in s):
+            raise UnusableClipError(
+                f"no transcript: there is nothing to pronounce in {row.spoken!r}"
+            )
+        return Features(phonemes._asdict() | {"unreadable": unreadable})

@@ -1,0 +1,132 @@
+"""Divides a list's lines into cells: the separator, quoting, and what spreadsheets add."""
+
+import csv
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+# In the order of preference. After a space, the rest of the line is the text.
+SEPARATORS = ("|", "\t", "｜", ";", ",", " ")
+_SAMPLE_LINES = 200
+_MAX_CELL_LINES = 10
+
+Item = TypeVar("Item")
+NamesAudio = Callable[[str], bool]
+Numbered = list[tuple[int, str]]
+
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+def sample_of(items: list[Item]) -> list[Item]:
+    """Enough items to judge a file by, from all through it."""
+    return items[:: max(1, len(items) // _SAMPLE_LINES)]
+
+
+def find_separator(lines: Numbered, names_audio: NamesAudio) -> str | None:
+    """The separator that sets an audio file's name apart on the most lines, if any does."""
+
+    def hits(separator: str) -> int:
+        divided = (
+            line.strip().split(separator, 1 if separator == " " else 20) for _, line in sample
+        )
+        candidates = (
+            cells[:1] if separator == " " else cells for cells in divided if len(cells) > 1
+        )
+        return sum(any(map(names_audio, cells)) for cells in candidates)
+
+    sample = sample_of(lines)
+    counts = {separator: hits(separator) for separator in SEPARATORS}
+    # A space also parts `a | text`, so it wins only when nothing else comes near.
+    counts[" "] = (counts[" "] + 1) // 2
+    best = max(counts, key=counts.__getitem__)
+    return best if counts[best] else None
+
+
+def divide(lines: Numbered, separator: str, names_audio: NamesAudio) -> list[Line]:
+    if separator == " ":
+        return [Line(number, line.split(None, 1)) for number, line in lines]
+    if separator == "|":
+        lines = _undo_spreadsheet(lines)
+    plain = [Line(number, line.split(separator)) for number, line in lines]
+    if not any('"' in line for _, line in lines):
+        return plain
+    unquoted, well_formed = _unquote(lines, separator, names_audio)
+    # In pipe and tab lists quotes are ordinary text, unless the file shows that it escapes them.
+    if separator in ",;" or (well_formed and _escapes(plain, unquoted, separator, names_audio)):
+        return unquoted
+    return plain
+
+
+def _unquote(lines: Numbered, separator: str, names_audio: NamesAudio) -> tuple[list[Line], bool]:
+    """The lines read as CSV, and whether all of them are that.
+
+    The `csv` module would let one unclosed quote swallow the clips after it. Here a cell goes on
+    only over lines that name no audio, and a line that is not CSV keeps its quotes.
+    """
+    result, well_formed, index = [], True, 0
+    while index < len(lines):
+        number, text = lines[index]
+        cells, used = _csv_cells(text, separator), 1
+        for _, following in lines[index + 1 : index + _MAX_CELL_LINES] if cells is None else []:
+            if any(map(names_audio, following.split(separator)[:2])):
+                break
+            text, used = f"{text}\n{following}", used + 1
+            if (cells := _csv_cells(text, separator)) is not None:
+                break
+        if cells is None:
+            cells, used, well_formed = lines[index][1].split(separator), 1, False
+        result.append(Line(number, cells))
+        index += used
+    return result, well_formed
+
+
+@cache
+def _cell_pattern(separator: str) -> re.Pattern[str]:
+    mark = re.escape(separator)
+    return re.compile(rf' *"((?:[^"]|"")*+)" *({mark}|\Z)|((?! *")[^{mark}\n]*)({mark}|\Z)')
+
+
+def _csv_cells(text: str, separator: str) -> list[str] | None:
+    cells, position = [], 0
+    while match := _cell_pattern(separator).match(text, position):
+        cells.append(match[3] if match[1] is None else match[1].replace('""', '"'))
+        if not (match[2] or match[4]):
+            return cells
+        position = match.end()
+    return None
+
+
+def _escapes(
+    plain: list[Line], unquoted: list[Line], separator: str, names_audio: NamesAudio
+) -> bool:
+    """Whether quotes do work in this file that quoted speech would not."""
+    cells = [cell.strip() for line in plain for cell in line.cells]
+    quoted = [cell for cell in cells if cell.startswith('"')]
+    lines_quoted = sum(any(cell.strip().startswith('"') for cell in line.cells) for line in plain)
+    return (
+        any('""' in cell for cell in quoted)
+        or any(separator in cell or "\n" in cell for line in unquoted for cell in line.cells)
+        or any(map(names_audio, sample_of(quoted)))
+        or lines_quoted == len(plain) >= 3
+    )
+
+
+def _undo_spreadsheet(lines: Numbered) -> Numbered:
+    """A spreadsheet takes a pipe list for CSV, and saves it with quotes and padding of its own."""
+    for mark in ",;\t":
+        wrapped = any(re.match(r'"[^"|]+\|', line) for _, line in lines)
+        padded = 3 * sum(line.endswith(mark) for _, line in lines) >= len(lines) >= 3
+        if not (wrapped or padded):
+            continue
+        rows = [next(csv.reader([line], delimiter=mark)) for _, line in lines]
+        if len({len(row) for row in rows}) == 1 and (wrapped or len(rows[0]) > 1):
+            texts = (
+                mark.join(row[: 1 + max(i for i, c in enumerate(row) if c or not i)])
+                for row in rows
+            )
+            return [(number, text) for (number, _), text in zip(lines, texts, strict=True)]
+    return lines

@@ -1,0 +1,81 @@
+"""Tells what the columns of a list without a header hold."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from data.layouts.cells import NamesAudio
+
+_FEW_ROWS = 5
+_LANGUAGE = re.compile(r"(?i)(en|ja|jp|zh|de|fr|es|it|pt|ru|ko|nl|pl)([-_][a-z]{2})?")
+_DECIMAL = re.compile(r"\d+[.,]\d+")
+_IDENTIFIER = re.compile(r"[A-Za-z0-9_-]+")
+
+
+def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> list[str] | None:
+    """A field or `skip` for each column of equally long rows, or None if that would be a guess."""
+    columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
+    roles = ["skip"] * len(columns)
+    # Distinct cells count, since a speaker "1" is also the name of a file.
+    audio = max(range(len(columns)), key=lambda i: sum(map(names_audio, set(columns[i]))))
+    roles[audio] = "audio"
+    rest = [i for i, column in enumerate(columns) if i != audio and any(column)]
+    rest = [
+        i for i in rest if len(rest) == 1 or not _is_bookkeeping(columns[i], before_audio=i < audio)
+    ]
+
+    for first, second in zip(rest, rest[1:], strict=False):
+        pairs = [(a, b) for a, b in zip(columns[first], columns[second], strict=True) if a and b]
+        if pairs and 2 * sum(is_respelling(a, b) for a, b in pairs) >= len(pairs):
+            roles[first], roles[second] = "text", "normalised"
+            break
+    else:
+        texts = rest if len(rest) == 1 else [i for i in rest if not _is_label(columns[i])]
+        if len(texts) != 1:
+            return None
+        roles[texts[0]] = "text"
+
+    labels = [i for i in rest if roles[i] == "skip"]
+    if not all(_is_label(columns[i]) for i in labels):
+        return None
+    for index in reversed(labels):
+        if all(_LANGUAGE.fullmatch(cell) for cell in columns[index] if cell):
+            roles[index] = "language"
+            labels.remove(index)
+            break
+    if len(labels) > 2:
+        return None
+    for index, field in zip(labels, ("speaker", "style"), strict=False):
+        roles[index] = field
+    return roles
+
+
+def is_respelling(text: str, normalised: str) -> bool:
+    """Whether the second text is the first again, perhaps with its numbers written out."""
+    a, b = text.strip().lower()[:300], normalised.strip().lower()[:300]
+    if a == b or SequenceMatcher(None, a, b, autojunk=False).ratio() >= 0.6:
+        return True
+    words = re.findall(r"[^\W\d]+", a)
+    spelled_out = re.search(r"\d", a) and not re.search(r"\d", b) and " " in a
+    return bool(
+        spelled_out and words and 2 * sum(word in b.split() for word in words) >= len(words)
+    )
+
+
+def _is_bookkeeping(column: list[str], before_audio: bool) -> bool:
+    """Durations, or the row numbers that a data frame writes first."""
+    cells = [cell for cell in column if cell]
+    numbered = before_audio and len(set(cells)) == len(cells) and all(map(str.isdigit, cells))
+    return numbered or (len(set(cells)) > 2 and all(map(_DECIMAL.fullmatch, cells)))
+
+
+def _is_label(column: list[str]) -> bool:
+    """Whether a column names speakers or styles, and does not hold sentences."""
+    cells = [cell for cell in column if cell]
+    distinct = set(cells)
+    if all(map(_IDENTIFIER.fullmatch, distinct)):
+        return len(distinct) < len(cells) or len(cells) <= _FEW_ROWS
+    like_names = all(
+        len(c) <= 40 and c.count(" ") <= 2 and c[-1] not in ".!?,。！？" for c in distinct
+    )
+    return like_names and (2 * len(distinct) <= len(cells) or len(cells) <= _FEW_ROWS)

@@ -1,0 +1,126 @@
+"""Tells which layout a file or a folder has, and reads it."""
+
+import os
+from pathlib import Path
+
+from data.layouts.audio_files import AudioFiles, is_audio, walk
+from data.layouts.cells import find_separator
+from data.layouts.fields import numbered_lines
+from data.layouts.lists import read_list
+from data.layouts.manifests import read_manifest
+from data.layouts.sidecars import is_vctk, read_sidecars, read_vctk, stem_key, transcripts_in
+from data.layouts.toolkits import read_festvox, read_kaldi
+from data.rows import Rejection, Row
+from utils.errors import UserError, some_of
+from utils.settings import DatasetSettings
+
+# Best first: a list that people edit comes before a manifest that was made from it.
+_LIST_NAMES = (
+    *("metadata.csv", "metadata.tsv", "metadata.txt", "metadata.jsonl", "esd.list"),
+    *("validated.tsv", "manifest.jsonl", "manifest.json", "txt.done.data"),
+)
+_LIST_SUFFIXES = (".csv", ".tsv", ".psv", ".list", ".lst", ".txt", ".jsonl", ".json")
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+_TRANSCRIBE = "To cut and transcribe recordings: python prepare_data.py {} --out DIR --transcribe"
+
+
+def read_corpus(corpus: Path, settings: DatasetSettings) -> list[Row | Rejection]:
+    """Every clip that a folder or a list names, in its order, as a row or as a rejection."""
+    path = Path(os.path.abspath(corpus))
+    if not path.exists():
+        raise UserError(f"The corpus {corpus} does not exist (looked from {Path.cwd()}).")
+    rows = _read_folder(path, settings) if path.is_dir() else _read_file(path, settings)
+    if not rows:
+        raise UserError(f"There are no clips in {corpus}. docs/data.md shows the layouts.")
+    return rows
+
+
+def _read_file(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
+    suffix = path.suffix.lower()
+    if is_audio(path.name):
+        raise UserError(f"{path} is audio, not a corpus.\n{_TRANSCRIBE.format(path)}")
+    if suffix in _WORKBOOKS:
+        raise UserError(f"{path} is not a text file. Save it as CSV (UTF-8), and give that.")
+    if path.name in ("wav.scp", "text", "segments") and _is_kaldi(path.parent):
+        return read_kaldi(path.parent, settings)
+    if suffix == ".data":
+        return read_festvox(path, settings)
+    if suffix in (".jsonl", ".json", ".ndjson"):
+        return read_manifest(path, settings)
+    return read_list(path, settings)
+
+
+def _is_kaldi(folder: Path) -> bool:
+    return (folder / "wav.scp").is_file() and (folder / "text").is_file()
+
+
+def _read_known(
+    folder: Path, names: list[str], settings: DatasetSettings
+) -> list[Row | Rejection] | None:
+    """The folder's clips, if a file in it says what its layout is."""
+    by_lower_case = {name.lower(): name for name in names}
+    if _is_kaldi(folder):
+        return read_kaldi(folder, settings)
+    if listed := next((name for name in _LIST_NAMES if name in by_lower_case), None):
+        return _read_file(folder / by_lower_case[listed], settings)
+    if (folder / "etc" / "txt.done.data").is_file():
+        return read_festvox(folder / "etc" / "txt.done.data", settings)
+    return read_vctk(folder, settings) if is_vctk(folder) else None
+
+
+def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]:
+    """Corpora in sub-folders combine, and audio outside all of them needs transcripts beside it."""
+    rows: list[Row | Rejection] = []
+    corpora: list[Path] = []
+    loose: list[tuple[Path, list[str]]] = []
+    for folder, names in walk(root):
+        if corpora and folder.is_relative_to(corpora[-1]):
+            continue
+        known = _read_known(folder, names, settings)
+        if known is None and not _has_sidecars(folder, names):
+            known = _read_lone_list(folder, names, settings)
+        if known is not None and folder == root:
+            return known
+        if known is not None:
+            rows += known
+            corpora.append(folder)
+        elif any(map(is_audio, names)):
+            loose.append((folder, names))
+
+    if loose and not rows and not any(_has_sidecars(*folder) for folder in loose):
+        workbooks = [path.name for path in root.iterdir() if path.suffix.lower() in _WORKBOOKS]
+        remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _TRANSCRIBE.format(root)
+        raise UserError(f"{root} has audio, but no list of it and no .txt beside it.\n{remedy}")
+    used = {row.audio for row in rows if isinstance(row, Row)}
+    loose = [(folder, [n for n in names if folder / n not in used]) for folder, names in loose]
+    return rows + read_sidecars(root, loose, settings)
+
+
+def _has_sidecars(folder: Path, names: list[str]) -> bool:
+    transcripts = transcripts_in(folder, names)
+    return any(stem_key(name) in transcripts for name in names if is_audio(name))
+
+
+def _read_lone_list(
+    folder: Path, names: list[str], settings: DatasetSettings
+) -> list[Row | Rejection] | None:
+    """The clips of a list with a name of the user's own, if the folder has exactly one."""
+    files = AudioFiles(folder)
+
+    def is_list(path: Path) -> bool:
+        if path.suffix.lower() in (".jsonl", ".json"):
+            return any(isinstance(row, Row) for row in read_manifest(path, settings))
+        return find_separator(list(numbered_lines(path, settings)), files.has) is not None
+
+    lists, unreadable = [], []
+    for name in names:
+        if name.lower().endswith(_LIST_SUFFIXES):
+            try:
+                lists += [name] if is_list(folder / name) else []
+            except UserError as error:
+                unreadable += [] if name.lower().endswith((".txt", ".json")) else [error]
+    if len(lists) > 1:
+        raise UserError(f"{folder} has several lists: {some_of(lists)}. Give the one to use.")
+    if unreadable and not lists:
+        raise unreadable[0]
+    return _read_file(folder / lists[0], settings) if lists else None

@@ -1,0 +1,112 @@
+"""The fields of a clip, the names that corpora give them, and the row that they make."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from data.layouts.audio_files import AudioFiles
+from data.rows import Rejection, Row, UnusableClipError
+from utils.errors import UserError
+from utils.files import read_text
+from utils.settings import DatasetSettings
+
+MAX_LINE_CHARACTERS = 100_000
+
+# Without case, spaces or underscores. Where a file has two names of a field, the earlier one wins.
+_NAMES = {
+    "audio": "audio audiofilepath audiopath audiofile wavpath wavfile wavfilename filename filepath "
+    "path file wav recording clip id fileid clipid uttid utteranceid",
+    "text": "text transcript transcription sentence originaltext rawtext utterance caption "
+    "phonemes",
+    "normalised": "normalised normalized normalisedtext normalizedtext textnormalised "
+    "textnormalized normalizedtranscription normalisedtranscription",
+    "speaker": "speaker speakername speakerid clientid spk spkid voice",
+    "language": "language lang locale",
+    "style": "style emotion",
+}
+_LANGUAGE_CODES = {"jp": "ja"}
+_INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
+_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|REF!|VALUE!|DIV/0!|NUM!|NULL!)|Err:\d+")
+# UTF-8 that was read as Windows-1252 and saved again, as in "cafÃ©" and "itâ€™s".
+_MOJIBAKE = re.compile("[ÃÂ][\x80-\xbf]|â€|\ufffd")
+
+
+def fields_named(names: Sequence[str]) -> dict[str, int]:
+    """For each field that one of `names` stands for, that name's index."""
+    plain = [re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower()) for name in names]
+    found = {}
+    for field, known in _NAMES.items():
+        if present := [name for name in known.split() if name in plain]:
+            found[field] = plain.index(present[0])
+    if "text" not in found and "normalised" in found:
+        found["text"] = found.pop("normalised")
+    return found
+
+
+def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank."""
+    text = read_text(path, settings.encoding, "dataset_params.encoding")
+    for number, line in enumerate(text.split("\n"), start=1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise UserError(
+                f"{path}, line {number} has {len(line):,} characters, and the limit is "
+                f"{MAX_LINE_CHARACTERS:,}. A list needs one line for each clip."
+            )
+        # Joining files leaves byte-order marks in the middle, and DOS a Ctrl-Z at the end.
+        if (line := line.lstrip("\ufeff").rstrip("\x1a")).strip():
+            yield number, line
+
+
+def clean(text: str) -> str:
+    """Text without the differences that nobody can see."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def make_row(
+    fields: Mapping[str, str],
+    audio: AudioFiles | Path,
+    source: Path,
+    line: int,
+    span: tuple[float, float | None] | None = None,
+    doubts: tuple[str, ...] = (),
+) -> Row | Rejection:
+    """`audio` is the file, or where to look for `fields["audio"]`. An `id` is its stem by default."""
+    values = {field: clean(value) for field, value in fields.items() if field != "audio"}
+    if isinstance(audio, AudioFiles):
+        reference = fields.get("audio", "").strip()
+        try:
+            audio = audio.find(reference, values.get("speaker", ""))
+        except UnusableClipError as error:
+            name = values.get("id") or stem_of(reference)
+            return Rejection(name, source, line, str(error))
+    text, normalised = values.get("text", ""), values.get("normalised", "")
+    language = values.get("language", "").lower().replace("_", "-")
+    if _MOJIBAKE.search(text):
+        doubts += ("garbled text: it was once saved in the wrong encoding",)
+    row = Row(
+        id=values.get("id") or clean(audio.stem),
+        audio=audio,
+        text=text or normalised,
+        source=source,
+        line=line,
+        speaker=values.get("speaker", ""),
+        normalised=normalised if text and normalised not in ("", text) else None,
+        language=_LANGUAGE_CODES.get(language, language) or None,
+        style=values.get("style") or None,
+        span=span,
+        doubts=doubts,
+    )
+    if not row.text:
+        return row.rejected("no transcript: the text is empty")
+    if _SPREADSHEET_ERROR.fullmatch(row.spoken):
+        return row.rejected(f"no transcript: a spreadsheet replaced it with {row.spoken}")
+    if span and not 0 <= span[0] < (float("inf") if span[1] is None else span[1]):
+        return row.rejected(f"bad segment: from {span[0]} to {span[1]} s")
+    return row
+
+
+def stem_of(reference: str) -> str:
+    """The id under which to report a line whose audio is unknown."""
+    name = re.split(r"[/\\]", clean(reference))[-1]
+    return re.sub(r"\.[A-Za-z][A-Za-z0-9]{1,3}$", "", name)[:80] or "(blank)"

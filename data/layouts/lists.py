@@ -1,0 +1,168 @@
+"""Lists with a line per clip: LJSpeech, Piper, esd.list, Common Voice, CSV and their relatives."""
+
+from collections import Counter
+from pathlib import Path
+
+from data.layouts.audio_files import AudioFiles
+from data.layouts.cells import SEPARATORS, Line, divide, find_separator, sample_of
+from data.layouts.columns import infer_columns, is_respelling
+from data.layouts.fields import fields_named, make_row, numbered_lines, stem_of
+from data.rows import Rejection, Row
+from utils.console import logger
+from utils.errors import UserError, counted, some_of
+from utils.settings import DatasetSettings
+
+_MAX_TITLE_LINES = 20
+
+
+def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
+    files = AudioFiles(path.parent)
+    numbered = list(numbered_lines(path, settings))
+    separator = settings.separator or find_separator(numbered, files.has)
+    if separator is None or not numbered:
+        raise UserError(_no_clips(path, numbered))
+    lines = divide(numbered, separator, files.has)
+    lines = [line for line in lines if not _is_decoration(line, files)]
+    header, lines = _take_header(path, lines, files)
+    if not lines:
+        raise UserError(f"{path} has no line below its header.")
+    if separator in ",;":
+        lines = [
+            _rejoin_prose(line, separator, len(header or settings.columns or ())) for line in lines
+        ]
+
+    if settings.columns:
+        roles: list[str] = list(settings.columns)
+    elif header:
+        by_index = {index: field for field, index in fields_named(header).items()}
+        roles = [by_index.get(index, "skip") for index in range(len(header))]
+    else:
+        roles = _infer_roles(path, lines, separator, files)
+    logger.info(f"Reading {path} as {separator.join(roles).expandtabs(1)}")
+
+    # Blank cells that end every line are padding; on one line alone they may be shifted columns.
+    padding = min(max(0, len(line.cells) - max(len(roles), _filled(line))) for line in lines)
+    rows = [
+        _row(
+            Line(number, cells[: len(cells) - padding]), roles, separator, bool(header), files, path
+        )
+        for number, cells in lines
+    ]
+    if unlisted := files.unlisted({row.id for row in rows}):
+        logger.info(
+            f"{counted(len(unlisted), 'audio file')} not in that list: {some_of(unlisted, 3)}"
+        )
+    return rows
+
+
+def _no_clips(path: Path, numbered: list[tuple[int, str]]) -> str:
+    if not numbered:
+        return f"{path} is empty."
+    number, line = numbered[-1]
+    found = next((f"{mark!r}" for mark in SEPARATORS[:-1] if mark in line), None)
+    cause = (
+        f"Its separator seems to be {found}, but no cell names an audio file in or below {path.parent}"
+        if found
+        else "It has no separator; expected '|', a tab, ';' or ',' (or set dataset_params.separator)"
+    )
+    return f"No line of {path} gives a clip. Line {number} is {line[:100]!r}.\n{cause}."
+
+
+def _filled(line: Line) -> int:
+    """The number of cells up to the last that is not blank."""
+    return max((i + 1 for i, cell in enumerate(line.cells) if cell.strip()), default=0)
+
+
+def _is_decoration(line: Line, files: AudioFiles) -> bool:
+    """An empty row, a rule, a comment, or Excel's note of the separator."""
+    first = line.cells[0].strip()
+    if first.startswith("#") and not _is_header(line):
+        return not files.has(first) and (first[1:2] in "# " or _filled(line) == 1)
+    return first.lower().startswith("sep=") or not "".join(line.cells).strip(" \t-=_`")
+
+
+def _is_header(line: Line) -> bool:
+    return {"audio", "text"} <= fields_named(line.cells).keys()
+
+
+def _take_header(path: Path, lines: list[Line], files: AudioFiles) -> tuple[list[str], list[Line]]:
+    """The header's cells, if there is one, and the lines below it and below any title."""
+    titles, header = 0, []
+    for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
+        if any(files.has(cell) for cell in line.cells if not cell.strip().isdigit()):
+            break
+        if _is_header(line):
+            titles, header = index, line.cells
+            break
+        if titles == index and _filled(line) == 1:
+            titles += 1
+    for line in lines[:titles]:
+        logger.info(f"{path}, line {line.number} is taken for a title: {line.cells[0][:60]!r}")
+    return header, [line for line in lines[titles:] if line.cells != header]
+
+
+def _rejoin_prose(line: Line, separator: str, width: int) -> Line:
+    """In `a,Well, yes` the space shows that the second comma belongs to the text."""
+    number, cells = line
+    if len(cells) in (1, width) or cells[1].startswith(" "):
+        return line
+    joined = cells[:2]
+    for cell in cells[2:]:
+        if cell.startswith(" ") and cell.strip():
+            joined[-1] += separator + cell
+        else:
+            joined.append(cell)
+    return Line(number, joined)
+
+
+def _infer_roles(path: Path, lines: list[Line], separator: str, files: AudioFiles) -> list[str]:
+    clips = [line for line in sample_of(lines) if any(map(files.has, line.cells))] or lines
+    widths = Counter(max(2, _filled(line)) for line in clips)
+    # Commas in sentences add any number of cells, so there the narrowest usual line decides.
+    usual = [
+        w
+        for w, count in widths.items()
+        if count >= max(widths.values()) / (4 if separator in ",;" else 1)
+    ]
+    width = min(usual)
+    typical = [line for line in clips if max(2, _filled(line)) == width]
+    roles = infer_columns([[*line.cells, ""][:width] for line in typical], files.has)
+    if roles is None:
+        number, cells = typical[0]
+        raise UserError(
+            f"{path}: cannot tell what its {width} columns hold. Line {number} is "
+            f"{separator.join(cells)[:100]!r}.\nName them in dataset_params.columns, such as "
+            "[audio, speaker, text] or [audio, text, normalised], with skip for any to ignore."
+        )
+    return roles
+
+
+def _row(
+    line: Line, roles: list[str], separator: str, named: bool, files: AudioFiles, path: Path
+) -> Row | Rejection:
+    number, cells = line
+    if roles[-1] in ("text", "normalised") or not named:
+        cells = cells[: max(_filled(line), len(roles))]
+    text, extra = roles.index("text"), len(cells) - len(roles)
+    doubts: tuple[str, ...] = ()
+    fits = extra >= 0 or named or all(role in ("normalised", "skip") for role in roles[extra:])
+    if extra == 1 and roles[-1] == "text" and not named and is_respelling(*cells[-2:]):
+        roles = [*roles, "normalised"]
+    elif extra > 0 and roles[text + 1 : text + 2] == ["normalised"]:
+        half = extra // 2 + 1
+        pair = [separator.join(cells[i : i + half]) for i in (text, text + half)]
+        fits = extra % 2 == 0 and is_respelling(*pair)
+        cells = [*cells[:text], *pair, *cells[text + 2 * half :]]
+    elif extra > 0:
+        cells = [
+            *cells[:text],
+            separator.join(cells[text : text + extra + 1]),
+            *cells[text + extra + 1 :],
+        ]
+        if separator not in ",;" or roles[-1] != "text":
+            doubts = (f"separator in text: {separator!r} was read as part of the transcript",)
+    fields = dict(zip(roles, cells, strict=False))
+    if not fits:
+        reason = f"wrong columns: {len(line.cells)}, where {separator.join(roles)!r} was expected"
+        return Rejection(stem_of(fields.get("audio", cells[0])), path, number, reason)
+    return make_row(fields, files, path, number, doubts=doubts)

@@ -1,0 +1,80 @@
+"""Gives the rows of combined corpora ids that differ, and speakers that are spelled one way."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from data.rows import Rejection, Row
+from utils.console import logger
+from utils.names import corpus_name, is_stock_name
+
+DEFAULT_SPEAKER = "default"
+
+
+def without_repeats(rows: list[Row | Rejection]) -> list[Row | Rejection]:
+    """Reject each row whose audio an earlier row has, and doubt the earlier if they disagree."""
+    rows = list(rows)
+    first_at: dict[tuple[Path, object], int] = {}
+    for index, row in enumerate(rows):
+        if (
+            isinstance(row, Row)
+            and (at := first_at.setdefault((row.audio, row.span), index)) != index
+        ):
+            first = rows[at]
+            assert isinstance(first, Row)
+            rows[index] = row.rejected(
+                f"duplicate: {first.source}, line {first.line} has this audio"
+            )
+            if first.text != row.text:
+                doubt = f"duplicate: line {row.line} gives this audio the text {row.text!r}"
+                rows[at] = replace(first, doubts=(*first.doubts, doubt))
+    return rows
+
+
+def with_unique_ids(rows: list[Row | Rejection]) -> list[Row | Rejection]:
+    """Where ids collide, even if only in letter case, prefix the folders that tell them apart."""
+    rows = list(rows)
+    groups: dict[str, list[tuple[int, Row]]] = defaultdict(list)
+    for index, row in enumerate(rows):
+        if isinstance(row, Row):
+            groups[row.id.casefold()].append((index, row))
+    taken = {name for name, group in groups.items() if len(group) == 1}
+    for group in (group for group in groups.values() if len(group) > 1):
+        shared = Path(os.path.commonpath([row.audio.parent for _, row in group]))
+        folders = [row.audio.parent.relative_to(shared).parts for _, row in group]
+        own = [tuple(part for part in parts if not is_stock_name(part)) for parts in folders]
+        for (index, row), parts in zip(
+            group, own if len(set(own)) == len(own) else folders, strict=True
+        ):
+            name = base = "_".join([*parts, row.id])
+            count = 1
+            while name.casefold() in taken:
+                count += 1
+                name = f"{count}_{base}"
+            taken.add(name.casefold())
+            rows[index] = replace(row, id=name)
+    return rows
+
+
+def with_speakers(rows: list[Row | Rejection], several: bool = False) -> list[Row | Rejection]:
+    """A corpus that names no speaker is one speaker: `default`, or its own name among `several`."""
+    folder_name = cache(corpus_name)
+    named_sources = {row.source for row in rows if isinstance(row, Row) and row.speaker}
+    spellings = Counter(
+        row.speaker or folder_name(row.source.parent) for row in rows if isinstance(row, Row)
+    )
+    usual = {name.casefold(): name for name, _ in reversed(spellings.most_common())}
+    for name in spellings:
+        if usual[name.casefold()] != name:
+            logger.info(f"The speaker {name!r} is taken to be {usual[name.casefold()]!r}.")
+    alone = not (several or named_sources or len(usual) > 1)
+
+    def named(row: Row) -> Row | Rejection:
+        if not row.speaker and row.source in named_sources:
+            return row.rejected("no speaker: the other lines name one")
+        speaker = usual[(row.speaker or folder_name(row.source.parent)).casefold()]
+        return replace(row, speaker=DEFAULT_SPEAKER if alone else speaker)
+
+    return [named(row) if isinstance(row, Row) else row for row in rows]

@@ -1,0 +1,88 @@
+"""What preparation leaves for the user: manifest.jsonl, rejected.jsonl and a short summary."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from data.clips import Clip, Prepared
+from data.layouts.manifests import FORMAT_VERSION
+from data.report import write_report
+from data.rows import kind_of
+from data.text.front_ends import FrontEnd
+from utils.errors import counted
+from utils.files import written_aside
+from utils.settings import CorpusSettings
+
+FILES = MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
+
+
+def write_records(
+    folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd
+) -> None:
+    _write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
+    rejected = (
+        {"id": item.id, "source": str(item.source), "line": item.line, "reason": item.reason}
+        for item in prepared.rejections
+    )
+    _write_lines(folder / REJECTED, rejected)
+    write_report(
+        folder / REPORT, title, prepared, list(findings(prepared, config)), config, front_end
+    )
+
+
+def findings(prepared: Prepared, config: CorpusSettings) -> Iterator[str]:
+    """A line each for what was rejected, doubted and converted."""
+    clips, rate = prepared.clips, config.audio.sample_rate
+    if rejections := prepared.rejections:
+        yield f"Rejected {len(rejections):,}: {_by_kind(item.reason for item in rejections)}"
+    if doubtful := [clip.row.doubts for clip in clips if clip.row.doubts]:
+        kinds = _by_kind(doubt for doubts in doubtful for doubt in doubts)
+        yield f"Doubtful but kept {len(doubtful):,}: {kinds}"
+    if count := sum(clip.sound.facts["channels"] > 1 for clip in clips):
+        yield f"Mixed down to mono: {counted(count, 'clip')}"
+    rates = Counter(clip.sound.facts["recorded_rate"] for clip in clips)
+    if others := [f"{count:,} from {other} Hz" for other, count in rates.items() if other != rate]:
+        yield f"Resampled to {rate} Hz: {', '.join(others)}"
+    if count := sum(clip.text["switches_language"] for clip in clips):
+        yield f"With words that espeak-ng reads as another language: {counted(count, 'clip')}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds / 3600:.2f} hours" + (f" ({seconds / 60:.1f} min)" if seconds < 3600 else "")
+
+
+def _by_kind(reasons: Iterable[str]) -> str:
+    return ", ".join(f"{n:,} {kind}" for kind, n in Counter(map(kind_of, reasons)).most_common())
+
+
+def _manifest_record(clip: Clip) -> dict[str, Any]:
+    row = clip.row
+    record = {
+        "id": row.id,
+        "audio": str(row.audio),
+        "text": row.text,
+        "speaker": row.speaker,
+        "language": row.language,
+        "style": row.style,
+        "seconds": round(clip.seconds, 3),
+        "format_version": FORMAT_VERSION,
+    }
+    if row.normalised:
+        record["normalised"] = row.normalised
+    if row.span:
+        record |= {
+            "offset": row.span[0],
+            "duration": round(clip.sound.facts["recorded_seconds"], 6),
+        }
+    return record
+
+
+def _write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    # A file name in a legacy encoding becomes a JSON escape, which reads back as the same name.
+    with (
+        written_aside(path, durable=False) as aside,
+        aside.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
+        file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

@@ -1,0 +1,115 @@
+"""Piper's trainer is the textbook formulation: plain convolutions and two discriminator passes."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from accelerate import Accelerator
+from piper_reference import (
+    DISCRIMINATOR_NAMES,
+    GENERATOR_NAMES,
+    copy_weights,
+    paired_parameters,
+    piper,
+    shared_noise,
+)
+
+from data.loaders import Example, collate
+from models.vits.model import Vits
+from models.vocoders.discriminators import Discriminators
+from train_vits import Recipe, backpropagate
+from utils.config import load_config
+from utils.spectrograms import Spectrograms
+
+CONFIGS = Path(__file__).parents[2] / "Configs"
+NO_DROPOUT = ["model.text_encoder.dropout=0", "model.duration_dropout=0"]
+PAPER_DECODER = {
+    "resblock": "1",
+    "resblock_kernel_sizes": (3, 7, 11),
+    "resblock_dilation_sizes": ((1, 3, 5),) * 3,
+    "upsample_rates": (8, 8, 2, 2),
+    "upsample_kernel_sizes": (16, 16, 4, 4),
+    "upsample_initial_channel": 512,
+}
+CASES = {
+    "medium": ("vits.yml", [], {}),
+    "large, several speakers": (
+        "vits_large.yml",
+        [],
+        {"num_speakers": 3, "gin_channels": 256, **PAPER_DECODER},
+    ),
+    "deterministic durations": (
+        "vits.yml",
+        ["model.duration_predictor=deterministic"],
+        {"num_speakers": 3, "use_sdp": False},
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def twins(request):
+    recipe, overrides, settings = CASES[request.param]
+    config = load_config(Recipe, CONFIGS / recipe, [*overrides, *NO_DROPOUT, "segment_frames=8"])
+    torch.manual_seed(0)
+    theirs = piper(segment_size=8 * 256, **settings).eval()
+    generator = Vits(config.model, 166, settings.get("num_speakers", 1), config.audio.bins)
+    discriminator = Discriminators(**config.discriminator.model_dump())
+    pairs = paired_parameters(theirs.model_g, generator, GENERATOR_NAMES)
+    pairs |= paired_parameters(theirs.model_d, discriminator, DISCRIMINATOR_NAMES)
+    copy_weights(pairs)
+    return config, theirs, generator, discriminator, pairs
+
+
+def random_batch(spectrograms):
+    examples = []
+    for speaker, (tokens, frames) in enumerate([(13, 41), (7, 26)]):
+        audio = 0.1 * torch.randn(1, frames * 256)
+        spectrogram = spectrograms.linear(audio[None])[0]
+        examples.append(
+            Example("", 1.0, torch.randint(160, (tokens,)), audio, spectrogram, speaker)
+        )
+    return collate(examples)
+
+
+def test_the_tuned_step_gives_pipers_losses_and_gradients(twins):
+    from piper.train.vits.dataset import Batch
+
+    config, theirs, generator, discriminator, pairs = twins
+    spectrograms = Spectrograms(config.audio)
+    batch = random_batch(spectrograms)
+
+    with shared_noise(time_major=False):
+        generator_loss, discriminator_loss, expected = theirs._compute_loss(
+            Batch(
+                *batch[3:5],
+                batch.spectrogram,
+                batch.frame_lengths,
+                batch.audio,
+                None,
+                batch.speaker_ids,
+            )
+        )
+    generator_loss.backward()
+    theirs.model_d.zero_grad()
+    discriminator_loss.backward()
+    with shared_noise(time_major=True):
+        losses = backpropagate(
+            Accelerator(cpu=True), generator.train(), discriminator, spectrograms, batch, config
+        )
+
+    expected["fm"] /= 2  # Piper keeps this weight inside the loss
+    for ours, name in zip(losses.values(), ["mel", "kl", "dur", "gen", "fm", "disc"], strict=True):
+        assert float(ours) == pytest.approx(float(expected[name]), rel=1e-4), name
+    for name, (ours, reference) in pairs.items():
+        error = (ours.grad.flatten() - reference.grad.flatten()).norm()
+        assert error <= 2e-3 * reference.grad.norm() + 1e-5, name
+
+
+def test_synthesis_matches_piper_with_the_same_noise(twins):
+    _, theirs, generator, _, _ = twins
+    tokens, lengths, speakers = torch.randint(160, (1, 19)), torch.tensor([19]), torch.tensor([0])
+    with shared_noise(time_major=False), torch.no_grad():
+        expected = theirs(tokens, lengths, [0.667, 1 / 0.5, 0.8], sid=speakers)
+    with shared_noise(time_major=True):
+        speech = generator.eval().synthesize(tokens, lengths, speakers, speed=0.5)
+    torch.testing.assert_close(speech.audio, expected, atol=1e-5, rtol=0)
