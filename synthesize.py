@@ -80,12 +80,14 @@ def main(
 
 
 def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
-    """Write pieces as they come, so that memory does not grow with the text. Returns the seconds."""
-    with written_aside(path, durable=False) as aside, aside.open("wb+") as handle:
-        with soundfile.SoundFile(handle, "w", sample_rate, 1, format=path.suffix[1:]) as file:
-            for piece in pieces:
-                file.write(piece.numpy())
-            return float(file.frames / sample_rate)
+    """Write pieces as they come, so that memory stays flat. Returns the seconds."""
+    with (
+        written_aside(path, durable=False) as aside,
+        soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file,
+    ):
+        for piece in pieces:
+            file.write(piece.numpy())
+        return float(file.frames / sample_rate)
 
 
 if __name__ == "__main__":

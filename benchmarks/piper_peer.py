@@ -37,7 +37,9 @@ def main(clips: Path, batch_size: int, epochs: int) -> None:
     lightning.seed_everything(0)
     model = piper_model(batch_size=batch_size)
     utterances = [
-        CachedUtterance(*(clips / f"{n}.{part}.pt" for part in ("tokens", "audio", "spectrogram")))
+        CachedUtterance(
+            clips / f"{n}.tokens.pt", clips / f"{n}.audio.pt", clips / f"{n}.spectrogram.pt"
+        )
         for n in range(len(list(clips.glob("*.tokens.pt"))))
     ]
     # As Piper's data module builds it, less the worker process, which would count as its memory.

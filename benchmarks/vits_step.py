@@ -17,16 +17,14 @@ from pathlib import Path
 import click
 import psutil
 import torch
+from common import ROOT
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
-
-from data.checks import prepare_clips  # noqa: E402
-from data.corpus import Corpus  # noqa: E402
-from data.loaders import SpeechDataset  # noqa: E402
-from data.text.front_ends import FrontEnd  # noqa: E402
-from data.text.symbols import PIPER_SYMBOLS, SymbolTable  # noqa: E402
-from utils.settings import DatasetSettings, RunSettings  # noqa: E402
+from data.checks import prepare_clips
+from data.corpus import Corpus
+from data.loaders import SpeechDataset
+from data.text.front_ends import FrontEnd
+from data.text.symbols import PIPER_SYMBOLS, SymbolTable
+from utils.settings import DatasetSettings, RunSettings
 
 
 class Trainer:
@@ -109,11 +107,11 @@ def main(
             *overrides,
         ]
         accelerate = str(Path(sys.executable).with_name("accelerate"))
+        piper_options = f"--batch-size={batch_size}", f"--epochs={epochs + 2}"
         commands = {
             "voxloop": [accelerate, "launch", "train_vits.py", "-p", "Configs/vits.yml"]
             + [f"--set={setting}" for setting in settings],
-            "Piper": [sys.executable, "-m", "benchmarks.piper_peer", folder]
-            + [f"--batch-size={batch_size}", f"--epochs={epochs + 2}"],
+            "Piper": [sys.executable, "benchmarks/piper_peer.py", folder, *piper_options],
         }
         versions = (f"{name} {importlib.metadata.version(name)}" for name in ("torch", "piper-tts"))
         print(
@@ -130,7 +128,8 @@ def main(
         )
     ratios = [piper / ours for ours, piper in zip(times["voxloop"], times["Piper"], strict=True)]
     print(
-        f"Speed ratio: median {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        f"Speed ratio: median {statistics.median(ratios):.2f} "
+        f"({min(ratios):.2f} to {max(ratios):.2f})"
     )
     print(f"Memory ratio: {peaks['voxloop'] / peaks['Piper']:.2f}")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from data.clips import Clip, Prepared, read_clips
 from data.rows import Rejection
-from data.text.front_ends import FrontEnd
+from data.text.front_ends import FrontEnd, language_family
 from data.text.symbols import token_count
 from utils.settings import CorpusSettings
 
@@ -63,7 +63,7 @@ class Checks:
 
     def __init__(self, clips: Sequence[Clip], config: CorpusSettings, front_end: FrontEnd) -> None:
         self._config, self._front_end = config, front_end
-        # When the phonemiser is at fault, the clips are not, and nothing follows from their symbols.
+        # When the phonemiser is at fault, nothing follows from the clips' symbols.
         self._trusts_symbols = phonemizer_fault(clips, config) is None
         rates = defaultdict(list)
         for clip in clips:
@@ -114,18 +114,14 @@ class Checks:
         if facts["clipped_share"] > _CLIPPED_SHARE:
             yield f"clipped: {facts['clipped_share']:.1%} of its samples are flat at the peak"
         if facts["bandwidth"] < _LOW_BANDWIDTH * nyquist:
-            yield f"low bandwidth: it ends at {facts['bandwidth']:,} Hz, the model at {nyquist:,.0f}"
+            yield f"low bandwidth: {facts['bandwidth']:,} Hz of the model's {nyquist:,.0f} Hz"
         if facts.get("decibels_short", 0) > 3:
-            yield f"too quiet: its peak keeps it {facts['decibels_short']} dB below the set loudness"
+            yield f"too quiet: its peak keeps it {facts['decibels_short']} dB below the target"
         if (first := self._first_with.setdefault(facts["content"], clip.row.id)) != clip.row.id:
             yield f"duplicate: its audio is the same as that of {first}"
 
 
 def _is_foreign(clip: Clip, language: str) -> bool:
-    def family(code: str) -> str:
-        primary = code.lower().replace("_", "-").partition("-")[0]
-        return {"cmn": "zh", "yue": "zh", "nb": "no"}.get(primary, primary)
-
-    marked = family(clip.row.language or language)
+    marked = language_family(clip.row.language or language)
     # Only two-letter codes are compared: a name such as "english" says nothing certain.
-    return len(marked) == 2 and marked != family(language)
+    return len(marked) == 2 and marked != language_family(language)

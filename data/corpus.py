@@ -10,6 +10,7 @@ from data.clips import Clip
 from data.records import REPORT, duration, findings, write_records
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS, SPECIALS, SymbolTable
+from utils.checkpoint_format import Checkpoint
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
@@ -44,22 +45,20 @@ class Corpus:
         )
 
     def identity(self) -> list[str]:
-        """A digest per training clip, which survives moving the corpus and mending a transcript."""
-        return [
-            digest([clip.row.audio.stem, round(clip.sound.facts["recorded_seconds"], 2)])[:12]
-            for clip in self.train
-        ]
+        """What a checkpoint keeps in order to know this corpus again."""
+        return sorted(_identity(self.train if self.config.val_data else self.train + self.val))
 
 
 def load_corpus(run: Run, min_frames: int = 1) -> Corpus:
     """Prepare `train_data` and `val_data`, once per machine, and say what was kept."""
-    config, accelerator = run.config, run.accelerator
+    config = run.config
     front_end = FrontEnd(config.text)
-    with in_turn(accelerator.is_local_main_process):
+    with in_turn(run.accelerator.is_local_main_process):
         train = _usable_clips(run, "train_data", front_end)
         if config.val_data:
             several = len({clip.row.speaker for clip in train}) > 1
             val = _usable_clips(run, "val_data", front_end, among_speakers=several)
+            _warn_of_overlap(train, val)
         else:
             train, val = split(train, config.dataset_params)
     clips = train if val is train else train + val
@@ -100,23 +99,54 @@ def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], lis
 def _usable_clips(
     run: Run, key: str, front_end: FrontEnd, among_speakers: bool = False
 ) -> list[Clip]:
-    """The clips of `train_data` or `val_data`. Their records go in the run's folder of that name."""
+    """The clips of `train_data` or `val_data`, with their records in a folder of that name."""
     config, folder = run.config, run.folder / key
     corpora: list[Path] = getattr(config, key)
     names = some_of(map(str, corpora))
     prepared = prepare_clips(corpora, config, front_end, among_speakers)
-    if run.accelerator.is_main_process:
-        write_records(folder, names, prepared, config, front_end)
-    if fault := phonemizer_fault(prepared.clips, config):
-        raise UserError(fault)
+    clips = prepared.clips
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")
-    if not prepared.clips:
+    if run.checkpoint and clips and key == "train_data":
+        _refuse_another_corpus(run.checkpoint, clips)
+    if run.accelerator.is_main_process:
+        write_records(folder, names, prepared, config, front_end)
+    if fault := phonemizer_fault(clips, config):
+        raise UserError(fault)
+    if not clips:
         raise UserError(f"{key}: no clip in {names} can be used. First: {prepared.rejections[0]}")
     for finding in findings(prepared, config):
         logger.info(finding)
     logger.info(f"Report on {key}: {folder / REPORT}")
-    return prepared.clips
+    return clips
+
+
+def _identity(clips: list[Clip]) -> set[str]:
+    """A digest per clip, which survives moving the corpus and mending its transcripts."""
+    lengths = (round(clip.sound.facts["recorded_seconds"], 2) for clip in clips)
+    return {digest([c.row.audio.stem, n])[:12] for c, n in zip(clips, lengths, strict=True)}
+
+
+def _refuse_another_corpus(checkpoint: Checkpoint, clips: list[Clip]) -> None:
+    before, now = set(checkpoint.state.clips), _identity(clips)
+    if 2 * len(before & now) < len(before):
+        raise UserError(
+            f"{checkpoint.folder} was trained on another corpus: only {len(before & now)} of its "
+            f"{counted(len(before), 'clip')} are in train_data.\nTo carry its weights over, add "
+            f"--set log_dir=NEW_FOLDER --set pretrained_model={checkpoint.folder}"
+        )
+    if before != now:
+        logger.info(
+            f"Clips since the checkpoint: {len(now - before)} new, {len(before - now)} gone."
+        )
+
+
+def _warn_of_overlap(train: list[Clip], val: list[Clip]) -> None:
+    trained = {clip.sound.facts["content"] for clip in train}
+    if both := [clip.row.id for clip in val if clip.sound.facts["content"] in trained]:
+        logger.warning(
+            f"In both train_data and val_data, which flatters the losses: {some_of(both)}"
+        )
 
 
 def _symbol_table(
@@ -128,10 +158,8 @@ def _symbol_table(
     table = known.extended(used)
     if len(known.symbols) > len(SPECIALS) and (added := table.symbols[len(known.symbols) :]):
         logger.info(f"Added to the symbol table: {some_of(map(repr, added), 40)}")
-    if inherited and inherited.phonemizer_version != front_end.version:
-        logger.warning(
-            f"The model was trained with {inherited.phonemizer_version}; this is {front_end.version}."
-        )
+    if inherited:
+        front_end.warn_unless(inherited.phonemizer_version)
     return table
 
 
@@ -141,7 +169,7 @@ def _speakers(train: list[Clip], val: list[Clip], inherited: ModelCard | None) -
         if new := [speaker for speaker in speakers if speaker not in inherited.speakers]:
             raise UserError(
                 f"train_data has speakers that the model lacks: {some_of(new)}. The model has "
-                f"{some_of(inherited.speakers)}. Use those names, or start a new run with log_dir."
+                f"{some_of(inherited.speakers)}. Use those names, or train a new one from scratch."
             )
         speakers = inherited.speakers
     if len(speakers) > 1 and (new := sorted({clip.row.speaker for clip in val} - set(speakers))):

@@ -11,7 +11,7 @@ from utils.spectrograms import Spectrograms
 
 @torch.no_grad()
 def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
-    """For the first clips: the recording as the model gets it, and the model's reading of its text."""
+    """For a few clips: the recording as the model gets it, and the model's reading of its text."""
     config, device = dataset.corpus.config, next(model.parameters()).device
     spectrograms = Spectrograms(config.audio)
     for index in _one_speaker_after_another(dataset)[: config.validation_samples]:

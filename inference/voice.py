@@ -38,6 +38,7 @@ class Voice:
         self.model, self.card = model, card
         self.sample_rate = card.audio.sample_rate
         self._front_end, self._table = FrontEnd(card.text), SymbolTable(card.symbols)
+        self._front_end.warn_unless(card.phonemizer_version)
 
     @classmethod
     def load(cls, path: Path | str, device: torch.device | str = "cpu") -> "Voice":
@@ -51,13 +52,7 @@ class Voice:
         except ValidationError as invalid:
             raise invalid_card(folder, invalid) from None
         load_weights(model, read_tensors(folder / WEIGHTS), folder)
-        voice = cls(model.to(device).eval(), card)
-        if voice._front_end.version != card.phonemizer_version:
-            logger.warning(
-                f"{folder} was trained with {card.phonemizer_version}, and this is "
-                f"{voice._front_end.version}: some words may be pronounced differently."
-            )
-        return voice
+        return cls(model.to(device).eval(), card)
 
     def speaker_id(self, name: str | None) -> int:
         """The id of a speaker given by name; the first speaker's for `None`."""

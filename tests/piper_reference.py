@@ -67,7 +67,7 @@ WEIGHT_NORM_NAMES = [
 
 def piper(**settings):
     pytest.importorskip("piper", reason="needs requirements-dev.txt")
-    from benchmarks.piper_peer import piper_model
+    from piper_peer import piper_model
 
     return piper_model(**settings)
 

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from utils.errors import UserError
-from utils.model_folder import WEIGHTS, ModelCard, read_card, read_notes, read_versioned_json
+from utils.files import read_versioned_json
+from utils.model_folder import WEIGHTS, ModelCard, read_card, read_notes
 from utils.settings import Settings
 
 FORMAT_VERSION = 1
@@ -26,7 +27,7 @@ class TrainingState(Settings):
     scaler: dict[str, Any] | None
     plan: str  # a digest of all that decides the order of the batches
     config: dict[str, Any]
-    clips: list[str]  # a digest of each training clip
+    clips: list[str]  # a digest of each clip of train_data
 
 
 @dataclass(frozen=True)

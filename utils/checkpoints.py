@@ -21,7 +21,7 @@ from utils.checkpoint_format import (
     step_of,
 )
 from utils.console import logger
-from utils.errors import UserError, counted
+from utils.errors import UserError
 from utils.files import PARTIAL, remove, write_text, written_aside
 from utils.model_folder import (
     WEIGHTS,
@@ -43,7 +43,7 @@ from utils.steps import Position, Steps
 class Checkpoints:
     """The first of the optimisers' networks is the model; the others exist only to train it.
 
-    `clips` identifies the corpus, with one digest for each training clip.
+    `clips` identifies the corpus, with one digest for each clip.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Checkpoints:
             (aside / STATE).write_text(self._state().model_dump_json(), encoding="utf-8")
         logger.debug(f"Saved {target}")
         for old in checkpoint_folders(run.folder)[: -run.config.keep_checkpoints]:
-            # Renamed first, so that a kill cannot leave half a checkpoint under a checkpoint's name.
+            # Renamed first, so that a kill cannot leave half a checkpoint under its name.
             remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))
 
     def keep_if_best(self, loss: float) -> None:
@@ -120,7 +120,6 @@ class Checkpoints:
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         state, accelerator = checkpoint.state, self._accelerator
-        self._check_corpus(checkpoint)
         tensors = self._load(checkpoint.folder, with_optimizers=True)
         position = self._steps.position = Position(**state.position)
         logger.info(f"Resuming from {checkpoint.folder}")
@@ -137,18 +136,6 @@ class Checkpoints:
             torch.manual_seed(
                 hash((self._run.config.seed, position.step, accelerator.process_index))
             )
-
-    def _check_corpus(self, checkpoint: Checkpoint) -> None:
-        """Clips may be added, mended or removed, and the corpus may move; it may not be swapped."""
-        before, now = set(checkpoint.state.clips), set(self._clips)
-        if 2 * len(before & now) < len(before):
-            raise UserError(
-                f"{checkpoint.folder} was trained on another corpus: only {len(before & now)} of "
-                f"its {counted(len(before), 'clip')} are in train_data.\nTo carry its weights "
-                f"over, add --set log_dir=NEW_FOLDER --set pretrained_model={checkpoint.folder}"
-            )
-        if before != now:
-            logger.info(f"Training clips: {len(now - before)} new, {len(before - now)} gone.")
 
     def _start_from(self, folder: Path) -> None:
         with_optimizers = not self._run.config.load_only_params

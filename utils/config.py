@@ -1,5 +1,6 @@
 """A YAML file and `--set` overrides, read into checked settings."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -44,6 +45,19 @@ def config_options(required: bool = True) -> Callable[[Command], Command]:
 
 def load_config(schema: type[Schema], path: Path, overrides: Sequence[str] = ()) -> Schema:
     return ConfigSource(path, overrides).checked(schema)
+
+
+def load_sections(schema: type[Schema], path: Path | None, overrides: Sequence[str] = ()) -> Schema:
+    """Only the sections that `schema` has, from any recipe. Near misses are still errors."""
+    source = ConfigSource(path, overrides)
+    overridden = {re.split("[.=]", override)[0].strip() for override in overrides}
+    source.values = {
+        key: value
+        for key, value in source.values.items()
+        if key in overridden
+        or difflib.get_close_matches(key.lower(), schema.model_fields, cutoff=0.8)
+    }
+    return source.checked(schema)
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -101,7 +115,7 @@ class ConfigSource:
 
     def _parse(self, text: str, key: str, place: Callable[[int], str]) -> Any:
         try:
-            # Web pages and word processors indent with no-break spaces, which YAML takes for letters.
+            # Text copied from the web has no-break spaces, which YAML takes for letters.
             text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0", lambda run: " " * len(run[0]), text)
             root = yaml.compose(text, Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:

@@ -10,6 +10,10 @@ class UserError(click.ClickException):
     """Names the file, line or key at fault and the remedy. Click prints it without a traceback."""
 
 
+class NewerFormatError(UserError):
+    """The file is sound, but a later release wrote it."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest of `choices`, with a space before it, or nothing."""
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -1,17 +1,20 @@
 """Reading text that people wrote, and writing files so that a crash never leaves half of one."""
 
 import codecs
+import json
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 from safetensors import SafetensorError
+from soundfile import LibsndfileError
 
-from utils.errors import UserError
+from utils.errors import NewerFormatError, UserError
 
 PARTIAL = ".partial"
 
@@ -54,6 +57,22 @@ def read_text(path: Path, encoding: str | None = None, setting: str | None = Non
     raise UserError(f"{path}, line {line}: this is not {chosen} text. {remedy}.")
 
 
+def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    """A JSON object of ours, refused if its format is newer than this code."""
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+        raise UserError(f"{path} has no format_version, so voxloop did not write it.")
+    if content["format_version"] > newest:
+        raise NewerFormatError(
+            f"{path} has format version {content['format_version']}, and this voxloop reads up to "
+            f"{newest}. Update voxloop."
+        )
+    return content
+
+
 @contextmanager
 def written_aside(target: Path, durable: bool = True) -> Iterator[Path]:
     """Give a path at which to write a file or a flat folder, and move it to `target` on success.
@@ -74,7 +93,7 @@ def written_aside(target: Path, durable: bool = True) -> Iterator[Path]:
                 file.replace(target / file.name)
         else:
             aside.replace(target)
-    except (OSError, SafetensorError) as error:
+    except (OSError, SafetensorError, LibsndfileError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot write {target}: {reason}. Earlier files are intact.") from None
     finally:

@@ -86,7 +86,7 @@ def _use_every_core() -> None:
 
 
 def _keep_freed_memory() -> None:
-    """Stop glibc from returning large tensors to the kernel, which must zero them again each step."""
+    """Stop glibc from returning large tensors to the kernel, which zeroes them anew each step."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

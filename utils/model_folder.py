@@ -1,6 +1,5 @@
 """The model folder: `model.safetensors`, and a `config.json` that says how to build and feed it."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from utils.errors import UserError, some_of
-from utils.files import read_text, written_aside
+from utils.files import read_versioned_json, written_aside
 from utils.settings import AudioSettings, Settings, TextSettings
 
 FORMAT_VERSION = 1
@@ -47,26 +46,6 @@ def find_model_folder(path: Path) -> Path:
         else "does not exist"
     )
     raise UserError(f"{path} {fault}. Give a run folder, or its model/, best/ or a checkpoint.")
-
-
-def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
-    """A JSON object of ours, refused if its format is newer than this code."""
-    try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
-        raise UserError(f"{path} has no format_version, so voxloop did not write it.")
-    if content["format_version"] > newest:
-        raise NewerFormatError(
-            f"{path} has format version {content['format_version']}, and this voxloop reads up to "
-            f"{newest}. Update voxloop."
-        )
-    return content
-
-
-class NewerFormatError(UserError):
-    """The file is sound, but a later release wrote it."""
 
 
 def read_card(folder: Path) -> ModelCard:

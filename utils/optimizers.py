@@ -17,7 +17,7 @@ class Update(NamedTuple):
 
 
 def learning_rate(settings: OptimizerSettings, step: int, epoch: int) -> float:
-    """The rate after `step` updates and `epoch` epochs. It has no state, so resuming restores it."""
+    """The rate after `step` updates and `epoch` epochs. It has no state to save."""
     warmup = min(1.0, (step + 1) / max(1, settings.warmup_steps))
     return settings.lr * warmup * settings.epoch_decay**epoch
 

@@ -19,9 +19,9 @@ from accelerate import Accelerator
 from utils.checkpoint_format import Checkpoint, checkpoint_folders, read_checkpoint
 from utils.config import flatten
 from utils.console import logger
-from utils.errors import UserError
+from utils.errors import NewerFormatError, UserError
 from utils.files import PARTIAL, remove
-from utils.model_folder import ModelCard, NewerFormatError, find_model_folder, read_card
+from utils.model_folder import ModelCard, find_model_folder, read_card
 from utils.names import corpus_name
 from utils.processes import in_turn
 from utils.settings import RunSettings

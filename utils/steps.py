@@ -164,9 +164,13 @@ class Steps(Generic[Batch]):
     def _catching_signals(self) -> Iterator[None]:
         """Let Ctrl-C and SIGTERM end the run at a step's end, where it can be saved."""
 
-        def note(*_: object) -> None:
+        def note(number: int, _: object) -> None:
+            if number == signal.SIGINT and number in received:
+                raise KeyboardInterrupt  # a second Ctrl-C does not wait
+            received.add(number)
             self._signalled = True
 
+        received: set[int] = set()
         before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield

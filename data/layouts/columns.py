@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 from data.layouts.cells import NamesAudio
 
@@ -24,7 +25,7 @@ def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> lis
         i for i in rest if len(rest) == 1 or not _is_bookkeeping(columns[i], before_audio=i < audio)
     ]
 
-    for first, second in zip(rest, rest[1:], strict=False):
+    for first, second in pairwise(rest):
         pairs = [(a, b) for a, b in zip(columns[first], columns[second], strict=True) if a and b]
         if pairs and 2 * sum(is_respelling(a, b) for a, b in pairs) >= len(pairs):
             roles[first], roles[second] = "text", "normalised"

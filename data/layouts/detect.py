@@ -72,13 +72,14 @@ def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]
     """Corpora in sub-folders combine, and audio outside all of them needs transcripts beside it."""
     rows: list[Row | Rejection] = []
     corpora: list[Path] = []
+    unreadable: list[UserError] = []
     loose: list[tuple[Path, list[str]]] = []
     for folder, names in walk(root):
         if corpora and folder.is_relative_to(corpora[-1]):
             continue
         known = _read_known(folder, names, settings)
         if known is None and not _has_sidecars(folder, names):
-            known = _read_lone_list(folder, names, settings)
+            known = _read_lone_list(folder, names, settings, unreadable)
         if known is not None and folder == root:
             return known
         if known is not None:
@@ -88,6 +89,8 @@ def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]
             loose.append((folder, names))
 
     if loose and not rows and not any(_has_sidecars(*folder) for folder in loose):
+        if unreadable:
+            raise unreadable[0]
         workbooks = [path.name for path in root.iterdir() if path.suffix.lower() in _WORKBOOKS]
         remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _TRANSCRIBE.format(root)
         raise UserError(f"{root} has audio, but no list of it and no .txt beside it.\n{remedy}")
@@ -102,9 +105,12 @@ def _has_sidecars(folder: Path, names: list[str]) -> bool:
 
 
 def _read_lone_list(
-    folder: Path, names: list[str], settings: DatasetSettings
+    folder: Path, names: list[str], settings: DatasetSettings, unreadable: list[UserError]
 ) -> list[Row | Rejection] | None:
-    """The clips of a list with a name of the user's own, if the folder has exactly one."""
+    """The clips of a list with a name of the user's own, if the folder has exactly one.
+
+    A file that cannot be read may be that list, or only a note; its error joins `unreadable`.
+    """
     files = AudioFiles(folder)
 
     def is_list(path: Path) -> bool:
@@ -112,15 +118,13 @@ def _read_lone_list(
             return any(isinstance(row, Row) for row in read_manifest(path, settings))
         return find_separator(list(numbered_lines(path, settings)), files.has) is not None
 
-    lists, unreadable = [], []
+    lists = []
     for name in names:
         if name.lower().endswith(_LIST_SUFFIXES):
             try:
                 lists += [name] if is_list(folder / name) else []
             except UserError as error:
-                unreadable += [] if name.lower().endswith((".txt", ".json")) else [error]
+                unreadable.append(error)
     if len(lists) > 1:
         raise UserError(f"{folder} has several lists: {some_of(lists)}. Give the one to use.")
-    if unreadable and not lists:
-        raise unreadable[0]
     return _read_file(folder / lists[0], settings) if lists else None

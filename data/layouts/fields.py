@@ -15,8 +15,8 @@ MAX_LINE_CHARACTERS = 100_000
 
 # Without case, spaces or underscores. Where a file has two names of a field, the earlier one wins.
 _NAMES = {
-    "audio": "audio audiofilepath audiopath audiofile wavpath wavfile wavfilename filename filepath "
-    "path file wav recording clip id fileid clipid uttid utteranceid",
+    "audio": "audio audiofilepath audiopath audiofile wavpath wavfile wavfilename filename "
+    "filepath path file wav recording clip id fileid clipid uttid utteranceid",
     "text": "text transcript transcription sentence originaltext rawtext utterance caption "
     "phonemes",
     "normalised": "normalised normalized normalisedtext normalizedtext textnormalised "
@@ -71,7 +71,7 @@ def make_row(
     span: tuple[float, float | None] | None = None,
     doubts: tuple[str, ...] = (),
 ) -> Row | Rejection:
-    """`audio` is the file, or where to look for `fields["audio"]`. An `id` is its stem by default."""
+    """`audio` is the file, or where to look for `fields["audio"]`. Its stem is the usual id."""
     values = {field: clean(value) for field, value in fields.items() if field != "audio"}
     if isinstance(audio, AudioFiles):
         reference = fields.get("audio", "").strip()

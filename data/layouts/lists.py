@@ -61,9 +61,9 @@ def _no_clips(path: Path, numbered: list[tuple[int, str]]) -> str:
     number, line = numbered[-1]
     found = next((f"{mark!r}" for mark in SEPARATORS[:-1] if mark in line), None)
     cause = (
-        f"Its separator seems to be {found}, but no cell names an audio file in or below {path.parent}"
+        f"Its separator seems to be {found}, but no cell names an audio file under {path.parent}"
         if found
-        else "It has no separator; expected '|', a tab, ';' or ',' (or set dataset_params.separator)"
+        else "It has no separator; expected '|', a tab, ';' or ',' (see dataset_params.separator)"
     )
     return f"No line of {path} gives a clip. Line {number} is {line[:100]!r}.\n{cause}."
 

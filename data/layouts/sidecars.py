@@ -45,7 +45,7 @@ def stem_key(audio_name: str) -> str:
 def read_sidecars(
     root: Path, folders: Iterable[tuple[Path, list[str]]], settings: DatasetSettings
 ) -> list[Row | Rejection]:
-    """Clips in `folders` of `root`. The first folder below it with a name of its own is a speaker."""
+    """Clips in `folders` of `root`. A top folder with a name of its own is a speaker."""
     rows: list[Row | Rejection] = []
     for folder, names in folders:
         transcripts = transcripts_in(folder, names)

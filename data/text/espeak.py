@@ -69,7 +69,7 @@ def clauses(text: str, language: str) -> list[Clause]:
 
 
 def speak(text: str, voice: str) -> np.ndarray:
-    """16-bit `(samples,)` at `SAMPLE_RATE`. `voice` is a language and a variant, like `en-us+f3`."""
+    """16-bit `(samples,)` at `SAMPLE_RATE`. `voice` may name a variant, as in `en-us+f3`."""
     chunks = []
 
     def collect(samples: "ctypes._Pointer[ctypes.c_short]", count: int, _: int) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from data.text import espeak
 from data.text.scripts import unreadable_words
+from utils.console import logger
 from utils.settings import TextSettings
 
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
@@ -31,6 +32,13 @@ class FrontEnd:
             espeak.check_language(settings.language)
             self.version = espeak.version()
 
+    def warn_unless(self, trained_with: str) -> None:
+        if trained_with != self.version:
+            logger.warning(
+                f"The model was trained with {trained_with}, and this is {self.version}: "
+                "some words may be pronounced differently."
+            )
+
     def phonemize(self, text: str) -> Phonemes:
         text = unicodedata.normalize("NFC", text)
         if self.settings.phonemizer == "espeak":
@@ -51,6 +59,12 @@ class FrontEnd:
 
     def symbols(self, sentence: str) -> list[str]:
         return sentence.split() if self.settings.phonemizer == "none" else list(sentence)
+
+
+def language_family(code: str) -> str:
+    """The short code by which other tools know a language: `en` for `en-us`, `zh` for `cmn`."""
+    primary = code.lower().replace("_", "-").partition("-")[0]
+    return {"cmn": "zh", "yue": "zh", "nb": "no"}.get(primary, primary)
 
 
 def _espeak_phonemes(text: str, language: str) -> Phonemes:

@@ -32,7 +32,7 @@ class Spline:
         y = bottom + height * (chord * share**2 + slope_in * bump) / denominator
         growth = slope_out * share**2 + 2 * chord * bump + slope_in * (1 - share) ** 2
         log_derivative = torch.log(chord**2 * growth) - 2 * torch.log(denominator)
-        inside = x == clamped
+        inside = x.abs() < self.bound
         return torch.where(inside, y, x), torch.where(inside, log_derivative, 0.0)
 
     def inverse(self, y: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class Spline:
         a, b, c = height * (chord - slope_in) + bend, height * slope_in - bend, -chord * rise
         # This form of the quadratic's root stays exact as `a` goes to zero.
         share = 2 * c / (-b - (b**2 - 4 * a * c).clamp(min=0).sqrt())
-        return torch.where(y == clamped, left + share * width, y)
+        return torch.where(y.abs() < self.bound, left + share * width, y)
 
     def _knots(self, sizes: Tensor) -> Tensor:
         shares = _MINIMUM + (1 - _MINIMUM * sizes.shape[-1]) * sizes.softmax(-1)

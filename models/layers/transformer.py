@@ -1,4 +1,4 @@
-"""A post-norm transformer with windowed relative positions (Shaw et al., 2018, arXiv 1803.02155)."""
+"""A post-norm transformer with windowed relative positions (Shaw et al., arXiv 1803.02155)."""
 
 import torch
 import torch.nn.functional as F

@@ -12,7 +12,7 @@ _SLOPE = 0.1
 
 
 class ResidualBlock(nn.Module):
-    """A residual unit per dilation. In type 1, an undilated convolution follows each dilated one."""
+    """A residual unit per dilation. In type 1, each has a second, undilated convolution."""
 
     def __init__(
         self, channels: int, kernel_size: int, dilations: Sequence[int], block_type: int

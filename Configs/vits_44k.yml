@@ -1,0 +1,107 @@
+# VITS from scratch, with Piper's "medium" networks adapted to 44.1 kHz.
+# docs/configuration.md describes every key. Hardware and precision come from `accelerate config`.
+
+# The two lines to change for a real run:
+train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
+max_minutes: 2     # null trains until you stop it
+
+val_data: null     # null holds out a few training clips
+log_dir: null      # null is runs/<recipe>-<corpus name>; a run found there is continued
+resume_from: null  # an earlier checkpoint to go back to, such as step_5000
+pretrained_model: null  # start at step 0 from these weights
+load_only_params: true  # false takes its optimiser state too
+
+epochs: null       # the first limit reached ends the run
+max_steps: null
+
+batch_size: 8      # clips per process and batch; raise it on a GPU
+batch_seconds: null  # seconds of padded audio per batch, used when batch_size is null
+gradient_accumulation_steps: 1
+segment_frames: 32 # how much of each clip the decoder and the discriminators see
+max_bad_steps: 5   # this many non-finite updates in a row stop the run
+
+seed: 1234
+log_every: 5       # intervals are in steps
+validate_every: 500
+save_every: 500
+keep_checkpoints: 3
+validation_samples: 2  # clips spoken and plotted at each validation
+
+text:
+  phonemizer: espeak  # espeak, characters, or none (transcripts are space-separated symbols)
+  language: en-us
+
+audio:
+  sample_rate: 44100  # recordings are resampled to this
+  n_fft: 2048
+  win_length: 2048
+  hop_length: 512     # the product of model.decoder.upsample_rates
+  n_mels: 128
+  f_min: 0
+  f_max: null         # null is half the sample rate
+
+dataset_params:
+  columns: null       # null detects them; or name them, as in [audio, speaker, text]
+  separator: null     # null detects it
+  encoding: null      # null is UTF-8, or what a byte-order mark says
+  max_seconds: 30     # longer clips are named and left out
+  trim_silence: false # true leaves 0.1 s before and after the speech
+  loudness: null      # a level in LUFS, such as -23, to bring every clip to
+  val_fraction: 0.02
+  val_max_clips: 64
+  group_by_length: true  # false shuffles plainly, and computes more padding
+  loader_workers: null   # null is 0 on a CPU and up to 4 beside a GPU
+  cache_dir: null        # null is ~/.cache/voxloop
+
+model:
+  hidden_channels: 192
+  latent_channels: 192
+  speaker_channels: 512  # used when the corpus has several speakers
+  posterior_layers: 16
+  flow_couplings: 4
+  flow_layers: 4
+  duration_predictor: stochastic  # or deterministic
+  duration_dropout: 0.5
+  text_encoder:
+    layers: 6
+    heads: 2
+    inner_channels: 768
+    kernel_size: 3
+    dropout: 0.1
+  decoder:
+    channels: 256
+    upsample_rates: [8, 8, 8]
+    upsample_kernels: [16, 16, 16]
+    resblock_type: 2
+    resblock_kernels: [3, 5, 7]
+    resblock_dilations: [[1, 2], [2, 6], [3, 12]]
+
+discriminator:
+  periods: [2, 3, 5, 7, 11]  # one discriminator each, beside the scale discriminator
+  channels: 1024
+  norm: weight  # or spectral
+
+loss_weights:
+  mel: 45
+  kl: 1
+  duration: 1
+  adversarial: 1
+  features: 2
+
+optimizer_params:  # AdamW
+  lr: 2.0e-4
+  betas: [0.8, 0.99]
+  eps: 1.0e-9
+  weight_decay: 0.01
+  max_grad_norm: null  # null does not clip
+  warmup_steps: 0
+  epoch_decay: 0.999875  # the rate is multiplied by this after each epoch
+
+discriminator_optimizer_params:
+  lr: 2.0e-4
+  betas: [0.8, 0.99]
+  eps: 1.0e-9
+  weight_decay: 0.01
+  max_grad_norm: null
+  warmup_steps: 0
+  epoch_decay: 0.999875

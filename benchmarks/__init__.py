@@ -1,1 +1,0 @@
-"""Measurements of speed and memory. docs/measurements.md holds their figures."""

@@ -1,0 +1,44 @@
+"""What the benchmarks share. Importing it puts the project on the import path."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+from data.layouts.detect import read_corpus  # noqa: E402
+from data.rows import Row  # noqa: E402
+from utils.settings import DatasetSettings  # noqa: E402
+
+
+class Usage(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    peak_gigabytes: float
+
+    def __str__(self) -> str:
+        busy = self.processor_seconds / self.seconds
+        return (
+            f"{self.seconds:.1f} s, {busy:.1f} cores busy, peak memory {self.peak_gigabytes:.2f} GB"
+        )
+
+
+def measured(script: str, *arguments: object, cache: Path) -> Usage:
+    """Run one of our scripts, from start-up to exit, with its feature cache under `cache`."""
+    command = [sys.executable, str(ROOT / script), *map(str, arguments)]
+    environment = os.environ | {"VOXLOOP_CACHE": str(cache / "cache")}
+    began = time.perf_counter()
+    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{script} failed.")
+    seconds = time.perf_counter() - began
+    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
+
+
+def real_rows(corpus: Path) -> list[Row]:
+    return [row for row in read_corpus(corpus, DatasetSettings()) if isinstance(row, Row)]

@@ -1,0 +1,130 @@
+"""Transcribing and checking English, measured: python benchmarks/transcripts.py --help"""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+import jiwer
+import numpy as np
+import soundfile
+from common import measured, real_rows
+
+from data.rows import Row
+
+corpus_argument = click.argument("corpus", type=click.Path(exists=True, path_type=Path))
+
+
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """CORPUS is mono English speech at one sample rate, with true transcripts."""
+
+
+@main.command()
+@corpus_argument
+@click.option("--clips", default=40)
+def transcribe(corpus: Path, clips: int) -> None:
+    """Join clips with pauses of 0.4 to 1.5 s, and score the corpus that is made of that file."""
+    rows = real_rows(corpus)[:clips]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        seconds = join(
+            rows, np.random.default_rng(0).uniform(0.4, 1.5, clips), folder / "long.flac"
+        )
+        usage = measured(
+            "prepare_data.py",
+            folder / "long.flac",
+            "--out",
+            folder / "out",
+            "--transcribe",
+            cache=folder,
+        )
+        made = records(folder / "out" / "manifest.jsonl")
+        spans = json.loads((folder / "out" / "transcribed.json").read_bytes())["recordings"][
+            "long"
+        ]["spans"]
+        audio, rate = soundfile.read(folder / "long.flac")
+    kept = sum(np.square(audio[round(a * rate) : round(b * rate)]).sum() for a, b in spans)
+    error = jiwer.wer(words(row.text for row in rows), words(row["text"] for row in made))
+    lengths = [end - start for start, end in spans]
+    print(f"{seconds:.0f} s became {len(made)} clips of {min(lengths):.1f} to {max(lengths):.1f} s")
+    print(
+        f"Word error {error:.1%}; the clips hold {kept / np.square(audio).sum():.3%} of the energy"
+    )
+    print(usage)
+
+
+@main.command()
+@corpus_argument
+@click.option("--minutes", "lengths", multiple=True, default=(10, 180), type=int)
+def memory(corpus: Path, lengths: tuple[int, ...]) -> None:
+    """Peak memory on long files. One sentence a minute and whisper-tiny keep this short."""
+    for minutes in lengths:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            seconds = join(real_rows(corpus)[:minutes], np.full(minutes, 57.0), folder / "long.wav")
+            options = (
+                "--out",
+                folder / "out",
+                "--transcribe",
+                "--recogniser",
+                "openai/whisper-tiny",
+            )
+            usage = measured("prepare_data.py", folder / "long.wav", *options, cache=folder)
+            clips = len(records(folder / "out" / "manifest.jsonl"))
+        print(f"{seconds / 60:.0f} minutes, {clips} clips: {usage}", flush=True)
+
+
+@main.command()
+@corpus_argument
+@click.option("--clips", default=200)
+@click.option("--swapped", default=20)
+def check(corpus: Path, clips: int, swapped: int) -> None:
+    """Swap transcripts between neighbours in length, so that no speaking rate betrays them."""
+    rows = sorted(real_rows(corpus)[:clips], key=lambda row: len(row.text))
+    texts, wrong = [row.text for row in rows], set()
+    for first in 2 * np.random.default_rng(0).choice(len(rows) // 2, swapped // 2, replace=False):
+        texts[first], texts[first + 1] = texts[first + 1], texts[first]
+        wrong |= {rows[first].id, rows[first + 1].id}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        lines = (f"{row.audio}|{text}\n" for row, text in zip(rows, texts, strict=True))
+        (folder / "list.txt").write_text("".join(lines), encoding="utf-8")
+        options = ("--out", folder / "out", "--check-transcripts")
+        usage = measured("prepare_data.py", folder / "list.txt", *options, cache=folder)
+        rejected = {row["id"]: row["reason"] for row in records(folder / "out" / "rejected.jsonl")}
+        doubted = (
+            (folder / "out" / "report.html").read_text("utf-8").count("<td>doubtful transcript")
+        )
+    print(f"Caught {len(wrong & rejected.keys())} of {len(wrong)} swapped transcripts")
+    print(
+        f"False alarms: {len(rejected.keys() - wrong)} of {len(rows) - len(wrong)}; "
+        f"doubted: {doubted}"
+    )
+    shares = re.findall(r"wrong transcript: (\d+)%", " ".join(rejected.values()))
+    print(f"Rejected clips differ by {', '.join(sorted(shares, key=int))} percent\n{usage}")
+
+
+def join(rows: Sequence[Row], pauses: np.ndarray, target: Path) -> float:
+    """Write the clips, each followed by its seconds of faint noise. Returns the total seconds."""
+    rate, random = soundfile.info(rows[0].audio).samplerate, np.random.default_rng(0)
+    with soundfile.SoundFile(target, "w", rate, 1) as file:
+        for row, pause in zip(rows, pauses, strict=True):
+            file.write(soundfile.read(row.audio)[0])
+            file.write(random.normal(0, 3e-4, int(pause * rate)))
+        return float(file.frames / rate)
+
+
+def records(path: Path) -> list[dict[str, str]]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def words(texts: Iterable[str]) -> str:
+    """Lower case without punctuation. Numbers and spellings are not normalised."""
+    return " ".join(re.findall(r"[\w']+", " ".join(texts).lower()))
+
+
+if __name__ == "__main__":
+    main()

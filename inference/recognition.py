@@ -1,0 +1,93 @@
+"""Speech to text, with a Whisper or a CTC model from transformers."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from data.audio import resample
+from data.text.front_ends import language_family
+from utils.console import logger
+from utils.errors import UserError
+
+WHISPER = "openai/whisper-small"
+# Many times faster than Whisper, and it writes what it hears, not what would make sense.
+ENGLISH_CTC = "facebook/wav2vec2-base-960h"
+
+_RATE = 16000
+_WINDOW = 30 * _RATE  # the most that Whisper takes
+
+
+class Recogniser:
+    """`name` is a hub id or a folder. The model is loaded when it is first needed."""
+
+    def __init__(self, name: str, language: str) -> None:
+        self.name, self.language = name, language_family(language)
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+
+    @torch.inference_mode()
+    def __call__(self, audio: np.ndarray, sample_rate: int) -> str:
+        """The words in `(samples,)` floats."""
+        audio = resample(audio, sample_rate, _RATE)
+        windows = np.array_split(audio, max(1, -(-len(audio) // _WINDOW)))
+        return " ".join(" ".join(map(self._read, windows)).split())
+
+    @torch.inference_mode()
+    def heard_language(self, clips: Iterable[tuple[np.ndarray, int]]) -> str | None:
+        """The commonest language of clips and their rates, if this model can tell."""
+        if not (languages := self._languages):
+            return None
+        model, _ = self._loaded
+        votes = Counter(
+            int(model.detect_language(self._inputs(resample(audio, rate, _RATE)).input_features))
+            for audio, rate in clips
+        )
+        return next(
+            code for code, token in languages.items() if token == votes.most_common(1)[0][0]
+        )
+
+    def _read(self, audio: np.ndarray) -> str:
+        model, processor = self._loaded
+        inputs = self._inputs(audio)
+        if not model.config.is_encoder_decoder:
+            return str(processor.batch_decode(model(**inputs).logits.argmax(2))[0]).lower()
+        if self._languages and self.language not in self._languages:
+            raise UserError(f"text.language: {self.name} does not know '{self.language}'.")
+        task = {"language": self.language, "task": "transcribe"} if self._languages else {}
+        # The cap ends Whisper's occasional loops; no speech comes near it.
+        tokens = model.generate(**inputs, **task, max_new_tokens=20 + 14 * len(audio) // _RATE)
+        return str(processor.batch_decode(tokens, skip_special_tokens=True)[0])
+
+    def _inputs(self, audio: np.ndarray) -> Any:
+        _, processor = self._loaded
+        audio = np.pad(audio, (0, max(0, _RATE // 10 - len(audio))))
+        return processor(audio=audio, sampling_rate=_RATE, return_tensors="pt").to(self._device)
+
+    @property
+    def _languages(self) -> dict[str, int]:
+        generation = getattr(self._loaded[0], "generation_config", None)
+        tokens = getattr(generation, "lang_to_id", None) or {}
+        return {name.strip("<|>"): token for name, token in tokens.items()}
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        logger.info(f"Loading the recogniser {self.name}")
+        try:
+            config = transformers.AutoConfig.from_pretrained(self.name)
+            kind = "AutoModelForSpeechSeq2Seq" if config.is_encoder_decoder else "AutoModelForCTC"
+            model = getattr(transformers, kind).from_pretrained(self.name, dtype=torch.float32)
+            return model.to(self._device).eval(), transformers.AutoProcessor.from_pretrained(
+                self.name
+            )
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"Cannot load the recogniser {self.name}: {str(error).splitlines()[0]}\n"
+                "--recogniser takes a Whisper or wav2vec2 model, from the hub or from a folder."
+            ) from None

@@ -1,0 +1,64 @@
+"""Rejects clips whose transcripts are not what a recogniser hears."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from data.cache import Entry, FeatureCache, Features
+from data.clips import Clip, Prepared
+from data.rows import Rejection, Row
+from data.text.front_ends import FrontEnd
+from inference.recognition import Recogniser
+from utils.settings import CorpusSettings
+
+# Shares of sounds that differ. docs/measurements.md has the scores of right and wrong transcripts.
+MISMATCH, DOUBT = 0.45, 0.25
+
+
+def check_transcripts(
+    prepared: Prepared, config: CorpusSettings, front_end: FrontEnd, recogniser: Recogniser
+) -> Prepared:
+    heard = hear(prepared.clips, config, recogniser)
+
+    def judge(clip: Clip) -> Clip | Rejection:
+        words = heard[clip.row.id]
+        share = difference(clip.row.spoken, words, front_end)
+        both = f"{share:.0%} differs; written {clip.row.spoken!r}, heard {words!r}"
+        if share > MISMATCH:
+            return clip.row.rejected(f"wrong transcript: {both}")
+        return clip.doubted(f"doubtful transcript: {both}") if share > DOUBT else clip
+
+    return prepared.judged(judge)
+
+
+def hear(clips: list[Clip], config: CorpusSettings, recogniser: Recogniser) -> dict[str, str]:
+    """What is said in each clip, by id. Results are cached with the corpus's other features."""
+    by_id = {clip.row.id: clip for clip in clips}
+    by_corpus: dict[Path, list[Row]] = defaultdict(list)
+    for clip in clips:
+        by_corpus[clip.cache].append(clip.row)
+
+    def listen(row: Row) -> Features:
+        return Features({"words": recogniser(by_id[row.id].audio(), config.audio.sample_rate)})
+
+    heard = {}
+    settings = {"model": recogniser.name, "language": recogniser.language}
+    for folder, rows in by_corpus.items():
+        # One at a time, since the model itself uses every core.
+        entries = FeatureCache(folder, "recognition", settings).fill(rows, listen, threads=1)
+        for row, entry in zip(rows, entries, strict=True):
+            assert isinstance(entry, Entry)
+            heard[row.id] = entry.facts["words"]
+    return heard
+
+
+def difference(written: str, heard: str, front_end: FrontEnd) -> float:
+    """Edit distance over the longer length, in sounds, so that "$5" equals "five dollars"."""
+    import jiwer
+
+    sounds = [
+        re.sub(r"[\W_ˈˌː]", "", "".join(front_end.phonemize(text.lower()).sentences))
+        for text in (written, heard)
+    ]
+    shorter, longer = sorted(sounds, key=len)
+    return float(jiwer.cer(longer, shorter)) if shorter else float(bool(longer))

@@ -1,0 +1,146 @@
+"""Turns long recordings into a corpus: clips in `wavs/`, and a `metadata.csv` to correct by hand.
+
+A ledger records each recording's cuts and how many are done. A finished clip is never visited
+again, so corrections and deletions stand, and an interrupted run continues.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from data.audio import downmix, read_recording, to_pcm16
+from data.cutting import MAX_SECONDS, Span, clip_spans, speech_probabilities
+from data.layouts.audio_files import is_audio, walk
+from data.layouts.fields import stem_of
+from data.records import LEDGER
+from data.rows import UnusableClipError
+from inference.recognition import Recogniser
+from utils.console import logger, progress
+from utils.errors import UserError, counted
+from utils.files import read_versioned_json, write_text, written_aside
+
+FORMAT_VERSION = 1
+_CLIPS_TO_TELL_LANGUAGE = 3
+
+
+class Transcription:
+    """The corpus in `out`. With `check_language`, speech in another language is refused."""
+
+    def __init__(self, out: Path, recogniser: Recogniser, check_language: bool) -> None:
+        self.out, self.list = out, out / "metadata.csv"
+        self._recogniser, self._check_language = recogniser, check_language
+        self._recordings: dict[str, dict[str, Any]] = {}
+        if (out / LEDGER).exists():
+            self._recordings = read_versioned_json(out / LEDGER, FORMAT_VERSION)["recordings"]
+        elif self.list.exists() or (out / "wavs").exists():
+            raise UserError(f"{out} holds a corpus already. Give --out a new folder.")
+
+    def add(self, source: Path) -> list[str]:
+        """Transcribe a recording, or all in a folder. Returns why any could not be read."""
+        faults = []
+        for name, path in self._sources(source).items():
+            try:
+                self._add_recording(name, path)
+            except UnusableClipError as error:
+                faults.append(str(error))
+            except soundfile.LibsndfileError as error:
+                faults.append(f"undecodable: {path}: {error.error_string}")
+        return faults
+
+    def _sources(self, source: Path) -> dict[str, Path]:
+        """Each recording by the name that its clips will have."""
+        if not source.exists():
+            raise UserError(f"{source} does not exist.")
+        paths = [source]
+        if source.is_dir():
+            ours = (self.out / "wavs").resolve()
+            folders = (
+                (folder, names) for folder, names in walk(source) if folder.resolve() != ours
+            )
+            paths = [folder / name for folder, names in folders for name in names if is_audio(name)]
+        if not paths:
+            raise UserError(f"There are no recordings in {source}.")
+        named: dict[str, Path] = {}
+        for path in paths:
+            relative = path.relative_to(source if source.is_dir() else source.parent)
+            name = re.sub(r"[^\w-]+", "_", str(relative.with_suffix("")))
+            if named.setdefault(name, path) != path:
+                raise UserError(f"{path} and {named[name]} would give clips one name. Rename one.")
+        return named
+
+    def _add_recording(self, name: str, path: Path) -> None:
+        size = path.stat().st_size
+        if name not in self._recordings:
+            spans = clip_spans(speech_probabilities(path))
+            self._recordings[name] = {"bytes": size, "spans": spans, "done": 0}
+            self._save()
+        record = self._recordings[name]
+        if record["bytes"] != size:
+            raise UserError(
+                f"{self.out} has clips of another recording named {name}. "
+                f"Rename {path}, or give --out a new folder."
+            )
+        spans, done = record["spans"], record["done"]
+        if not spans:
+            logger.warning(f"No speech was found in {path}.")
+        elif done == len(spans):
+            logger.info(f"{path} is transcribed already; its lines stay as they are.")
+        else:
+            self._refuse_other_language(path, spans)
+            listed = self._listed_ids()
+            for index in progress(
+                range(done, len(spans)), len(spans) - done, f"Transcribing {name}"
+            ):
+                if (clip := f"{name}_{index + 1:04}") not in listed:
+                    self._add_clip(clip, *_read(path, spans[index]))
+                record["done"] = index + 1
+                self._save()
+            logger.info(f"Cut {path} into {counted(len(spans), 'clip')}.")
+
+    def _add_clip(self, clip: str, audio: np.ndarray, rate: int) -> None:
+        text = self._recogniser(audio, rate).replace("|", " ")
+        with written_aside(self.out / "wavs" / f"{clip}.wav") as aside:
+            soundfile.write(aside, to_pcm16(audio), rate, format="WAV")
+        # Read again each time, since the user may be correcting the list meanwhile.
+        listed = self.list.read_bytes() if self.list.exists() else b"\n"
+        with self.list.open("a", encoding="utf-8", newline="\n") as file:
+            file.write(("" if listed.endswith(b"\n") else "\n") + f"{clip}|{text}\n")
+
+    def _listed_ids(self) -> set[str]:
+        """Also proves that the list is still of a form to which lines can be added."""
+        try:
+            text = self.list.read_text(encoding="utf-8-sig") if self.list.exists() else ""
+        except UnicodeDecodeError:
+            text = "\0"
+        lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
+        if "\0" in text or any(line.count("|") != 1 for line in lines):
+            raise UserError(
+                f"Cannot add to {self.list}, as it is no longer id|text lines in UTF-8. "
+                "Save it so, or give --out a new folder; train_data takes several."
+            )
+        return {stem_of(line.partition("|")[0]) for line in lines}
+
+    def _refuse_other_language(self, path: Path, spans: list[Span]) -> None:
+        """Whisper would translate it, and the transcripts would look right."""
+        if not self._check_language:
+            return
+        longest = sorted(spans, key=lambda span: span[0] - span[1])[:_CLIPS_TO_TELL_LANGUAGE]
+        heard = self._recogniser.heard_language(_read(path, span) for span in longest)
+        if heard not in (None, self._recogniser.language):
+            raise UserError(
+                f"{path} sounds like '{heard}', not '{self._recogniser.language}'. "
+                f"Name its language, as in --set text.language={heard}"
+            )
+
+    def _save(self) -> None:
+        ledger = {"format_version": FORMAT_VERSION, "recordings": self._recordings}
+        write_text(self.out / LEDGER, json.dumps(ledger))
+
+
+def _read(path: Path, span: Span) -> tuple[np.ndarray, int]:
+    recording = read_recording(path, MAX_SECONDS + 1, (span[0], span[1]))
+    return downmix(recording.samples), recording.sample_rate

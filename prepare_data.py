@@ -1,0 +1,129 @@
+"""Check a corpus, or make one from long recordings. Training does the checks by itself too."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from data.checks import phonemizer_fault, prepare_clips
+from data.clips import Prepared
+from data.records import FILES, LEDGER, MANIFEST, REPORT, duration, findings, write_records
+from data.text.front_ends import FrontEnd, language_family
+from utils.config import config_options, load_sections
+from utils.console import logger
+from utils.errors import UserError, counted, some_of
+from utils.extras import require
+from utils.settings import CorpusSettings
+
+SHOWN_REJECTIONS = 5
+
+
+@click.command()
+@click.argument("corpus", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write.",
+)
+@config_options(required=False)
+@click.option(
+    "--transcribe", is_flag=True, help="CORPUS is long recordings: cut and transcribe them."
+)
+@click.option("--check-transcripts", is_flag=True, help="Reject clips that say something else.")
+@click.option(
+    "--recogniser", metavar="MODEL", help="A Whisper or wav2vec2 model: hub id or folder."
+)
+def main(
+    corpus: tuple[Path, ...],
+    out: Path,
+    config_path: Path | None,
+    overrides: tuple[str, ...],
+    transcribe: bool,
+    check_transcripts: bool,
+    recogniser: str | None,
+) -> None:
+    """Read CORPUS (folders or lists), and write manifest.jsonl, rejected.jsonl and report.html."""
+    config = load_sections(CorpusSettings, config_path, overrides)
+    front_end = FrontEnd(config.text)
+    corpora, unread = list(corpus), []
+    if check_transcripts:
+        require("--check-transcripts", "transformers", "jiwer")
+        if config.text.phonemizer == "none":
+            raise UserError("--check-transcripts needs words, but text.phonemizer is none.")
+    if transcribe:
+        require("--transcribe", "transformers", "silero-vad")
+        unread = make_corpus(corpora, out, config, recogniser)
+        corpora = [out]
+    refuse_writing_into(corpora, out)
+
+    prepared = prepare_clips(corpora, config, front_end)
+    fault = phonemizer_fault(prepared.clips, config)
+    if check_transcripts and not fault:
+        prepared = without_wrong_transcripts(prepared, config, front_end, recogniser)
+    write_records(out, some_of(map(str, corpora)), prepared, config, front_end)
+    summarise(prepared, config, out)
+    if fault or unread or not prepared.clips:
+        raise UserError(fault or "\n".join(unread[:SHOWN_REJECTIONS]) or "No clip can be used.")
+    if transcribe:
+        logger.info(f"Read {out / 'metadata.csv'} through, and correct it: a model wrote it.")
+    source = out if transcribe and not check_transcripts else out / MANIFEST
+    settings = [f"train_data={source}", *overrides]
+    words = [
+        "-p",
+        str(config_path or "Configs/vits.yml"),
+        *(w for s in settings for w in ("--set", s)),
+    ]
+    logger.info(f"To train: accelerate launch train_vits.py {shlex.join(words)}")
+
+
+def make_corpus(
+    sources: list[Path], out: Path, config: CorpusSettings, model: str | None
+) -> list[str]:
+    # Imported here, as below: checking a corpus should not wait for torch.
+    from inference.recognition import WHISPER, Recogniser
+    from inference.transcription import Transcription
+
+    recogniser = Recogniser(model or WHISPER, config.text.language)
+    language_is_assumed = "language" not in config.text.model_fields_set
+    transcription = Transcription(out, recogniser, check_language=language_is_assumed)
+    faults = [fault for source in sources for fault in transcription.add(source)]
+    if not transcription.list.exists():
+        raise UserError("\n".join(faults[:SHOWN_REJECTIONS]) or "There is no speech to transcribe.")
+    return faults
+
+
+def without_wrong_transcripts(
+    prepared: Prepared, config: CorpusSettings, front_end: FrontEnd, model: str | None
+) -> Prepared:
+    from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
+    from inference.transcript_check import check_transcripts
+
+    language = config.text.language
+    model = model or (ENGLISH_CTC if language_family(language) == "en" else WHISPER)
+    return check_transcripts(prepared, config, front_end, Recogniser(model, language))
+
+
+def refuse_writing_into(corpora: list[Path], out: Path) -> None:
+    """A corpus that --transcribe made is the one exception: its report belongs beside it."""
+    written = {(out / name).resolve() for name in FILES}
+    for corpus in map(Path.resolve, corpora):
+        inside = out.resolve().is_relative_to(corpus) and not (out / LEDGER).exists()
+        if inside or corpus in written:
+            raise UserError(f"--out {out} would write into the corpus {corpus}. Choose another.")
+
+
+def summarise(prepared: Prepared, config: CorpusSettings, out: Path) -> None:
+    clips, rejections = prepared.clips, prepared.rejections
+    speakers = counted(len({clip.row.speaker for clip in clips}), "speaker")
+    seconds = sum(clip.seconds for clip in clips)
+    logger.info(f"Kept {counted(len(clips), 'clip')}, {duration(seconds)}, {speakers}")
+    for finding in findings(prepared, config):
+        logger.info(finding)
+    for rejection in rejections[:SHOWN_REJECTIONS]:
+        logger.info(f"  {rejection}")
+    logger.info(f"Every fault, with a player: {out / REPORT}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+import logging
+import os
+from pathlib import Path
+
+# Two test workers share two cores; this must be set before torch loads.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+import pytest
+from hypothesis import settings
+from support import reset_accelerate, train, write_corpus
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["VOXLOOP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    # The user's own `accelerate config` must not decide how the tests run.
+    os.environ["HF_HUB_CACHE"] = os.environ.get("HF_HUB_CACHE") or str(
+        Path(os.environ.get("HF_HOME", Path.home() / ".cache" / "huggingface"), "hub")
+    )
+    os.environ["HF_HOME"] = str(tmp_path_factory.mktemp("hf"))
+
+
+@pytest.fixture(autouse=True)
+def _fresh_accelerate():
+    yield
+    reset_accelerate()
+
+
+@pytest.fixture
+def messages():
+    """What is said on screen, as a list of lines."""
+    said = []
+    handler = logging.Handler(logging.INFO)
+    handler.emit = lambda record: said.append(record.getMessage())
+    logging.getLogger("voxloop").addHandler(handler)
+    yield said
+    logging.getLogger("voxloop").removeHandler(handler)
+
+
+@pytest.fixture(scope="session")
+def speech():
+    if not os.environ.get("VOXLOOP_SPEECH"):
+        pytest.skip("needs real recordings: set VOXLOOP_SPEECH (see docs/development.md)")
+    return Path(os.environ["VOXLOOP_SPEECH"])
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Ten clips by two speakers. Tests must not change it."""
+    return write_corpus(tmp_path_factory.mktemp("corpus"), clips=10, speakers=["ann", "bob"])
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory, _own_cache):
+    """A finished run of six steps, with checkpoints at 2, 4 and 6. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    result = train(corpus, folder, "max_steps=6")
+    assert result.exit_code == 0, result.output
+    return folder

@@ -1,0 +1,213 @@
+"""What recorders do to audio, and the checks on decoded clips."""
+
+import re
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from support import RATE, spoken, write_corpus
+
+from data import acoustics
+from data.checks import phonemizer_fault, prepare_clips
+from data.clips import Clip
+from data.corpus import split
+from data.demo import SENTENCES
+from data.records import findings
+from data.rows import Row
+from data.text.front_ends import FrontEnd
+from utils.settings import CorpusSettings, DatasetSettings
+
+TEXT = SENTENCES[0]
+VOICE = spoken(TEXT)
+
+
+def prepare(corpus, **settings):
+    config = CorpusSettings.model_validate(settings)
+    return prepare_clips([corpus], config, FrontEnd(config.text))
+
+
+def outcome(
+    folder, samples, rate=RATE, name="a.wav", text=TEXT, settings=None, damage=None, **format
+):
+    soundfile.write(folder / name, samples, rate, **format)
+    if damage:
+        (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    (folder / "metadata.csv").write_text(f"{name}|{text}", encoding="utf-8")
+    (only,) = prepare(folder, **settings or {}).outcomes
+    return only
+
+
+def at(rate):
+    return soxr.resample(VOICE, RATE, rate, "VHQ")
+
+
+def streamed(wav):
+    """The sizes that a recorder leaves in the header when it cannot go back to it."""
+    data = wav.index(b"data") + 4
+    return wav[:4] + b"\xff" * 4 + wav[8:data] + b"\xff" * 4 + wav[data + 4 :]
+
+
+RECORDINGS = {
+    "flac": ({"samples": VOICE, "name": "a.flac"}, 60),
+    "ogg": ({"samples": VOICE, "name": "a.ogg"}, 12),
+    "mp3": ({"samples": at(44100), "rate": 44100, "name": "a.mp3"}, 12),
+    "8 bits": ({"samples": VOICE, "subtype": "PCM_U8"}, 15),
+    "24 bits at 48 kHz": ({"samples": at(48000), "rate": 48000, "subtype": "PCM_24"}, 35),
+    "floats at an odd rate": ({"samples": at(44101), "rate": 44101, "subtype": "FLOAT"}, 35),
+    "stereo": ({"samples": np.c_[VOICE, VOICE]}, 60),
+    "a dead channel": ({"samples": np.c_[0 * VOICE, VOICE]}, 60),
+    "an inverted channel": ({"samples": np.c_[VOICE, -VOICE]}, 60),
+    "six channels": ({"samples": np.tile(VOICE[:, None], 6), "format": "WAVEX"}, 60),
+    "an offset": ({"samples": VOICE + 0.2}, 35),
+    "flac named .wav": ({"samples": VOICE, "format": "FLAC"}, 60),
+    "a streamed header": ({"samples": VOICE, "damage": streamed}, 60),
+}
+
+
+@pytest.mark.parametrize("kind", RECORDINGS)
+def test_any_recording_gives_the_same_clip(tmp_path, kind):
+    recording, decibels = RECORDINGS[kind]
+    clip = outcome(tmp_path, **recording)
+    assert abs(clip.samples - len(VOICE)) <= 1
+    error = clip.audio()[: len(VOICE) - 1] - VOICE[:-1]
+    assert 10 * np.log10(np.square(VOICE).sum() / (np.square(error).sum() + 1e-12)) > decibels
+    assert not clip.row.doubts
+
+
+@pytest.mark.parametrize("peak", [1.0, 3.0])
+def test_full_scale_audio_never_wraps(tmp_path, peak):
+    loud = VOICE / VOICE[np.abs(VOICE).argmax()]
+    clip = outcome(tmp_path, loud * peak, subtype="FLOAT")
+    np.testing.assert_allclose(clip.audio(), loud, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("recording", "reason"),
+    [
+        ({"samples": VOICE * 1e-4}, "silent"),
+        ({"samples": VOICE * 0 + 0.3}, "silent"),
+        ({"samples": VOICE[:0]}, "silent"),
+        ({"samples": VOICE, "damage": lambda wav: b""}, "undecodable: .* is empty"),
+        ({"samples": VOICE, "damage": lambda wav: b"<html>" * 50}, "undecodable"),
+        (
+            {"samples": VOICE, "damage": lambda wav: wav[: len(wav) * 2 // 3]},
+            "undecodable: .*cut short",
+        ),
+        (
+            {"samples": VOICE, "name": "a.flac", "damage": lambda flac: flac[: len(flac) * 2 // 3]},
+            "undecodable",
+        ),
+        ({"samples": np.r_[VOICE, np.nan], "subtype": "FLOAT"}, "undecodable: .*not numbers"),
+        ({"samples": np.resize(VOICE, 30 * RATE + 1)}, "too long: 30.0 s.*max_seconds is 30"),
+        ({"samples": VOICE, "text": TEXT * 4}, "impossible speaking rate"),
+        ({"samples": VOICE, "text": "... -- ?"}, "no transcript"),
+    ],
+)
+def test_unusable_clips_are_rejected_with_their_reason(tmp_path, recording, reason):
+    assert re.match(reason, outcome(tmp_path, **recording).reason)
+
+
+@pytest.mark.parametrize(
+    ("recording", "doubt"),
+    [
+        ({"samples": np.clip(VOICE * 8, -1, 1)}, "clipped"),
+        ({"samples": np.clip(VOICE * 8, -1, 1) / 3}, "clipped"),
+        ({"samples": soxr.resample(at(8000), 8000, 48000), "rate": 48000}, "low bandwidth"),
+        ({"samples": np.resize(VOICE, 30 * RATE)}, "unusual speaking rate"),
+    ],
+)
+def test_doubtful_clips_are_kept_and_marked(tmp_path, recording, doubt):
+    assert [d.partition(":")[0] for d in outcome(tmp_path, **recording).row.doubts] == [doubt]
+
+
+def test_copies_and_outliers_stand_out_in_a_corpus(tmp_path):
+    write_corpus(tmp_path, clips=12)
+    first, _ = soundfile.read(tmp_path / "wavs" / "clip0.wav", dtype="int16")
+    soundfile.write(tmp_path / "wavs" / "copy.flac", np.c_[first, first], RATE)
+    soundfile.write(tmp_path / "wavs" / "clip5.wav", np.tile(spoken(SENTENCES[5]), 3), RATE)
+    with (tmp_path / "metadata.csv").open("a") as lines:
+        lines.write(f"copy|{TEXT}\n")
+    prepared = prepare(tmp_path)
+    doubts = {clip.row.id: clip.row.doubts[0] for clip in prepared.clips if clip.row.doubts}
+    assert doubts.keys() == {"copy", "clip5"}
+    assert doubts["copy"] == "duplicate: its audio is the same as that of clip0"
+    assert "Mixed down to mono: 1 clip" in findings(prepared, CorpusSettings())
+
+
+def test_loudness_is_that_of_the_standard():
+    tone = np.sin(2 * np.pi * 997 * np.arange(48000) / 48000)  # BS.1770's own example
+    assert acoustics.loudness(tone, 48000) == pytest.approx(-3.01, abs=0.1)
+
+
+@pytest.mark.parametrize("gain", [0.05, 1.0])
+def test_loudness_is_normalised_as_torchaudio_measures_it(tmp_path, gain):
+    import torch
+    import torchaudio
+
+    clip = outcome(tmp_path, VOICE * gain, settings={"dataset_params": {"loudness": -23}})
+    measured = torchaudio.functional.loudness(torch.from_numpy(clip.audio())[None], RATE)
+    assert measured == pytest.approx(-23, abs=0.3)
+
+
+def test_normalising_never_clips(tmp_path):
+    clip = outcome(tmp_path, VOICE, settings={"dataset_params": {"loudness": -5}})
+    assert 0.97 < np.abs(clip.audio()).max() < 0.99
+    assert clip.row.doubts[0].startswith("too quiet")
+
+
+def test_trimming_removes_silence_and_no_speech(tmp_path):
+    hiss = np.random.default_rng(0).normal(0, 1e-4, RATE)
+    padded = np.r_[hiss, VOICE, hiss]
+    assert outcome(tmp_path, padded).samples == len(padded)
+    trimmed = outcome(tmp_path, padded, settings={"dataset_params": {"trim_silence": True}})
+    assert trimmed.seconds == pytest.approx(len(VOICE) / RATE + 0.2, abs=0.1)
+    assert np.square(trimmed.audio()).sum() == pytest.approx(np.square(VOICE).sum(), rel=1e-3)
+
+
+def test_segments_are_cut_from_their_recording(tmp_path):
+    soundfile.write(tmp_path / "long.flac", np.r_[np.zeros(40 * RATE), VOICE, np.zeros(RATE)], RATE)
+    (tmp_path / "wav.scp").write_text("r long.flac")
+    (tmp_path / "segments").write_text(f"a r 40 {40 + len(VOICE) / RATE}\nb r 50 52")
+    (tmp_path / "text").write_text(f"a {TEXT}\nb {TEXT}")
+    inside, outside = prepare(tmp_path).outcomes
+    np.testing.assert_allclose(inside.audio(), VOICE, atol=1e-4)
+    assert outside.reason.startswith("bad segment")
+
+
+def test_stray_writing_rejects_its_row_but_a_whole_corpus_of_it_blames_the_phonemiser(tmp_path):
+    write_corpus(tmp_path)
+    (tmp_path / "metadata.csv").write_text(
+        "clip0|おはよう。\nclip1|ー、はい。\nclip2|こんにちは。", "utf-8"
+    )
+    japanese = prepare(tmp_path, text={"language": "ja"})
+    assert [isinstance(item, Clip) for item in japanese.outcomes] == [True, False, True]
+    assert japanese.rejections[0].reason == "unknown symbols: espeak-ng's 'ja' cannot read 'ー'"
+    english = prepare(tmp_path)
+    assert "Set text.language" in phonemizer_fault(english.clips, CorpusSettings())
+
+
+def test_a_corpus_marked_as_another_language_blames_the_setting(tmp_path):
+    write_corpus(tmp_path)
+    (tmp_path / "metadata.csv").write_text("path,text,locale\nclip0,Der Kessel pfiff am Morgen.,de")
+    assert "'de', but text.language is 'en-us'" in phonemizer_fault(
+        prepare(tmp_path).clips, CorpusSettings()
+    )
+
+
+def test_the_split_is_stable_and_never_takes_a_speakers_last_clip():
+    def clips(numbers, speaker=lambda n: "one"):
+        return [
+            Clip(Row(f"c{n}", None, "", None, 0, speaker(n)), None, None, None) for n in numbers
+        ]
+
+    def held(clips):
+        train, val = split(clips, DatasetSettings())
+        assert sorted(c.row.id for c in train + val) == sorted(c.row.id for c in clips)
+        return {clip.row.id for clip in val}
+
+    before = held(clips(range(1000)))
+    assert 10 <= len(before) <= 30
+    assert held(clips(reversed(range(1500)))) & {f"c{n}" for n in range(1000)} == before
+    assert len(held(clips(range(10_000)))) == 64
+    assert held(clips(range(5), lambda n: str(min(n, 3)))) <= {"c3", "c4"}

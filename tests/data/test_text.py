@@ -1,0 +1,96 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data.demo import SENTENCES
+from data.text.front_ends import FrontEnd
+from data.text.symbols import PIPER_SYMBOLS, SPECIALS, SymbolTable, token_count
+from utils.errors import UserError
+from utils.settings import TextSettings
+
+
+def front_end(language="en-us", phonemizer="espeak"):
+    return FrontEnd(TextSettings(phonemizer=phonemizer, language=language))
+
+
+def test_symbols_and_sequences_are_pipers():
+    ids = pytest.importorskip("piper.phoneme_ids", reason="needs requirements-dev.txt")
+    assert {s: [i] for i, s in enumerate(PIPER_SYMBOLS)} == ids.DEFAULT_PHONEME_ID_MAP
+    tokens = SymbolTable(PIPER_SYMBOLS).encode("həlˈoʊ, wˈɜːld!")
+    assert tokens == ids.phonemes_to_ids(list("həlˈoʊ, wˈɜːld!"))
+    assert len(tokens) == token_count(15)
+
+
+def test_phonemes_and_punctuation_are_pipers():
+    piper = pytest.importorskip("piper.phonemize_espeak", reason="needs requirements-dev.txt")
+    theirs = piper.EspeakPhonemizer()
+    awkward = [
+        'She paid $3.50 at 10:30; "really?" Yes! Well — fine.',
+        "He said: “Go.” Then?! Wait... what, no\n\nNew part\nhere",
+        "Steels, etc.",
+        "Hi, I",
+    ]
+    for text in [*SENTENCES, *awkward]:
+        # Piper's own build of espeak-ng adds a linking glide between vowels.
+        expected = ["".join(s).replace("ʲ", "") for s in theirs.phonemize("en-us", text)]
+        assert front_end().phonemize(text).sentences == expected
+
+
+@given(st.text(st.characters(codec="utf-8", max_codepoint=0x24F), max_size=60))
+def test_any_text_gives_sentences_that_encode(text):
+    sentences = front_end().phonemize(text).sentences
+    table = SymbolTable(PIPER_SYMBOLS).extended("".join(sentences))
+    assert all(s and len(table.encode(s)) == token_count(len(s)) for s in sentences)
+
+
+def test_a_long_clause_loses_no_word():
+    assert " ".join(front_end().phonemize("word " * 400).sentences).split() == ["wˈɜːd"] * 400
+
+
+def test_language_markers_are_removed_and_noted():
+    phonemes = front_end("fr-fr").phonemize("Il aime le football.")
+    assert phonemes.switches_language
+    assert "(" not in phonemes.sentences[0]
+    assert not front_end("fr").phonemize("Il aime le pain.").switches_language
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "unreadable"),
+    [
+        ("ja", "これは漢字", "これは漢字"),
+        ("ja", "コーヒーをください", ""),
+        ("ja", "ー、はい", "ー"),
+        ("en-us", "a café in Москва", "Москва"),
+        ("en-us", "the α wave", ""),
+        ("en-us", "həlˈoʊ", "həlˈoʊ"),
+        ("ru", "и привет", ""),
+        ("sr", "и здраво", ""),
+        ("cmn", "你好世界", ""),
+        ("hi", "नमस्ते दुनिया", ""),
+    ],
+)
+def test_writing_that_espeak_would_spell_out_is_found(language, text, unreadable):
+    assert front_end(language).unreadable(text) == unreadable
+
+
+def test_an_unknown_language_is_refused_with_a_suggestion():
+    with pytest.raises(UserError, match=r"text\.language.*'en-uss'.*Did you mean 'en-us'"):
+        front_end("en-uss")
+
+
+def test_the_other_front_ends():
+    characters, none = front_end(phonemizer="characters"), front_end(phonemizer="none")
+    assert characters.phonemize("Hi  there. Ça va?").sentences == ["hi there.", "c\u0327a va?"]
+    assert none.symbols(none.phonemize("HH  AH0 L OW1 .").sentences[0]) == [
+        "HH",
+        "AH0",
+        "L",
+        "OW1",
+        ".",
+    ]
+
+
+def test_new_symbols_are_appended_and_never_take_a_special_id():
+    table = SymbolTable(SPECIALS).extended("b$").extended("ab")
+    assert table.symbols == ["_", "^", "$", "$", "b", "a"]
+    assert table.encode("$a") == [1, 0, 3, 0, 5, 0, 2]

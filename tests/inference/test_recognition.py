@@ -1,0 +1,112 @@
+"""Transcribing and checking transcripts, with real recognisers on real speech."""
+
+import numpy as np
+import pytest
+import soundfile
+from support import prepare, read_lines, train
+
+from data.text.front_ends import FrontEnd
+from inference.recognition import Recogniser
+from inference.transcript_check import MISMATCH, difference
+from utils.settings import TextSettings
+
+jiwer = pytest.importorskip("jiwer", reason="needs the transcribe extra")
+
+SMALL_WHISPER = ("--recogniser", "openai/whisper-tiny")
+
+
+def kathleen(speech, count):
+    lines = (speech / "kathleen" / "metadata.csv").read_text(encoding="utf-8").splitlines()
+    rows = [line.split("|") for line in lines[20 : 20 + count]]
+    return [(speech / "kathleen" / "data" / f"{name}.flac", text) for name, text, _ in rows]
+
+
+def join(paths, target):
+    """The clips in one file, a second apart. Returns where each lies, in seconds."""
+    pieces, places, rate = [], [], soundfile.info(paths[0]).samplerate
+    for path in paths:
+        start = sum(map(len, pieces)) / rate + 1
+        pieces += [np.random.default_rng(0).normal(0, 3e-4, rate), soundfile.read(path)[0]]
+        places.append((start, start + len(pieces[-1]) / rate))
+    soundfile.write(target, np.concatenate(pieces), rate)
+    return places
+
+
+def words(texts):
+    return jiwer.RemovePunctuation()(" ".join(texts).lower().replace("-", " "))
+
+
+def test_texts_are_compared_by_their_sounds():
+    front_end = FrontEnd(TextSettings())
+    assert difference("Dr. Lee had 25 cats!", "doctor lee had twenty five cats", front_end) < 0.1
+    assert difference("Close the gate.", "the night train was empty", front_end) > MISMATCH
+    assert difference("Close the gate.", "", front_end) == 1
+
+
+def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_path, monkeypatch):
+    paths, texts = zip(*kathleen(speech, 6), strict=True)
+    (tmp_path / "takes").mkdir()
+    places = join(paths, tmp_path / "takes" / "take one.flac")
+    out = tmp_path / "out"
+    command = (tmp_path / "takes", "--out", out, "--transcribe", *SMALL_WHISPER)
+
+    recognise, calls = Recogniser.__call__, []
+
+    def interrupted_once(self, *arguments):
+        calls.append(1)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return recognise(self, *arguments)
+
+    monkeypatch.setattr(Recogniser, "__call__", interrupted_once)
+    assert prepare(*command).exit_code == 1
+    assert prepare(*command).exit_code == 0
+    kept = read_lines(out / "manifest.jsonl")
+    assert len(kept) == 6 == len(calls) - 1
+    assert jiwer.wer(words(texts), words(row["text"] for row in kept)) < 0.2
+    for row, path, (start, end) in zip(kept, paths, places, strict=True):
+        assert row["seconds"] == pytest.approx(end - start, abs=0.7)
+        energy = [np.square(soundfile.read(file)[0]).sum() for file in (row["audio"], path)]
+        assert energy[0] == pytest.approx(energy[1], rel=0.01)
+
+    lines = (out / "metadata.csv").read_text(encoding="utf-8").splitlines()
+    corrected = "\r\n".join([lines[0] + " Indeed.", *lines[2:]]).encode()
+    (out / "metadata.csv").write_bytes(corrected)
+    join(paths[:1], tmp_path / "takes" / "two.wav")
+    assert prepare(*command).exit_code == 0
+    assert (out / "metadata.csv").read_bytes().startswith(corrected + b"\ntwo_0001|")
+    assert "Kept 6 clips" in train(out, tmp_path / "run", "max_steps=1").output
+
+    join(paths[1:2], tmp_path / "takes" / "two.wav")
+    assert "another recording named two" in prepare(*command).stderr
+
+
+def test_speech_in_another_language_is_not_silently_translated(speech, tmp_path):
+    join(sorted((speech / "emodb" / "wav").glob("03b*N*.wav"))[:3], tmp_path / "german.wav")
+    result = prepare(
+        tmp_path / "german.wav", "--out", tmp_path / "out", "--transcribe", *SMALL_WHISPER
+    )
+    assert "--set text.language=de" in result.stderr
+
+
+def test_an_existing_corpus_is_never_written_over(corpus, tmp_path):
+    pytest.importorskip("silero_vad", reason="needs the transcribe extra")
+    result = prepare(corpus / "wavs" / "clip0.wav", "--out", corpus, "--transcribe")
+    assert "holds a corpus already" in result.stderr
+
+
+def test_swapped_transcripts_are_rejected_with_both_texts(speech, tmp_path):
+    paths, texts = map(list, zip(*kathleen(speech, 10), strict=True))
+    texts[2], texts[7] = texts[7], texts[2]
+    (tmp_path / "list.txt").write_text(
+        "".join(f"{p}|{t}\n" for p, t in zip(paths, texts, strict=True))
+    )
+    assert (
+        prepare(tmp_path / "list.txt", "--out", tmp_path / "out", "--check-transcripts").exit_code
+        == 0
+    )
+    rejected = read_lines(tmp_path / "out" / "rejected.jsonl")
+    assert [row["line"] for row in rejected] == [3, 8]
+    written, heard = rejected[0]["reason"].split(", heard ")
+    assert texts[2] in written
+    assert jiwer.wer(words([texts[7]]), words([heard])) < 0.4

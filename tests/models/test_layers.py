@@ -1,0 +1,117 @@
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from models.layers.alignment import alignment_from_durations, gaussian_scores, search_alignment
+from models.layers.convolution import Conv, Upsample
+from models.layers.dropout import Dropout
+from models.layers.sequences import length_mask, random_starts, take_segments
+from models.layers.spline import Spline
+
+
+def assert_same_function(ours, reference, inputs):
+    """Equal values, and equal gradients with respect to `inputs`."""
+    torch.testing.assert_close(ours, reference, atol=2e-5, rtol=1e-4)
+    probe = torch.randn_like(reference)
+    for got, expected in zip(
+        torch.autograd.grad(ours, inputs, probe),
+        torch.autograd.grad(reference, inputs, probe),
+        strict=True,
+    ):
+        assert (got - expected).norm() <= 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("channels", "kernel", "stride", "dilation", "groups"),
+    [
+        (128, 5, 1, 1, 1),  # Winograd
+        (128, 3, 1, 1, 1),
+        (128, 5, 3, 1, 1),  # unrolled
+        (128, 7, 1, 1, 1),
+        (128, 1, 2, 1, 1),
+        (128, 1, 1, 1, 1),  # linear
+        (128, 5, 1, 2, 1),  # channels last
+        (8, 41, 4, 1, 2),
+        (1, 5, 3, 1, 1),
+    ],
+)
+@given(batch=st.integers(1, 3), length=st.integers(1, 23))
+def test_every_form_of_conv_equals_conv1d(
+    channels, kernel, stride, dilation, groups, batch, length
+):
+    torch.manual_seed(0)
+    conv = Conv(channels, 2 * channels, kernel, stride=stride, dilation=dilation, groups=groups)
+    x = torch.randn(batch, length, channels, requires_grad=True)
+    padding = dilation * (kernel // 2)
+    reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, padding, dilation, groups).mT
+    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+
+
+def test_upsample_equals_conv_transpose1d():
+    layer, x = Upsample(6, 3, 16, 8), torch.randn(2, 5, 6, requires_grad=True)
+    reference = F.conv_transpose1d(x.mT, layer.weight, layer.bias, 8, 4).mT
+    assert reference.shape[1] == 40
+    assert_same_function(layer(x), reference, (x, layer.weight))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    layer = Dropout(rate)
+    y = layer(torch.ones(401, 999))
+    dropped = (y == 0).flatten()
+    for lane in range(4):  # four elements share one random word
+        assert dropped[lane::4].float().mean() == pytest.approx(rate, abs=0.005)
+    assert (dropped[1:] & dropped[:-1]).float().mean() == pytest.approx(rate**2, abs=0.005)
+    assert y.mean() == pytest.approx(1, abs=0.005)
+    assert layer.eval()(y) is y
+
+
+@given(seed=st.integers(0, 1000), tokens=st.integers(1, 4), spare=st.integers(0, 5))
+def test_search_finds_the_best_of_all_monotonic_paths(seed, tokens, spare):
+    frames = tokens + spare
+    scores = torch.randn(1, frames + 2, tokens + 1, generator=torch.Generator().manual_seed(seed))
+    every_path = [
+        alignment_from_durations(torch.tensor([[0, *cuts, frames]]).diff(), frames)
+        for cuts in itertools.combinations(range(1, frames), tokens - 1)
+    ]
+    best = max(every_path, key=lambda path: (path * scores[:, :frames, :tokens]).sum())
+    masks = (
+        length_mask(torch.tensor([frames]), frames + 2),
+        length_mask(torch.tensor([tokens]), tokens + 1),
+    )
+    assert torch.equal(search_alignment(scores, *masks), F.pad(best, (0, 1, 0, 2)))
+
+
+def test_scores_are_gaussian_log_densities_even_under_autocast():
+    frames, mean, log_std = torch.randn(2, 7, 4), torch.randn(2, 3, 4), 0.3 * torch.randn(2, 3, 4)
+    normal = torch.distributions.Normal(mean[:, None], log_std.exp()[:, None])
+    with torch.autocast("cpu", torch.bfloat16):
+        scores = gaussian_scores(frames, mean, log_std)
+    torch.testing.assert_close(
+        scores, normal.log_prob(frames[:, :, None]).sum(3), atol=1e-4, rtol=1e-5
+    )
+
+
+@given(seed=st.integers(0, 1000))
+def test_spline_inverts_and_reports_its_own_derivative(seed):
+    torch.manual_seed(seed)
+    spline = Spline(*torch.randn(50, 29, dtype=torch.float64).split(10, dim=1), bound=5)
+    x = torch.linspace(-7, 7, 50, dtype=torch.float64, requires_grad=True)
+    y, log_derivative = spline.forward(x)
+    torch.testing.assert_close(log_derivative, torch.autograd.grad(y.sum(), x)[0].log())
+    torch.testing.assert_close(spline.inverse(y), x)
+    assert torch.equal(y[x.abs() > 5], x[x.abs() > 5])
+
+
+def test_segments_start_anywhere_inside_a_clip_and_never_beyond():
+    torch.manual_seed(0)
+    starts = random_starts(torch.tensor([4, 7]).repeat(200), 4)
+    assert set(starts[::2].tolist()) == {0}
+    assert set(starts[1::2].tolist()) == {0, 1, 2, 3}
+    x = torch.arange(14).view(2, 1, 7)
+    assert take_segments(x, torch.tensor([0, 3]), 2).tolist() == [[[0, 1]], [[10, 11]]]

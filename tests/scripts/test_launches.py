@@ -1,0 +1,188 @@
+"""Real processes: the launcher, two ranks, signals, a terminal and an installed copy."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+from support import (
+    LAUNCH,
+    ROOT,
+    read_lines,
+    run,
+    same_checkpoint,
+    same_tensors,
+    start,
+    train,
+    training_arguments,
+)
+
+from utils.cores import usable_cores
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and terminals")
+
+# The training script, with each rank noting the clips that it sees and its last weights.
+WATCHED = """
+import hashlib, json, os, sys
+sys.path.insert(0, {root!r})
+import torch, train_vits
+
+seen, networks, compute_losses = dict(train=[], val=[]), [], train_vits.compute_losses
+def watched(*arguments):
+    seen["train" if torch.is_grad_enabled() else "val"].append(arguments[3].ids)
+    networks[:] = arguments[:2]
+    return compute_losses(*arguments)
+train_vits.compute_losses = watched
+train_vits.main(standalone_mode=False)
+state = b"".join(t.numpy().tobytes() for n in networks for t in n.state_dict().values())
+with open(os.path.join(os.path.dirname(__file__), "rank" + os.environ["RANK"]), "w") as file:
+    json.dump(dict(seen, weights=hashlib.sha1(state).hexdigest()), file)
+"""
+
+
+def two_processes():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address = ("--main_process_ip=127.0.0.1", f"--main_process_port={port}")
+    return (*LAUNCH, "--multi_gpu", "--num_processes=2", *address)
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def test_the_plain_command_uses_every_core_and_stops_by_the_clock(corpus, tmp_path):
+    arguments = training_arguments(corpus, tmp_path, "max_minutes=0.01")
+    output = run(*LAUNCH, "train_vits.py", *arguments, OMP_NUM_THREADS=None)
+    assert f"cpu ({usable_cores()} thread" in output
+    assert "Stopped at step 1 by max_minutes" in output
+    run("synthesize.py", tmp_path, "--text", "Hello there.", "-o", tmp_path / "out.wav")
+    assert (tmp_path / "out.wav").stat().st_size > 1000
+
+
+def test_two_processes_share_the_work_and_resume_exactly(corpus, tmp_path):
+    script = tmp_path / "watched.py"
+    script.write_text(WATCHED.format(root=str(ROOT)))
+    options = ["gradient_accumulation_steps=2", "discriminator.norm=spectral", "save_every=1"]
+
+    def launch(folder, *more):
+        arguments = training_arguments(corpus, tmp_path / folder, "epochs=2", *options, *more)
+        return run(
+            *two_processes(), script, *arguments, ACCELERATE_USE_CPU="true", GLOO_SOCKET_IFNAME="lo"
+        )
+
+    assert launch("whole").count("2 processes") == 1
+    ranks = [json.loads((tmp_path / f"rank{rank}").read_text()) for rank in (0, 1)]
+    assert ranks[0]["weights"] == ranks[1]["weights"]
+    assert len(ranks[0]["train"]) == len(ranks[1]["train"]) == 8
+    first_epoch = [clip for rank in ranks for batch in rank["train"][:4] for clip in batch]
+    validated = [clip for rank in ranks for batch in rank["val"] for clip in batch]
+    assert len(validated) == 2  # one clip, at the start and at the end
+    assert sorted([*first_epoch, validated[0]]) == [f"clip{number}" for number in range(10)]
+
+    launch("resumed", f"resume_from={tmp_path / 'whole/checkpoints/step_3'}")
+    assert same_checkpoint(
+        *(tmp_path / name / "checkpoints/step_4" for name in ("whole", "resumed"))
+    )
+    assert "had 2 processes" in train(corpus, tmp_path / "resumed", "max_steps=5", *options).output
+
+
+def test_a_launch_of_independent_copies_is_refused(corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    result = train(corpus, tmp_path, "max_steps=1")
+    assert result.exit_code == 1
+    assert "ACCELERATE_USE_CPU=true" in result.stderr
+
+
+def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(corpus, tmp_path):
+    options = ["max_steps=14", "save_every=1", "keep_checkpoints=1", "validate_every=3"]
+    assert train(corpus, tmp_path / "whole", *options).exit_code == 0
+    folder, delays = tmp_path / "killed", random.Random(0)
+    arguments = training_arguments(corpus, folder, *options)
+
+    def saving(step):
+        return lambda: any(folder.glob(f"checkpoints/.step_{step}.*"))
+
+    def saved(step):
+        return lambda: any(int(p.name[5:]) >= step for p in folder.glob("checkpoints/step_*"))
+
+    for moment, delay in [(saving(3), 0), (saved(6), delays.uniform(0, 0.2)), (saving(11), 0)]:
+        with start("train_vits.py", *arguments) as process:
+            try:
+                wait_until(moment, process)
+                time.sleep(delay)
+            finally:
+                process.kill()
+    assert "Resuming" in train(corpus, folder, *options).output
+
+    assert same_checkpoint(folder / "checkpoints/step_14", tmp_path / "whole/checkpoints/step_14")
+    for model in ("model", "best"):
+        assert same_tensors(
+            *(run / model / "model.safetensors" for run in (folder, tmp_path / "whole"))
+        )
+    assert [record["step"] for record in read_lines(folder / "metrics.jsonl")] == list(range(15))
+    assert not list(folder.glob("**/*.partial"))
+
+
+def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(corpus, tmp_path):
+    import pty
+    import termios
+
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 200))
+    arguments = training_arguments(corpus, tmp_path, "max_steps=5000", "save_every=5000")
+    process = subprocess.Popen(
+        [sys.executable, "train_vits.py", *arguments], cwd=ROOT, stdout=terminal
+    )
+    os.close(terminal)
+    shown = b""
+    try:
+        while b"step 3 " not in shown:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGSTOP)
+        assert "Another run is using" in train(corpus, tmp_path, "max_steps=1").stderr
+        process.send_signal(signal.SIGCONT)
+        process.terminate()
+        while b"Continue" not in shown:
+            shown += os.read(screen, 4096)
+        assert process.wait(60) == 0
+    finally:
+        process.kill()
+        os.close(screen)
+    bar = next(part for part in shown.decode().split("\r") if "step 3 " in part)
+    assert all(part in bar for part in ("%|", " left", "audio s/s", "mel "))
+    (checkpoint,) = (tmp_path / "checkpoints").iterdir()
+    assert f"Stopped at step {checkpoint.name[5:]} by a signal" in shown.decode()
+
+
+def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
+    ignored = shutil.ignore_patterns(".*", "runs", "corpora", "build", "*.egg-info", "__pycache__")
+    source, site, work = (
+        shutil.copytree(ROOT, tmp_path / "source", ignore=ignored),
+        tmp_path / "site",
+        tmp_path / "work",
+    )
+    run("-m", "pip", "install", "-q", "--no-deps", "--target", site, source)
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "voxloop"}
+
+    work.mkdir()
+    voxloop = {"cwd": work, "PYTHONPATH": str(site)}
+    overrides = training_arguments(corpus, "run", "max_steps=1")[2:]
+    output = run(
+        site / "bin/voxloop", "train_vits", "-p", "Configs/vits.yml", *overrides, **voxloop
+    )
+    assert "Stopped at step 1" in output
+    run(site / "bin/voxloop", "init", "mine", **voxloop)
+    assert "Kept 10 clips" in run("prepare_data.py", corpus, "--out", "report", cwd=work / "mine")
+    assert "already has" in run(site / "bin/voxloop", "init", "mine", expect=1, **voxloop)

@@ -1,0 +1,101 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from support import call
+
+import synthesize
+from inference.voice import MAX_SENTENCE_SYMBOLS, Voice
+
+QUIET = ("--noise=0", "--duration-noise=0")
+
+
+@pytest.fixture
+def speak(trained, tmp_path):
+    def speak(text, *options, model=trained):
+        result = call(synthesize.main, model, "--text", text, "-o", tmp_path / "out.wav", *options)
+        assert result.exit_code == 0, result.output
+        audio, rate = soundfile.read(tmp_path / "out.wav")
+        assert rate == 22050
+        return audio
+
+    return speak
+
+
+def test_the_seed_the_noise_and_the_speaker_decide_the_sound(speak):
+    first = speak("Hello there.", "--seed=1")
+    assert np.array_equal(first, speak("Hello there.", "--seed=1"))
+    assert not np.array_equal(first, speak("Hello there.", "--seed=2"))
+    assert not np.array_equal(first, speak("Hello there.", "--seed=1", "--speaker=bob"))
+    assert np.array_equal(speak("Hello.", "--seed=1", *QUIET), speak("Hello.", "--seed=2", *QUIET))
+
+
+def test_speed_scales_the_length(speak):
+    slow, slower = (len(speak("Hello there.", f"--speed={speed}", *QUIET)) for speed in (0.2, 0.1))
+    assert slower / slow == pytest.approx(2, abs=0.25)
+
+
+def test_sentences_are_spoken_apart_with_a_pause(speak):
+    parts = [speak(sentence, *QUIET) for sentence in ("Hello there.", "Who is it?")]
+    whole = speak("Hello there. Who is it?", "--pause=0.1", *QUIET)
+    assert np.array_equal(whole, np.r_[parts[0], np.zeros(2205), parts[1]])
+
+
+def test_an_endless_sentence_is_divided_between_words_and_loses_none(trained):
+    voice = Voice.load(trained)
+    pieces = [
+        "".join(voice.card.symbols[i] for i in ids[2:-1:2])
+        for ids in voice.sentences("word " * 900)
+    ]
+    assert max(map(len, pieces)) <= MAX_SENTENCE_SYMBOLS
+    assert [word for piece in pieces for word in piece.split()] == ["wˈɜːd"] * 900
+
+
+def test_every_kind_of_model_path_speaks_alike(speak, trained):
+    places = ["", "model", "checkpoints/step_6", "model/model.safetensors"]
+    first, *others = (speak("Hi.", *QUIET, model=trained / place) for place in places)
+    assert all(np.array_equal(first, other) for other in others)
+
+
+def test_a_text_file_gives_numbered_files_and_names_the_lines_that_fail(trained, tmp_path):
+    (tmp_path / "lines.txt").write_bytes("One.\r\n\r\n...\r\nCafé two.\r\n".encode("utf-16"))
+    result = call(
+        synthesize.main, trained, "--text-file", tmp_path / "lines.txt", "--out", tmp_path / "out"
+    )
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0001.wav", "0003.wav"]
+    assert result.exit_code == 1
+    assert "lines.txt, line 3: There is nothing to pronounce" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("damage", "options", "expected"),
+    [
+        (None, ["--speaker=anne"], "Did you mean 'ann'?"),
+        (None, ["-o", "out.txt"], "end the name in one of .wav"),
+        (lambda model: shutil.rmtree(model), [], "does not exist"),
+        (
+            lambda model: (model / "model.safetensors").write_bytes(b"x"),
+            [],
+            "model.safetensors is missing or damaged",
+        ),
+        (lambda model: (model / "config.json").write_text("{"), [], "config.json, line 1"),
+        (
+            lambda model: (model / "config.json").write_text(json.dumps({"format_version": 99})),
+            [],
+            "Update voxloop",
+        ),
+    ],
+)
+def test_mistakes_are_named_and_an_earlier_file_is_kept(
+    trained, tmp_path, damage, options, expected
+):
+    model = shutil.copytree(trained / "model", tmp_path / "model")
+    if damage:
+        damage(model)
+    (tmp_path / "out.wav").write_text("earlier")
+    result = call(synthesize.main, model, "--text=Hi.", "-o", tmp_path / "out.wav", *options)
+    assert result.exit_code == 1
+    assert expected in result.stderr
+    assert (tmp_path / "out.wav").read_text() == "earlier"

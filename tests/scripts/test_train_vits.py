@@ -1,0 +1,427 @@
+"""The training script, called in this process on a tiny model."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from support import (
+    RATE,
+    read_lines,
+    same_checkpoint,
+    same_tensors,
+    spoken,
+    train,
+    write_corpus,
+)
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import models.vits.model
+import train_vits
+from data.demo import SENTENCES
+from utils import hardware, model_folder, steps
+from utils.model_folder import read_notes, read_tensors
+
+LOSSES = ["mel", "kl", "duration", "adversarial", "features", "discriminator"]
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "copy")
+
+
+def succeeds(result):
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def fails(result):
+    assert result.exit_code == 1, result.output
+    return result.stderr
+
+
+def checkpoints(folder):
+    return sorted(int(path.name[5:]) for path in (folder / "checkpoints").iterdir())
+
+
+def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    output = succeeds(train("demo", "null", "max_steps=2", "validation_samples=1"))
+    for expected in (
+        "synthetic",
+        "Kept 64 clips",
+        "hours",
+        "2 speakers",
+        "Parameters",
+        "Device: cpu",
+    ):
+        assert expected in output
+    assert "precision float32" in output
+    assert "audio s/s" in output
+    assert "\r" not in output
+    assert "python synthesize.py runs/vits-demo" in output
+
+    folder = tmp_path / "runs" / "vits-demo"
+    assert "torch " + torch.__version__.split("+")[0] in (folder / "train.log").read_text("utf-8")
+    assert "Git commit" in (folder / "train.log").read_text("utf-8")
+    for model in ("model", "best", "checkpoints/step_2"):
+        assert json.loads((folder / model / "config.json").read_bytes())["speakers"] == [
+            "high",
+            "low",
+        ]
+    assert len(list(folder.glob("samples/step_2/*.wav"))) == 2
+
+    scalars = {f"{split}/{loss}" for split in ("train", "val") for loss in LOSSES}
+    scalars |= {
+        f"train/{figure}_{n}"
+        for figure in ("lr", "grad_norm")
+        for n in ("generator", "discriminator")
+    }
+    scalars |= {"perf/step_seconds", "perf/data_wait_seconds", "perf/padding_share"}
+    records = read_lines(folder / "metrics.jsonl")
+    assert [record["step"] for record in records] == [0, 1, 2]
+    assert all(np.isfinite(records[-1][name]) for name in [*scalars, "time"])
+    tags = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()
+    assert scalars <= set(tags["scalars"])
+    assert {tag.split("/")[1] for tag in tags["audio"]} == {"recording", "synthesised"}
+    assert {tag.split("/")[1] for tag in tags["images"]} == {"mel", "alignment"}
+
+    resolved = train_vits.load_config(train_vits.Recipe, folder / "config.yml")
+    assert (resolved.max_steps, resolved.model.hidden_channels) == (2, 16)
+
+
+def test_a_tiny_model_learns_real_speech(speech, tmp_path):
+    faster = ["optimizer_params.lr=5e-3", "segment_frames=16", "save_every=100", "seed=1"]
+    succeeds(train(speech / "emodb", tmp_path, "text.language=de", "max_steps=60", *faster))
+    first, *_, last = read_lines(tmp_path / "metrics.jsonl")
+    assert last["val/mel"] < 0.8 * first["val/mel"]
+    assert last["val/kl"] < 0.5 * first["val/kl"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        [
+            "gradient_accumulation_steps=2",
+            "discriminator.norm=spectral",
+            "optimizer_params.warmup_steps=4",
+        ],
+        ["batch_size=null", "batch_seconds=6", "model.duration_predictor=deterministic"],
+    ],
+)
+def test_stopping_and_continuing_changes_nothing(corpus, tmp_path, options):
+    options = [*options, "optimizer_params={epoch_decay: 0.5, max_grad_norm: 5}"]
+    succeeds(train(corpus, tmp_path / "whole", "max_steps=7", *options))
+    succeeds(train(corpus, tmp_path / "parts", "max_steps=2", *options))
+    # Neither validation nor loader workers may touch the weights' random stream.
+    others = ["validate_every=3", "dataset_params.loader_workers=2"]
+    assert "Resuming" in succeeds(
+        train(corpus, tmp_path / "parts", "max_steps=7", *options, *others)
+    )
+    assert same_checkpoint(*(tmp_path / name / "checkpoints/step_7" for name in ("whole", "parts")))
+    assert checkpoints(tmp_path / "parts") == [4, 6, 7]
+    assert read_lines(tmp_path / "parts/metrics.jsonl")[-1]["train/lr_generator"] <= 1e-4
+
+
+def test_an_epoch_is_every_training_clip_once(corpus, tmp_path, monkeypatch):
+    seen, backpropagate = [], train_vits.backpropagate
+    monkeypatch.setattr(
+        train_vits, "backpropagate", lambda *a: seen.extend(a[4].ids) or backpropagate(*a)
+    )
+    assert "by epochs" in succeeds(
+        train(corpus, tmp_path, "epochs=2", "gradient_accumulation_steps=2")
+    )
+    assert len(seen) == 18
+    assert len(set(seen[:9])) == 9
+    assert set(seen[:9]) == set(seen[9:])
+    assert seen[:9] != seen[9:]
+
+
+def test_accumulation_averages_the_batches_gradients(tmp_path, monkeypatch):
+    """With one clip and the same noise, two batches must give the gradient of one."""
+    compute_losses = train_vits.compute_losses
+    monkeypatch.setattr(
+        train_vits, "compute_losses", lambda *a: torch.manual_seed(0) and compute_losses(*a)
+    )
+    corpus, norms = write_corpus(tmp_path / "corpus", clips=1), []
+    for batches in (1, 2):
+        succeeds(
+            train(
+                corpus,
+                tmp_path / f"{batches}",
+                "max_steps=1",
+                f"gradient_accumulation_steps={batches}",
+            )
+        )
+        record = read_lines(tmp_path / f"{batches}" / "metrics.jsonl")[-1]
+        norms.append([record[f"train/grad_norm_{name}"] for name in ("generator", "discriminator")])
+    assert norms[0] == pytest.approx(norms[1], rel=1e-5)
+
+
+def test_a_finished_run_is_left_alone(corpus, copy, trained):
+    assert "Stopped at step 6 by max_steps" in succeeds(train(corpus, copy, "max_steps=6"))
+    assert same_tensors(copy / "model/model.safetensors", trained / "model/model.safetensors")
+    assert read_lines(copy / "metrics.jsonl") == read_lines(trained / "metrics.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("override", "named"),
+    [
+        ("model.flow_layers=2", "model.flow_layers (1, now 2)"),
+        ("audio.sample_rate=16000", "audio.sample_rate (22050, now 16000)"),
+        ("text.language=en-gb", "text.language"),
+        ("dataset_params.loudness=-23", "dataset_params.loudness (null, now -23.0)"),
+    ],
+)
+def test_a_changed_model_or_audio_setting_is_refused(corpus, copy, trained, override, named):
+    assert named in fails(train(corpus, copy, "max_steps=7", override))
+    assert (copy / "config.yml").read_bytes() == (trained / "config.yml").read_bytes()
+
+
+def test_a_corpus_may_move_and_be_mended_but_not_be_swapped(corpus, copy, tmp_path):
+    moved = shutil.copytree(corpus, tmp_path / "moved")
+    (moved / "wavs" / "clip1.wav").unlink()
+    output = succeeds(train(moved, copy, "max_steps=7"))
+    assert f"Left out clip1 ({moved / 'metadata.csv'}, line 2): missing audio" in output
+
+    other = write_corpus(tmp_path / "other", clips=10, speakers=["ann", "bob"])
+    for number in range(10):
+        soundfile.write(
+            other / f"wavs/clip{number}.wav", np.pad(spoken(SENTENCES[number]), 999), RATE
+        )
+    assert "pretrained_model=" in fails(train(other, copy, "max_steps=8"))
+    assert json.loads((copy / "train_data/manifest.jsonl").read_text().splitlines()[0])[
+        "audio"
+    ].startswith(str(moved))
+    renamed = write_corpus(tmp_path / "renamed", clips=10, speakers=["ann", "cy"])
+    assert "speakers that the model lacks: cy" in fails(train(renamed, copy, "max_steps=8"))
+
+
+def test_going_back_sets_later_work_aside(corpus, copy, trained):
+    succeeds(train(corpus, copy, "max_steps=3", "resume_from=step_2"))
+    assert checkpoints(copy) == [2, 3]
+    (shelf,) = (copy / "set_aside").iterdir()
+    assert same_checkpoint(shelf / "step_6", trained / "checkpoints/step_6")
+    assert read_notes(shelf / "best/model.safetensors")["step"] == 6
+    assert [record["step"] for record in read_lines(copy / "metrics.jsonl")] == [0, 1, 2, 3]
+    assert "step_2, step_3" in fails(train(corpus, copy, "resume_from=step_9"))
+
+
+def test_a_damaged_checkpoint_gives_way_loudly_to_the_one_before(corpus, copy, trained):
+    file = copy / "checkpoints/step_6/training.safetensors"
+    file.write_bytes(file.read_bytes()[:-100])
+    output = succeeds(train(corpus, copy, "max_steps=6"))
+    assert "Warning: Cannot continue from" in output
+    assert same_checkpoint(copy / "checkpoints/step_6", trained / "checkpoints/step_6")
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(corpus, copy, trained, monkeypatch):
+    save_file = model_folder.save_file
+
+    def fill_up(tensors, path, **options):
+        if path.name == "training.safetensors":
+            path.write_bytes(b"half")
+            raise OSError(28, "No space left on device")
+        save_file(tensors, path, **options)
+
+    monkeypatch.setattr(model_folder, "save_file", fill_up)
+    assert "step_7: No space left" in fails(
+        train(corpus, copy, "max_steps=7", "keep_checkpoints=1")
+    )
+    assert checkpoints(copy) == [2, 4, 6]
+    assert same_checkpoint(copy / "checkpoints/step_6", trained / "checkpoints/step_6")
+
+
+def test_best_is_replaced_only_by_better_even_after_resuming(corpus, copy, trained, monkeypatch):
+    compute_losses = train_vits.compute_losses
+    monkeypatch.setattr(
+        train_vits, "compute_losses", lambda *a: {k: v + 9 for k, v in compute_losses(*a).items()}
+    )
+    succeeds(train(corpus, copy, "max_steps=7"))
+    assert read_notes(copy / "model/model.safetensors")["step"] == 7
+    assert same_tensors(copy / "best/model.safetensors", trained / "model/model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("source", "only_params", "adam_steps"), [("", False, 7), ("", True, 1), ("best", True, 1)]
+)
+def test_pretrained_weights_start_a_new_run(
+    corpus, trained, tmp_path, source, only_params, adam_steps
+):
+    options = [f"pretrained_model={trained / source}", f"load_only_params={only_params}"]
+    succeeds(train(corpus, tmp_path, "max_steps=1", *options))
+    first = read_lines(tmp_path / "metrics.jsonl")[0]
+    assert (first["step"], first["val/mel"]) == (
+        0,
+        read_lines(trained / "metrics.jsonl")[-1]["val/mel"],
+    )
+    state = read_tensors(tmp_path / "checkpoints/step_1/training.safetensors")
+    assert state["optimizer/generator/speakers.weight/step"] == adam_steps
+
+
+def test_pretrained_weights_that_do_not_fit_are_an_error(corpus, trained, tmp_path):
+    start = f"pretrained_model={trained}"
+    assert "model.flow_layers" in fails(train(corpus, tmp_path, start, "model.flow_layers=2"))
+    assert "do not fit" in fails(train(corpus, tmp_path, start, "discriminator.periods=[2]"))
+    assert "does not exist" in fails(train(corpus, tmp_path, "pretrained_model=nowhere"))
+
+
+def poison(monkeypatch, calls):
+    """Make the KL loss NaN on these calls in training; returns the ids of the clips that it hit."""
+    compute_losses, count, hit = train_vits.compute_losses, iter(range(1, 99)), []
+
+    def poisoned(*arguments):
+        losses = compute_losses(*arguments)
+        if torch.is_grad_enabled() and next(count) in calls:
+            hit.extend(arguments[3].ids)
+            losses["kl"] = losses["kl"] * float("nan")
+        return losses
+
+    monkeypatch.setattr(train_vits, "compute_losses", poisoned)
+    return hit
+
+
+def test_bad_steps_are_skipped_and_counted(corpus, tmp_path, monkeypatch):
+    poison(monkeypatch, {2, 4})
+    succeeds(train(corpus, tmp_path, "max_steps=4", "max_bad_steps=2"))
+    records = read_lines(tmp_path / "metrics.jsonl")
+    assert [(r["step"], r["train/skipped_steps"]) for r in records] == [
+        (0, 0),
+        (1, 0),
+        (2, 1),
+        (3, 2),
+        (4, 2),
+    ]
+    assert all(np.isfinite(record["train/kl"]) for record in records[1:])
+    assert all(
+        t.isfinite().all() for t in read_tensors(tmp_path / "model/model.safetensors").values()
+    )
+
+
+def test_bad_steps_in_a_row_stop_the_run_and_name_the_clips(corpus, copy, trained, monkeypatch):
+    hit = poison(monkeypatch, range(99))
+    error = fails(train(corpus, copy, "max_steps=20", "max_bad_steps=3", "save_every=1"))
+    assert "3 updates in a row" in error
+    assert all(clip in error for clip in hit)
+    assert checkpoints(copy) == [2, 4, 6]
+    assert same_tensors(copy / "model/model.safetensors", trained / "model/model.safetensors")
+
+
+def test_one_very_short_clip_and_one_of_thirty_seconds_each_train(tmp_path):
+    long_text = " ".join(SENTENCES[:13])
+    clips = {"Oh.": spoken("Oh.")[: RATE // 4], long_text: np.resize(spoken(long_text), 30 * RATE)}
+    outputs = []
+    for number, (text, audio) in enumerate(clips.items()):
+        (corpus := tmp_path / f"corpus{number}").mkdir()
+        soundfile.write(corpus / "a.flac", audio, RATE)
+        (corpus / "metadata.csv").write_text(f"a|{text}")
+        outputs.append(
+            succeeds(train(corpus, tmp_path / f"run{number}", "max_steps=2", "segment_frames=32"))
+        )
+        assert sorted(path.name for path in corpus.iterdir()) == ["a.flac", "metadata.csv"]
+    assert ["Padded with silence" in output for output in outputs] == [True, False]
+    assert "it uses the training clips" in outputs[0]
+
+
+def test_a_44_khz_recipe_keeps_its_rate(corpus, tmp_path):
+    audio = (
+        "audio={sample_rate: 44100, n_fft: 2048, win_length: 2048, hop_length: 512, n_mels: 128}"
+    )
+    decoder = "model.decoder={upsample_rates: [8, 8, 8], upsample_kernels: [16, 16, 16]}"
+    succeeds(
+        train(
+            corpus,
+            tmp_path,
+            "max_steps=1",
+            audio,
+            decoder,
+            "text.phonemizer=characters",
+            "validation_samples=1",
+        )
+    )
+    assert {soundfile.info(path).samplerate for path in tmp_path.glob("samples/*/*.wav")} == {44100}
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_trains_with_losses_in_float32(
+    corpus, trained, tmp_path, monkeypatch, precision
+):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", precision)
+    accelerator_class, compute_losses, types = (
+        hardware.Accelerator,
+        train_vits.compute_losses,
+        set(),
+    )
+
+    def as_on_a_gpu(**options):
+        accelerator = accelerator_class(**options)
+        if precision == "fp16":  # so high a scale that the first steps overflow
+            accelerator.scaler, accelerator.native_amp = torch.amp.GradScaler("cpu", 2.0**18), True
+        return accelerator
+
+    def watched(generator, *arguments):
+        hook = generator.decoder.input.register_forward_hook(lambda *call: types.add(call[2].dtype))
+        losses = compute_losses(generator, *arguments)
+        hook.remove()
+        assert {loss.dtype for loss in losses.values()} == {torch.float32}
+        return losses
+
+    monkeypatch.setattr(hardware, "Accelerator", as_on_a_gpu)
+    monkeypatch.setattr(train_vits, "compute_losses", watched)
+    assert f"precision {precision}" in succeeds(
+        train(corpus, tmp_path, "max_steps=2", "max_bad_steps=2")
+    )
+    assert types == {{"bf16": torch.bfloat16, "fp16": torch.float16}[precision]}
+    first, *_, last = read_lines(tmp_path / "metrics.jsonl")
+    assert first["val/mel"] == pytest.approx(
+        read_lines(trained / "metrics.jsonl")[0]["val/mel"], rel=0.05
+    )
+    assert (last["train/skipped_steps"] >= 2) == (precision == "fp16")
+
+
+def test_fp16_on_a_cpu_is_said_to_be_float32(corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
+    assert "no fp16 on cpu, so this run is in float32" in succeeds(
+        train(corpus, tmp_path, "max_steps=1")
+    )
+
+
+def test_a_step_reads_back_only_the_alignment_and_one_flag(corpus, tmp_path, monkeypatch):
+    reads, watching = [], [False]
+
+    class Methods(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if watching[0] and function.__name__ in ("cpu", "numpy", "tolist", "__array__"):
+                reads.append(function.__name__)
+            return function(*args, **kwargs or {})
+
+    class Operators(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+            if watching[0] and waits & set(operator.tags):
+                reads.append(str(operator))
+            return operator(*args, **kwargs or {})
+
+    def unwatched_search(*arguments):
+        before, watching[0] = watching[0], False
+        path, watching[0] = search(*arguments), before
+        return path
+
+    def watched_steps(self):
+        for batches in iterate(self):
+            watching[0] = self.number == 2
+            with Methods(), Operators():
+                yield batches
+            watching[0] = False
+
+    search, iterate = models.vits.model.search_alignment, steps.Steps.__iter__
+    monkeypatch.setattr(models.vits.model, "search_alignment", unwatched_search)
+    monkeypatch.setattr(steps.Steps, "__iter__", watched_steps)
+    succeeds(
+        train(corpus, tmp_path, "max_steps=4", "log_every=4", "optimizer_params.max_grad_norm=5")
+    )
+    assert reads == ["aten._local_scalar_dense.default"]

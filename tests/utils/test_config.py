@@ -1,0 +1,132 @@
+import re
+
+import pytest
+import yaml
+from support import RECIPE, ROOT
+
+from train_vits import Recipe
+from utils.config import flatten, load_config, load_sections
+from utils.errors import UserError
+from utils.settings import CorpusSettings
+
+SHIPPED = RECIPE.read_text(encoding="utf-8")
+MINIMAL = "train_data: demo\nbatch_size: 4\n"
+
+
+def load(tmp_path, content, *overrides):
+    path = tmp_path / "recipe.yml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_config(Recipe, path, overrides)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "Configs").glob("vits*.yml")), ids=lambda p: p.name)
+def test_recipes_are_complete(path):
+    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    assert written.keys() == flatten(load_config(Recipe, path).model_dump()).keys()
+
+
+def test_every_key_is_documented():
+    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    documented = {key.rpartition(".")[2] for key in re.findall(r"`([\w.]+)`", page)}
+    keys = flatten(load_config(Recipe, RECIPE).model_dump())
+    assert {key.rpartition(".")[2] for key in keys} <= documented
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SHIPPED.replace("\n", "\r\n").encode("utf-8-sig"),
+        SHIPPED.encode("utf-16"),
+        SHIPPED.replace("\n  ", "\n\xa0\xa0").replace("seed: ", "seed:\xa0"),
+        "---\n" + SHIPPED.replace("2.0e-4", "2e-4").replace("seed: 1234", "seed: '01234'"),
+        SHIPPED.replace(": null", ": None").replace(": true", ": Yes"),
+    ],
+    ids=["notepad", "utf-16", "no-break spaces", "numbers", "words"],
+)
+def test_other_ways_to_save_a_config_read_alike(tmp_path, content):
+    assert load(tmp_path, content) == load_config(Recipe, RECIPE)
+
+
+def test_overrides_take_yaml_values_and_keep_the_rest_of_a_section(tmp_path):
+    overrides = [
+        "train_data=[a, b c]",
+        "text.language=no",
+        "audio={n_mels: 64}",
+        "max_minutes=null",
+    ]
+    config = load(tmp_path, SHIPPED.replace("f_min: 0", "f_min: 40"), *overrides)
+    assert [str(path) for path in config.train_data] == ["a", "b c"]
+    assert (config.text.language, config.max_minutes) == ("no", None)
+    assert (config.audio.n_mels, config.audio.f_min) == (64, 40)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("max_stpes: 5", "line 3: unknown key 'max_stpes'. Did you mean 'max_steps'?"),
+        ("audio:\n  hop_lenght: 5", "line 4: unknown key 'audio.hop_lenght'.*'audio.hop_length'"),
+        ("sample_rate: 16000", "Did you mean 'audio.sample_rate'?"),
+        ("learning_rate: 0.1", "Did you mean 'optimizer_params.lr'?"),
+        ("Seed: 1", "Did you mean 'seed'?"),
+        ("min_seq_length: 1", "unknown key 'min_seq_length'"),
+        ("audio.n_mels: 64", "nest it under its section"),
+        ("batch_size: 8", "line 3: batch_size is set twice"),
+        ("epochs: 1,000", "line 3: epochs is '1,000'"),
+        ("epochs: 0", "epochs is '0'.*greater than 0"),
+        ("epochs: true", "epochs is 'true'"),
+        ("max_minutes: nan", "max_minutes is 'nan'"),
+        ("audio: 22050", "audio is '22050': this is a section"),
+        ("audio:\n\tn_mels: 3", "line 4: not valid YAML.*not tabs"),
+        (r'log_dir: "C:\runs\new"', "log_dir.*use single quotes"),
+        (r'log_dir: "C:\Users\me"', "line 3.*single quotes"),
+        ("audio: {hop_length: 512}", "upsample_rates multiply to 256.*hop_length, 512"),
+        ("audio: {sample_rate: 16000, f_max: 11025}", "f_max must"),
+        ("segment_frames: 2", "segment_frames times"),
+        ("dataset_params: {encoding: ansi2}", "dataset_params.encoding is 'ansi2'"),
+        ("dataset_params: {columns: [audio, speaker]}", "name audio and text"),
+        ("x: " + "[" * 5000, "nested more than 20 deep"),
+        ("x: &x [*x]", "nested more than 20 deep"),
+        (
+            "a: &0 [1]\n" + "".join(f"a{n}: &{n + 1} [{f'*{n}, ' * 9}]\n" for n in range(9)),
+            "at most 100,000 values",
+        ),
+        ("# " + "x" * 1_000_000, "too large for a config"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_mistakes_are_named(tmp_path, line, expected):
+    with pytest.raises(UserError, match=expected) as raised:
+        load(tmp_path, MINIMAL + line)
+    assert "recipe.yml" in raised.value.message
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("model.decodr.channels=4", "--set model.decodr.channels: .*'model.decoder'"),
+        ("max_steps", "write it as key=value"),
+        ("seed.x=1", "seed is a value, not a section"),
+        ("batch_size=null", "set batch_size or batch_seconds"),
+    ],
+)
+def test_mistakes_in_overrides_are_named(override, expected):
+    with pytest.raises(UserError, match=expected):
+        load_config(Recipe, RECIPE, [override])
+
+
+def test_empty_missing_and_legacy_files_are_named(tmp_path):
+    with pytest.raises(UserError, match="holds no 'key: value'"):
+        load(tmp_path, "")
+    with pytest.raises(UserError, match=r"Cannot read .*absent\.yml"):
+        load_config(Recipe, tmp_path / "absent.yml")
+    with pytest.raises(UserError, match=r"line 3: this is not utf-8 text\. Save it as UTF-8"):
+        load(tmp_path, (MINIMAL + "log_dir: café").encode("cp1252"))
+
+
+def test_sections_come_from_any_recipe_but_typos_still_count(tmp_path):
+    assert load_sections(CorpusSettings, RECIPE, ["text.language=de"]).text.language == "de"
+    (tmp_path / "typo.yml").write_text("seed: 1\ndataset_param: {max_seconds: 5}")
+    with pytest.raises(UserError, match="Did you mean 'dataset_params'"):
+        load_sections(CorpusSettings, tmp_path / "typo.yml")
+    with pytest.raises(UserError, match="unknown key 'language'"):
+        load_sections(CorpusSettings, None, ["language=de"])

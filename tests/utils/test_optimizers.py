@@ -1,0 +1,75 @@
+import copy
+
+import pytest
+import torch
+from accelerate import Accelerator
+
+from utils.optimizers import Optimizers, learning_rate
+from utils.settings import OptimizerSettings
+
+SETTINGS = OptimizerSettings(lr=0.1, max_grad_norm=0.5, warmup_steps=2, epoch_decay=0.5)
+
+
+def setup(scale=None):
+    """Two networks. With a `scale`, a loss scaler is at work as under fp16 on a GPU."""
+    accelerator = Accelerator(cpu=True)
+    if scale:
+        accelerator.scaler, accelerator.native_amp = torch.amp.GradScaler("cpu", scale), True
+        accelerator.state._mixed_precision = "fp16"
+    torch.manual_seed(0)
+    a, b = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
+    return accelerator, a, b, Optimizers(accelerator, a=(a, SETTINGS), b=(b, SETTINGS))
+
+
+def loss(network, step=0):
+    return network(torch.arange(3.0) + step).square().sum()
+
+
+def test_the_rate_warms_up_by_step_and_decays_by_epoch():
+    positions = [(0, 0), (1, 0), (2, 0), (9, 2)]
+    assert [learning_rate(SETTINGS, *at) for at in positions] == pytest.approx(
+        [0.05, 0.1, 0.1, 0.025]
+    )
+
+
+@pytest.mark.parametrize("scale", [None, 1024.0])
+def test_steps_equal_plain_clipped_adamw(scale):
+    accelerator, a, b, optimizers = setup(scale)
+    twins = {name: copy.deepcopy(network) for name, network in optimizers.networks.items()}
+    plain = {
+        n: torch.optim.AdamW(t.parameters(), betas=(0.8, 0.99), eps=1e-9) for n, t in twins.items()
+    }
+    for step, rate in enumerate([0.05, 0.1, 0.1]):
+        accelerator.backward(loss(a, step) + loss(b, step))
+        update = optimizers.step(step, epoch=0)
+        for name, twin in twins.items():
+            loss(twin, step).backward()
+            norm = torch.nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
+            plain[name].param_groups[0]["lr"] = rate
+            plain[name].step()
+            plain[name].zero_grad()
+            torch.testing.assert_close(update.figures[f"grad_norm_{name}"], norm)
+            torch.testing.assert_close(optimizers.networks[name].weight, twin.weight)
+
+
+def test_accelerates_clipping_cannot_serve_two_optimisers_under_fp16():
+    """The reason why `Optimizers` goes around it there."""
+    accelerator, a, b, _ = setup(1024.0)
+    accelerator.backward(loss(a) + loss(b))
+    accelerator.clip_grad_norm_(a.parameters(), 1.0)
+    with pytest.raises(RuntimeError, match="already been called"):
+        accelerator.clip_grad_norm_(b.parameters(), 1.0)
+
+
+@pytest.mark.parametrize(("scale", "rescaling"), [(None, False), (1024.0, True), (1.0, False)])
+def test_one_bad_gradient_holds_back_every_network(scale, rescaling):
+    accelerator, a, b, optimizers = setup(scale)
+    before = a.weight.clone(), b.weight.clone()
+    accelerator.backward(loss(a) + loss(b) * float("inf"))
+    update = optimizers.step(0, 0)
+    assert (update.applied, update.rescaling) == (False, rescaling)
+    torch.testing.assert_close((a.weight, b.weight), before, atol=0, rtol=0)
+    assert a.weight.grad is None
+    assert not optimizers.state()
+    if scale:
+        assert accelerator.scaler.get_scale() == scale / 2
