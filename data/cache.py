@@ -3,10 +3,8 @@
 import hashlib
 import json
 import os
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +14,11 @@ from safetensors.numpy import load_file, save_file
 
 from data.rows import Row, UnusableClipError
 from utils.console import progress
-from utils.cores import usable_cores
+from utils.cores import map_on_all_cores
 from utils.errors import UserError
 from utils.files import written_aside
+
+_canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 class Features(NamedTuple):
@@ -33,6 +33,12 @@ class Entry(NamedTuple):
     file: str | None  # holds the arrays
 
 
+class _Job(NamedTuple):
+    row: Row
+    key: str
+    stamp: list[int]
+
+
 def cache_root(configured: Path | None = None) -> Path:
     if chosen := configured or os.environ.get("VOXLOOP_CACHE"):
         return Path(chosen).absolute()
@@ -40,7 +46,7 @@ def cache_root(configured: Path | None = None) -> Path:
 
 
 def digest(value: object) -> str:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=10).hexdigest()
+    return hashlib.blake2b(_canonical(value).encode(), digest_size=10).hexdigest()
 
 
 def load_arrays(entry: Entry) -> dict[str, np.ndarray]:
@@ -63,15 +69,17 @@ class FeatureCache:
         self.name = name
         self.folder = corpus_folder / f"{name}-{digest(settings)}"
         self._index = self.folder / "index.jsonl"
-        self._index_lock = threading.Lock()
 
     def fill(
-        self, rows: Sequence[Row], compute: Callable[[Row], Features], threads: int | None = None
+        self, rows: Sequence[Row], compute: Callable[[Row], Features], parallel: bool = True
     ) -> list[Entry | UnusableClipError]:
-        """Each row's entry, computed on all cores where needed, or the reason why it has none."""
+        """Each row's entry, computed where needed, or the reason why it has none.
+
+        With `parallel`, `compute` runs in a process per core, and must be picklable.
+        """
         records = self._read_index()
         results: dict[int, Entry | UnusableClipError] = {}
-        pending = []
+        pending: dict[int, _Job] = {}
         for number, row in enumerate(rows):
             # A row keeps its key when its audio changes, so that the old arrays are overwritten.
             key, stamp = digest([str(row.audio), row.span, row.spoken]), _stamp(row.audio)
@@ -79,24 +87,20 @@ class FeatureCache:
             if record and record["stamp"] == stamp and self._is_whole(record):
                 results[number] = self._entry(record)
             else:
-                pending.append((number, row, key, stamp))
-
-        def work(number: int, row: Row, key: str, stamp: list[int]) -> None:
-            try:
-                results[number] = self._store(key, stamp, compute(row))
-            except UnusableClipError as error:
-                results[number] = error.with_traceback(None)
+                pending[number] = _Job(row, key, stamp)
 
         if pending:
             self._append("")  # ends a line that a kill cut short
-            done = _in_threads(work, pending, threads or usable_cores())
-            deque(progress(done, len(pending), f"Preparing {self.name}"), maxlen=0)
+            work, jobs = partial(self._compute, compute), list(pending.values())
+            done = map_on_all_cores(work, jobs) if parallel else map(work, jobs)
+            shown = progress(done, len(jobs), f"Preparing {self.name}")
+            results.update(zip(pending, shown, strict=True))
         return [results[number] for number in range(len(rows))]
 
     def _read_index(self) -> dict[str, dict[str, Any]]:
         records = {}
         if self._index.exists():
-            with self._index.open("rb") as lines:
+            with self._index.open(encoding="ascii", errors="replace") as lines:
                 for line in lines:
                     try:
                         record = json.loads(line)
@@ -106,7 +110,7 @@ class FeatureCache:
         return records
 
     def _file(self, key: str) -> str:
-        return os.path.join(self.folder, key[:2], f"{key}.safetensors")
+        return f"{self.folder}/{key[:2]}/{key}.safetensors"
 
     def _is_whole(self, record: Mapping[str, Any]) -> bool:
         return not record["bytes"] or _stamp(self._file(record["key"]))[:1] == [record["bytes"]]
@@ -114,7 +118,12 @@ class FeatureCache:
     def _entry(self, record: Mapping[str, Any]) -> Entry:
         return Entry(record["facts"], self._file(record["key"]) if record["bytes"] else None)
 
-    def _store(self, key: str, stamp: list[int], features: Features) -> Entry:
+    def _compute(self, compute: Callable[[Row], Features], job: _Job) -> Entry | UnusableClipError:
+        row, key, stamp = job
+        try:
+            features = compute(row)
+        except UnusableClipError as error:
+            return UnusableClipError(str(error))  # without the frames, which hold its audio
         size = 0
         if features.arrays:
             with written_aside(Path(self._file(key)), durable=False) as aside:
@@ -125,9 +134,10 @@ class FeatureCache:
         return self._entry(record)
 
     def _append(self, line: str) -> None:
+        """One unbuffered write, so that the lines of several processes do not mix."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with self._index_lock, self._index.open("ab", buffering=0) as index:
+            with self._index.open("ab", buffering=0) as index:
                 index.write(f"{line}\n".encode())
         except OSError as error:
             raise UserError(
@@ -143,20 +153,3 @@ def _stamp(path: Path | str) -> list[int]:
     except OSError:
         return []
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-
-
-def _in_threads(
-    work: Callable[..., None], jobs: Sequence[tuple[Any, ...]], threads: int
-) -> Iterator[None]:
-    """Yield as jobs finish. Decoding and resampling release the GIL, so threads fill the cores.
-
-    Few jobs are queued at a time, so that an error or Ctrl-C takes effect at once.
-    """
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[None]] = deque()
-        for job in jobs:
-            running.append(pool.submit(work, *job))
-            if len(running) >= 4 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

@@ -26,13 +26,7 @@ def prepare_clips(
 ) -> Prepared:
     """`read_clips`, and then every check."""
     prepared = read_clips(corpora, config, front_end, among_speakers)
-    return prepared.judged(Checks(prepared.clips, config, front_end))
-
-
-def speaking_rate(clip: Clip, front_end: FrontEnd) -> float:
-    """Symbols per second, without the silence at either end."""
-    symbols = sum(len(front_end.symbols(sentence)) for sentence in clip.sentences)
-    return symbols / max(0.3, float(clip.sound.facts["speech_seconds"]))
+    return prepared.judged(Checks(prepared.clips, config))
 
 
 def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | None:
@@ -61,13 +55,13 @@ def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | Non
 class Checks:
     """Call it with each clip, in order."""
 
-    def __init__(self, clips: Sequence[Clip], config: CorpusSettings, front_end: FrontEnd) -> None:
-        self._config, self._front_end = config, front_end
+    def __init__(self, clips: Sequence[Clip], config: CorpusSettings) -> None:
+        self._config = config
         # When the phonemiser is at fault, nothing follows from the clips' symbols.
         self._trusts_symbols = phonemizer_fault(clips, config) is None
         rates = defaultdict(list)
         for clip in clips:
-            rates[clip.row.speaker].append(speaking_rate(clip, front_end))
+            rates[clip.row.speaker].append(clip.speaking_rate)
         self._usual_rate = {
             speaker: statistics.median(own)
             for speaker, own in rates.items()
@@ -86,14 +80,14 @@ class Checks:
         if self._config.text.phonemizer == "espeak" and _is_foreign(clip, language):
             doubts.append(f"other language: marked '{clip.row.language}', read as '{language}'")
         if self._trusts_symbols:
-            rate = speaking_rate(clip, self._front_end)
+            rate = clip.speaking_rate
             if fault_in_rate := self._impossible_rate(clip, rate):
                 return clip.row.rejected(fault_in_rate)
             doubts += self._rate_doubts(clip, rate)
         return clip.doubted(*doubts)
 
     def _impossible_rate(self, clip: Clip, rate: float) -> str | None:
-        tokens = sum(token_count(len(self._front_end.symbols(s))) for s in clip.sentences)
+        tokens = sum(map(token_count, clip.text["lengths"]))
         frames = clip.samples // self._config.audio.hop_length
         if tokens <= frames and rate <= _IMPOSSIBLY_FAST:
             return None

@@ -41,6 +41,11 @@ class Clip:
     def seconds(self) -> float:
         return float(self.sound.facts["seconds"])
 
+    @property
+    def speaking_rate(self) -> float:
+        """Symbols per second, without the silence at either end."""
+        return float(sum(self.text["lengths"]) / max(0.3, self.sound.facts["speech_seconds"]))
+
     def audio(self) -> np.ndarray:
         """`(samples,)` floats."""
         audio = load_arrays(self.sound)["audio"]
@@ -100,8 +105,7 @@ def read_clips(
     for folder, indices in places.items():
         own = rows[indices.start : indices.stop]
         sound = [row for row in own if isinstance(row, Row)]
-        # espeak-ng runs on one thread, however many call it.
-        texts = iter(FeatureCache(folder, "text", text.depends_on).fill(sound, text, threads=1))
+        texts = iter(FeatureCache(folder, "text", text.depends_on).fill(sound, text))
         sounds = iter(FeatureCache(folder, "audio", audio.depends_on).fill(sound, audio))
         outcomes += [
             _outcome(row, folder, next(sounds), next(texts)) if isinstance(row, Row) else row

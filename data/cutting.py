@@ -1,5 +1,6 @@
 """Finds where to cut a long recording into clips, with Silero's voice-activity model."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import numpy as np
 import soxr
 import torch
 
-from data.audio import downmix, open_audio
+from data.audio import downmix
+from data.decoding import open_audio, stated_seconds
 from utils.console import progress
 
 Span = tuple[float, float]  # seconds
@@ -90,12 +92,15 @@ def _windows(path: Path) -> Iterator[np.ndarray]:
     with open_audio(path) as file:
         resampler = soxr.ResampleStream(file.samplerate, _RATE, 1)
         size = _BLOCK_SECONDS * file.samplerate
-        blocks = -(-file.frames // size)
+        blocks = int(stated_seconds(path) // _BLOCK_SECONDS) + 1
         left_over = np.zeros(0, np.float32)
-        for index in progress(range(blocks), blocks, f"Finding speech in {path.name}"):
-            samples, last = file.read(size, "float32", always_2d=True), index == blocks - 1
+        for _ in progress(itertools.count(), blocks, f"Finding speech in {path.name}"):
+            samples = file.read(size, "float32", always_2d=True)
+            last = len(samples) < size
             mono = downmix(samples) if len(samples) else samples[:, 0]
             audio = np.concatenate([left_over, resampler.resample_chunk(mono, last)])
             audio = np.pad(audio, (0, -len(audio) % _WINDOW if last else 0))
             whole, left_over = np.split(audio, [len(audio) - len(audio) % _WINDOW])
             yield whole.reshape(-1, _WINDOW)
+            if last:
+                return

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from data import acoustics
-from data.audio import downmix, read_recording, resample, to_pcm16
+from data.audio import downmix, resample, to_pcm16
 from data.cache import Features
+from data.decoding import read_recording
 from data.rows import Row, UnusableClipError
 from data.text.front_ends import FrontEnd
 from utils.settings import DatasetSettings
@@ -68,4 +69,5 @@ class TextFeatures:
             raise UnusableClipError(
                 f"no transcript: there is nothing to pronounce in {row.spoken!r}"
             )
-        return Features(phonemes._asdict() | {"unreadable": unreadable})
+        lengths = [len(self.front_end.symbols(sentence)) for sentence in phonemes.sentences]
+        return Features(phonemes._asdict() | {"lengths": lengths, "unreadable": unreadable})

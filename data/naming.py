@@ -1,6 +1,7 @@
 """Gives the rows of combined corpora ids that differ, and speakers that are spelled one way."""
 
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache
@@ -60,21 +61,26 @@ def with_unique_ids(rows: list[Row | Rejection]) -> list[Row | Rejection]:
 
 def with_speakers(rows: list[Row | Rejection], several: bool = False) -> list[Row | Rejection]:
     """A corpus that names no speaker is one speaker: `default`, or its own name among `several`."""
-    folder_name = cache(corpus_name)
+    folder_name = cache(lambda source: corpus_name(source.parent))
     named_sources = {row.source for row in rows if isinstance(row, Row) and row.speaker}
     spellings = Counter(
-        row.speaker or folder_name(row.source.parent) for row in rows if isinstance(row, Row)
+        row.speaker or folder_name(row.source) for row in rows if isinstance(row, Row)
     )
-    usual = {name.casefold(): name for name, _ in reversed(spellings.most_common())}
+    usual = {_plain(name): name for name, _ in reversed(spellings.most_common())}
     for name in spellings:
-        if usual[name.casefold()] != name:
-            logger.info(f"The speaker {name!r} is taken to be {usual[name.casefold()]!r}.")
+        if usual[_plain(name)] != name:
+            logger.info(f"The speaker {name!r} is taken to be {usual[_plain(name)]!r}.")
     alone = not (several or named_sources or len(usual) > 1)
 
     def named(row: Row) -> Row | Rejection:
         if not row.speaker and row.source in named_sources:
             return row.rejected("no speaker: the other lines name one")
-        speaker = usual[(row.speaker or folder_name(row.source.parent)).casefold()]
+        speaker = usual[_plain(row.speaker or folder_name(row.source))]
         return replace(row, speaker=DEFAULT_SPEAKER if alone else speaker)
 
     return [named(row) if isinstance(row, Row) else row for row in rows]
+
+
+@cache
+def _plain(speaker: str) -> str:
+    return unicodedata.normalize("NFKC", speaker).casefold().rstrip(".")

@@ -86,4 +86,5 @@ def _write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
         written_aside(path, durable=False) as aside,
         aside.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
     ):
-        file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        encode = json.JSONEncoder(ensure_ascii=False).encode
+        file.writelines(encode(record) + "\n" for record in records)

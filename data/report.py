@@ -1,29 +1,26 @@
 """report.html: one self-contained page about a corpus, with no script in it."""
 
-import base64
-import io
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
 import numpy as np
-import soundfile
 
-from data.audio import downmix, open_audio, resample, to_pcm16
-from data.checks import phonemizer_fault, speaking_rate
+from data.cache import cache_root
+from data.checks import phonemizer_fault
 from data.clips import Clip, Prepared
-from data.rows import Rejection, Row, UnusableClipError, kind_of
+from data.excerpts import excerpt_addresses
+from data.rows import Rejection, Row, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS
 from utils.files import written_aside
 from utils.settings import CorpusSettings
 
-# The page carries this much audio; the other clips' players open the recordings where they lie.
-_EMBEDDED_SECONDS, _EMBEDDED_CLIP_SECONDS, _EMBEDDED_RATE = 600, 30, 22050
+_EMBEDDED = 150  # clips whose audio is in the page; other players open the files where they lie
 _PLAYERS = 500  # browsers refuse many more on one page, so later clips get a link
 _RARE_BELOW = 5
 _BARS = 30
@@ -62,7 +59,7 @@ def write_report(
     measures = {
         "Length, seconds": [clip.seconds for clip in clips],
         "Loudness as recorded, LUFS": [clip.sound.facts["loudness"] for clip in clips],
-        "Speaking rate, symbols a second": [speaking_rate(clip, front_end) for clip in clips],
+        "Speaking rate, symbols a second": [clip.speaking_rate for clip in clips],
     }
     rejected, doubtful = _listings(prepared.rejections), _listings(clips)
     is_espeak = config.text.phonemizer == "espeak"
@@ -84,7 +81,9 @@ def write_report(
         ],
         rare_below=_RARE_BELOW,
         sections={"Rejected": rejected, "Doubtful, but kept": doubtful},
-        players=_players([*rejected.values(), *doubtful.values()]),
+        players=_players(
+            [*rejected.values(), *doubtful.values()], cache_root(config.dataset_params.cache_dir)
+        ),
         link=_link,
     )
     with (
@@ -119,37 +118,14 @@ def _shown(symbol: str) -> str:
     return "␣" if symbol == " " else f"◌{symbol}" if unicodedata.combining(symbol[0]) else symbol
 
 
-def _players(groups: list[list[Listing]]) -> dict[Listing, str]:
+def _players(groups: list[list[Listing]], cache: Path) -> dict[Listing, str]:
     """The source of each listing's player, taking from every kind of fault in turn."""
-    players: dict[Listing, str] = {}
-    seconds = 0.0
-    for listing in (listing for turn in zip_longest(*groups) for listing in turn if listing):
-        if len(players) == _PLAYERS:
-            break
-        if listing.row and seconds >= _EMBEDDED_SECONDS:
-            players[listing] = _link(listing.row)
-        elif listing.row and (audio := _excerpt(listing.row)) is not None:
-            seconds += len(audio) / _EMBEDDED_RATE
-            encoded = io.BytesIO()
-            soundfile.write(encoded, to_pcm16(audio), _EMBEDDED_RATE, format="MP3")
-            players[listing] = (
-                f"data:audio/mpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
-            )
-    return players
-
-
-def _excerpt(row: Row) -> np.ndarray | None:
-    start, end = row.span or (0.0, None)
-    seconds = min(_EMBEDDED_CLIP_SECONDS, (end or float("inf")) - start)
-    try:
-        with open_audio(row.audio) as file:
-            file.seek(round(start * file.samplerate))
-            samples = file.read(max(0, round(seconds * file.samplerate)), "float32", always_2d=True)
-    except (UnusableClipError, soundfile.LibsndfileError):
-        return None  # the listing's reason says why
-    if len(samples) == 0:
-        return None
-    return resample(downmix(np.nan_to_num(samples)), file.samplerate, _EMBEDDED_RATE)
+    in_turn = (listing for turn in zip_longest(*groups) for listing in turn if listing)
+    chosen = list(islice(((listing, listing.row) for listing in in_turn if listing.row), _PLAYERS))
+    rows = list(dict.fromkeys(row for _, row in chosen))[:_EMBEDDED]
+    embedded = dict(zip(rows, excerpt_addresses(rows, cache), strict=True))
+    sources = ((listing, embedded.get(row, _link(row))) for listing, row in chosen)
+    return {listing: source for listing, source in sources if source}
 
 
 def _link(row: Row) -> str:

@@ -45,7 +45,7 @@ def hear(clips: list[Clip], config: CorpusSettings, recogniser: Recogniser) -> d
     settings = {"model": recogniser.name, "language": recogniser.language}
     for folder, rows in by_corpus.items():
         # One at a time, since the model itself uses every core.
-        entries = FeatureCache(folder, "recognition", settings).fill(rows, listen, threads=1)
+        entries = FeatureCache(folder, "recognition", settings).fill(rows, listen, parallel=False)
         for row, entry in zip(rows, entries, strict=True):
             assert isinstance(entry, Entry)
             heard[row.id] = entry.facts["words"]

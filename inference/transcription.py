@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from data.audio import downmix, read_recording, to_pcm16
+from data.audio import downmix, to_pcm16
 from data.cutting import MAX_SECONDS, Span, clip_spans, speech_probabilities
+from data.decoding import read_recording
 from data.layouts.audio_files import is_audio, walk
 from data.layouts.fields import stem_of
 from data.records import LEDGER
@@ -47,8 +48,6 @@ class Transcription:
                 self._add_recording(name, path)
             except UnusableClipError as error:
                 faults.append(str(error))
-            except soundfile.LibsndfileError as error:
-                faults.append(f"undecodable: {path}: {error.error_string}")
         return faults
 
     def _sources(self, source: Path) -> dict[str, Path]:

@@ -1,8 +1,20 @@
-"""How many cores there are to use."""
+"""How many cores there are, and work spread over them."""
 
+import multiprocessing
 import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from typing import TypeVar
 
 import psutil
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_CHUNK = 32  # jobs per message to a worker
 
 
 def usable_cores() -> int:
@@ -15,3 +27,39 @@ def usable_cores() -> int:
         return min(cores, max(1, round(int(quota) / int(period))))
     except (OSError, ValueError):
         return cores
+
+
+def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    """Like `map`, in worker processes when there are jobs enough. `work` must be picklable.
+
+    Few jobs are queued at a time, so that an error or Ctrl-C takes effect at once.
+    """
+    workers = min(usable_cores(), len(jobs) // (2 * _CHUNK))
+    if workers < 2:
+        yield from map(work, jobs)
+        return
+    with ProcessPoolExecutor(workers, initializer=_follow_parent) as pool:
+        running: deque[Future[list[Result]]] = deque()
+        for start in range(0, len(jobs), _CHUNK):
+            running.append(pool.submit(_work_through, work, jobs[start : start + _CHUNK]))
+            if len(running) >= 2 * workers:
+                yield from running.popleft().result()
+        while running:
+            yield from running.popleft().result()
+
+
+def _work_through(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    return [work(job) for job in jobs]
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and never outlive it: a pool's workers would wait for ever."""
+
+    def exit_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()

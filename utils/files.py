@@ -48,6 +48,8 @@ def read_text(path: Path, encoding: str | None = None, setting: str | None = Non
         fault, line = error.start, raw.count(b"\n", 0, error.start) + 1
     if fault < 0:
         return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if 0 < 20 * raw.count(b"\0") < len(raw) and raw.decode(errors="ignore").encode() == raw:
+        raise UserError(f"{path}, line {line} has a NUL character. Remove it, if this is text.")
     remedy = "Save it as UTF-8"
     if setting:
         candidates = [*_COMMON_ENCODINGS, "utf_16_le", "utf_16_be"]

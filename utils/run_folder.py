@@ -54,9 +54,10 @@ def open_run(config: RunSettings, recipe: Path, accelerator: Accelerator) -> Ite
     folder = config.log_dir or Path(
         "runs", re.sub(r"[^\w+.-]", "_", f"{recipe.stem}-{names}")[:100]
     )
-    for corpus in config.train_data:
-        if str(corpus) != "demo" and not corpus.exists():
-            raise UserError(f"train_data: {corpus} does not exist (looked from {Path.cwd()}).")
+    for key in ("train_data", "val_data"):
+        for corpus in getattr(config, key) or []:
+            if str(corpus) != "demo" and not corpus.exists():
+                raise UserError(f"{key}: {corpus} does not exist (looked from {Path.cwd()}).")
     with ExitStack() as stack:
         with in_turn(accelerator.is_main_process):
             if accelerator.is_main_process:

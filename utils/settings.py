@@ -134,7 +134,7 @@ class RunSettings(CorpusSettings):
     max_bad_steps: PositiveInt = 5
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1234
-    log_every: PositiveInt = 10
+    log_every: PositiveInt = 5
     validate_every: PositiveInt = 500
     save_every: PositiveInt = 500
     keep_checkpoints: PositiveInt = 3

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -17,6 +17,9 @@ AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".wave", ".aiff", ".aif", ".w64", ".caf", ".sph", ".au"),
     *(".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma", ".mp4", ".webm"),
 )
+
+
+_File = tuple[tuple[str, ...], str]  # its folders below the root, and its name
 
 
 def is_audio(name: str) -> bool:
@@ -72,7 +75,7 @@ class AudioFiles:
         return [files[0][1] for stem, files in searched.items() if stem not in known]
 
     def _at(self, path: str, base: Path) -> Path | None:
-        """The file at exactly this path, which for a bare id means beside no rival formats."""
+        """The file at exactly this path. A bare id is left to the search, which ranks folders."""
         if is_audio(path):
             names = [path]
         else:
@@ -87,40 +90,50 @@ class AudioFiles:
 
     def _matches(self, path: str, speaker: str) -> list[Path]:
         *folders, name = path.split("/")
-        stem = os.path.splitext(name)[0] if is_audio(name) else name
         wanted = _own_folders(folders)
         # The corpus may have moved, but `ann/1.wav` must never stand in for a missing `bob/1.wav`.
         files = [
             (parts, file)
-            for parts, file in self._by_stem.get(_key(stem), [])
+            for parts, file in self._by_stem.get(_key(_stem(name)), [])
             if all(a == b for a, b in zip(wanted[::-1], _own_folders(parts)[::-1], strict=False))
         ]
-        preferences: list[Callable[[tuple[str, ...], str], object]] = [
-            lambda parts, file: folded(os.path.splitext(file)[0]) != folded(stem),
-            lambda parts, file: os.path.splitext(file)[0] != stem,
-            lambda parts, file: _own_folders(parts) != wanted,
-            lambda parts, file: folded(speaker) not in map(folded, parts),
-            lambda parts, file: _folder_rank(parts),
-            lambda parts, file: folded(file) != folded(name),
-        ]
-        for preference in preferences:
-            if len(files) > 1:
-                ranks = [preference(*file) for file in files]
-                files = [f for f, rank in zip(files, ranks, strict=True) if rank == min(ranks)]  # type: ignore[type-var]
-        if len({(parts, os.path.splitext(file)[0]) for parts, file in files}) == 1:
-            files = [
-                min(files, key=lambda f: AUDIO_SUFFIXES.index(os.path.splitext(f[1])[1].lower()))
-            ]
-        return [self.root.joinpath(*parts, file) for parts, file in files]
+        if len(files) > 1:
+            files = _preferred(files, wanted, name, speaker)
+        return [Path(self.root, *parts, file) for parts, file in files]
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[tuple[tuple[str, ...], str]]]:
+    def _by_stem(self) -> dict[str, list[_File]]:
         index = defaultdict(list)
         for folder, names in walk(self.root):
             parts = folder.relative_to(self.root).parts
             for name in filter(is_audio, names):
-                index[_key(os.path.splitext(name)[0])].append((parts, name))
+                index[_key(_stem(name))].append((parts, name))
         return index
+
+
+def _preferred(files: list[_File], folders: list[str], name: str, speaker: str) -> list[_File]:
+    """The files that fit best. Of one recording in several formats, only the best format."""
+
+    def misfit(file: _File) -> tuple[int, ...]:
+        parts, own_name = file
+        return (
+            folded(_stem(own_name)) != folded(_stem(name)),
+            _stem(own_name) != _stem(name),
+            _own_folders(parts) != folders,
+            folded(speaker) not in map(folded, parts),
+            _folder_rank(parts),
+            folded(own_name) != folded(name),
+        )
+
+    least = min(map(misfit, files))
+    files = [file for file in files if misfit(file) == least]
+    if len({(parts, _stem(own_name)) for parts, own_name in files}) > 1:
+        return files
+    return [min(files, key=lambda file: AUDIO_SUFFIXES.index(os.path.splitext(file[1])[1].lower()))]
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(name)[0] if is_audio(name) else name
 
 
 def _portable(reference: str) -> str:

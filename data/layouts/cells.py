@@ -26,8 +26,8 @@ def sample_of(items: list[Item]) -> list[Item]:
     return items[:: max(1, len(items) // _SAMPLE_LINES)]
 
 
-def find_separator(lines: Numbered, names_audio: NamesAudio) -> str | None:
-    """The separator that sets an audio file's name apart on the most lines, if any does."""
+def find_separator(lines: Numbered, names_audio: NamesAudio, share: float = 0) -> str | None:
+    """The separator that sets an audio file's name apart on the most lines, above `share`."""
 
     def hits(separator: str) -> int:
         divided = (
@@ -43,7 +43,7 @@ def find_separator(lines: Numbered, names_audio: NamesAudio) -> str | None:
     # A space also parts `a | text`, so it wins only when nothing else comes near.
     counts[" "] = (counts[" "] + 1) // 2
     best = max(counts, key=counts.__getitem__)
-    return best if counts[best] else None
+    return best if hits(best) > share * len(sample) else None
 
 
 def divide(lines: Numbered, separator: str, names_audio: NamesAudio) -> list[Line]:

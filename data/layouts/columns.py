@@ -32,7 +32,7 @@ def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> lis
             break
     else:
         texts = rest if len(rest) == 1 else [i for i in rest if not _is_label(columns[i])]
-        if len(texts) != 1:
+        if len(texts) != 1 or _repeats_a_few_names(columns[texts[0]]):
             return None
         roles[texts[0]] = "text"
 
@@ -68,6 +68,14 @@ def _is_bookkeeping(column: list[str], before_audio: bool) -> bool:
     cells = [cell for cell in column if cell]
     numbered = before_audio and len(set(cells)) == len(cells) and all(map(str.isdigit, cells))
     return numbered or (len(set(cells)) > 2 and all(map(_DECIMAL.fullmatch, cells)))
+
+
+def _repeats_a_few_names(column: list[str]) -> bool:
+    """A lone column like that is more likely the speakers of a list that lost its texts."""
+    distinct = set(column)
+    return len(column) > max(_FEW_ROWS, 2 * len(distinct)) and all(
+        map(_IDENTIFIER.fullmatch, distinct)
+    )
 
 
 def _is_label(column: list[str]) -> bool:

@@ -8,7 +8,14 @@ from data.layouts.cells import find_separator
 from data.layouts.fields import numbered_lines
 from data.layouts.lists import read_list
 from data.layouts.manifests import read_manifest
-from data.layouts.sidecars import is_vctk, read_sidecars, read_vctk, stem_key, transcripts_in
+from data.layouts.sidecars import (
+    is_document,
+    is_vctk,
+    read_sidecars,
+    read_vctk,
+    stem_key,
+    transcripts_in,
+)
 from data.layouts.toolkits import read_festvox, read_kaldi
 from data.rows import Rejection, Row
 from utils.errors import UserError, some_of
@@ -116,11 +123,12 @@ def _read_lone_list(
     def is_list(path: Path) -> bool:
         if path.suffix.lower() in (".jsonl", ".json"):
             return any(isinstance(row, Row) for row in read_manifest(path, settings))
-        return find_separator(list(numbered_lines(path, settings)), files.has) is not None
+        # Notes that mention a clip or two are no list.
+        return bool(find_separator(list(numbered_lines(path, settings)), files.has, share=1 / 3))
 
     lists = []
     for name in names:
-        if name.lower().endswith(_LIST_SUFFIXES):
+        if name.lower().endswith(_LIST_SUFFIXES) and not is_document(name):
             try:
                 lists += [name] if is_list(folder / name) else []
             except UserError as error:

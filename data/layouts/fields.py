@@ -27,9 +27,11 @@ _NAMES = {
 }
 _LANGUAGE_CODES = {"jp": "ja"}
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")  # from file names in a legacy encoding
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|REF!|VALUE!|DIV/0!|NUM!|NULL!)|Err:\d+")
 # UTF-8 that was read as Windows-1252 and saved again, as in "cafÃ©" and "itâ€™s".
 _MOJIBAKE = re.compile("[ÃÂ][\x80-\xbf]|â€|\ufffd")
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,40}>|&#?\w{2,8};|\*\*|\[\d[\d;]{0,8}m")
 
 
 def fields_named(names: Sequence[str]) -> dict[str, int]:
@@ -60,7 +62,8 @@ def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int,
 
 def clean(text: str) -> str:
     """Text without the differences that nobody can see."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+    text = _NOT_UNICODE.sub("\ufffd", _INVISIBLE.sub("", text))
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def make_row(
@@ -82,8 +85,6 @@ def make_row(
             return Rejection(name, source, line, str(error))
     text, normalised = values.get("text", ""), values.get("normalised", "")
     language = values.get("language", "").lower().replace("_", "-")
-    if _MOJIBAKE.search(text):
-        doubts += ("garbled text: it was once saved in the wrong encoding",)
     row = Row(
         id=values.get("id") or clean(audio.stem),
         audio=audio,
@@ -95,7 +96,7 @@ def make_row(
         language=_LANGUAGE_CODES.get(language, language) or None,
         style=values.get("style") or None,
         span=span,
-        doubts=doubts,
+        doubts=(*doubts, *_text_doubts(text, normalised)),
     )
     if not row.text:
         return row.rejected("no transcript: the text is empty")
@@ -104,6 +105,17 @@ def make_row(
     if span and not 0 <= span[0] < (float("inf") if span[1] is None else span[1]):
         return row.rejected(f"bad segment: from {span[0]} to {span[1]} s")
     return row
+
+
+def _text_doubts(text: str, normalised: str) -> Iterator[str]:
+    if _MOJIBAKE.search(text):
+        yield "garbled text: it was once saved in the wrong encoding"
+    if markup := _MARKUP.search(normalised or text):
+        yield f"garbled text: {markup[0]!r} looks like markup, and would be read aloud"
+    if normalised and normalised != text:
+        words = set(re.findall(r"[^\W\d]+", text.lower()))
+        if len(words) >= 3 and 2 * sum(word in normalised.lower() for word in words) < len(words):
+            yield f"texts differ: what is pronounced is the normalised one, {normalised!r}"
 
 
 def stem_of(reference: str) -> str:

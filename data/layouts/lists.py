@@ -38,7 +38,7 @@ def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
         roles = [by_index.get(index, "skip") for index in range(len(header))]
     else:
         roles = _infer_roles(path, lines, separator, files)
-    logger.info(f"Reading {path} as {separator.join(roles).expandtabs(1)}")
+    logger.info(f"Reading {path} as: {', '.join(roles)}")
 
     # Blank cells that end every line are padding; on one line alone they may be shifted columns.
     padding = min(max(0, len(line.cells) - max(len(roles), _filled(line))) for line in lines)

@@ -38,6 +38,10 @@ def transcripts_in(folder: Path, names: Iterable[str]) -> Transcripts:
     return found
 
 
+def is_document(name: str) -> bool:
+    return _DOCUMENT.match(name) is not None
+
+
 def stem_key(audio_name: str) -> str:
     return folded(os.path.splitext(audio_name)[0])
 
@@ -94,7 +98,7 @@ def _pair(
     ]
     paired = {stem_key(name) for name in clips}
     for stem, files in transcripts.items():
-        if stem not in paired and not _DOCUMENT.match(stem):
+        if stem not in paired and not is_document(stem):
             file = next(iter(files.values()))
             rows.append(
                 Rejection(file.name.split(".")[0], file, 1, f"missing audio: none in {folder}")

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 from typing import NamedTuple
 
 from data.text import espeak
@@ -61,6 +62,7 @@ class FrontEnd:
         return sentence.split() if self.settings.phonemizer == "none" else list(sentence)
 
 
+@cache
 def language_family(code: str) -> str:
     """The short code by which other tools know a language: `en` for `en-us`, `zh` for `cmn`."""
     primary = code.lower().replace("_", "-").partition("-")[0]

@@ -15,7 +15,12 @@ def unreadable_words(text: str, language: str) -> list[str]:
         return []
     words = ("".join(letters) for other, letters in groupby(text, _is_not_latin) if other)
     transcribed = [word for word in text.split() if any(mark in word for mark in _STRESS_MARKS)]
-    return transcribed + [word for word in words if _is_spelled_out(word, language)]
+    return transcribed + [
+        # Chinese and Japanese have no spaces, so name the letters at fault where they can be told.
+        "".join(letter for letter in word if _is_spelled_out(letter, language)) or word
+        for word in words
+        if _is_spelled_out(word, language)
+    ]
 
 
 @cache

@@ -1,7 +1,11 @@
+import json
+import multiprocessing
 import os
+import time
 
 import numpy as np
 import pytest
+from support import run, start
 
 from data.cache import FeatureCache, Features, load_arrays
 from data.rows import Row, UnusableClipError
@@ -30,7 +34,9 @@ def fill(tmp_path):
                 raise UnusableClipError("empty")
             return Features({"size": len(content)}, {"bytes": np.frombuffer(content, np.uint8)})
 
-        entries = FeatureCache(tmp_path / "cache", "test", settings).fill(rows, compute, threads=1)
+        entries = FeatureCache(tmp_path / "cache", "test", settings).fill(
+            rows, compute, parallel=False
+        )
         return entries, "".join(computed)
 
     return fill
@@ -74,3 +80,44 @@ def test_one_unusable_row_does_not_stop_the_others(rows, fill):
     entries, _ = fill(rows)
     assert str(entries[0]) == "empty"
     assert [entry.facts for entry in entries[1:]] == [{"size": 3}] * 3
+
+
+SLOW_FILL = """
+import multiprocessing, os, sys, time
+from pathlib import Path
+sys.path.insert(0, os.getcwd())
+import utils.cores
+from data.cache import FeatureCache, Features
+from data.rows import Row
+
+def compute(row):
+    time.sleep(float(sys.argv[2]))
+    return Features({"id": row.id, "process": os.getpid()})
+
+if __name__ == "__main__":
+    multiprocessing.set_start_method(sys.argv[1])
+    utils.cores.usable_cores = lambda: 2
+    here = Path(__file__)
+    rows = [Row(str(n), here, str(n), here, n) for n in range(300)]
+    entries = FeatureCache(here.parent, "test", {}).fill(rows, compute)
+    assert [entry.facts["id"] for entry in entries] == [row.id for row in rows]
+"""
+
+
+def test_workers_share_the_rows_end_with_their_parent_and_also_spawn(tmp_path):
+    def finished():
+        lines = [
+            line for i in tmp_path.glob("test-*/index.jsonl") for line in i.read_text().split("\n")
+        ]
+        return [json.loads(line)["facts"] for line in lines if line.endswith("}}")]
+
+    (tmp_path / "fill.py").write_text(SLOW_FILL)
+    with start(tmp_path / "fill.py", multiprocessing.get_start_method(), 0.1) as parent:
+        while len({facts["process"] for facts in finished()}) < 2:
+            assert parent.poll() is None, parent.communicate()[0]
+            time.sleep(0.05)
+        parent.kill()
+        parent.communicate(timeout=30)  # returns once the workers have closed its output too
+    assert len(finished()) < 300
+    run(tmp_path / "fill.py", "spawn", 0)
+    assert sorted(int(facts["id"]) for facts in finished()) == list(range(300))

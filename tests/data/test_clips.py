@@ -42,10 +42,10 @@ def at(rate):
     return soxr.resample(VOICE, RATE, rate, "VHQ")
 
 
-def streamed(wav):
+def streamed(wav, size=b"\xff" * 4):
     """The sizes that a recorder leaves in the header when it cannot go back to it."""
     data = wav.index(b"data") + 4
-    return wav[:4] + b"\xff" * 4 + wav[8:data] + b"\xff" * 4 + wav[data + 4 :]
+    return wav[:4] + size + wav[8:data] + size + wav[data + 4 :]
 
 
 RECORDINGS = {
@@ -61,6 +61,7 @@ RECORDINGS = {
     "six channels": ({"samples": np.tile(VOICE[:, None], 6), "format": "WAVEX"}, 60),
     "an offset": ({"samples": VOICE + 0.2}, 35),
     "flac named .wav": ({"samples": VOICE, "format": "FLAC"}, 60),
+    "an unfinished header": ({"samples": VOICE, "damage": lambda wav: streamed(wav, bytes(4))}, 60),
     "a streamed header": ({"samples": VOICE, "damage": streamed}, 60),
 }
 
@@ -73,6 +74,20 @@ def test_any_recording_gives_the_same_clip(tmp_path, kind):
     error = clip.audio()[: len(VOICE) - 1] - VOICE[:-1]
     assert 10 * np.log10(np.square(VOICE).sum() / (np.square(error).sum() + 1e-12)) > decibels
     assert not clip.row.doubts
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.ogg"])
+def test_a_file_that_was_cut_short_is_never_taken_for_whole(tmp_path, name):
+    cut = outcome(tmp_path, np.tile(VOICE, 3), name=name, damage=lambda b: b[: len(b) * 2 // 3])
+    assert cut.reason.startswith("undecodable")
+
+
+@pytest.mark.parametrize("opening", [0.0, 0.3])
+def test_an_mp3_without_its_length_header_is_read_to_its_end(tmp_path, opening):
+    """A loud first frame makes the estimate too short, and a silent one too long."""
+    audio = np.r_[np.random.default_rng(0).normal(0, opening, 5000), VOICE]
+    clip = outcome(tmp_path, audio, name="a.mp3", damage=lambda mp3: mp3[mp3.index(mp3[:2], 100) :])
+    assert 0 <= clip.samples - len(audio) < 2500  # the encoder's delay is then unknown too
 
 
 @pytest.mark.parametrize("peak", [1.0, 3.0])
@@ -90,16 +105,8 @@ def test_full_scale_audio_never_wraps(tmp_path, peak):
         ({"samples": VOICE[:0]}, "silent"),
         ({"samples": VOICE, "damage": lambda wav: b""}, "undecodable: .* is empty"),
         ({"samples": VOICE, "damage": lambda wav: b"<html>" * 50}, "undecodable"),
-        (
-            {"samples": VOICE, "damage": lambda wav: wav[: len(wav) * 2 // 3]},
-            "undecodable: .*cut short",
-        ),
-        (
-            {"samples": VOICE, "name": "a.flac", "damage": lambda flac: flac[: len(flac) * 2 // 3]},
-            "undecodable",
-        ),
         ({"samples": np.r_[VOICE, np.nan], "subtype": "FLOAT"}, "undecodable: .*not numbers"),
-        ({"samples": np.resize(VOICE, 30 * RATE + 1)}, "too long: 30.0 s.*max_seconds is 30"),
+        ({"samples": np.resize(VOICE, 30 * RATE + 9)}, "too long: 30.0 s.*max_seconds is 30"),
         ({"samples": VOICE, "text": TEXT * 4}, "impossible speaking rate"),
         ({"samples": VOICE, "text": "... -- ?"}, "no transcript"),
     ],

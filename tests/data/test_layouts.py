@@ -144,6 +144,14 @@ LAYOUTS = {
             ("u5", "no transcript"),
         ],
     ),
+    "notes above the clips": (
+        {
+            "todo.txt": "Recorded in May.\na is noisy\nBuy a stand.",
+            "wavs/a.wav": "",
+            "wavs/a.txt": "Hi.",
+        },
+        [("a", "default", "Hi.")],
+    ),
     "a list with any name": (
         {
             "lines.txt": "a|One.\na.wav|Again.",

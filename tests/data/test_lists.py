@@ -211,9 +211,18 @@ def test_each_bad_line_is_rejected_with_its_number_and_the_rest_are_kept(folder)
     assert len(rows) == len(lines)
 
 
-def test_garbled_text_is_doubted(folder):
-    (row,) = read(folder, "a1|" + "café".encode().decode("cp1252"))
-    assert row.doubts[0].startswith("garbled text")
+@pytest.mark.parametrize(
+    ("texts", "doubt"),
+    [
+        ("café".encode().decode("cp1252"), "garbled text"),
+        ("Say <b>this</b>.", "garbled text"),
+        ("Only this column was mended.|The old words stand here.", "texts differ"),
+    ],
+)
+def test_texts_that_look_wrong_are_doubted(folder, texts, doubt):
+    first, *others = read(folder, f"a1|{texts}\nb2|Yes.|Yes.\nd4|I had 2 cats.|I had two cats.")
+    assert first.doubts[0].startswith(doubt)
+    assert not any(row.doubts for row in others)
 
 
 @pytest.mark.parametrize(
@@ -222,6 +231,8 @@ def test_garbled_text_is_doubted(folder):
         ("\n\n", "is empty"),
         ("path|text\n", "No line"),
         ("x,Hello.\ny,There.", r"separator seems to be ','.*no cell names an audio file"),
+        ("a1|Hello there, all of you.\nb2|Oh\0 dear.", "line 2 has a NUL character"),
+        ("".join(f"{name}|{speaker}|\n" for name, speaker, _ in CLIPS), "cannot tell what"),
         ("a1:Hello.", "no separator; expected '|'"),
         ("a1|ok\nb2|" + "x" * 100_001, "line 2 has 100,004 characters, and the limit is 100,000"),
     ],

@@ -57,7 +57,7 @@ def test_language_markers_are_removed_and_noted():
 @pytest.mark.parametrize(
     ("language", "text", "unreadable"),
     [
-        ("ja", "これは漢字", "これは漢字"),
+        ("ja", "これは漢字", "漢字"),
         ("ja", "コーヒーをください", ""),
         ("ja", "ー、はい", "ー"),
         ("en-us", "a café in Москва", "Москва"),

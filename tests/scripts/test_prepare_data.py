@@ -171,3 +171,13 @@ def test_common_voice_mp3s_go_through(speech, tmp_path):
     kept = read_lines(tmp_path / "manifest.jsonl")
     assert len(kept) == 100
     assert {row["language"] for row in kept} == {"ja", "zh-cn"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_file_names_in_a_legacy_encoding_survive(tmp_path):
+    corpus = write_corpus(tmp_path / "corpus", clips=1) / "wavs"
+    name = os.fsdecode("录音".encode("gbk"))
+    (corpus / "clip0.wav").rename(corpus / f"{name}.wav")
+    (corpus / f"{name}.txt").write_text(SENTENCES[0])
+    assert prepare(corpus, "--out", tmp_path / "out").exit_code == 0
+    assert os.path.isfile(read_lines(tmp_path / "out/manifest.jsonl")[0]["audio"])

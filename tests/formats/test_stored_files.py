@@ -1,0 +1,45 @@
+"""Files that earlier format versions wrote still open whole. Never regenerate them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from support import call, prepare, read_lines
+
+import train_vits
+from inference.voice import Voice
+from utils.model_folder import read_tensors
+
+VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+
+
+@each_version
+def test_a_model_speaks_as_it_did(stored):
+    audio = Voice.load(stored / "run/checkpoints/step_2").speak(
+        "ab ba", "bob", noise=0, duration_noise=0
+    )
+    np.testing.assert_allclose(audio, soundfile.read(stored / "spoken.wav")[0], atol=1e-5)
+
+
+@each_version
+def test_a_run_continues_from_its_own_config(stored, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
+    result = call(train_vits.main, "-p", "run/config.yml", "--set=max_steps=3")
+    assert "Resuming from" in result.output
+    assert "starts again" not in result.output
+    state = read_tensors(Path("run/checkpoints/step_3/training.safetensors"))
+    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+
+
+@each_version
+def test_a_manifest_keeps_every_field(stored, tmp_path):
+    prepare(stored / "corpus", "--out", tmp_path, "--set=text.phonemizer=characters")
+    before, after = (
+        read_lines(stored / "corpus/manifest.jsonl"),
+        read_lines(tmp_path / "manifest.jsonl"),
+    )
+    for old, new in zip(before, after, strict=True):
+        assert old | {"audio": str(stored / "corpus" / old["audio"])} == new
