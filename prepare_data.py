@@ -7,13 +7,13 @@ import click
 
 from data.checks import phonemizer_fault, prepare_clips
 from data.clips import Prepared
-from data.records import FILES, LEDGER, MANIFEST, REPORT, duration, findings, write_records
+from data.records import LEDGER, MANIFEST, REPORT, duration, findings, write_records
 from data.text.front_ends import FrontEnd, language_family
 from utils.config import config_options, load_sections
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.extras import require
-from utils.settings import CorpusSettings
+from utils.settings import CorpusSettings, TextSettings
 
 SHOWN_REJECTIONS = 5
 
@@ -53,7 +53,7 @@ def main(
             raise UserError("--check-transcripts needs words, but text.phonemizer is none.")
     if transcribe:
         require("--transcribe", "transformers", "silero-vad")
-        unread = make_corpus(corpora, out, config, recogniser)
+        unread = make_corpus(corpora, out, config, recogniser, overrides)
         corpora = [out]
     refuse_writing_into(corpora, out)
 
@@ -78,14 +78,20 @@ def main(
 
 
 def make_corpus(
-    sources: list[Path], out: Path, config: CorpusSettings, model: str | None
+    sources: list[Path],
+    out: Path,
+    config: CorpusSettings,
+    model: str | None,
+    overrides: tuple[str, ...],
 ) -> list[str]:
     # Imported here, as below: checking a corpus should not wait for torch.
     from inference.recognition import WHISPER, Recogniser
     from inference.transcription import Transcription
 
     recogniser = Recogniser(model or WHISPER, config.text.language)
-    language_is_assumed = "language" not in config.text.model_fields_set
+    language_is_assumed = config.text.language == TextSettings().language and not any(
+        "language" in override for override in overrides
+    )
     transcription = Transcription(out, recogniser, check_language=language_is_assumed)
     faults = [fault for source in sources for fault in transcription.add(source)]
     if not transcription.list.exists():
@@ -106,10 +112,12 @@ def without_wrong_transcripts(
 
 def refuse_writing_into(corpora: list[Path], out: Path) -> None:
     """A corpus that --transcribe made is the one exception: its report belongs beside it."""
-    written = {(out / name).resolve() for name in FILES}
+    if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in map(Path.resolve, corpora):
+        return
     for corpus in map(Path.resolve, corpora):
-        inside = out.resolve().is_relative_to(corpus) and not (out / LEDGER).exists()
-        if inside or corpus in written:
+        if out.resolve().is_relative_to(corpus) or (
+            corpus.is_file() and corpus.parent == out.resolve()
+        ):
             raise UserError(f"--out {out} would write into the corpus {corpus}. Choose another.")
 
 

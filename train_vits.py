@@ -149,7 +149,7 @@ def train(run: Run, config: Recipe) -> None:
                 backpropagate(accelerator, generator, discriminator, spectrograms, batch, config)
                 for batch in batches
             ]
-            update = optimizers.step(steps.number, steps.epoch)
+            update = optimizers.step(losses, steps.number, steps.epoch)
             steps.count(update)
             log.add_step(losses, update)
             if steps.validation_due:

@@ -54,8 +54,7 @@ class Clip:
         return from_pcm16(audio)
 
     def doubted(self, *doubts: str) -> "Clip":
-        row = self.row
-        return replace(self, row=replace(row, doubts=row.doubts + doubts)) if doubts else self
+        return replace(self, row=self.row.doubted(*doubts)) if doubts else self
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Finds where to cut a long recording into clips, with Silero's voice-activity model."""
 
 import itertools
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def speech_probabilities(path: Path) -> np.ndarray:
     threads = torch.get_num_threads()
     from silero_vad import load_silero_vad
 
-    model, found = load_silero_vad(), []
+    with warnings.catch_warnings(action="ignore"):  # torch's about TorchScript, not for our users
+        model, found = load_silero_vad(), []
     torch.set_num_threads(1)  # faster for so small a model
     try:
         with torch.inference_mode():
@@ -92,7 +94,7 @@ def _windows(path: Path) -> Iterator[np.ndarray]:
     with open_audio(path) as file:
         resampler = soxr.ResampleStream(file.samplerate, _RATE, 1)
         size = _BLOCK_SECONDS * file.samplerate
-        blocks = int(stated_seconds(path) // _BLOCK_SECONDS) + 1
+        blocks = int(stated_seconds(file) // _BLOCK_SECONDS) + 1
         left_over = np.zeros(0, np.float32)
         for _ in progress(itertools.count(), blocks, f"Finding speech in {path.name}"):
             samples = file.read(size, "float32", always_2d=True)

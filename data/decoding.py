@@ -33,7 +33,7 @@ def read_recording(path: Path, max_seconds: float, span: Span | None = None) -> 
         samples, rate = read_span(file, span, max_seconds + 0.001), file.samplerate
         seconds, (start, end) = len(samples) / rate, span or (0.0, None)
         if seconds > max_seconds:
-            length = (end or stated_seconds(path)) - start
+            length = (end or stated_seconds(file)) - start
             raise UnusableClipError(
                 f"too long: {length:.1f} s, and dataset_params.max_seconds is {max_seconds:g}"
             )
@@ -59,9 +59,10 @@ def read_span(file: soundfile.SoundFile, span: Span | None, max_seconds: float) 
     return samples
 
 
-def stated_seconds(path: Path) -> float:
+def stated_seconds(file: soundfile.SoundFile) -> float:
     """The length by the header, which for some MP3s is an estimate."""
-    return float(soundfile.info(_native(path)).duration)
+    overstatement = _MP3_BITRATE_RANGE if isinstance(file.name, _OverstatedFile) else 1
+    return float(file.frames / file.samplerate / overstatement)
 
 
 @contextmanager
@@ -77,7 +78,9 @@ def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
                 overstated = stack.enter_context(_OverstatedFile(path))
                 file = stack.enter_context(soundfile.SoundFile(overstated))
             elif file.format in ("WAV", "WAVEX") and file.frames == 0:
-                file = stack.enter_context(soundfile.SoundFile(_with_unknown_size(path)))
+                file = stack.enter_context(
+                    soundfile.SoundFile(stack.enter_context(_UnsizedWav(path)))
+                )
             yield file
     except OSError as error:
         raise UnusableClipError(f"undecodable: {path}: {error.strerror}") from None
@@ -109,6 +112,21 @@ class _OverstatedFile(io.FileIO):
         return super().readinto(buffer) or 0
 
 
+class _UnsizedWav(io.FileIO):
+    """A recorder that was cut off leaves the size at 0. This reads as if it said "unknown"."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._head = self.read(4096).replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1)
+        self.seek(0)
+
+    def readinto(self, buffer: Any) -> int:
+        start, count = self.tell(), super().readinto(buffer) or 0
+        if patched := self._head[start : start + count]:
+            buffer[: len(patched)] = patched
+        return count
+
+
 def _native(path: Path) -> bytes | str:
     """soundfile cannot encode a POSIX name that is not UTF-8, as unpacked Windows archives have."""
     return os.fsencode(path) if os.name == "posix" else str(path)
@@ -120,11 +138,6 @@ def _states_its_length(mp3: Path) -> bool:
         if head.startswith(b"ID3"):  # skip the tag, whose size is in four bytes of seven bits
             file.seek(sum(byte << 7 * place for place, byte in enumerate(head[:5:-1])), os.SEEK_CUR)
         return re.search(b"Xing|Info", file.read(64)) is not None
-
-
-def _with_unknown_size(wav: Path) -> io.BytesIO:
-    """A recorder that was cut off leaves the size at 0, with all of the audio after it."""
-    return io.BytesIO(wav.read_bytes().replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1))
 
 
 def _is_cut_short(file: soundfile.SoundFile, decoded: int) -> bool:

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from data.batching import BatchPlan, cut
 from data.clips import Clip
 from data.corpus import Corpus
-from utils.cores import usable_cores
+from utils.cores import end_workers_at_exit, outlast_signals, usable_cores
 from utils.spectrograms import Spectrograms
 
 
@@ -94,11 +94,14 @@ class Loaders:
         workers = config.dataset_params.loader_workers
         if workers is None:  # on a CPU, workers would only take cores from the step
             workers = 0 if accelerator.device.type == "cpu" else min(4, usable_cores())
+        if workers:
+            end_workers_at_exit()
         train = DataLoader(
             SpeechDataset(corpus, corpus.train, min_frames),
             batch_sampler=self.plan,
             collate_fn=collate,
             num_workers=workers,
+            worker_init_fn=outlast_signals,
             pin_memory=accelerator.device.type == "cuda",
             # Without a generator of its own, a loader draws from the model's random stream.
             generator=torch.Generator(),

@@ -30,7 +30,7 @@ def without_repeats(rows: list[Row | Rejection]) -> list[Row | Rejection]:
             )
             if first.text != row.text:
                 doubt = f"duplicate: line {row.line} gives this audio the text {row.text!r}"
-                rows[at] = replace(first, doubts=(*first.doubts, doubt))
+                rows[at] = first.doubted(doubt)
     return rows
 
 
@@ -62,10 +62,14 @@ def with_unique_ids(rows: list[Row | Rejection]) -> list[Row | Rejection]:
 def with_speakers(rows: list[Row | Rejection], several: bool = False) -> list[Row | Rejection]:
     """A corpus that names no speaker is one speaker: `default`, or its own name among `several`."""
     folder_name = cache(lambda source: corpus_name(source.parent))
-    named_sources = {row.source for row in rows if isinstance(row, Row) and row.speaker}
-    spellings = Counter(
-        row.speaker or folder_name(row.source) for row in rows if isinstance(row, Row)
-    )
+    readable = [row for row in rows if isinstance(row, Row)]
+    # Two of our own manifests both say `default`, and are two speakers all the same.
+    named_sources = {row.source for row in readable if row.speaker not in ("", DEFAULT_SPEAKER)}
+
+    def spelling(row: Row) -> str:
+        return row.speaker if row.source in named_sources else folder_name(row.source)
+
+    spellings = Counter(filter(None, map(spelling, readable)))
     usual = {_plain(name): name for name, _ in reversed(spellings.most_common())}
     for name in spellings:
         if usual[_plain(name)] != name:
@@ -75,7 +79,7 @@ def with_speakers(rows: list[Row | Rejection], several: bool = False) -> list[Ro
     def named(row: Row) -> Row | Rejection:
         if not row.speaker and row.source in named_sources:
             return row.rejected("no speaker: the other lines name one")
-        speaker = usual[_plain(row.speaker or folder_name(row.source))]
+        speaker = usual[_plain(spelling(row))]
         return replace(row, speaker=DEFAULT_SPEAKER if alone else speaker)
 
     return [named(row) if isinstance(row, Row) else row for row in rows]

@@ -15,7 +15,7 @@ from utils.errors import counted
 from utils.files import written_aside
 from utils.settings import CorpusSettings
 
-FILES = MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
+MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
 LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py --transcribe` made
 
 

@@ -1,6 +1,6 @@
 """What a corpus reader yields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 
@@ -24,6 +24,9 @@ class Row:
     def spoken(self) -> str:
         """The text to pronounce."""
         return self.normalised or self.text
+
+    def doubted(self, *doubts: str) -> "Row":
+        return replace(self, doubts=self.doubts + doubts)
 
     def rejected(self, reason: str) -> "Rejection":
         return Rejection(self.id, self.source, self.line, reason, self)

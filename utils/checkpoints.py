@@ -35,7 +35,7 @@ from utils.model_folder import (
     write_tensors,
 )
 from utils.optimizers import Optimizers
-from utils.processes import from_all, on_any
+from utils.processes import from_all
 from utils.run_folder import Run
 from utils.steps import Position, Steps
 
@@ -67,7 +67,13 @@ class Checkpoints:
             self._resume(run.checkpoint)
         elif run.config.pretrained_model:
             self._start_from(find_model_folder(run.config.pretrained_model))
-        on_any(False)  # every process has read what it needs before anything moves
+        # This also waits until every process has read what it needs, before anything moves.
+        views = from_all((self._steps.position, self._steps.plan.digest()))
+        if any(view != views[0] for view in views):
+            raise UserError(
+                f"The machines see different checkpoints in {run.folder}, or different clips. "
+                "Put log_dir and train_data on a disk that they share."
+            )
         if self._accelerator.is_main_process:
             self._set_aside_later_work()
             resolved = run.config.model_dump(mode="json") | {"log_dir": str(run.folder)}

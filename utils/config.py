@@ -109,7 +109,8 @@ class ConfigSource:
             if not isinstance(target, dict):
                 raise UserError(f"--set {override}: {section} is a value, not a section.")
         self._places[key] = f"--set {key}"
-        value = self._parse(text, key, lambda _: f"--set {key}")
+        is_mark = len(text) == 1 and text != "~"  # such as a separator, which YAML would act on
+        value = text if is_mark else self._parse(text, key, lambda _: f"--set {key}")
         merges = isinstance(value, dict) and isinstance(target.get(name), dict)
         target[name] = target[name] | value if merges else value
 

@@ -1,5 +1,6 @@
-"""How many cores there are, and work spread over them."""
+"""How many cores there are, and the worker processes that use them."""
 
+import atexit
 import multiprocessing
 import os
 import signal
@@ -46,6 +47,24 @@ def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iter
                 yield from running.popleft().result()
         while running:
             yield from running.popleft().result()
+
+
+def outlast_signals(_worker: int = 0) -> None:
+    """Signals reach a job's every process. Workers must keep serving while their parent saves."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def end_workers_at_exit() -> None:
+    """After an error, Python would send those workers SIGTERM and then wait for ever."""
+
+    def kill() -> None:
+        if hasattr(signal, "SIGCHLD"):  # or torch reports their deaths as a failure
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for worker in multiprocessing.active_children():
+            worker.kill()
+
+    atexit.register(kill)
 
 
 def _work_through(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:

@@ -31,25 +31,25 @@ _COMMON_ENCODINGS = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "big5", "
 def read_text(path: Path, encoding: str | None = None, setting: str | None = None) -> str:
     """The file's text, with `\\n` for every line end.
 
-    A byte-order mark decides the encoding, then `encoding`, then UTF-8. Legacy encodings cannot be
-    told apart with certainty, so the error offers a guess for the key `setting` to confirm.
+    `encoding` is for files that are not UTF-8 and have no byte-order mark. Legacy encodings cannot
+    be told apart with certainty, so the error offers a guess for the key `setting` to confirm.
     """
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     marked = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
-    chosen = marked or encoding or "utf-8"
+    is_utf8 = raw.decode(errors="ignore").encode() == raw and 20 * raw.count(b"\0") < len(raw)
+    chosen = marked or (None if is_utf8 and not raw.isascii() else encoding) or "utf-8"
     try:
         text = raw.decode(chosen)
-        fault = text.find("\0")  # valid in UTF-8, but the sign of UTF-16 or of no text at all
-        line = text.count("\n", 0, fault) + 1
+        if "\0" not in text:  # valid in UTF-8, but the sign of UTF-16 or of no text at all
+            return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        if is_utf8:
+            raise UserError(f"{path}, line {line} has a NUL character. Remove it.")
     except UnicodeDecodeError as error:
-        fault, line = error.start, raw.count(b"\n", 0, error.start) + 1
-    if fault < 0:
-        return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if 0 < 20 * raw.count(b"\0") < len(raw) and raw.decode(errors="ignore").encode() == raw:
-        raise UserError(f"{path}, line {line} has a NUL character. Remove it, if this is text.")
+        line = raw.count(b"\n", 0, error.start) + 1
     remedy = "Save it as UTF-8"
     if setting:
         candidates = [*_COMMON_ENCODINGS, "utf_16_le", "utf_16_be"]

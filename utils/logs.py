@@ -17,6 +17,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from utils.console import logger, shows_bars
+from utils.errors import UserError
 from utils.files import write_text, written_aside
 from utils.hardware import describe_hardware
 from utils.optimizers import Optimizers, Update
@@ -82,11 +83,19 @@ class TrainingLog:
             self._bar = tqdm(total=1, bar_format=layout, file=sys.stdout, dynamic_ncols=True)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if self._bar is not None:
             self._bar.close()
         if self._board:
             self._board.close()
+        if isinstance(error, torch.OutOfMemoryError):
+            sizes = (f"{len(b.ids)} clips, {b.padded_seconds:.0f} s" for b in self._steps.batches)
+            raise UserError(
+                f"Out of memory after step {self._steps.number} "
+                f"({'; '.join(sizes) or 'in validation'}): {str(error)[:300]}\n"
+                "Lower batch_size or batch_seconds, and make up for it with "
+                "gradient_accumulation_steps. The last checkpoint stands."
+            ) from None
 
     def add_step(self, losses: Sequence[Mapping[str, Tensor]], update: Update) -> None:
         """Note the step that was just counted, with the losses of each of its batches."""

@@ -1,18 +1,19 @@
 """Clips, steps and schedules a script's optimisers: all of them, or none."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from utils.processes import on_any
 from utils.settings import OptimizerSettings
 
 
 class Update(NamedTuple):
     applied: bool  # false when a gradient was not finite
-    rescaling: bool  # whether fp16's loss scale is still high enough to be the cause of that
+    rescaling: bool  # whether that was only because fp16's loss scale was too high
     figures: dict[str, Tensor | float]
 
 
@@ -47,8 +48,8 @@ class Optimizers:
             for name, settings in self._settings.items()
         }
 
-    def step(self, step: int, epoch: int) -> Update:
-        """Apply the gradients if all are finite, and clear them.
+    def step(self, losses: Sequence[Mapping[str, Tensor]], step: int, epoch: int) -> Update:
+        """Apply the gradients of `losses`, one mapping per batch, if all are finite; clear them.
 
         Every process holds the same gradients by now, so all decide alike.
         """
@@ -64,12 +65,7 @@ class Optimizers:
                 # Under fp16, a prepared optimiser would move the scale that the next one shares.
                 (optimizer if self.accelerator.scaler is None else optimizer.optimizer).step()
             optimizer.zero_grad()
-        scaler = self.accelerator.scaler
-        if scaler is not None:
-            scaler.update()
-        return Update(
-            finite, not finite and scaler is not None and scaler.get_scale() >= 1, figures
-        )
+        return Update(finite, self._update_scale(finite, losses), figures)
 
     def state(self) -> dict[str, Tensor]:
         """Adam's moments, keyed `network/parameter/moment`."""
@@ -89,6 +85,19 @@ class Optimizers:
             keys = (f"{name}/{key}" for key, _ in self.networks[name].named_parameters())
             by_index = {index: moments[key] for index, key in enumerate(keys) if key in moments}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": by_index})
+
+    def _update_scale(self, finite: bool, losses: Sequence[Mapping[str, Tensor]]) -> bool:
+        """Move fp16's loss scale, and say whether it was to blame for a skipped update."""
+        scaler = self.accelerator.scaler
+        if scaler is None:
+            return False
+        if finite:
+            scaler.update()
+            return False
+        # No scale mends a loss that is not finite, and lowering it would flush gradients to zero.
+        (hopeless,) = on_any(not all(loss.isfinite() for own in losses for loss in own.values()))
+        scaler.update(scaler.get_scale() if hopeless else None)
+        return not hopeless and scaler.get_scale() >= 1
 
     def _clip(self, name: str) -> Tensor:
         """Clip one network's gradients, and return their norm before that."""

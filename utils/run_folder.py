@@ -119,6 +119,11 @@ def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
             f"{checkpoint.folder} was trained with other settings: {'; '.join(fixed)}.\n"
             "Restore them to continue, or set log_dir to a new folder to start another run."
         )
+    if config.pretrained_model and "pretrained_model" in changes:
+        raise UserError(
+            f"{checkpoint.folder} belongs to a run that did not start from this pretrained_model.\n"
+            "Set log_dir to a new folder to start from it, or leave it out to continue."
+        )
     if changes:
         logger.info(f"Changed since the checkpoint: {'; '.join(changes.values())}")
 

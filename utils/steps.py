@@ -94,7 +94,10 @@ class Steps(Generic[Batch]):
         with self._catching_signals():
             while not self.stop_reason:
                 self._began = time.perf_counter()
-                self.batches = list(islice(batches, self._accumulation))
+                try:
+                    self.batches = list(islice(batches, self._accumulation))
+                except UserError as error:  # a loader worker's comes wrapped in its traceback
+                    raise UserError(error.message.rpartition("UserError: ")[2].strip()) from None
                 self.wait_seconds = time.perf_counter() - self._began
                 yield self.batches
 

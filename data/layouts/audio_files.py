@@ -26,17 +26,27 @@ def is_audio(name: str) -> bool:
     return name.lower().endswith(AUDIO_SUFFIXES)
 
 
+def audio_stem(name: str) -> str:
+    """Without an audio suffix. Any other dot is part of the name."""
+    return os.path.splitext(name)[0] if is_audio(name) else name
+
+
+def format_rank(name: str) -> int:
+    return AUDIO_SUFFIXES.index(os.path.splitext(name)[1].lower())
+
+
 def folded(name: str) -> str:
     """A name without the differences that file systems ignore: letter case and Unicode form."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder below `root` with its files, sorted, through links, and without hidden ones."""
+    """Each folder below `root` with its files, sorted and through links; no hidden ones or runs."""
     seen = set()
     for folder, folders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        if real in seen:
+        is_run = "train.log" in files and os.path.exists(f"{folder}/train_data/report.html")
+        if real in seen or is_run:
             folders.clear()
             continue
         seen.add(real)
@@ -49,24 +59,23 @@ class AudioFiles:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.found_elsewhere: set[Path] = set()  # in a folder that the line did not mention
 
     def find(self, reference: str, speaker: str = "") -> Path:
-        path = _portable(reference)
-        if found := self._at(path, self.root):
-            return found
-        matches = self._matches(path, speaker)
+        matches, elsewhere = self._search(_portable(reference), speaker)
         if len(matches) > 1:
             raise UnusableClipError(
                 f"ambiguous audio: {reference!r} could be {matches[0]} or {matches[1]}; "
                 "write its folder in the list"
             )
-        if found := matches[0] if matches else self._from_above(path):
-            return found
-        raise UnusableClipError(f"missing audio: nothing matches {reference!r} in {self.root}")
+        if not matches:
+            raise UnusableClipError(f"missing audio: nothing matches {reference!r} in {self.root}")
+        if elsewhere:
+            self.found_elsewhere.add(matches[0])
+        return matches[0]
 
     def has(self, reference: str) -> bool:
-        path = _portable(reference)
-        return bool(self._at(path, self.root) or self._from_above(path) or self._matches(path, ""))
+        return bool(self._search(_portable(reference), "")[0])
 
     def unlisted(self, listed: set[str]) -> list[str]:
         """Files whose stems are not among `listed`, if the folder had to be searched anyway."""
@@ -83,23 +92,45 @@ class AudioFiles:
         found = (name for name in names if os.path.isfile(os.path.join(base, name)))
         return next((Path(os.path.abspath(base / name)) for name in found), None)
 
-    def _from_above(self, path: str) -> Path | None:
-        """Lists often lie a folder or two below the one that their paths start from."""
-        bases = [*self.root.parents[:2], Path.cwd()] if "/" in path else []
-        return next((found for base in bases if (found := self._at(path, base))), None)
-
-    def _matches(self, path: str, speaker: str) -> list[Path]:
+    def _search(self, path: str, speaker: str) -> tuple[list[Path], bool]:
+        """The best matches, and whether they lie in other folders than the line says."""
+        if found := self._at(path, self.root):
+            return [found], False
         *folders, name = path.split("/")
         wanted = _own_folders(folders)
-        # The corpus may have moved, but `ann/1.wav` must never stand in for a missing `bob/1.wav`.
-        files = [
-            (parts, file)
-            for parts, file in self._by_stem.get(_key(_stem(name)), [])
-            if all(a == b for a, b in zip(wanted[::-1], _own_folders(parts)[::-1], strict=False))
-        ]
+        # Lists often lie a folder or two below the one that their paths start from.
+        bases = [self.root, *self.root.parents[:2], Path.cwd()] if folders else []
+        if wanted and (found := self._first_at(path, bases)):
+            return [found], False
+
+        named = self._by_stem.get(_key(audio_stem(name)), [])
+        files = [file for file in named if _own_folders(file[0]) == wanted]
+        if not files and (found := self._first_at(path, bases)):
+            return [found], False
+        # The corpus may have moved. But if the folder is there, the file is simply missing.
+        if not files and not (
+            wanted and any(os.path.isdir(b / os.path.dirname(path)) for b in bases)
+        ):
+            files = [file for file in named if self._may_stand_for(file[0], wanted, speaker)]
         if len(files) > 1:
-            files = _preferred(files, wanted, name, speaker)
-        return [Path(self.root, *parts, file) for parts, file in files]
+            files = _preferred(files, name, speaker)
+        elsewhere = any(set(_own_folders(parts)) - {*wanted, folded(speaker)} for parts, _ in files)
+        return [Path(self.root, *parts, file) for parts, file in files], elsewhere
+
+    def _first_at(self, path: str, bases: list[Path]) -> Path | None:
+        return next((found for base in bases if (found := self._at(path, base))), None)
+
+    def _may_stand_for(self, parts: tuple[str, ...], wanted: list[str], speaker: str) -> bool:
+        """`ann/1.wav` is never `bob/1.wav`, nor the `1` of a speaker who has a folder."""
+        own = _own_folders(parts)
+        if own and folded(speaker) in self._folders and folded(speaker) not in own:
+            return False
+        return all(a == b for a, b in zip(wanted[::-1], own[::-1], strict=False))
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        places = {parts for files in self._by_stem.values() for parts, _ in files}
+        return {folder for parts in places for folder in _own_folders(parts)}
 
     @cached_property
     def _by_stem(self) -> dict[str, list[_File]]:
@@ -107,19 +138,18 @@ class AudioFiles:
         for folder, names in walk(self.root):
             parts = folder.relative_to(self.root).parts
             for name in filter(is_audio, names):
-                index[_key(_stem(name))].append((parts, name))
+                index[_key(audio_stem(name))].append((parts, name))
         return index
 
 
-def _preferred(files: list[_File], folders: list[str], name: str, speaker: str) -> list[_File]:
+def _preferred(files: list[_File], name: str, speaker: str) -> list[_File]:
     """The files that fit best. Of one recording in several formats, only the best format."""
 
     def misfit(file: _File) -> tuple[int, ...]:
         parts, own_name = file
         return (
-            folded(_stem(own_name)) != folded(_stem(name)),
-            _stem(own_name) != _stem(name),
-            _own_folders(parts) != folders,
+            folded(audio_stem(own_name)) != folded(audio_stem(name)),
+            audio_stem(own_name) != audio_stem(name),
             folded(speaker) not in map(folded, parts),
             _folder_rank(parts),
             folded(own_name) != folded(name),
@@ -127,13 +157,9 @@ def _preferred(files: list[_File], folders: list[str], name: str, speaker: str) 
 
     least = min(map(misfit, files))
     files = [file for file in files if misfit(file) == least]
-    if len({(parts, _stem(own_name)) for parts, own_name in files}) > 1:
+    if len({(parts, audio_stem(own_name)) for parts, own_name in files}) > 1:
         return files
-    return [min(files, key=lambda file: AUDIO_SUFFIXES.index(os.path.splitext(file[1])[1].lower()))]
-
-
-def _stem(name: str) -> str:
-    return os.path.splitext(name)[0] if is_audio(name) else name
+    return [min(files, key=lambda file: format_rank(file[1]))]
 
 
 def _portable(reference: str) -> str:

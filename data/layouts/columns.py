@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from data.layouts.cells import NamesAudio
+from data.layouts.cells import NamesAudio, sample_of
 
 _FEW_ROWS = 5
 _LANGUAGE = re.compile(r"(?i)(en|ja|jp|zh|de|fr|es|it|pt|ru|ko|nl|pl)([-_][a-z]{2})?")
@@ -18,7 +18,9 @@ def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> lis
     columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
     roles = ["skip"] * len(columns)
     # Distinct cells count, since a speaker "1" is also the name of a file.
-    audio = max(range(len(columns)), key=lambda i: sum(map(names_audio, set(columns[i]))))
+    audio = max(
+        range(len(columns)), key=lambda i: sum(map(names_audio, set(sample_of(columns[i]))))
+    )
     roles[audio] = "audio"
     rest = [i for i, column in enumerate(columns) if i != audio and any(column)]
     rest = [
@@ -27,7 +29,11 @@ def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> lis
 
     for first, second in pairwise(rest):
         pairs = [(a, b) for a, b in zip(columns[first], columns[second], strict=True) if a and b]
-        if pairs and 2 * sum(is_respelling(a, b) for a, b in pairs) >= len(pairs):
+        pairs = sample_of(pairs)
+        names = all(
+            _IDENTIFIER.fullmatch(b) and a.lower() != b.lower() for a, b in pairs
+        )  # Ben, EN
+        if pairs and not names and 2 * sum(is_respelling(a, b) for a, b in pairs) >= len(pairs):
             roles[first], roles[second] = "text", "normalised"
             break
     else:
@@ -83,6 +89,8 @@ def _is_label(column: list[str]) -> bool:
     cells = [cell for cell in column if cell]
     distinct = set(cells)
     if all(map(_IDENTIFIER.fullmatch, distinct)):
+        if all(map(str.isdigit, distinct)) and len(cells) > 4 * _FEW_ROWS:
+            return 2 * len(distinct) <= len(cells)  # or else they may well be lengths
         return len(distinct) < len(cells) or len(cells) <= _FEW_ROWS
     like_names = all(
         len(c) <= 40 and c.count(" ") <= 2 and c[-1] not in ".!?,。！？" for c in distinct

@@ -9,12 +9,11 @@ from data.layouts.fields import numbered_lines
 from data.layouts.lists import read_list
 from data.layouts.manifests import read_manifest
 from data.layouts.sidecars import (
+    has_sidecars,
     is_document,
     is_vctk,
     read_sidecars,
     read_vctk,
-    stem_key,
-    transcripts_in,
 )
 from data.layouts.toolkits import read_festvox, read_kaldi
 from data.rows import Rejection, Row
@@ -79,13 +78,13 @@ def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]
     """Corpora in sub-folders combine, and audio outside all of them needs transcripts beside it."""
     rows: list[Row | Rejection] = []
     corpora: list[Path] = []
-    unreadable: list[UserError] = []
+    unreadable: list[tuple[Path, UserError]] = []
     loose: list[tuple[Path, list[str]]] = []
     for folder, names in walk(root):
         if corpora and folder.is_relative_to(corpora[-1]):
             continue
         known = _read_known(folder, names, settings)
-        if known is None and not _has_sidecars(folder, names):
+        if known is None and not has_sidecars(folder, names):
             known = _read_lone_list(folder, names, settings, unreadable)
         if known is not None and folder == root:
             return known
@@ -95,9 +94,11 @@ def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]
         elif any(map(is_audio, names)):
             loose.append((folder, names))
 
-    if loose and not rows and not any(_has_sidecars(*folder) for folder in loose):
-        if unreadable:
-            raise unreadable[0]
+    for folder, names in loose:
+        for place, error in unreadable:
+            if folder.is_relative_to(place) and not has_sidecars(folder, names):
+                raise error
+    if loose and not rows and not any(has_sidecars(*folder) for folder in loose):
         workbooks = [path.name for path in root.iterdir() if path.suffix.lower() in _WORKBOOKS]
         remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _TRANSCRIBE.format(root)
         raise UserError(f"{root} has audio, but no list of it and no .txt beside it.\n{remedy}")
@@ -106,13 +107,11 @@ def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]
     return rows + read_sidecars(root, loose, settings)
 
 
-def _has_sidecars(folder: Path, names: list[str]) -> bool:
-    transcripts = transcripts_in(folder, names)
-    return any(stem_key(name) in transcripts for name in names if is_audio(name))
-
-
 def _read_lone_list(
-    folder: Path, names: list[str], settings: DatasetSettings, unreadable: list[UserError]
+    folder: Path,
+    names: list[str],
+    settings: DatasetSettings,
+    unreadable: list[tuple[Path, UserError]],
 ) -> list[Row | Rejection] | None:
     """The clips of a list with a name of the user's own, if the folder has exactly one.
 
@@ -132,7 +131,7 @@ def _read_lone_list(
             try:
                 lists += [name] if is_list(folder / name) else []
             except UserError as error:
-                unreadable.append(error)
+                unreadable.append((folder, error))
     if len(lists) > 1:
         raise UserError(f"{folder} has several lists: {some_of(lists)}. Give the one to use.")
     return _read_file(folder / lists[0], settings) if lists else None

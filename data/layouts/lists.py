@@ -1,5 +1,7 @@
 """Lists with a line per clip: LJSpeech, Piper, esd.list, Common Voice, CSV and their relatives."""
 
+import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -22,7 +24,10 @@ def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
     if separator is None or not numbered:
         raise UserError(_no_clips(path, numbered))
     lines = divide(numbered, separator, files.has)
-    lines = [line for line in lines if not _is_decoration(line, files)]
+    comments = {line.number for line in lines if _is_comment(line, files)}
+    if comments:
+        logger.info(f"{path}: comments skipped on lines {some_of(map(str, sorted(comments)))}")
+    lines = [line for line in lines if line.number not in comments and not _is_decoration(line)]
     header, lines = _take_header(path, lines, files)
     if not lines:
         raise UserError(f"{path} has no line below its header.")
@@ -52,6 +57,22 @@ def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
         logger.info(
             f"{counted(len(unlisted), 'audio file')} not in that list: {some_of(unlisted, 3)}"
         )
+    return _with_context(rows, lines, files)
+
+
+def _with_context(
+    rows: list[Row | Rejection], lines: list[Line], files: AudioFiles
+) -> list[Row | Rejection]:
+    """Doubt the rows that look right only as long as they are seen alone."""
+    strays = files.found_elsewhere if 2 * len(files.found_elsewhere) < len(rows) else set()
+    for index, (row, following) in enumerate(zip(rows, [*lines[1:], None], strict=True)):
+        if isinstance(row, Rejection):
+            continue
+        if strays and row.audio in strays:
+            row = row.doubted(f"other folder: unlike the rest, it was found in {row.audio.parent}")
+        if following and len(following.cells) == 1 and not files.has(following.cells[0]):
+            row = row.doubted(f"wrapped line: does its text go on in line {following.number}?")
+        rows[index] = row
     return rows
 
 
@@ -73,12 +94,24 @@ def _filled(line: Line) -> int:
     return max((i + 1 for i, cell in enumerate(line.cells) if cell.strip()), default=0)
 
 
-def _is_decoration(line: Line, files: AudioFiles) -> bool:
-    """An empty row, a rule, a comment, or Excel's note of the separator."""
+def _is_decoration(line: Line) -> bool:
+    """An empty row, a rule, or Excel's note of the separator."""
+    return line.cells[0].lower().startswith("sep=") or not "".join(line.cells).strip(" \t-=_`")
+
+
+def _is_comment(line: Line, files: AudioFiles) -> bool:
+    """A line that starts with `#`, unless a file's name or a leading text column does."""
     first = line.cells[0].strip()
-    if first.startswith("#") and not _is_header(line):
-        return not files.has(first) and (first[1:2] in "# " or _filled(line) == 1)
-    return first.lower().startswith("sep=") or not "".join(line.cells).strip(" \t-=_`")
+    if not first.startswith("#") or _is_header(line):
+        return False
+    top = re.split(r"[/\\]", first)[0]
+    named = files.has(first) and (top == first or os.path.isdir(files.root / top))
+    return not (named or _names_audio(line.cells[1:], files))
+
+
+def _names_audio(cells: list[str], files: AudioFiles) -> bool:
+    """Numbers do not count: they may be speakers, even where `1.wav` exists."""
+    return any(files.has(cell) for cell in cells if not cell.strip().isdigit())
 
 
 def _is_header(line: Line) -> bool:
@@ -89,7 +122,7 @@ def _take_header(path: Path, lines: list[Line], files: AudioFiles) -> tuple[list
     """The header's cells, if there is one, and the lines below it and below any title."""
     titles, header = 0, []
     for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
-        if any(files.has(cell) for cell in line.cells if not cell.strip().isdigit()):
+        if _names_audio(line.cells, files):
             break
         if _is_header(line):
             titles, header = index, line.cells
@@ -125,7 +158,10 @@ def _infer_roles(path: Path, lines: list[Line], separator: str, files: AudioFile
         if count >= max(widths.values()) / (4 if separator in ",;" else 1)
     ]
     width = min(usual)
-    typical = [line for line in clips if max(2, _filled(line)) == width]
+    # From the first clip on, since a header with names unknown to us would blur the columns.
+    typical = [
+        line for line in lines if max(2, _filled(line)) == width and line.number >= clips[0].number
+    ]
     roles = infer_columns([[*line.cells, ""][:width] for line in typical], files.has)
     if roles is None:
         number, cells = typical[0]

@@ -1,15 +1,14 @@
 """A transcript file for each clip: beside it (.txt, .lab, LibriTTS) or in VCTK's `txt/` tree."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from data.layouts.audio_files import folded, is_audio, walk
+from data.layouts.audio_files import audio_stem, folded, format_rank, is_audio, walk
 from data.layouts.fields import make_row, numbered_lines
 from data.rows import Rejection, Row
 from utils.console import logger
-from utils.errors import UserError, counted
+from utils.errors import UserError, counted, some_of
 from utils.names import is_stock_name
 from utils.settings import DatasetSettings
 
@@ -21,29 +20,33 @@ _ENDINGS = {
     ".lab": "text",
 }
 _DOCUMENT = re.compile(r"(?i)readme|licen[cs]e|source|copying|notes?\b|speaker-info")
-_TIMED_LABEL = re.compile(r"(?m)^\s*[\d.]+\s+[\d.]+\s+\S+\s*$")
+# Lines of Audacity's and Festival's label files, and of HTK's.
+_TIMED_LABEL = re.compile(r"(?m)^\s*(\d+\.\d+\s+[\d.]+\s+\S|\d+\s+\d{5,}\s+\S)")
+_VCTK_AUDIO = ("wav48_silence_trimmed", "wav48", "wavs", "wav")
 
 Transcripts = dict[str, dict[str, Path]]  # by stem, then by ending
 
 
-def transcripts_in(folder: Path, names: Iterable[str]) -> Transcripts:
+def transcripts_in(folder: Path, names: Iterable[str], clips: Iterable[str]) -> Transcripts:
+    """Each under the stem of its clip, however the two differ in letter case or Unicode form."""
+    stems = {audio_stem(clip) for clip in clips}
+    by_folded = {folded(stem): stem for stem in stems}
     found: Transcripts = {}
     for name in names:
-        ending = next((ending for ending in _ENDINGS if name.lower().endswith(ending)), None)
-        if ending:
-            stem = name[: -len(ending)]
-            found.setdefault(stem_key(stem) if is_audio(stem) else folded(stem), {})[ending] = (
-                folder / name
-            )
+        if ending := next((ending for ending in _ENDINGS if name.lower().endswith(ending)), None):
+            stem = audio_stem(name[: -len(ending)])
+            stem = stem if stem in stems else by_folded.get(folded(stem), stem)
+            found.setdefault(stem, {})[ending] = folder / name
     return found
+
+
+def has_sidecars(folder: Path, names: list[str]) -> bool:
+    clips = list(filter(is_audio, names))
+    return not transcripts_in(folder, names, clips).keys().isdisjoint(map(audio_stem, clips))
 
 
 def is_document(name: str) -> bool:
     return _DOCUMENT.match(name) is not None
-
-
-def stem_key(audio_name: str) -> str:
-    return folded(os.path.splitext(audio_name)[0])
 
 
 def read_sidecars(
@@ -52,9 +55,9 @@ def read_sidecars(
     """Clips in `folders` of `root`. A top folder with a name of its own is a speaker."""
     rows: list[Row | Rejection] = []
     for folder, names in folders:
-        transcripts = transcripts_in(folder, names)
+        clips = list(filter(is_audio, names))
         speaker = next((p for p in folder.relative_to(root).parts if not is_stock_name(p)), "")
-        rows += _pair(folder, list(filter(is_audio, names)), transcripts, speaker, settings)
+        rows += _pair(folder, clips, transcripts_in(folder, names, clips), speaker, settings)
     return rows
 
 
@@ -64,25 +67,30 @@ def is_vctk(root: Path) -> bool:
 
 def read_vctk(root: Path, settings: DatasetSettings) -> list[Row | Rejection]:
     """`txt/<speaker>/<id>.txt` with `wav48*/<speaker>/<id>[_mic1].*`."""
-    audio_root = max(path for path in root.glob("wav*") if path.is_dir())
+    folders = sorted(path.name for path in root.glob("wav*") if path.is_dir())
+    usual = [name for name in _VCTK_AUDIO if name in folders]
+    if not usual and len(folders) > 1:
+        raise UserError(f"{root} has several audio folders: {some_of(folders)}. Call one wavs.")
+    audio_root = root / (usual or folders)[0]
+    logger.info(f"Reading {root / 'txt'} with {audio_root}")
     rows: list[Row | Rejection] = []
     second_takes = 0
     texts = {folder.relative_to(root / "txt"): names for folder, names in walk(root / "txt")}
     sounds = {folder.relative_to(audio_root): names for folder, names in walk(audio_root)}
     for place in sorted(texts.keys() | sounds.keys()):
-        transcripts = transcripts_in(root / "txt" / place, texts.get(place, []))
-        clips = {}
+        clips: dict[str, str] = {}
         for name in filter(is_audio, sounds.get(place, [])):
-            stem = re.sub(r"_mic\d$", "", stem_key(name))
-            second_takes += stem in clips
-            if stem not in clips:
-                clips[stem] = name
-                if stem in transcripts:
-                    transcripts[stem_key(name)] = transcripts.pop(stem)
+            second_takes += clips.setdefault(re.sub(r"_mic\d$", "", audio_stem(name)), name) != name
+        by_utterance = transcripts_in(root / "txt" / place, texts.get(place, []), clips)
+        transcripts = {
+            audio_stem(clips.get(stem, stem)): files for stem, files in by_utterance.items()
+        }
         speaker = place.parts[0] if place.parts else ""
         rows += _pair(audio_root / place, list(clips.values()), transcripts, speaker, settings)
     if second_takes:
-        logger.info(f"Not used: {counted(second_takes, 'file')} from VCTK's second microphone.")
+        logger.info(
+            f"Not used: {counted(second_takes, 'file')} of a second microphone or format."
+        )
     return rows
 
 
@@ -93,10 +101,15 @@ def _pair(
     speaker: str,
     settings: DatasetSettings,
 ) -> list[Row | Rejection]:
+    paired = {audio_stem(name): name for name in sorted(clips, key=format_rank, reverse=True)}
     rows = [
-        _row(folder / name, transcripts.get(stem_key(name)), speaker, settings) for name in clips
+        _row(folder / name, transcripts.get(audio_stem(name)), speaker, settings)
+        if paired[audio_stem(name)] == name
+        else Rejection(
+            audio_stem(name), folder / name, 1, f"duplicate: {paired[audio_stem(name)]} is used"
+        )
+        for name in clips
     ]
-    paired = {stem_key(name) for name in clips}
     for stem, files in transcripts.items():
         if stem not in paired and not is_document(stem):
             file = next(iter(files.values()))
@@ -121,6 +134,6 @@ def _row(
                 fields[_ENDINGS[ending]] = "\n".join(line for _, line in lines)
     except UserError as error:
         return bare.rejected(f"unreadable transcript: {error.message}")
-    if _TIMED_LABEL.search(fields.get("text", "")) and present[0] == ".lab":
-        return bare.rejected(f"no transcript: {files['.lab'].name} holds timed labels")
+    if _TIMED_LABEL.search(fields.get("text", "")):
+        return bare.rejected(f"no transcript: {files[present[0]].name} holds timed labels")
     return make_row(fields, audio, files[present[0]], 1)

@@ -144,6 +144,29 @@ LAYOUTS = {
             ("u5", "no transcript"),
         ],
     ),
+    "sidecars with twins and labels": (
+        {
+            "a.mp3": "",
+            "a.wav": "",
+            "a.txt": "One.",
+            "b.wav": "",
+            "b.txt": "0.000\t2.500\tHello there.",
+        }
+        | {"runs/x/train.log": "", "runs/x/train_data/report.html": "", "runs/x/samples/s.wav": ""},
+        [("a", "duplicate"), ("a", "default", "One."), ("b", "no transcript")],
+    ),
+    "texts in a folder of their own": (
+        {"txt/a.txt": "One.", "wavs/a.wav": "", "wavs_old/b.wav": ""},
+        [("a", "default", "One.")],
+    ),
+    "two of our manifests": (
+        {
+            f"{n}/manifest.jsonl": jsonl({"audio": f"{n}.wav", "text": "Hi.", "speaker": "default"})
+            for n in "ab"
+        }
+        | {"a/a.wav": "", "b/b.wav": ""},
+        [("a", "a", "Hi."), ("b", "b", "Hi.")],
+    ),
     "notes above the clips": (
         {
             "todo.txt": "Recorded in May.\na is noisy\nBuy a stand.",

@@ -258,3 +258,55 @@ def test_a_file_is_never_taken_for_another_of_its_name(tmp_path):
     assert ambiguous.reason.startswith("ambiguous audio")
     by_speaker = read(tmp_path, "1|ann|Hello there.\n1|bob|Good day.\n2|ann|Yes, it is.")
     assert [row.audio.parent.name for row in by_speaker] == ["ann", "bob", "ann"]
+
+
+def test_the_encoding_setting_leaves_utf8_files_alone(folder):
+    assert read(folder, "a1|Привет, мир.", encoding="cp1251")[0].text == "Привет, мир."
+
+
+def test_clips_that_are_commented_out_stay_out(folder):
+    lines = "wavs/a1.wav|One two.\n# wavs/b2.wav|Bad take.\n#wavs/d4.wav|Bad.\n#e5|Bad too."
+    assert found(read(folder, lines)) == [("a1", "", "One two.")]
+
+
+def test_a_wrapped_line_casts_doubt_on_the_clip_before_it(folder):
+    first, wrapped, stray, _ = read(folder, "a1|One two.\nb2|The first half\nand its end.\nd4|So.")
+    assert (first.doubts, wrapped.doubts[0][:12]) == ((), "wrapped line")
+    assert isinstance(stray, Rejection)
+
+
+def test_a_missing_file_is_not_replaced_from_another_folder(tmp_path):
+    names = [
+        "ann/1",
+        "ann/2",
+        "bob/2",
+        "ann/wavs/3",
+        "bob/wavs/3",
+        "ann/wavs/4",
+        "x/wavs/a",
+        "x/wavs/b",
+        "x/bad/c",
+    ]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"{name}.wav").touch()
+    rows = read(tmp_path, "2|ann|One two.\n2|bob|Three four.\n1|bob|Five six.")
+    assert rows[2].reason.startswith("missing audio")
+    bobs, missing = read(tmp_path / "ann", "bob/wavs/3.wav|One two.\nbob/wavs/4.wav|Three four.")
+    assert (bobs.audio, missing.reason[:13]) == (tmp_path / "bob/wavs/3.wav", "missing audio")
+    rows = read(tmp_path / "x", "a|One two.\nb|Three four.\nc|Five six.")
+    assert [bool(row.doubts) for row in rows] == [False, False, True]
+
+
+def test_columns_are_judged_by_all_of_their_rows(tmp_path):
+    for number in range(600):
+        (tmp_path / f"c{number}.wav").touch()
+
+    def speakers(pattern):
+        lines = (pattern.format(n=n, few=n // 3, most=1000 + min(n, 590)) for n in range(600))
+        return {row.speaker for row in read(tmp_path, "\n".join(lines))}
+
+    assert len(speakers("c{n}|s{few}|Sentence {n}.")) == len(speakers("{few}|c{n}|Say {n}.")) == 200
+    assert speakers("c{n}.wav|Ben|EN|Sentence {n}.") == {"Ben"}
+    with pytest.raises(UserError, match="cannot tell"):
+        speakers("c{n}|Sentence {n}.|{most}")

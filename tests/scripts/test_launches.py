@@ -141,9 +141,14 @@ def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(corpus, t
 
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 200))
-    arguments = training_arguments(corpus, tmp_path, "max_steps=5000", "save_every=5000")
+    arguments = training_arguments(
+        corpus, tmp_path, "max_steps=5000", "save_every=5000", "dataset_params.loader_workers=2"
+    )
     process = subprocess.Popen(
-        [sys.executable, "train_vits.py", *arguments], cwd=ROOT, stdout=terminal
+        [sys.executable, "train_vits.py", *arguments],
+        cwd=ROOT,
+        stdout=terminal,
+        start_new_session=True,
     )
     os.close(terminal)
     shown = b""
@@ -153,7 +158,7 @@ def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(corpus, t
         process.send_signal(signal.SIGSTOP)
         assert "Another run is using" in train(corpus, tmp_path, "max_steps=1").stderr
         process.send_signal(signal.SIGCONT)
-        process.terminate()
+        os.killpg(process.pid, signal.SIGTERM)  # as a scheduler does: the workers get it too
         while b"Continue" not in shown:
             shown += os.read(screen, 4096)
         assert process.wait(60) == 0
@@ -164,6 +169,21 @@ def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(corpus, t
     assert all(part in bar for part in ("%|", " left", "audio s/s", "mel "))
     (checkpoint,) = (tmp_path / "checkpoints").iterdir()
     assert f"Stopped at step {checkpoint.name[5:]} by a signal" in shown.decode()
+
+
+def test_a_cache_that_vanishes_under_the_workers_ends_the_run_without_a_hang(corpus, tmp_path):
+    options = ["dataset_params.loader_workers=2", f"dataset_params.cache_dir={tmp_path / 'cache'}"]
+    arguments = training_arguments(corpus, tmp_path / "run", "max_steps=5000", *options)
+    with start("train_vits.py", *arguments) as process:
+        try:
+            wait_until((tmp_path / "run" / "model").exists, process)
+            shutil.rmtree(tmp_path / "cache")
+            output, _ = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode == 1
+    assert "Run the command again to rebuild it" in output
+    assert "Traceback" not in output
 
 
 def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):

@@ -147,6 +147,7 @@ def test_failures_exit_with_their_cause(faulty, tmp_path):
         return result.stderr
 
     assert "would write into the corpus" in error(faulty, "--out", faulty / "report")
+    assert "would write into the corpus" in error(faulty / "metadata.csv", "--out", faulty)
     out = ("--out", tmp_path / "out")
     assert "No clip can be used" in error(faulty, *out, "--set", "dataset_params.max_seconds=0.5")
     assert len(read_lines(tmp_path / "out/rejected.jsonl")) == 6

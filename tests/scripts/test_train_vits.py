@@ -173,6 +173,7 @@ def test_a_finished_run_is_left_alone(corpus, copy, trained):
     [
         ("model.flow_layers=2", "model.flow_layers (1, now 2)"),
         ("audio.sample_rate=16000", "audio.sample_rate (22050, now 16000)"),
+        ("pretrained_model=elsewhere", "did not start from this pretrained_model"),
         ("text.language=en-gb", "text.language"),
         ("dataset_params.loudness=-23", "dataset_params.loudness (null, now -23.0)"),
     ],
@@ -268,6 +269,15 @@ def test_pretrained_weights_that_do_not_fit_are_an_error(corpus, trained, tmp_pa
     assert "model.flow_layers" in fails(train(corpus, tmp_path, start, "model.flow_layers=2"))
     assert "do not fit" in fails(train(corpus, tmp_path, start, "discriminator.periods=[2]"))
     assert "does not exist" in fails(train(corpus, tmp_path, "pretrained_model=nowhere"))
+
+
+def test_running_out_of_memory_gives_advice(corpus, copy, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError("Tried to allocate 2 GiB.")
+
+    monkeypatch.setattr(train_vits, "backpropagate", exhausted)
+    error = fails(train(corpus, copy, "max_steps=7"))
+    assert all(part in error for part in ("after step 6", " clips, ", "2 GiB", "Lower batch_size"))
 
 
 def poison(monkeypatch, calls):

@@ -57,6 +57,7 @@ def test_overrides_take_yaml_values_and_keep_the_rest_of_a_section(tmp_path):
     config = load(tmp_path, SHIPPED.replace("f_min: 0", "f_min: 40"), *overrides)
     assert [str(path) for path in config.train_data] == ["a", "b c"]
     assert (config.text.language, config.max_minutes) == ("no", None)
+    assert load(tmp_path, SHIPPED, "dataset_params.separator=|").dataset_params.separator == "|"
     assert (config.audio.n_mels, config.audio.f_min) == (64, 40)
 
 

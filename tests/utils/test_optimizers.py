@@ -41,7 +41,7 @@ def test_steps_equal_plain_clipped_adamw(scale):
     }
     for step, rate in enumerate([0.05, 0.1, 0.1]):
         accelerator.backward(loss(a, step) + loss(b, step))
-        update = optimizers.step(step, epoch=0)
+        update = optimizers.step([], step, epoch=0)
         for name, twin in twins.items():
             loss(twin, step).backward()
             norm = torch.nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
@@ -66,10 +66,22 @@ def test_one_bad_gradient_holds_back_every_network(scale, rescaling):
     accelerator, a, b, optimizers = setup(scale)
     before = a.weight.clone(), b.weight.clone()
     accelerator.backward(loss(a) + loss(b) * float("inf"))
-    update = optimizers.step(0, 0)
+    update = optimizers.step([{"loss": loss(a)}], 0, 0)
     assert (update.applied, update.rescaling) == (False, rescaling)
     torch.testing.assert_close((a.weight, b.weight), before, atol=0, rtol=0)
     assert a.weight.grad is None
     assert not optimizers.state()
     if scale:
         assert accelerator.scaler.get_scale() == scale / 2
+
+
+def test_a_loss_that_is_not_finite_is_never_blamed_on_the_scale():
+    accelerator, a, b, optimizers = setup(1024.0)
+    bad = loss(a) + loss(b) * float("nan")
+    accelerator.backward(bad)
+    update = optimizers.step([{"loss": bad}], 0, 0)
+    assert (update.applied, update.rescaling, accelerator.scaler.get_scale()) == (
+        False,
+        False,
+        1024,
+    )
