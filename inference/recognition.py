@@ -63,7 +63,8 @@ class Recogniser:
 
     def _inputs(self, audio: np.ndarray) -> Any:
         _, processor = self._loaded
-        audio = np.pad(audio, (0, max(0, _RATE // 10 - len(audio))))
+        # torch keeps a compiled kernel for every length that it meets, so lengths are rounded up.
+        audio = np.pad(audio, (0, -len(audio) % _RATE))
         return processor(audio=audio, sampling_rate=_RATE, return_tensors="pt").to(self._device)
 
     @property
