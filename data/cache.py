@@ -100,10 +100,11 @@ class FeatureCache:
     def _read_index(self) -> dict[str, dict[str, Any]]:
         records = {}
         if self._index.exists():
+            decode = json.JSONDecoder().raw_decode
             with self._index.open(encoding="ascii", errors="replace") as lines:
                 for line in lines:
                     try:
-                        record = json.loads(line)
+                        record, _ = decode(line)
                         records[record["key"]] = record
                     except ValueError:  # cut short; its row is computed again
                         continue

@@ -1,5 +1,6 @@
 """Judges decoded clips: rejects those that cannot be right, and doubts those that look wrong."""
 
+import gc
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,8 +26,14 @@ def prepare_clips(
     among_speakers: bool = False,
 ) -> Prepared:
     """`read_clips`, and then every check."""
-    prepared = read_clips(corpora, config, front_end, among_speakers)
-    return prepared.judged(Checks(prepared.clips, config))
+    # At its usual pace, the collector would walk the growing mass of rows again and again.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        prepared = read_clips(corpora, config, front_end, among_speakers)
+        return prepared.judged(Checks(prepared.clips, config))
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | None:
@@ -116,6 +123,8 @@ class Checks:
 
 
 def _is_foreign(clip: Clip, language: str) -> bool:
-    marked = language_family(clip.row.language or language)
+    if clip.row.language is None:
+        return False
+    marked = language_family(clip.row.language)
     # Only two-letter codes are compared: a name such as "english" says nothing certain.
     return len(marked) == 2 and marked != language_family(language)

@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -17,11 +16,11 @@ DEFAULT_SPEAKER = "default"
 def without_repeats(rows: list[Row | Rejection]) -> list[Row | Rejection]:
     """Reject each row whose audio an earlier row has, and doubt the earlier if they disagree."""
     rows = list(rows)
-    first_at: dict[tuple[Path, object], int] = {}
+    first_at: dict[tuple[str, object], int] = {}
     for index, row in enumerate(rows):
         if (
             isinstance(row, Row)
-            and (at := first_at.setdefault((row.audio, row.span), index)) != index
+            and (at := first_at.setdefault((str(row.audio), row.span), index)) != index
         ):
             first = rows[at]
             assert isinstance(first, Row)
@@ -55,7 +54,7 @@ def with_unique_ids(rows: list[Row | Rejection]) -> list[Row | Rejection]:
                 count += 1
                 name = f"{count}_{base}"
             taken.add(name.casefold())
-            rows[index] = replace(row, id=name)
+            rows[index] = row._replace(id=name)
     return rows
 
 
@@ -80,7 +79,7 @@ def with_speakers(rows: list[Row | Rejection], several: bool = False) -> list[Ro
         if not row.speaker and row.source in named_sources:
             return row.rejected("no speaker: the other lines name one")
         speaker = usual[_plain(spelling(row))]
-        return replace(row, speaker=DEFAULT_SPEAKER if alone else speaker)
+        return row._replace(speaker=DEFAULT_SPEAKER if alone else speaker)
 
     return [named(row) if isinstance(row, Row) else row for row in rows]
 

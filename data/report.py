@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,11 +51,10 @@ def write_report(
 ) -> None:
     clips = prepared.clips
     speakers: dict[str, list[float]] = defaultdict(list)
-    symbols: Counter[str] = Counter()
+    sentences = (sentence for clip in clips for sentence in clip.sentences)
+    symbols = Counter(chain.from_iterable(map(front_end.symbols, sentences)))
     for clip in clips:
         speakers[clip.row.speaker].append(clip.seconds)
-        for sentence in clip.sentences:
-            symbols.update(front_end.symbols(sentence))
     measures = {
         "Length, seconds": [clip.seconds for clip in clips],
         "Loudness as recorded, LUFS": [clip.sound.facts["loudness"] for clip in clips],

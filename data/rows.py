@@ -1,11 +1,11 @@
 """What a corpus reader yields."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     """One clip as its corpus describes it. `source` and `line` say where."""
 
     id: str
@@ -26,7 +26,7 @@ class Row:
         return self.normalised or self.text
 
     def doubted(self, *doubts: str) -> "Row":
-        return replace(self, doubts=self.doubts + doubts)
+        return self._replace(doubts=self.doubts + doubts)
 
     def rejected(self, reason: str) -> "Rejection":
         return Rejection(self.id, self.source, self.line, reason, self)

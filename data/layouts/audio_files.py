@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +19,8 @@ AUDIO_SUFFIXES = (
 )
 
 
+_REPEATED_SLASHES = re.compile(r"(?<=.)//+")
+
 _File = tuple[tuple[str, ...], str]  # its folders below the root, and its name
 
 
@@ -28,7 +30,7 @@ def is_audio(name: str) -> bool:
 
 def audio_stem(name: str) -> str:
     """Without an audio suffix. Any other dot is part of the name."""
-    return os.path.splitext(name)[0] if is_audio(name) else name
+    return name.rpartition(".")[0] if is_audio(name) else name
 
 
 def format_rank(name: str) -> int:
@@ -59,6 +61,7 @@ class AudioFiles:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._places: dict[tuple[str, ...], Path] = {}
         self.found_elsewhere: set[Path] = set()  # in a folder that the line did not mention
 
     def find(self, reference: str, speaker: str = "") -> Path:
@@ -85,19 +88,19 @@ class AudioFiles:
 
     def _at(self, path: str, base: Path) -> Path | None:
         """The file at exactly this path. A bare id is left to the search, which ranks folders."""
-        if is_audio(path):
-            names = [path]
-        else:
-            names = [path + suffix for suffix in AUDIO_SUFFIXES] if "/" in path else []
-        found = (name for name in names if os.path.isfile(os.path.join(base, name)))
-        return next((Path(os.path.abspath(base / name)) for name in found), None)
+        if not is_audio(path) and "/" not in path:
+            return None
+        for name in [path] if is_audio(path) else [path + suffix for suffix in AUDIO_SUFFIXES]:
+            if os.path.isfile(file := os.path.join(base, name)):
+                return Path(os.path.abspath(file))
+        return None
 
     def _search(self, path: str, speaker: str) -> tuple[list[Path], bool]:
         """The best matches, and whether they lie in other folders than the line says."""
         if found := self._at(path, self.root):
             return [found], False
         *folders, name = path.split("/")
-        wanted = _own_folders(folders)
+        wanted = _own_folders(tuple(folders))
         # Lists often lie a folder or two below the one that their paths start from.
         bases = [self.root, *self.root.parents[:2], Path.cwd()] if folders else []
         if wanted and (found := self._first_at(path, bases)):
@@ -115,12 +118,12 @@ class AudioFiles:
         if len(files) > 1:
             files = _preferred(files, name, speaker)
         elsewhere = any(set(_own_folders(parts)) - {*wanted, folded(speaker)} for parts, _ in files)
-        return [Path(self.root, *parts, file) for parts, file in files], elsewhere
+        return [self._places[parts] / file for parts, file in files], elsewhere
 
     def _first_at(self, path: str, bases: list[Path]) -> Path | None:
         return next((found for base in bases if (found := self._at(path, base))), None)
 
-    def _may_stand_for(self, parts: tuple[str, ...], wanted: list[str], speaker: str) -> bool:
+    def _may_stand_for(self, parts: tuple[str, ...], wanted: tuple[str, ...], speaker: str) -> bool:
         """`ann/1.wav` is never `bob/1.wav`, nor the `1` of a speaker who has a folder."""
         own = _own_folders(parts)
         if own and folded(speaker) in self._folders and folded(speaker) not in own:
@@ -137,6 +140,7 @@ class AudioFiles:
         index = defaultdict(list)
         for folder, names in walk(self.root):
             parts = folder.relative_to(self.root).parts
+            self._places[parts] = folder
             for name in filter(is_audio, names):
                 index[_key(audio_stem(name))].append((parts, name))
         return index
@@ -166,7 +170,7 @@ def _portable(reference: str) -> str:
     path = reference.strip().strip('"').replace("\\", "/")
     if path.startswith("file://"):
         path = unquote(path.removeprefix("file://"))
-    return os.path.expanduser(re.sub(r"(?<=.)/+", "/", path).replace("\0", ""))
+    return os.path.expanduser(_REPEATED_SLASHES.sub("/", path).replace("\0", ""))
 
 
 def _key(stem: str) -> str:
@@ -174,8 +178,9 @@ def _key(stem: str) -> str:
     return stem.lstrip("0") if stem.isdigit() else folded(stem.strip())
 
 
-def _own_folders(parts: tuple[str, ...] | list[str]) -> list[str]:
-    return [name for part in parts if (name := folded(part)) not in (*AUDIO_FOLDERS, ".", "..")]
+@lru_cache(maxsize=4096)
+def _own_folders(parts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in map(folded, parts) if name not in (*AUDIO_FOLDERS, ".", ".."))
 
 
 def _folder_rank(parts: tuple[str, ...]) -> int:

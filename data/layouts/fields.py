@@ -62,7 +62,8 @@ def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int,
 
 def clean(text: str) -> str:
     """Text without the differences that nobody can see."""
-    text = _NOT_UNICODE.sub("\ufffd", _INVISIBLE.sub("", text))
+    if not text.isprintable():
+        text = _NOT_UNICODE.sub("\ufffd", _INVISIBLE.sub("", text))
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

@@ -91,7 +91,10 @@ def _no_clips(path: Path, numbered: list[tuple[int, str]]) -> str:
 
 def _filled(line: Line) -> int:
     """The number of cells up to the last that is not blank."""
-    return max((i + 1 for i, cell in enumerate(line.cells) if cell.strip()), default=0)
+    count = len(line.cells)
+    while count and not line.cells[count - 1].strip():
+        count -= 1
+    return count
 
 
 def _is_decoration(line: Line) -> bool:

@@ -88,9 +88,7 @@ def read_vctk(root: Path, settings: DatasetSettings) -> list[Row | Rejection]:
         speaker = place.parts[0] if place.parts else ""
         rows += _pair(audio_root / place, list(clips.values()), transcripts, speaker, settings)
     if second_takes:
-        logger.info(
-            f"Not used: {counted(second_takes, 'file')} of a second microphone or format."
-        )
+        logger.info(f"Not used: {counted(second_takes, 'file')} of a second microphone or format.")
     return rows
 
 
