@@ -11,7 +11,7 @@ from data.text.front_ends import FrontEnd
 from inference.recognition import Recogniser
 from utils.settings import CorpusSettings
 
-# Shares of sounds that differ. docs/measurements.md has the scores of right and wrong transcripts.
+# Shares of sounds that differ. docs/measurements.md has those of true and of swapped transcripts.
 MISMATCH, DOUBT = 0.45, 0.25
 
 
