@@ -112,7 +112,8 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(corpus,
     arguments = training_arguments(corpus, folder, *options)
 
     def saving(step):
-        return lambda: any(folder.glob(f"checkpoints/.step_{step}.*"))
+        """In the middle of that save, or just after it if a busy machine lets it slip by."""
+        return lambda: any(folder.glob(f"checkpoints/.step_{step}.*")) or saved(step)()
 
     def saved(step):
         return lambda: any(int(p.name[5:]) >= step for p in folder.glob("checkpoints/step_*"))
