@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
-from data.rows import UnusableClipError
-
-Span = tuple[float, float | None]  # seconds into a file; None is its end
+from data.rows import Span, UnusableClipError
 
 # Recorders that stream write a placeholder of about this size or more in the header.
 _UNKNOWN_SIZE = 0x7FFF0000

@@ -12,7 +12,7 @@ from data.report import write_report
 from data.rows import kind_of
 from data.text.front_ends import FrontEnd
 from utils.errors import counted
-from utils.files import written_aside
+from utils.files import write_pieces
 from utils.settings import CorpusSettings
 
 MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
@@ -82,9 +82,5 @@ def _manifest_record(clip: Clip) -> dict[str, Any]:
 
 def _write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
     # A file name in a legacy encoding becomes a JSON escape, which reads back as the same name.
-    with (
-        written_aside(path, durable=False) as aside,
-        aside.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
-    ):
-        encode = json.JSONEncoder(ensure_ascii=False).encode
-        file.writelines(encode(record) + "\n" for record in records)
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    write_pieces(path, (encode(record) + "\n" for record in records))

@@ -17,7 +17,7 @@ from data.excerpts import excerpt_addresses
 from data.rows import Rejection, Row, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS
-from utils.files import written_aside
+from utils.files import write_pieces
 from utils.settings import CorpusSettings
 
 _EMBEDDED = 150  # clips whose audio is in the page; other players open the files where they lie
@@ -85,11 +85,7 @@ def write_report(
         ),
         link=_link,
     )
-    with (
-        written_aside(path, durable=False) as aside,
-        aside.open("w", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        file.writelines(page)
+    write_pieces(path, page)
 
 
 def _listings(outcomes: Sequence[Clip] | Sequence[Rejection]) -> dict[str, list[Listing]]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+Span = tuple[float, float | None]  # seconds into a file; None is its end
+
 
 class Row(NamedTuple):
     """One clip as its corpus describes it. `source` and `line` say where."""
@@ -17,7 +19,7 @@ class Row(NamedTuple):
     normalised: str | None = None
     language: str | None = None
     style: str | None = None
-    span: tuple[float, float | None] | None = None  # seconds into a longer file; None is its end
+    span: Span | None = None
     doubts: tuple[str, ...] = ()  # reasons to look at a clip that is kept
 
     @property

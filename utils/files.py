@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -105,6 +105,15 @@ def written_aside(target: Path, durable: bool = True) -> Iterator[Path]:
 def write_text(target: Path, text: str) -> None:
     with written_aside(target) as aside:
         aside.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_pieces(target: Path, pieces: Iterable[str]) -> None:
+    """Stream text that can be made again. File names in a legacy encoding become escapes."""
+    with (
+        written_aside(target, durable=False) as aside,
+        aside.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
+        file.writelines(pieces)
 
 
 def remove(path: Path) -> None:

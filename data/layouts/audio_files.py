@@ -108,7 +108,7 @@ class AudioFiles:
 
         named = self._by_stem.get(_key(audio_stem(name)), [])
         files = [file for file in named if _own_folders(file[0]) == wanted]
-        if not files and (found := self._first_at(path, bases)):
+        if not (files or wanted) and (found := self._first_at(path, bases)):
             return [found], False
         # The corpus may have moved. But if the folder is there, the file is simply missing.
         if not files and not (

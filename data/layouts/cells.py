@@ -41,9 +41,9 @@ def find_separator(lines: Numbered, names_audio: NamesAudio, share: float = 0) -
     sample = sample_of(lines)
     counts = {separator: hits(separator) for separator in SEPARATORS}
     # A space also parts `a | text`, so it wins only when nothing else comes near.
-    counts[" "] = (counts[" "] + 1) // 2
-    best = max(counts, key=counts.__getitem__)
-    return best if hits(best) > share * len(sample) else None
+    ranks = counts | {" ": (counts[" "] + 1) // 2}
+    best = max(ranks, key=ranks.__getitem__)
+    return best if counts[best] > share * len(sample) else None
 
 
 def divide(lines: Numbered, separator: str, names_audio: NamesAudio) -> list[Line]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from data.layouts.audio_files import AudioFiles
-from data.rows import Rejection, Row, UnusableClipError
+from data.rows import Rejection, Row, Span, UnusableClipError
 from utils.errors import UserError
 from utils.files import read_text
 from utils.settings import DatasetSettings
@@ -72,7 +72,7 @@ def make_row(
     audio: AudioFiles | Path,
     source: Path,
     line: int,
-    span: tuple[float, float | None] | None = None,
+    span: Span | None = None,
     doubts: tuple[str, ...] = (),
 ) -> Row | Rejection:
     """`audio` is the file, or where to look for `fields["audio"]`. Its stem is the usual id."""

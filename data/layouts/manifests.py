@@ -9,7 +9,7 @@ from typing import Any
 
 from data.layouts.audio_files import AudioFiles
 from data.layouts.fields import fields_named, make_row, numbered_lines, stem_of
-from data.rows import Rejection, Row
+from data.rows import Rejection, Row, Span
 from utils.errors import UserError, some_of
 from utils.settings import DatasetSettings
 
@@ -82,7 +82,7 @@ def _text(value: object) -> str:
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _span(record: dict[str, Any]) -> tuple[float, float | None] | None:
+def _span(record: dict[str, Any]) -> Span | None:
     """NeMo's `offset` and `duration`. Without an offset, a duration only describes the file."""
     if "offset" not in record:
         return None
