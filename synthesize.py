@@ -17,7 +17,7 @@ FORMATS = ("wav", "flac", "ogg", "mp3")
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("model")
 @click.option("--text", help="The text to speak, of any length.")
 @click.option("--text-file", type=click.Path(path_type=Path), help="A file with a text per line.")
 @click.option(
@@ -28,15 +28,15 @@ FORMATS = ("wav", "flac", "ogg", "mp3")
     help="An audio file for --text; a folder for --text-file (0001.wav, 0002.wav, ...).",
 )
 @click.option("--speaker", help="A speaker's name; the model's first by default.")
-@click.option("--speed", type=click.FloatRange(0.1, 10), default=1.0, help="2 is twice as fast.")
-@click.option("--noise", type=click.FloatRange(0, 10), default=0.667, help="Variety in the sound.")
-@click.option("--duration-noise", type=click.FloatRange(0, 10), default=0.8, help="And in rhythm.")
+@click.option("--speed", type=click.FloatRange(0.1, 10), help="2 is twice as fast.")
+@click.option("--noise", type=click.FloatRange(0, 10), help="Variety in the sound.")
+@click.option("--duration-noise", type=click.FloatRange(0, 10), help="And in rhythm.")
 @click.option(
     "--pause", type=click.FloatRange(0, 60), default=0.2, help="Seconds between sentences."
 )
 @click.option("--seed", type=click.IntRange(0, 2**63), help="Makes the result repeatable.")
 def main(
-    model: Path,
+    model: str,
     text: str | None,
     text_file: Path | None,
     out: Path,
@@ -44,7 +44,10 @@ def main(
     seed: int | None,
     **controls: float,
 ) -> None:
-    """Speak with MODEL: a run folder, a model folder or a checkpoint."""
+    """Speak with MODEL: one of ours, another tool's file, or hf://owner/repo/path.
+
+    Speed and noise default to the model's own settings.
+    """
     if text is not None and text_file is None:
         if out.suffix[1:].lower() not in FORMATS:
             raise UserError(f"-o {out}: end the name in one of .{', .'.join(FORMATS)}.")

@@ -8,7 +8,7 @@ max_minutes: 2     # null trains until you stop it
 val_data: null     # null holds out a few training clips
 log_dir: null      # null is runs/<recipe>-<corpus name>; a run found there is continued
 resume_from: null  # an earlier checkpoint to go back to, such as step_5000
-pretrained_model: null  # start at step 0 from these weights
+pretrained_model: null  # a voice to start from; its sizes replace those below
 load_only_params: true  # false takes its optimiser state too
 
 epochs: null       # the first limit reached ends the run
@@ -26,10 +26,21 @@ validate_every: 500
 save_every: 500
 keep_checkpoints: 3
 validation_samples: 2  # clips spoken and plotted at each validation
+best_by: loss  # what chooses best/: the mel loss, or a score such as word_error
+patience: null # stop after this many validations without a new best
+scoring:
+  scores: []   # to log at each validation, such as [word_error, similarity]
+  clips: 16
+  recogniser: null  # null is wav2vec2-base-960h for English, and whisper-small otherwise
 
-text:
-  phonemizer: espeak  # espeak, characters, or none (transcripts are space-separated symbols)
-  language: en-us
+text:  # null takes the pretrained model's, and without one espeak and en-us
+  phonemizer: null  # espeak, characters, letters, or none (space-separated symbols)
+  language: null    # an espeak-ng code, such as de
+
+synthesis:  # how the model speaks by default; null is the pretrained model's, or 1, 0.667 and 0.8
+  speed: null
+  noise: null
+  duration_noise: null
 
 audio:
   sample_rate: 22050  # recordings are resampled to this
@@ -58,6 +69,7 @@ model:
   latent_channels: 192
   speaker_channels: 512  # used when the corpus has several speakers
   posterior_layers: 16
+  posterior_input: linear  # or mel
   flow_couplings: 4
   flow_layers: 4
   duration_predictor: stochastic  # or deterministic
@@ -80,13 +92,17 @@ discriminator:
   periods: [2, 3, 5, 7, 11]  # one discriminator each, beside the scale discriminator
   channels: 1024
   norm: weight  # or spectral
+  resolutions: []  # FFT sizes, with a spectrogram discriminator each
 
 loss_weights:
   mel: 45
+  stft: 0
   kl: 1
   duration: 1
   adversarial: 1
   features: 2
+adversarial_start: 0  # the step from which the last two count
+pace_weight: 0        # within the duration loss; keeps a young voice from hurrying
 
 optimizer_params:  # AdamW
   lr: 2.0e-4
@@ -96,6 +112,12 @@ optimizer_params:  # AdamW
   max_grad_norm: null  # null does not clip
   warmup_steps: 0
   epoch_decay: 0.999875  # the rate is multiplied by this after each epoch
+  decay_start: 0  # from this step, the rate falls in a line,
+  decay_steps: 0  # for this many steps,
+  decay_to: 1     # to this share of lr
+  start_step: 0
+  parts: {}       # such as {text_encoder: {start_step: 1000, lr_scale: 0.1}}
+  freeze: []      # parts that never train, such as [decoder]
 
 discriminator_optimizer_params:
   lr: 2.0e-4
@@ -105,3 +127,16 @@ discriminator_optimizer_params:
   max_grad_norm: null
   warmup_steps: 0
   epoch_decay: 0.999875
+  decay_start: 0
+  decay_steps: 0
+  decay_to: 1
+  start_step: 0
+  parts: {}
+  freeze: []
+
+rebuild:  # of the parts that an exported pretrained_model lacks
+  sentences: 150
+  posterior_layers: 6
+  posterior_steps: 400
+  duration_steps: 100
+  always: false

@@ -40,7 +40,9 @@ class Corpus:
             text=self.config.text,
             phonemizer_version=self.front_end.version,
             symbols=self.symbols.symbols,
+            token_layout=self.symbols.layout,
             speakers=self.speakers,
+            synthesis=self.config.synthesis,
             model=sizes.model_dump(),
         )
 
@@ -49,7 +51,7 @@ class Corpus:
         return sorted(_identity(self.train if self.config.val_data else self.train + self.val))
 
 
-def load_corpus(run: Run, min_frames: int = 1) -> Corpus:
+def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
     """Prepare `train_data` and `val_data`, once per machine, and say what was kept."""
     config = run.config
     front_end = FrontEnd(config.text)
@@ -63,7 +65,7 @@ def load_corpus(run: Run, min_frames: int = 1) -> Corpus:
             train, val = split(train, config.dataset_params)
     clips = train if val is train else train + val
     symbols = _symbol_table(clips, front_end, run.inherited)
-    speakers = _speakers(train, val, run.inherited)
+    speakers = _speakers(train, val, run)
     logger.info(
         f"Kept {counted(len(clips), 'clip')}, {duration(sum(clip.seconds for clip in clips))}: "
         f"{len(train):,} to train on and {len(val):,} to validate on"
@@ -97,7 +99,7 @@ def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], lis
 
 
 def _usable_clips(
-    run: Run, key: str, front_end: FrontEnd, among_speakers: bool = False
+    run: Run[RunSettings], key: str, front_end: FrontEnd, among_speakers: bool = False
 ) -> list[Clip]:
     """The clips of `train_data` or `val_data`, with their records in a folder of that name."""
     config, folder = run.config, run.folder / key
@@ -153,25 +155,31 @@ def _symbol_table(
     clips: list[Clip], front_end: FrontEnd, inherited: ModelCard | None
 ) -> SymbolTable:
     stock = PIPER_SYMBOLS if front_end.settings.phonemizer == "espeak" else SPECIALS
-    known = SymbolTable(inherited.symbols if inherited else stock)
+    known = (
+        SymbolTable(inherited.symbols, inherited.token_layout) if inherited else SymbolTable(stock)
+    )
     used = {symbol for clip in clips for s in clip.sentences for symbol in front_end.symbols(s)}
     table = known.extended(used)
     if len(known.symbols) > len(SPECIALS) and (added := table.symbols[len(known.symbols) :]):
         logger.info(f"Added to the symbol table: {some_of(map(repr, added), 40)}")
-    if inherited:
+    if inherited and inherited.text.phonemizer == front_end.settings.phonemizer:
         front_end.warn_unless(inherited.phonemizer_version)
     return table
 
 
-def _speakers(train: list[Clip], val: list[Clip], inherited: ModelCard | None) -> list[str]:
+def _speakers(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> list[str]:
+    """A model's speakers keep their ids. Its only one gives way to the corpus's."""
     speakers = sorted({clip.row.speaker for clip in train})
-    if inherited and (len(inherited.speakers) > 1 or len(speakers) > 1):
-        if new := [speaker for speaker in speakers if speaker not in inherited.speakers]:
-            raise UserError(
-                f"train_data has speakers that the model lacks: {some_of(new)}. The model has "
-                f"{some_of(inherited.speakers)}. Use those names, or train a new one from scratch."
-            )
-        speakers = inherited.speakers
+    known = run.inherited.speakers if run.inherited else []
+    new = [speaker for speaker in speakers if speaker not in known]
+    if run.checkpoint and new and max(len(known), len(speakers)) > 1:
+        raise UserError(
+            f"train_data has speakers that the model lacks: {some_of(new)}. The model has "
+            f"{some_of(known)}. Use those names, or add them in a new run, with "
+            f"--set log_dir=NEW_FOLDER --set pretrained_model={run.checkpoint.folder}"
+        )
+    if len(known) > 1:
+        speakers = known + new
     if len(speakers) > 1 and (new := sorted({clip.row.speaker for clip in val} - set(speakers))):
         raise UserError(f"val_data has speakers that train_data lacks: {some_of(new)}.")
     return speakers

@@ -90,5 +90,6 @@ class Recogniser:
         except (OSError, ValueError) as error:
             raise UserError(
                 f"Cannot load the recogniser {self.name}: {str(error).splitlines()[0]}\n"
-                "--recogniser takes a Whisper or wav2vec2 model, from the hub or from a folder."
+                "--recogniser, or scoring.recogniser in a recipe, takes a Whisper or wav2vec2 "
+                "model, from the hub or from a folder."
             ) from None

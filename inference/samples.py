@@ -1,7 +1,11 @@
 """What validation shows and plays of a VITS model."""
 
+import shlex
+from pathlib import Path
+
 import torch
 
+from data.corpus import Corpus
 from data.loaders import SpeechDataset, collate
 from models.vits.model import Vits
 from utils.logs import TrainingLog
@@ -20,10 +24,8 @@ def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
         recording = batch.spectrogram.to(device), batch.frame_lengths.to(device)
         speaker_ids = batch.speaker_ids.to(device)
         alignment = model(*text, *recording, speaker_ids, segment_frames=1).alignment[0]
-        audio = {
-            "recording": batch.audio,
-            "synthesised": model.synthesize(*text, speaker_ids).audio,
-        }
+        speech = model.synthesize(*text, speaker_ids, **config.synthesis.model_dump())
+        audio = {"recording": batch.audio, "synthesised": speech.audio}
 
         name = batch.ids[0]
         for kind, signal in audio.items():
@@ -33,6 +35,13 @@ def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
         log.add_figure(
             f"{name}/alignment", alignment_figure(alignment, "alignment of the recording")
         )
+
+
+def hello_command(run_folder: Path, corpus: Corpus) -> str:
+    """A command that has the run's model speak, as a speaker whom this corpus trained."""
+    speaker = ["--speaker", corpus.train[0].row.speaker] if len(corpus.speakers) > 1 else []
+    model = shlex.join([str(run_folder), *speaker])
+    return f'python synthesize.py {model} --text "Hello there." -o hello.wav'
 
 
 def _one_speaker_after_another(dataset: SpeechDataset) -> list[int]:

@@ -9,49 +9,39 @@ from torch import Tensor
 
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
-from models.vits.model import Vits
-from models.vits.settings import VitsSettings
+from inference.formats.sources import read_model
+from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
-from utils.model_folder import (
-    WEIGHTS,
-    ModelCard,
-    find_model_folder,
-    invalid_card,
-    load_weights,
-    read_card,
-    read_tensors,
-)
+from utils.model_folder import ModelCard, invalid_card, load_weights
 
 # About 25 s of speech. Longer sentences cost quadratic memory, and no training clip was like them.
 MAX_SENTENCE_SYMBOLS = 400
-
-
-def build_vits(card: ModelCard) -> Vits:
-    """The untrained network that a card describes."""
-    sizes = VitsSettings.model_validate(card.model)
-    return Vits(sizes, len(card.symbols), len(card.speakers), card.audio.bins)
 
 
 class Voice:
     def __init__(self, model: Vits, card: ModelCard) -> None:
         self.model, self.card = model, card
         self.sample_rate = card.audio.sample_rate
-        self._front_end, self._table = FrontEnd(card.text), SymbolTable(card.symbols)
+        self._front_end, self._table = (
+            FrontEnd(card.text),
+            SymbolTable(card.symbols, card.token_layout),
+        )
         self._front_end.warn_unless(card.phonemizer_version)
 
     @classmethod
     def load(cls, path: Path | str, device: torch.device | str = "cpu") -> "Voice":
-        """From a run folder, a model folder or a checkpoint."""
-        folder = find_model_folder(Path(path))
-        card = read_card(folder)
+        """From one of our folders, another tool's file, or `hf://owner/repo/path`."""
+        stored = read_model(path)
+        card, source = stored.card, Path(stored.source)
         if card.kind != "vits":
-            raise UserError(f"{folder} holds a model of kind '{card.kind}', not a VITS voice.")
+            raise UserError(f"{source} holds a model of kind '{card.kind}', not a VITS voice.")
         try:
             model = build_vits(card)
         except ValidationError as invalid:
-            raise invalid_card(folder, invalid) from None
-        load_weights(model, read_tensors(folder / WEIGHTS), folder)
+            raise invalid_card(source, invalid) from None
+        unused = {n: t for n, t in model.state_dict().items() if n.startswith(TRAINING_ONLY)}
+        load_weights(model, unused | dict(stored.weights), source)
         return cls(model.to(device).eval(), card)
 
     def speaker_id(self, name: str | None) -> int:
@@ -86,12 +76,18 @@ class Voice:
         text: str,
         speaker: str | None = None,
         *,
-        speed: float = 1.0,
-        noise: float = 0.667,
-        duration_noise: float = 0.8,
+        speed: float | None = None,
+        noise: float | None = None,
+        duration_noise: float | None = None,
         pause: float = 0.2,
     ) -> Iterator[Tensor]:
-        """Yield `(samples,)` for each sentence, and for the `pause` seconds between them."""
+        """Yield `(samples,)` for each sentence, and for the `pause` seconds between them.
+
+        A control that is `None` takes the model's own value.
+        """
+        given = {"speed": speed, "noise": noise, "duration_noise": duration_noise}
+        controls = self.card.synthesis.model_dump()
+        controls |= {name: value for name, value in given.items() if value is not None}
         device = next(self.model.parameters()).device
         speaker_ids = torch.tensor([self.speaker_id(speaker)], device=device)
         for number, tokens in enumerate(self.sentences(text)):
@@ -101,9 +97,7 @@ class Voice:
                 torch.tensor([tokens], device=device),
                 torch.tensor([len(tokens)], device=device),
                 speaker_ids,
-                speed=speed,
-                noise=noise,
-                duration_noise=duration_noise,
+                **controls,
             )
             yield speech.audio[0, 0].cpu()
 

@@ -1,5 +1,6 @@
 """Saves a run, and puts it back exactly as it was."""
 
+import math
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -17,16 +18,17 @@ from utils.checkpoint_format import (
     Checkpoint,
     TrainingState,
     checkpoint_folders,
-    read_checkpoint,
+    prefixed,
+    section,
     step_of,
 )
 from utils.console import logger
 from utils.errors import UserError
 from utils.files import PARTIAL, remove, write_text, written_aside
+from utils.growing import load_and_grow
 from utils.model_folder import (
     WEIGHTS,
     ModelCard,
-    find_model_folder,
     load_weights,
     read_notes,
     read_tensors,
@@ -35,8 +37,10 @@ from utils.model_folder import (
     write_tensors,
 )
 from utils.optimizers import Optimizers
-from utils.processes import from_all
+from utils.pretrained import Pretrained
+from utils.processes import from_all, on_any
 from utils.run_folder import Run
+from utils.settings import HIGHER_IS_BETTER, RunSettings
 from utils.steps import Position, Steps
 
 
@@ -48,7 +52,7 @@ class Checkpoints:
 
     def __init__(
         self,
-        run: Run,
+        run: Run[RunSettings],
         card: ModelCard,
         optimizers: Optimizers,
         steps: Steps[Any],
@@ -65,8 +69,9 @@ class Checkpoints:
         run = self._run
         if run.checkpoint:
             self._resume(run.checkpoint)
-        elif run.config.pretrained_model:
-            self._start_from(find_model_folder(run.config.pretrained_model))
+        elif run.pretrained:
+            self._start_from(run.pretrained)
+        self._optimizers.thaw(self._steps.number)
         # This also waits until every process has read what it needs, before anything moves.
         views = from_all((self._steps.position, self._steps.plan.digest()))
         if any(view != views[0] for view in views):
@@ -79,6 +84,7 @@ class Checkpoints:
             resolved = run.config.model_dump(mode="json") | {"log_dir": str(run.folder)}
             text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)
             write_text(run.folder / "config.yml", text)
+        self._check_patience()
 
     def save(self) -> None:
         """Write `model/` and this step's checkpoint, and only then prune. Call on every process."""
@@ -91,11 +97,11 @@ class Checkpoints:
         target = run.folder / "checkpoints" / f"step_{step}"
         if target.exists():  # every update since it was written was skipped
             return
-        tensors = _prefixed("optimizer/", self._optimizers.state())
+        tensors = prefixed("optimizer/", self._optimizers.state())
         for name, network in self._others.items():
-            tensors |= _prefixed(f"network/{name}/", network.state_dict())
+            tensors |= prefixed(f"network/{name}/", network.state_dict())
         for rank, state in enumerate(random_states):
-            tensors |= _prefixed(f"random/{rank}/", state)
+            tensors |= prefixed(f"random/{rank}/", state)
         with written_aside(target) as aside:
             write_model_files(aside, self._card, self._model, step=step)
             write_tensors(aside / TENSORS, tensors)
@@ -105,13 +111,28 @@ class Checkpoints:
             # Renamed first, so that a kill cannot leave half a checkpoint under its name.
             remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))
 
-    def keep_if_best(self, loss: float) -> None:
-        """Write `best/` if `loss` is below the one recorded with its weights."""
-        if not self._accelerator.is_main_process or self._steps.number == 0:
-            return
-        folder = self._run.folder / "best"
-        if loss < _notes(folder).get("loss", float("inf")):
-            write_model(folder, self._card, self._model, step=self._steps.number, loss=loss)
+    def keep_if_best(self, loss: float, scores: Mapping[str, float] | None = None) -> None:
+        """Write `best/` if it is beaten in `loss`, or in the score that `best_by` names.
+
+        This also ends a run that is out of `patience`. Call on every process.
+        """
+        name, step = self._run.config.best_by, self._steps.number
+        if self._accelerator.is_main_process and step:
+            figures = {"loss": loss, name: {**(scores or {}), "loss": loss}[name]}
+            sign, folder = -1 if name in HIGHER_IS_BETTER else 1, self._run.folder / "best"
+            if sign * figures[name] < sign * _notes(folder).get(name, sign * math.inf):
+                write_model(folder, self._card, self._model, step=step, **figures)
+        self._check_patience()
+
+    def _check_patience(self) -> None:
+        """Count validations from the step recorded in `best/`, so that a resume changes nothing."""
+        config, exhausted = self._run.config, False
+        if config.patience and self._accelerator.is_main_process:
+            best, every = _notes(self._run.folder / "best"), config.validate_every
+            since = self._steps.number // every - best.get("step", 0) // every
+            exhausted = config.best_by in best and since >= config.patience
+        if config.patience and on_any(exhausted)[0]:
+            self._steps.stop("patience")
 
     def _state(self) -> TrainingState:
         scaler = self._accelerator.scaler
@@ -126,7 +147,11 @@ class Checkpoints:
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         state, accelerator = checkpoint.state, self._accelerator
-        tensors = self._load(checkpoint.folder, with_optimizers=True)
+        tensors = read_tensors(checkpoint.folder / TENSORS)
+        load_weights(self._model, read_tensors(checkpoint.folder / WEIGHTS), checkpoint.folder)
+        for name, network in self._others.items():
+            load_weights(network, section(f"network/{name}/", tensors), checkpoint.folder)
+        self._optimizers.load_state(section("optimizer/", tensors))
         position = self._steps.position = Position(**state.position)
         logger.info(f"Resuming from {checkpoint.folder}")
         if state.plan != self._steps.plan.digest() and position.in_epoch:
@@ -135,7 +160,7 @@ class Checkpoints:
         if state.scaler and accelerator.scaler is not None:
             accelerator.scaler.load_state_dict(state.scaler)
         if state.processes == accelerator.num_processes:
-            own = _section(f"random/{accelerator.process_index}/", tensors)
+            own = section(f"random/{accelerator.process_index}/", tensors)
             _set_random_state(own, accelerator.device)
         else:
             logger.info(f"The checkpoint had {state.processes} processes; the noise is reseeded.")
@@ -143,26 +168,22 @@ class Checkpoints:
                 hash((self._run.config.seed, position.step, accelerator.process_index))
             )
 
-    def _start_from(self, folder: Path) -> None:
-        with_optimizers = not self._run.config.load_only_params
-        if folder.name == "model" and (checkpoints := checkpoint_folders(folder.parent)):
-            folder = checkpoints[-1]  # the same run's, with the other networks too
-        if with_optimizers or (folder / STATE).exists():
-            self._load(read_checkpoint(folder).folder, with_optimizers)
-            loaded = "all networks" + (" and their optimisers" if with_optimizers else "")
-        else:
-            load_weights(self._model, read_tensors(folder / WEIGHTS), folder)
-            loaded = "the model" + "".join(f"; the {name} is new" for name in self._others)
-        logger.info(f"Starting from {folder}: loaded {loaded}.")
-
-    def _load(self, folder: Path, with_optimizers: bool) -> dict[str, Tensor]:
-        tensors = read_tensors(folder / TENSORS)
-        load_weights(self._model, read_tensors(folder / WEIGHTS), folder)
+    def _start_from(self, stored: Pretrained) -> None:
+        account = load_and_grow(self._model, self._card, stored)
         for name, network in self._others.items():
-            load_weights(network, _section(f"network/{name}/", tensors), folder)
-        if with_optimizers:
-            self._optimizers.load_state(_section("optimizer/", tensors))
-        return tensors
+            if weights := stored.network(name):
+                load_weights(network, weights, Path(stored.source))
+            account["Loaded" if weights else "New"].append(name)
+        if not self._run.config.load_only_params:
+            if not (moments := section("optimizer/", stored.training)):
+                raise UserError(
+                    f"load_only_params is false, but {stored.source} holds no optimiser state. "
+                    "Start from a checkpoint, or set it to true."
+                )
+            self._optimizers.load_state(moments)
+            account["Loaded"].append("the optimisers' state")
+        lines = (f"  {verb} {', '.join(parts)}" for verb, parts in account.items() if parts)
+        logger.info("\n".join([f"Starting from {stored.source}", *lines]))
 
     def _set_aside_later_work(self) -> None:
         """Move away what lies past the current step, so that the run cannot overwrite it."""
@@ -191,14 +212,6 @@ def _notes(model_folder: Path) -> dict[str, float]:
         return read_notes(model_folder / WEIGHTS)
     except UserError:  # absent or damaged: either way, it is to be written anew
         return {}
-
-
-def _prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {prefix + name: tensor for name, tensor in tensors.items()}
-
-
-def _section(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
 def _random_state(device: torch.device) -> dict[str, Tensor]:

@@ -9,19 +9,22 @@ from contextlib import contextmanager
 import psutil
 import torch
 from accelerate import Accelerator
-from accelerate.utils import DataLoaderConfiguration, set_seed
+from accelerate.utils import DataLoaderConfiguration, DistributedDataParallelKwargs, set_seed
 from torch import nn
 
 from utils.console import logger
 from utils.cores import usable_cores
 from utils.errors import UserError, counted
-from utils.settings import RunSettings
+from utils.settings import OptimizerSettings, RunSettings
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def start_accelerator(config: RunSettings) -> Accelerator:
+    freezes = any(isinstance(own, OptimizerSettings) and own.freezes for _, own in config)
     accelerator = Accelerator(
+        # Otherwise the processes would wait for a frozen part's gradients.
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=freezes)],
         gradient_accumulation_steps=config.gradient_accumulation_steps,
         # Training batches are planned to divide evenly, and validation must not repeat a clip.
         dataloader_config=DataLoaderConfiguration(even_batches=False, non_blocking=True),

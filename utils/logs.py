@@ -23,6 +23,7 @@ from utils.hardware import describe_hardware
 from utils.optimizers import Optimizers, Update
 from utils.processes import from_all
 from utils.run_folder import Run
+from utils.settings import RunSettings
 from utils.steps import Steps
 
 
@@ -56,7 +57,7 @@ class Means:
 class TrainingLog:
     """Enter it once the position is restored. Only the main process writes."""
 
-    def __init__(self, run: Run, steps: Steps[Any], optimizers: Optimizers) -> None:
+    def __init__(self, run: Run[RunSettings], steps: Steps[Any], optimizers: Optimizers) -> None:
         self._run, self._steps, self._networks = run, steps, optimizers.networks
         self._metrics = run.folder / "metrics.jsonl"
         self._means, self._validation_means = Means(), Means()
@@ -116,7 +117,7 @@ class TrainingLog:
             self._summarise({name: float(loss) for name, loss in losses[0].items()}, speed)
         self._refresh_bar()
 
-    def add_validation(self, losses: Mapping[str, Tensor], clips: int) -> None:
+    def add_validation(self, losses: Mapping[str, Tensor | float], clips: int) -> None:
         self._validation_means.add(losses, clips)
 
     def end_validation(self) -> dict[str, float]:

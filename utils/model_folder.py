@@ -1,19 +1,20 @@
 """The model folder: `model.safetensors`, and a `config.json` that says how to build and feed it."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save, save_file
 from torch import Tensor, nn
 
 from utils.errors import UserError, some_of
 from utils.files import read_versioned_json, written_aside
-from utils.settings import AudioSettings, Settings, TextSettings
+from utils.settings import AudioSettings, Settings, SynthesisSettings, TextSettings, TokenLayout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS, CARD = "model.safetensors", "config.json"
 
 
@@ -24,10 +25,12 @@ class ModelCard(Settings):
     kind: str
     audio: AudioSettings
     text: TextSettings
-    phonemizer_version: str
+    phonemizer_version: str  # empty where another tool's file does not say
     symbols: list[str]
+    token_layout: TokenLayout = "piper"
     speakers: list[str]
     styles: list[str] = []
+    synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
 
 
@@ -82,6 +85,10 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: float) -> 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     with _opened(path) as file:
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+def tensor_digest(tensors: Mapping[str, Tensor]) -> str:
+    return hashlib.sha256(save({n: t.contiguous() for n, t in tensors.items()})).hexdigest()
 
 
 def read_notes(path: Path) -> dict[str, float]:

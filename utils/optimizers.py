@@ -7,6 +7,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from utils.parts import parameter_groups
 from utils.processes import on_any
 from utils.settings import OptimizerSettings
 
@@ -17,10 +18,19 @@ class Update(NamedTuple):
     figures: dict[str, Tensor | float]
 
 
-def learning_rate(settings: OptimizerSettings, step: int, epoch: int) -> float:
-    """The rate after `step` updates and `epoch` epochs. It has no state to save."""
-    warmup = min(1.0, (step + 1) / max(1, settings.warmup_steps))
-    return settings.lr * warmup * settings.epoch_decay**epoch
+def learning_rate(settings: OptimizerSettings, step: int, epoch: int, start: int = 0) -> float:
+    """The rate after `step` updates and `epoch` epochs, for a part that trains from `start`."""
+    since = step - max(start, settings.start_step)
+    warmup = min(1.0, max(0, since + 1) / max(1, settings.warmup_steps))
+    fallen = min(1.0, max(0, step - settings.decay_start) / max(1, settings.decay_steps))
+    return (
+        settings.lr * warmup * (1 - fallen * (1 - settings.decay_to)) * settings.epoch_decay**epoch
+    )
+
+
+def trained_parameters(network: nn.Module) -> list[nn.Parameter]:
+    """Those that are not frozen at this step."""
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
 class Optimizers:
@@ -38,7 +48,7 @@ class Optimizers:
         self._optimizers = {
             name: accelerator.prepare(
                 torch.optim.AdamW(
-                    self.networks[name].parameters(),
+                    parameter_groups(self.networks[name], settings, name),
                     betas=settings.betas,
                     eps=settings.eps,
                     weight_decay=settings.weight_decay,
@@ -47,6 +57,14 @@ class Optimizers:
             )
             for name, settings in self._settings.items()
         }
+        self.thaw(0)
+
+    def thaw(self, step: int) -> None:
+        """Compute gradients for just those parts that train after `step` updates."""
+        for optimizer in self._optimizers.values():
+            for group in optimizer.param_groups:
+                for parameter in group["params"]:
+                    parameter.requires_grad_(step >= group["start_step"])
 
     def step(self, losses: Sequence[Mapping[str, Tensor]], step: int, epoch: int) -> Update:
         """Apply the gradients of `losses`, one mapping per batch, if all are finite; clear them.
@@ -57,14 +75,17 @@ class Optimizers:
         finite = bool(torch.stack(list(norms.values())).isfinite().all())  # the one read-back
         figures: dict[str, Tensor | float] = {}
         for name, optimizer in self._optimizers.items():
-            rate = learning_rate(self._settings[name], step, epoch)
+            settings = self._settings[name]
             for group in optimizer.param_groups:
-                group["lr"] = rate
-            figures |= {f"lr_{name}": rate, f"grad_norm_{name}": norms[name]}
-            if finite:
+                rate = learning_rate(settings, step, epoch, group["start_step"])
+                group["lr"] = rate * group["lr_scale"]
+            figures[f"lr_{name}"] = learning_rate(settings, step, epoch)
+            figures[f"grad_norm_{name}"] = norms[name]
+            if finite and step >= settings.start_step:
                 # Under fp16, a prepared optimiser would move the scale that the next one shares.
                 (optimizer if self.accelerator.scaler is None else optimizer.optimizer).step()
             optimizer.zero_grad()
+        self.thaw(step + finite)
         return Update(finite, self._update_scale(finite, losses), figures)
 
     def state(self) -> dict[str, Tensor]:
@@ -82,8 +103,13 @@ class Optimizers:
             parameter_name, _, moment = key.rpartition("/")
             moments.setdefault(parameter_name, {})[moment] = value.clone()
         for name, optimizer in self._optimizers.items():
-            keys = (f"{name}/{key}" for key, _ in self.networks[name].named_parameters())
-            by_index = {index: moments[key] for index, key in enumerate(keys) if key in moments}
+            keys = {p: f"{name}/{key}" for key, p in self.networks[name].named_parameters()}
+            ordered = [p for group in optimizer.param_groups for p in group["params"]]
+            by_index = {
+                index: {moment: _grown(value, p) for moment, value in moments[keys[p]].items()}
+                for index, p in enumerate(ordered)
+                if keys[p] in moments
+            }
             optimizer.load_state_dict(optimizer.state_dict() | {"state": by_index})
 
     def _update_scale(self, finite: bool, losses: Sequence[Mapping[str, Tensor]]) -> bool:
@@ -101,7 +127,10 @@ class Optimizers:
 
     def _clip(self, name: str) -> Tensor:
         """Clip one network's gradients, and return their norm before that."""
-        limit, parameters = self._settings[name].max_grad_norm, self.networks[name].parameters()
+        limit = self._settings[name].max_grad_norm
+        parameters = [p for p in self.networks[name].parameters() if p.grad is not None]
+        if not parameters:  # a network that has not started yet
+            return torch.zeros((), device=self.accelerator.device)
         scaled = self.accelerator.scaler is not None
         if scaled:
             # Accelerate's own clipping would unscale every optimiser, each time it is called.
@@ -111,3 +140,10 @@ class Optimizers:
         clip = nn.utils.clip_grad_norm_ if scaled else self.accelerator.clip_grad_norm_
         norm: Tensor = clip(parameters, limit)
         return norm
+
+
+def _grown(moment: Tensor, parameter: Tensor) -> Tensor:
+    """A table's new rows start without momentum."""
+    if moment.ndim == 0 or len(moment) == len(parameter):
+        return moment
+    return torch.cat([moment, moment.new_zeros(len(parameter) - len(moment), *moment.shape[1:])])

@@ -7,11 +7,11 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import filelock
 from accelerate import Accelerator
@@ -21,10 +21,14 @@ from utils.config import flatten
 from utils.console import logger
 from utils.errors import NewerFormatError, UserError
 from utils.files import PARTIAL, remove
-from utils.model_folder import ModelCard, find_model_folder, read_card
+from utils.inheriting import Config, inherit
+from utils.model_folder import ModelCard
 from utils.names import corpus_name
+from utils.pretrained import Pretrained, read_own_model
 from utils.processes import in_turn
 from utils.settings import RunSettings
+
+Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
 
 # Weights that were trained with one value of these are meaningless with another.
 _FIXED = (
@@ -35,20 +39,31 @@ _FIXED = (
     "dataset_params.loudness",
     "dataset_params.trim_silence",
 )
+_SIZES = ("audio", "model", "discriminator")
 _LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[Config_co]):
     folder: Path
-    config: RunSettings
+    config: Config_co  # with what it takes from `inherited`
     accelerator: Accelerator
     checkpoint: Checkpoint | None  # the one to continue from
     inherited: ModelCard | None  # of that checkpoint, or else of `pretrained_model`
+    pretrained: Pretrained | None = None  # unless there is a checkpoint
+
+
+def _own_model(config: RunSettings, _: Accelerator) -> Pretrained:
+    return read_own_model(Path(str(config.pretrained_model)), for_training=True)
 
 
 @contextmanager
-def open_run(config: RunSettings, recipe: Path, accelerator: Accelerator) -> Iterator[Run]:
+def open_run(
+    config: Config,
+    recipe: Path,
+    accelerator: Accelerator,
+    read_pretrained: Callable[[Config, Accelerator], Pretrained] = _own_model,
+) -> Iterator[Run[Config]]:
     """Take the run folder for this process, and refuse a config that cannot continue its run."""
     names = "+".join(corpus_name(corpus) for corpus in config.train_data)
     folder = config.log_dir or Path(
@@ -66,14 +81,22 @@ def open_run(config: RunSettings, recipe: Path, accelerator: Accelerator) -> Ite
                 for leftover in list(folder.glob(f"**/.*{PARTIAL}")):
                     remove(leftover)
             checkpoint = _choose_checkpoint(folder, config.resume_from)
-        inherited = None
         if checkpoint:
+            # A fine-tuned run continues without its pretrained file, which gave it these sizes.
+            sizes = {k: v for k, v in checkpoint.state.config.items() if k in _SIZES}
+            sizes = sizes if config.pretrained_model else {}
+            config = inherit(config, checkpoint.card, sizes, str(checkpoint.folder))
             _check_resumable(checkpoint, config)
-            inherited = checkpoint.card
+            yield Run(folder, config, accelerator, checkpoint, checkpoint.card)
         elif config.pretrained_model:
-            inherited = read_card(find_model_folder(config.pretrained_model))
-            _check_pretrained(inherited, config)
-        yield Run(folder, config, accelerator, checkpoint, inherited)
+            with in_turn(accelerator.is_local_main_process):  # it may fill a cache
+                stored = read_pretrained(config, accelerator)
+            sizes = {"audio": stored.card.audio.model_dump(), "model": stored.card.model}
+            config = inherit(config, stored.card, sizes | dict(stored.sections), "pretrained_model")
+            _warn_of_another_front_end(stored.card, config)
+            yield Run(folder, config, accelerator, None, stored.card, stored)
+        else:
+            yield Run(folder, config, accelerator, None, None)
     accelerator.end_training()
 
 
@@ -128,11 +151,11 @@ def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
         logger.info(f"Changed since the checkpoint: {'; '.join(changes.values())}")
 
 
-def _check_pretrained(card: ModelCard, config: RunSettings) -> None:
-    if fixed := _fixed(_changes(card.model_dump(mode="json"), config)):
-        raise UserError(
-            f"pretrained_model {config.pretrained_model} has other settings: {'; '.join(fixed)}.\n"
-            "Give the config the model's values."
+def _warn_of_another_front_end(card: ModelCard, config: RunSettings) -> None:
+    if changes := _changes({"text": card.text.model_dump()}, config):
+        logger.warning(
+            f"pretrained_model read its text in another way: {'; '.join(changes.values())}. "
+            "Its text encoder has that to learn; null keeps the model's own."
         )
 
 

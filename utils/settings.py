@@ -17,11 +17,18 @@ from pydantic import (
     model_validator,
 )
 
+HUB = "hf://"
+
 
 def _user_path(path: Path) -> Path:
     if any(ord(character) < 32 for character in str(path)):
         raise ValueError("a backslash inside double quotes is an escape; use single quotes")
     return path.expanduser()
+
+
+def _model_source(source: str | Path) -> str | Path:
+    """A hub address stays text, since a path would lose one of its two slashes."""
+    return source if str(source).startswith(HUB) else _user_path(Path(source))
 
 
 def _known_encoding(name: str) -> str:
@@ -44,9 +51,22 @@ def _as_list(value: object) -> object:
 
 
 UserPath = Annotated[Path, AfterValidator(_user_path)]
+ModelSource = Annotated[str | Path, AfterValidator(_model_source)]
 Corpora = Annotated[list[UserPath], BeforeValidator(_as_list), Field(min_length=1)]
 Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+# `^ _ a _ b _ $`, `_ a _ b _` and `a b`, where `_` is id 0.
+TokenLayout = Literal["piper", "blanks", "plain"]
+Score = Literal[
+    "word_error",
+    "character_error",
+    "similarity",
+    "mel_cepstral_distortion",
+    "pitch_error",
+    "mos",
+    "real_time_factor",
+]
+HIGHER_IS_BETTER = ("similarity", "mos")
 
 
 class Settings(BaseModel):
@@ -77,9 +97,31 @@ class AudioSettings(Settings):
         return self
 
 
-class TextSettings(Settings):
-    phonemizer: Literal["espeak", "characters", "none"] = "espeak"
+class InheritedSettings(Settings):
+    """A section whose null keys take the pretrained model's values, or else the defaults."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_nulls_unset(cls, values: object) -> object:
+        if not isinstance(values, dict):
+            return values
+        return {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+
+    def over(self, inherited: Self) -> Self:
+        return inherited.model_copy(update=self.model_dump(exclude_unset=True))
+
+
+class TextSettings(InheritedSettings):
+    phonemizer: Literal["espeak", "characters", "letters", "none"] = "espeak"
     language: str = "en-us"
+
+
+class SynthesisSettings(InheritedSettings):
+    """How a model speaks unless it is told otherwise."""
+
+    speed: Annotated[float, Field(ge=0.1, le=10)] = 1.0
+    noise: Annotated[float, Field(ge=0, le=10)] = 0.667
+    duration_noise: Annotated[float, Field(ge=0, le=10)] = 0.8
 
 
 class DatasetSettings(Settings):
@@ -96,6 +138,13 @@ class DatasetSettings(Settings):
     cache_dir: UserPath | None = None
 
 
+class PartSettings(Settings):
+    """How one part of a network trains, where that differs from the rest."""
+
+    start_step: NonNegativeInt = 0
+    lr_scale: PositiveFloat = 1.0
+
+
 class OptimizerSettings(Settings):
     lr: PositiveFloat = 2e-4
     betas: tuple[Fraction, Fraction] = (0.8, 0.99)
@@ -104,6 +153,22 @@ class OptimizerSettings(Settings):
     max_grad_norm: PositiveFloat | None = None
     warmup_steps: NonNegativeInt = 0
     epoch_decay: Annotated[float, Field(gt=0, le=1)] = 0.999875
+    decay_start: NonNegativeInt = 0
+    decay_steps: NonNegativeInt = 0
+    decay_to: Annotated[float, Field(gt=0, le=1)] = 1.0
+    start_step: NonNegativeInt = 0
+    parts: dict[str, PartSettings] = {}
+    freeze: Annotated[list[str], BeforeValidator(_as_list)] = []
+
+    @property
+    def freezes(self) -> bool:
+        return bool(self.freeze) or any(part.start_step for part in self.parts.values())
+
+
+class ScoringSettings(Settings):
+    scores: Annotated[list[Score], BeforeValidator(_as_list)] = []
+    clips: PositiveInt = 16
+    recogniser: str | None = None
 
 
 class CorpusSettings(Settings):
@@ -121,7 +186,7 @@ class RunSettings(CorpusSettings):
     val_data: Corpora | None = None
     log_dir: UserPath | None = None
     resume_from: UserPath | None = None
-    pretrained_model: UserPath | None = None
+    pretrained_model: ModelSource | None = None
     load_only_params: bool = True
 
     epochs: PositiveInt | None = None
@@ -139,6 +204,18 @@ class RunSettings(CorpusSettings):
     save_every: PositiveInt = 500
     keep_checkpoints: PositiveInt = 3
     validation_samples: NonNegativeInt = 2
+
+    scoring: ScoringSettings = ScoringSettings()
+    best_by: Literal["loss", Score] = "loss"
+    patience: PositiveInt | None = None
+    synthesis: SynthesisSettings = SynthesisSettings()
+
+    @property
+    def scores(self) -> list[Score]:
+        """Those that validation computes."""
+        return (
+            self.scoring.scores if self.best_by == "loss" else [*self.scoring.scores, self.best_by]
+        )
 
     @model_validator(mode="after")
     def _check_batches(self) -> Self:

@@ -54,3 +54,12 @@ class Spectrograms(nn.Module):
     def mel(self, audio: Tensor) -> Tensor:
         """`(batch, 1, samples)` to `(batch, mels, frames)` natural logarithms."""
         return self.to_mel(self.linear(audio))
+
+
+def magnitudes(audio: Tensor, size: int) -> Tensor:
+    """`(batch, 1, samples)` to a centred `(batch, size / 2 + 1, frames)`, hopping a quarter."""
+    window = torch.hann_window(size, device=audio.device)
+    spectrum = torch.stft(
+        audio[:, 0].float(), size, window=window, pad_mode="constant", return_complex=True
+    )
+    return (spectrum.real.square() + spectrum.imag.square() + 1e-7).sqrt()

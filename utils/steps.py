@@ -86,7 +86,7 @@ class Steps(Generic[Batch]):
         return self._due(self.config.save_every)
 
     def __iter__(self) -> Iterator[list[Batch]]:
-        self.stop_reason = self._limit_reached()
+        self.stop_reason = self.stop_reason or self._limit_reached()
         if self.stop_reason:
             return
         self.plan.start_at(self.epoch, self.position.in_epoch)
@@ -118,6 +118,10 @@ class Steps(Generic[Batch]):
         self.stop_reason = self._limit_reached() or ("max_minutes" if late else None)
         if self._interrupted:
             self.stop_reason = "a signal"
+
+    def stop(self, reason: str) -> None:
+        """Make the current step the last. Call on every process."""
+        self.stop_reason = self.stop_reason or reason
 
     def seconds_left(self, seconds_per_step: float) -> float:
         """Until the first limit; infinite without one."""

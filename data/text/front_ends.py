@@ -34,7 +34,7 @@ class FrontEnd:
             self.version = espeak.version()
 
     def warn_unless(self, trained_with: str) -> None:
-        if trained_with != self.version:
+        if trained_with and trained_with != self.version:
             logger.warning(
                 f"The model was trained with {trained_with}, and this is {self.version}: "
                 "some words may be pronounced differently."
@@ -46,6 +46,8 @@ class FrontEnd:
             return _espeak_phonemes(text, self.settings.language)
         if self.settings.phonemizer == "characters":
             sentences = _SENTENCE_END.split(unicodedata.normalize("NFD", text.lower()))
+        elif self.settings.phonemizer == "letters":
+            sentences = _SENTENCE_END.split(text.lower())
         else:
             sentences = text.splitlines()
         return Phonemes([" ".join(sentence.split()) for sentence in sentences if sentence.strip()])
@@ -66,7 +68,7 @@ class FrontEnd:
 def language_family(code: str) -> str:
     """The short code by which other tools know a language: `en` for `en-us`, `zh` for `cmn`."""
     primary = code.lower().replace("_", "-").partition("-")[0]
-    return {"cmn": "zh", "yue": "zh", "nb": "no"}.get(primary, primary)
+    return {"cmn": "zh", "yue": "zh", "nb": "no", "eng": "en"}.get(primary, primary)
 
 
 def _espeak_phonemes(text: str, language: str) -> Phonemes:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from utils.settings import TokenLayout
+
 PAD, START, END = 0, 1, 2
 SPECIALS = ("_", "^", "$")
 
@@ -19,26 +21,32 @@ PIPER_SYMBOLS = (
 class SymbolTable:
     """A symbol's id is its place in `symbols`."""
 
-    def __init__(self, symbols: Sequence[str]) -> None:
-        self.symbols = list(symbols)
+    def __init__(self, symbols: Sequence[str], layout: TokenLayout = "piper") -> None:
+        self.symbols, self.layout = list(symbols), layout
         # A "$" in a transcript is an ordinary symbol with an id of its own, not the end mark.
-        self._ids = {symbol: index for index, symbol in enumerate(symbols) if index > END}
+        first = len(SPECIALS) if layout == "piper" else 0
+        self._ids = {symbol: index for index, symbol in enumerate(symbols) if index >= first}
 
     def __contains__(self, symbol: str) -> bool:
         return symbol in self._ids
 
     def extended(self, symbols: Iterable[str]) -> "SymbolTable":
         """This table with the symbols that it lacks appended, so that no id changes."""
-        return SymbolTable(self.symbols + sorted({s for s in symbols if s not in self}))
+        added = sorted({symbol for symbol in symbols if symbol not in self})
+        return SymbolTable(self.symbols + added, self.layout)
 
     def encode(self, sentence: Iterable[str]) -> list[int]:
-        """`^ _ s₁ _ … sₙ _ $`: the pads give the transitions between sounds tokens of their own."""
-        ids = [START, PAD]
-        for symbol in sentence:
-            ids += (self._ids[symbol], PAD)
-        return [*ids, END]
+        """`^ _ s₁ _ … sₙ _ $`: the pads give the transitions between sounds tokens of their own.
+
+        The layout `blanks` has no `^` and `$`, and `plain` no pads either.
+        """
+        ids = [self._ids[symbol] for symbol in sentence]
+        if self.layout == "plain":
+            return ids
+        padded = [PAD, *(token for own in ids for token in (own, PAD))]
+        return padded if self.layout == "blanks" else [START, *padded, END]
 
 
 def token_count(symbols: int) -> int:
-    """The length that `SymbolTable.encode` gives a sentence."""
+    """The greatest length that `SymbolTable.encode` gives a sentence."""
     return 2 * symbols + 3

@@ -38,7 +38,11 @@ class DeterministicDurations(nn.Module):
         return (error.square() * mask).sum() / mask.sum()
 
     def predict(
-        self, states: Tensor, mask: Tensor, speaker: Tensor | None, noise_scale: float = 0.0
+        self,
+        states: Tensor,
+        mask: Tensor,
+        speaker: Tensor | None,
+        noise_scale: float | Tensor = 0.0,
     ) -> Tensor:
         x = states.detach()
         if speaker is not None:
@@ -146,7 +150,11 @@ class StochasticDurations(nn.Module):
         return (log_posterior - log_likelihood) / mask.sum()
 
     def predict(
-        self, states: Tensor, mask: Tensor, speaker: Tensor | None, noise_scale: float = 0.0
+        self,
+        states: Tensor,
+        mask: Tensor,
+        speaker: Tensor | None,
+        noise_scale: float | Tensor = 0.0,
     ) -> Tensor:
         noise = torch.randn(*states.shape[:2], 2, device=states.device) * noise_scale
         return self.flow.first_input(noise, mask, self._condition(states, mask, speaker))

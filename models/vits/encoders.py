@@ -8,6 +8,10 @@ from torch import Tensor, nn
 from models.layers.convolution import Conv
 from models.layers.transformer import TransformerLayer
 from models.layers.wavenet import WaveNet
+from utils.settings import AudioSettings
+from utils.spectrograms import Spectrograms
+
+_MEL_MEAN, _MEL_STD = -5.5, 2.0  # roughly those of speech
 
 
 class Gaussian(NamedTuple):
@@ -16,7 +20,7 @@ class Gaussian(NamedTuple):
     mean: Tensor
     log_std: Tensor
 
-    def sample(self, noise_scale: float = 1.0) -> Tensor:
+    def sample(self, noise_scale: float | Tensor = 1.0) -> Tensor:
         return self.mean + torch.randn_like(self.mean) * self.log_std.exp() * noise_scale
 
     def along(self, alignment: Tensor) -> "Gaussian":
@@ -56,14 +60,24 @@ class TextEncoder(nn.Module):
 
 class PosteriorEncoder(nn.Module):
     def __init__(
-        self, bins: int, channels: int, latent_channels: int, layers: int, speaker_channels: int
+        self,
+        bins: int,
+        channels: int,
+        latent_channels: int,
+        layers: int,
+        speaker_channels: int,
+        mel: AudioSettings | None = None,
     ) -> None:
+        """With `mel`, it reads that log-mel spectrogram, from which it learns in fewer steps."""
         super().__init__()
-        self.input = Conv(bins, channels)
+        self.spectrograms = None if mel is None else Spectrograms(mel)
+        self.input = Conv(bins if mel is None else mel.n_mels, channels)
         self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
         self.output = Conv(channels, 2 * latent_channels)
 
     def forward(self, spectrogram: Tensor, mask: Tensor, speaker: Tensor | None) -> Gaussian:
         """`(batch, bins, frames)` magnitudes to each frame's posterior."""
+        if self.spectrograms is not None:
+            spectrogram = (self.spectrograms.to_mel(spectrogram) - _MEL_MEAN) / _MEL_STD
         hidden = self.wavenet(self.input(spectrogram.mT), mask, speaker)
         return Gaussian(*(self.output(hidden).float() * mask).chunk(2, dim=2))

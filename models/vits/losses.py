@@ -1,4 +1,4 @@
-"""The loss that ties the posterior to the text's prior."""
+"""The losses that tie the posterior to the text's prior, and the pace to the speaker's."""
 
 import torch
 from torch import Tensor
@@ -15,3 +15,14 @@ def kl_loss(flowed: Tensor, posterior: Gaussian, prior: Gaussian, frame_mask: Te
     distance = (flowed.float() - prior.mean.float()).square() * torch.exp(-2 * log_std)
     divergence = log_std - posterior.log_std.float() - 0.5 + 0.5 * distance
     return (divergence * frame_mask).sum() / frame_mask.sum()
+
+
+def pace_loss(log_durations: Tensor, durations: Tensor, token_mask: Tensor) -> Tensor:
+    """Poisson deviance per token, which is least when predictions are the mean true durations.
+
+    All three are `(batch, tokens, 1)`. Likelihood alone puts the typical prediction below the mean,
+    the further the more the alignments jitter, and so makes a young voice hurry.
+    """
+    expected = log_durations.exp() + 0.5  # speaking rounds up
+    deviance = expected - durations + durations * (durations.clamp(min=1) / expected).log()
+    return (deviance * token_mask).sum() / token_mask.sum()

@@ -52,6 +52,7 @@ class VitsSettings(Settings):
     latent_channels: Annotated[PositiveInt, Field(multiple_of=2)] = 192
     speaker_channels: PositiveInt = 512
     posterior_layers: PositiveInt = 16
+    posterior_input: Literal["linear", "mel"] = "linear"
     flow_couplings: PositiveInt = 4
     flow_layers: PositiveInt = 4
     duration_predictor: Literal["stochastic", "deterministic"] = "stochastic"
@@ -70,3 +71,4 @@ class DiscriminatorSettings(Settings):
     periods: list[PositiveInt] = [2, 3, 5, 7, 11]
     channels: Annotated[PositiveInt, Field(multiple_of=64)] = 1024
     norm: Literal["weight", "spectral"] = "weight"
+    resolutions: list[Annotated[int, Field(ge=16)]] = []

@@ -5,12 +5,14 @@ from itertools import pairwise
 from math import gcd
 from typing import Literal, NamedTuple
 
+import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 
 from models.layers.convolution import Conv
+from utils.spectrograms import magnitudes
 
 Norm = Literal["weight", "spectral"]
 
@@ -66,15 +68,51 @@ def period_discriminator(channels: int, period: int, norm: Norm) -> ConvStack:
     return ConvStack([*strided, Conv(channels, channels, 5)], period, norm)
 
 
+class SpectrumStack(nn.Module):
+    """Convolutions over a spectrogram, as in UnivNet (Jang et al., arXiv 2106.07889).
+
+    Given logarithms, it sees blurred harmonics within a hundred steps, at any loudness.
+    """
+
+    def __init__(self, size: int, norm: Norm, channels: int = 16) -> None:
+        super().__init__()
+        self.size = size
+        normalise = weight_norm if norm == "weight" else spectral_norm
+        widths = [1, channels, channels, channels]
+        convs = [nn.Conv2d(a, b, (3, 7), (1, 2), (1, 3)) for a, b in pairwise(widths)]
+        convs += [nn.Conv2d(channels, outputs, 3, padding=1) for outputs in (channels, 1)]
+        self.convs = nn.ModuleList(normalise(conv) for conv in convs)
+
+    def forward(self, real: Tensor, fake: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's output for two `(batch, 1, samples)` signals."""
+        return list(zip(self._layers(real), self._layers(fake), strict=True))
+
+    def _layers(self, audio: Tensor) -> list[Tensor]:
+        x, outputs = (magnitudes(audio, self.size).log().mT[:, None] + 4) / 2, []
+        for conv in self.convs:
+            x = conv(x.contiguous(memory_format=torch.channels_last))
+            x = x if conv is self.convs[-1] else F.leaky_relu(x, 0.1)
+            outputs.append(rearrange(x, "b c t f -> b (t f) c"))
+        return outputs
+
+
 class Discriminators(nn.Module):
-    """One scale discriminator and one per period. `channels` is the width of the widest layers."""
+    """One scale discriminator, one per period, and one per resolution, which is an FFT size.
+
+    `channels` is the width of the widest layers of the first two kinds.
+    """
 
     def __init__(
-        self, periods: Sequence[int] = (2, 3, 5, 7, 11), channels: int = 1024, norm: Norm = "weight"
+        self,
+        periods: Sequence[int] = (2, 3, 5, 7, 11),
+        channels: int = 1024,
+        norm: Norm = "weight",
+        resolutions: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.stacks = nn.ModuleList([scale_discriminator(channels, norm)])
         self.stacks.extend(period_discriminator(channels, period, norm) for period in periods)
+        self.stacks.extend(SpectrumStack(size, norm) for size in resolutions)
 
     def forward(self, real: Tensor, fake: Tensor) -> tuple[Verdict, Verdict]:
         """The verdicts on real and on generated audio, both `(batch, 1, samples)`."""

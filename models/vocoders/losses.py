@@ -1,12 +1,13 @@
 """Least-squares adversarial losses and feature matching: unweighted float32 scalars."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from models.vocoders.discriminators import Verdict
+from utils.spectrograms import magnitudes
 
 
 def discriminator_loss(real: Verdict, fake: Verdict) -> Tensor:
@@ -31,3 +32,16 @@ def _distance(verdict: Verdict, target: float) -> Tensor:
 
 def _total(losses: Iterable[Tensor]) -> Tensor:
     return torch.stack(list(losses)).sum()
+
+
+def stft_loss(real: Tensor, fake: Tensor, sizes: Sequence[int] = (256, 1024, 2048)) -> Tensor:
+    """Multi-resolution STFT loss (Yamamoto et al., arXiv 1910.11480) on `(batch, 1, samples)`.
+
+    It sees single harmonics and single pitch pulses, both of which a mel spectrogram blurs.
+    """
+    losses = []
+    for size in sizes:
+        target, made = magnitudes(real, size), magnitudes(fake, size)
+        convergence = (made - target).norm() / target.norm()
+        losses.append(convergence + F.l1_loss(made.log(), target.log()))
+    return _total(losses) / len(sizes)

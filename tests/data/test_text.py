@@ -36,6 +36,19 @@ def test_phonemes_and_punctuation_are_pipers():
         assert front_end().phonemize(text).sentences == expected
 
 
+@pytest.mark.parametrize("language", ["en", "en-us"])
+def test_ids_of_500_real_sentences_are_within_a_hundredth_of_pipers(speech, language):
+    pytest.importorskip("piper", reason="needs requirements-dev.txt")
+    from piper_phonemes import differences
+
+    rows = (speech / "kathleen/metadata.csv").read_text().splitlines()[:500]
+    sentences = [row.split("|")[1] for row in rows]
+    # In pairs, so that the breaks between sentences count too.
+    texts = [" ".join(sentences[index : index + 2]) for index in range(0, 500, 2)]
+    share, _ = differences(texts, language)
+    assert share <= 0.01
+
+
 @given(st.text(st.characters(codec="utf-8", max_codepoint=0x24F), max_size=60))
 def test_any_text_gives_sentences_that_encode(text):
     sentences = front_end().phonemize(text).sentences

@@ -6,8 +6,6 @@ import pytest
 import torch
 from accelerate import Accelerator
 from piper_reference import (
-    DISCRIMINATOR_NAMES,
-    GENERATOR_NAMES,
     copy_weights,
     paired_parameters,
     piper,
@@ -15,6 +13,7 @@ from piper_reference import (
 )
 
 from data.loaders import Example, collate
+from inference.formats.vits_names import discriminator_names, generator_names
 from models.vits.model import Vits
 from models.vocoders.discriminators import Discriminators
 from train_vits import Recipe, backpropagate
@@ -54,8 +53,8 @@ def twins(request):
     theirs = piper(segment_size=8 * 256, **settings).eval()
     generator = Vits(config.model, 166, settings.get("num_speakers", 1), config.audio.bins)
     discriminator = Discriminators(**config.discriminator.model_dump())
-    pairs = paired_parameters(theirs.model_g, generator, GENERATOR_NAMES)
-    pairs |= paired_parameters(theirs.model_d, discriminator, DISCRIMINATOR_NAMES)
+    pairs = paired_parameters(theirs.model_g, generator, generator_names)
+    pairs |= paired_parameters(theirs.model_d, discriminator, discriminator_names)
     copy_weights(pairs)
     return config, theirs, generator, discriminator, pairs
 

@@ -254,7 +254,7 @@ def test_pretrained_weights_start_a_new_run(
     corpus, trained, tmp_path, source, only_params, adam_steps
 ):
     options = [f"pretrained_model={trained / source}", f"load_only_params={only_params}"]
-    succeeds(train(corpus, tmp_path, "max_steps=1", *options))
+    succeeds(train(corpus, tmp_path, "max_steps=1", "model.flow_layers=3", *options))
     first = read_lines(tmp_path / "metrics.jsonl")[0]
     assert (first["step"], first["val/mel"]) == (
         0,
@@ -265,9 +265,11 @@ def test_pretrained_weights_start_a_new_run(
 
 
 def test_pretrained_weights_that_do_not_fit_are_an_error(corpus, trained, tmp_path):
-    start = f"pretrained_model={trained}"
-    assert "model.flow_layers" in fails(train(corpus, tmp_path, start, "model.flow_layers=2"))
-    assert "do not fit" in fails(train(corpus, tmp_path, start, "discriminator.periods=[2]"))
+    model = shutil.copytree(trained / "model", tmp_path / "edited")
+    card = (model / "config.json").read_text(encoding="utf-8")
+    card = card.replace('"flow_layers": 1', '"flow_layers": 2')
+    (model / "config.json").write_text(card, encoding="utf-8")
+    assert "do not fit" in fails(train(corpus, tmp_path, f"pretrained_model={model}"))
     assert "does not exist" in fails(train(corpus, tmp_path, "pretrained_model=nowhere"))
 
 

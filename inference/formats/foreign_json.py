@@ -1,0 +1,40 @@
+"""Other tools' JSON files, checked for the keys that we read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from utils.errors import UserError
+from utils.files import read_text
+
+Id = Annotated[int, Field(ge=0, lt=100_000)]
+
+
+class Foreign(BaseModel):
+    """Unlike in our own files, keys that we do not know are passed over."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def read_foreign_json(path: Path, schema: type[Schema]) -> Schema:
+    try:
+        return schema.model_validate_json(read_text(path))
+    except ValidationError as invalid:
+        raise misread(path, invalid) from None
+
+
+def misread(path: Path, invalid: ValidationError) -> UserError:
+    fault = invalid.errors()[0]
+    key = ".".join(map(str, fault["loc"]))
+    return UserError(f"{path}: {key}{': ' if key else ''}{fault['msg']}.")
+
+
+def by_id(ids: Mapping[str, int], at_least: int = 0) -> list[str]:
+    """Names in the order of their ids. An id without a name is called `#` and its number."""
+    names = {index: name for name, index in ids.items()}
+    return [names.get(i, f"#{i}") for i in range(max(at_least, max(names, default=-1) + 1))]

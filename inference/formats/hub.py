@@ -1,0 +1,62 @@
+"""Downloads what an `hf://owner/repo/path` address names, into Hugging Face's own cache."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+import huggingface_hub
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+
+from inference.formats.transformers_vits import PICKLED_WEIGHTS, TOKENIZER, VOCABULARY
+from utils.checkpoint_format import STATE, TENSORS
+from utils.console import logger
+from utils.errors import UserError
+from utils.model_folder import CARD, WEIGHTS
+
+_ADDRESS = re.compile(r"hf://(?:(dataset)s/)?([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?")
+FILE_KINDS = (".onnx", ".ckpt", ".pth")
+
+
+def companions(name: str) -> list[str]:
+    """What may lie beside a voice file: its configs by preference, then its discriminator."""
+    configs = [f"{name}.json", f"{Path(name).stem}.json", CARD]
+    return [*configs, re.sub("^G_", "D_", name)]
+
+
+def fetch(address: str, for_training: bool) -> Path:
+    """The local copy of a voice file and of its `companions`, or of a model folder."""
+    if not (parts := _ADDRESS.fullmatch(address)):
+        raise UserError(f"{address}: write it as hf://owner/repo, or hf://owner/repo/path.")
+    kind, repo, revision, inside = parts.groups()
+    path, reasons = PurePosixPath(inside or ""), []
+
+    def first(folder: PurePosixPath, *names: str) -> Path | None:
+        for name in names:
+            try:
+                place = str(folder / name)
+                return Path(
+                    huggingface_hub.hf_hub_download(repo, place, repo_type=kind, revision=revision)
+                )
+            except (EntryNotFoundError, HfHubHTTPError, HFValidationError, OSError) as error:
+                reasons.append(str(error).strip().splitlines()[0])
+        return None
+
+    logger.info(f"Fetching {address}")
+    if path.suffix in FILE_KINDS:
+        if file := first(path.parent, path.name):
+            *configs, judges = companions(path.name)
+            first(path.parent, *configs)
+            if for_training and judges != path.name:
+                first(path.parent, judges)
+            return file
+    else:
+        path = path.parent if path.name in (CARD, WEIGHTS, PICKLED_WEIGHTS) else path
+        for folder in (path, path / "model"):
+            if (card := first(folder, CARD)) and first(folder, WEIGHTS, PICKLED_WEIGHTS):
+                is_ours = b'"format_version"' in card.read_bytes()
+                for name in (STATE, TENSORS) * for_training if is_ours else (VOCABULARY, TOKENIZER):
+                    first(folder, name)
+                return card.parent
+    raise UserError(
+        f"Cannot fetch {address}: {reasons[0][:200]}\nCheck the connection and the address, which "
+        "names a voice file or a model's folder. A private repository needs `hf auth login`."
+    )

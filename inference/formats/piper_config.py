@@ -1,0 +1,133 @@
+"""Piper's `.onnx.json`: a voice's symbols, speakers, front end and synthesis settings."""
+
+import unicodedata
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from data.text.symbols import SPECIALS
+from inference.formats.foreign_json import Foreign, Id, by_id, read_foreign_json
+from utils.console import logger
+from utils.errors import UserError, some_of
+from utils.model_folder import ModelCard
+from utils.settings import TokenLayout
+
+# What the runtime puts for its pad, start and end marks, in each of our layouts.
+_MARKS: dict[TokenLayout, list[list[int]]] = {
+    "piper": [[0], [1], [2]],
+    "blanks": [[0], [], []],
+    "plain": [[], [], []],
+}
+_OURS = ("audio", "text", "phonemizer_version", "symbols", "speakers")
+
+
+class _Audio(Foreign):
+    sample_rate: int
+
+
+class _Espeak(Foreign):
+    voice: str
+
+
+class _Inference(Foreign):
+    noise_scale: NonNegativeFloat = 0.667
+    length_scale: PositiveFloat = 1.0
+    noise_w: NonNegativeFloat = 0.8
+
+
+class _PiperConfig(Foreign):
+    audio: _Audio
+    espeak: _Espeak
+    phoneme_id_map: Annotated[dict[str, list[Id]], Field(min_length=4)]
+    phoneme_type: str = "espeak"
+    phoneme_map: dict[str, Any] | None = None
+    vowel_clusters: list[Any] | None = None
+    inference: _Inference = _Inference()
+    speaker_id_map: dict[str, Id] | None = None
+    dataset: str | None = None
+    voxloop: dict[str, Any] = {}  # what a card says, and Piper's keys cannot
+
+
+def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, Any]:
+    """The fields of a `ModelCard`, for weights with so many speakers and samples per frame."""
+    config = read_foreign_json(path, _PiperConfig)
+    phonemizer = {"espeak": "espeak", "text": "characters"}.get(config.phoneme_type)
+    if phonemizer is None:
+        raise UserError(
+            f"{path}: phoneme_type is '{config.phoneme_type}'; we read espeak and text."
+        )
+    for key in ("phoneme_map", "vowel_clusters"):
+        if getattr(config, key):
+            raise UserError(f"{path}: our front ends cannot follow its {key}.")
+    layout, symbols = _symbols(config.phoneme_id_map, path)
+    names = by_id(config.speaker_id_map or {}, speakers)
+    scales = config.inference
+    return {
+        "audio": {
+            "sample_rate": config.audio.sample_rate,
+            "hop_length": hop_length,
+            "n_fft": 4 * hop_length,
+            "win_length": 4 * hop_length,
+        },
+        "text": {"phonemizer": phonemizer, "language": config.espeak.voice},
+        "phonemizer_version": "",
+        "symbols": symbols,
+        "token_layout": layout,
+        "speakers": names if len(names) > 1 else [config.dataset or "default"],
+        "synthesis": {
+            "speed": 1 / scales.length_scale,
+            "noise": scales.noise_scale,
+            "duration_noise": scales.noise_w,
+        },
+    } | {key: value for key, value in config.voxloop.items() if key in _OURS}
+
+
+def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
+    """The content of the `.onnx.json` for one of our models."""
+    if card.text.phonemizer == "none":
+        raise UserError(
+            "Piper reads text through espeak-ng or as characters, and this model's "
+            "text.phonemizer is none."
+        )
+    ids = {symbol: [index] for index, symbol in enumerate(card.symbols)}
+    if card.text.phonemizer != "espeak":  # we put text in lower case, and Piper does not
+        ids = {s.upper(): own for s, own in ids.items() if len(s.upper()) == 1} | ids
+    if composed := [s for s in card.symbols if unicodedata.normalize("NFD", s) != s]:
+        logger.warning(f"Piper splits accents from letters, so it cannot say {some_of(composed)}.")
+    several = len(card.speakers) > 1
+    return {
+        "audio": {"sample_rate": card.audio.sample_rate},
+        "espeak": {"voice": card.text.language},
+        "phoneme_type": "espeak" if card.text.phonemizer == "espeak" else "text",
+        "inference": {
+            "noise_scale": card.synthesis.noise,
+            "length_scale": 1 / card.synthesis.speed,
+            "noise_w": card.synthesis.duration_noise,
+        },
+        "hop_length": card.audio.hop_length,
+        "num_symbols": symbol_rows,
+        "num_speakers": len(card.speakers),
+        "speaker_id_map": {name: i for i, name in enumerate(card.speakers) if several},
+        "phoneme_map": {},
+        "phoneme_id_map": {symbol: own for symbol, own in ids.items() if len(symbol) == 1}
+        | dict(zip(SPECIALS, _MARKS[card.token_layout], strict=True)),
+        "voxloop": card.model_dump(mode="json", include=set(_OURS)),
+    }
+
+
+def _symbols(ids: dict[str, list[int]], path: Path) -> tuple[TokenLayout, list[str]]:
+    marks = [ids.get(mark) for mark in SPECIALS]
+    layout = next((layout for layout, own in _MARKS.items() if own == marks), None)
+    if layout is None:
+        raise UserError(f"{path}: phoneme_id_map must give _, ^ and $ the ids 0, 1 and 2.")
+    # A capital that shares its small letter's id needs no place: our front ends make it small.
+    capitals = {s.upper() for s in ids if s.upper() != s and ids.get(s.upper()) == ids[s]}
+    own = {s: ids[s] for s in ids if s not in capitals and (layout == "piper" or s not in SPECIALS)}
+    symbols = by_id({s: places[0] for s, places in own.items() if len(places) == 1})
+    if unplaced := own.keys() - set(symbols):
+        raise UserError(
+            f"{path}: phoneme_id_map must give each symbol one id of its own, and does not for "
+            f"{some_of(map(repr, sorted(unplaced)))}."
+        )
+    return layout, symbols

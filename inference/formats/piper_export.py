@@ -1,0 +1,116 @@
+"""Writes a VITS model as a Piper voice, and checks it in onnxruntime."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+from torch.overrides import TorchFunctionMode
+
+from inference.formats.piper_config import piper_config
+from inference.formats.piper_onnx import SIZES_KEY
+from models.vits.model import Vits, build_vits
+from utils.errors import UserError
+from utils.files import written_aside
+from utils.model_folder import ModelCard
+
+CHECKED_LENGTHS = (3, 11, 47, 211)  # tokens; the graph is traced at none of these
+TOLERANCE = 1e-3  # of full scale; float32 rounding stays ten times below it
+_OPSET = 17  # the attention's scatter needs 16, and Piper's oldest runtime reads up to 18
+_INPUTS = ["input", "input_lengths", "scales", "sid"]
+
+
+class _PiperGraph(nn.Module):
+    def __init__(self, vits: Vits) -> None:
+        super().__init__()
+        self.vits = vits
+
+    def forward(
+        self, tokens: Tensor, lengths: Tensor, scales: Tensor, speaker_ids: Tensor | None = None
+    ) -> Tensor:
+        """`scales` is (noise, length, duration noise). Returns `(batch, 1, 1, samples)`."""
+        speaker = None if speaker_ids is None else self.vits.speaker_vectors(speaker_ids)
+        with _PlainTransposes():
+            draft = self.vits.draft(tokens, lengths, speaker, 1 / scales[1], scales[0], scales[2])
+            return self.vits.decoder(draft.latent.mT, speaker).unsqueeze(1)
+
+
+class _PlainTransposes(TorchFunctionMode):
+    """The exporter knows `transpose`, but not its short form, `mT`."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if getattr(func, "__self__", None) is Tensor.mT:
+            return args[0].transpose(-2, -1)
+        return func(*args, **(kwargs or {}))
+
+
+def export_piper(vits: Vits, card: ModelCard, path: Path) -> float:
+    """Write `path` and `path.json`, or neither. Returns onnxruntime's largest error."""
+    config = piper_config(card, vits.text_encoder.embedding.num_embeddings)
+    with written_aside(path.with_name(f"{path.name}.json")) as config_aside:
+        config_aside.write_text(json.dumps(config, ensure_ascii=False, indent=2), encoding="utf-8")
+        with written_aside(path) as aside:
+            _trace(vits, card, aside)
+            return _check(vits, card, aside)
+
+
+def _inputs(card: ModelCard, length: int, stretch: float, speaker_id: int) -> list[Tensor]:
+    draw = torch.Generator().manual_seed(length)
+    tokens = torch.randint(len(card.symbols), (1, length), generator=draw)
+    tokens[:, 1::2] = 0
+    inputs = [tokens, torch.tensor([length]), torch.tensor([0.0, stretch, 0.0])]
+    several = len(card.speakers) > 1
+    return [*inputs, torch.tensor([speaker_id % len(card.speakers)])] if several else inputs
+
+
+def _trace(vits: Vits, card: ModelCard, path: Path) -> None:
+    folded = build_vits(card).eval()
+    folded.load_state_dict(vits.state_dict())
+    for module in list(folded.modules()):
+        if parametrize.is_parametrized(module):
+            parametrize.remove_parametrizations(module, "weight")
+    inputs = _inputs(card, 20, 1.0, 0)
+    axes = {name: {0: "batch_size"} for name in _INPUTS[: len(inputs)] if name != "scales"}
+    axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            _PiperGraph(folded).eval(),
+            tuple(inputs),
+            path,
+            dynamo=False,  # the newer exporter cannot follow a length that the model itself decides
+            opset_version=_OPSET,
+            do_constant_folding=False,  # the tensors keep their names, and so can be read back
+            input_names=_INPUTS[: len(inputs)],
+            output_names=["output"],
+            dynamic_axes=axes,
+        )
+    model = onnx.load(path, format="protobuf")
+    onnx.helper.set_model_props(model, {SIZES_KEY: json.dumps(card.model)})
+    onnx.save(model, path, format="protobuf")
+
+
+@torch.no_grad()
+def _check(vits: Vits, card: ModelCard, path: Path) -> float:
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    graph, errors = _PiperGraph(vits), []
+    for turn, length in enumerate(CHECKED_LENGTHS):
+        inputs = _inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn)
+        ours = graph(*inputs).numpy()
+        (theirs,) = session.run(None, {n: x.numpy() for n, x in zip(_INPUTS, inputs, strict=False)})
+        error = float(np.abs(ours - theirs).max()) if ours.shape == theirs.shape else np.inf
+        if not error <= TOLERANCE:
+            raise UserError(
+                f"Nothing was exported: for {length} tokens, onnxruntime gives {theirs.size:,} "
+                f"samples and PyTorch {ours.size:,}, which differ by {error:.2g}. "
+                "Check that synthesize.py speaks with this model."
+            )
+        errors.append(error)
+    return max(errors)

@@ -1,0 +1,82 @@
+"""The weights inside a Piper voice's ONNX graph."""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import onnx
+import torch
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, TensorProto, numpy_helper
+from torch import Tensor
+
+from inference.formats.piper_config import read_piper_config
+from inference.formats.vits_names import generator_names
+from inference.formats.vits_weights import speaker_count, vits_from
+from utils.errors import UserError
+from utils.pretrained import Pretrained
+
+# A graph that we exported names its tensors as we do, and keeps its sizes under this key.
+SIZES_KEY = "voxloop_sizes"
+
+_ORIGINAL = ("enc_p.", "dp.", "flow.", "dec.", "emb_g.")
+
+
+def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except DecodeError:
+        raise UserError(f"{path} is no ONNX file, or is cut short. Download it again.") from None
+    tensors = _initialisers(model.graph, path)
+    if sizes := next((p.value for p in model.metadata_props if p.key == SIZES_KEY), None):
+        decoder = json.loads(sizes)["decoder"]
+        rates, dilations = decoder["upsample_rates"], decoder["resblock_dilations"]
+        weights = {n.removeprefix("vits."): t for n, t in tensors.items() if n.startswith("vits.")}
+    else:
+        original, rates, dilations = _recover(model.graph, tensors)
+        weights = dict(zip(generator_names(list(original)), original.values(), strict=True))
+    fields = read_piper_config(config_path, speaker_count(weights), hop_length=math.prod(rates))
+    return vits_from(path, weights, rates, dilations, **fields)
+
+
+def _initialisers(graph: GraphProto, path: Path) -> dict[str, Tensor]:
+    if any(tensor.data_location == TensorProto.EXTERNAL for tensor in graph.initializer):
+        raise UserError(f"{path} keeps its weights in another file, which Piper's voices do not.")
+    tensors = {
+        tensor.name: torch.tensor(numpy_helper.to_array(tensor))
+        for tensor in graph.initializer
+        if tensor.data_type in (TensorProto.FLOAT, TensorProto.FLOAT16)
+    }
+    for node in graph.node:  # the exporter stores equal tensors once
+        if node.op_type == "Identity" and node.input[0] in tensors:
+            tensors[node.output[0]] = tensors[node.input[0]]
+    return tensors
+
+
+def _recover(
+    graph: GraphProto, tensors: dict[str, Tensor]
+) -> tuple[dict[str, Tensor], list[int], list[list[int]]]:
+    """The tensors under the original names, the upsampling rates, and the dilations.
+
+    A tensor that the exporter folded has lost its name, but the node that reads it has not.
+    """
+    weights = {name: tensor for name, tensor in tensors.items() if name.startswith(_ORIGINAL)}
+    rates: list[int] = []
+    dilations: dict[str, list[int]] = {}
+    for node in graph.node:
+        inputs = [*node.input, "", ""]
+        attributes = {attribute.name: attribute.ints for attribute in node.attribute}
+        if node.op_type in ("Conv", "ConvTranspose") and inputs[2].endswith(".bias"):
+            module = inputs[2].removesuffix(".bias")
+            if inputs[1] in tensors:
+                weights[f"{module}.weight"] = tensors[inputs[1]]
+            if node.op_type == "ConvTranspose":
+                rates.append(attributes["strides"][0])
+            elif len(rates) == 1 and (block := re.match(r"dec\.resblocks\.\d+\.convs1?\.", module)):
+                dilations.setdefault(block[0], []).append(attributes["dilations"][0])
+        elif node.name.endswith("enc_p/emb/Gather") and inputs[0] in tensors:
+            weights["enc_p.emb.weight"] = tensors[inputs[0]]
+        elif node.name.endswith("dp/flows.0/Exp") and inputs[0] in tensors:
+            weights["dp.flows.0.logs"] = -tensors[inputs[0]]
+    return weights, rates, list(dilations.values())

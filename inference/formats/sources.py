@@ -1,0 +1,88 @@
+"""Finds what a MODEL argument names, on disk or on the hub, and reads it in whatever format."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from inference.formats.hub import FILE_KINDS, companions, fetch
+from inference.formats.pickles import read_pickle
+from inference.formats.piper_onnx import read_piper_onnx
+from inference.formats.transformers_vits import read_transformers_vits
+from inference.formats.vits_checkpoints import read_original_checkpoint, read_piper_checkpoint
+from utils.errors import UserError, some_of
+from utils.files import read_text
+from utils.model_folder import CARD
+from utils.pretrained import Pretrained, read_own_model
+from utils.settings import HUB
+
+
+def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
+    """`for_training` adds the discriminator and the optimisers' state, where there are any."""
+    is_remote = str(source).startswith(HUB)
+    path = fetch(str(source), for_training) if is_remote else Path(source).expanduser()
+    if path.is_dir() and not (path / "model" / CARD).exists():
+        path = _voice_in(path)
+    if path.suffix == ".json" and Path(path.stem).suffix in FILE_KINDS:
+        path = path.with_suffix("")
+    if path.suffix in FILE_KINDS and not path.is_dir():
+        return _read_file(path, for_training)
+    folder = path.parent if path.is_file() else path
+    if _json(folder / CARD).get("model_type") == "vits":
+        return read_transformers_vits(folder)
+    return read_own_model(path, for_training)
+
+
+def _voice_in(folder: Path) -> Path:
+    """The folder itself if it is a model, or else the one voice file in it."""
+    if {"format_version", "model_type"} & _json(folder / CARD).keys():
+        return folder
+    files = sorted(path for path in folder.iterdir() if path.suffix in FILE_KINDS)
+    files = [path for path in files if not path.name.startswith(("D_", "."))]
+    if len(files) > 1:
+        raise UserError(
+            f"{folder} holds several models. Name one: {some_of(p.name for p in files)}."
+        )
+    return files[0] if files else folder
+
+
+def _read_file(path: Path, for_training: bool) -> Pretrained:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist.")
+    *configs, judges = (path.with_name(name) for name in companions(path.name))
+    found = next((config for config in configs if config.is_file()), None)
+
+    def config() -> Path:
+        if found is None:
+            raise UserError(f"{path} needs its config beside it, as {configs[0].name} or {CARD}.")
+        return found
+
+    if path.suffix == ".onnx":
+        return read_piper_onnx(path, config())
+    content = read_pickle(path)
+    if _has_tensors(content, "state_dict", "model_g."):
+        return read_piper_checkpoint(path, content, found, for_training)
+    if _has_tensors(content, "model", "enc_p."):
+        has_judges = for_training and judges != path and judges.is_file()
+        beside = read_pickle(judges) if has_judges else None
+        return read_original_checkpoint(path, content, config(), beside)
+    raise UserError(f"{path} is neither a Piper checkpoint nor the generator (G_N.pth) of a VITS.")
+
+
+def _has_tensors(content: dict[str, Any], key: str, prefix: str) -> bool:
+    tensors = content.get(key)
+    return (
+        isinstance(tensors, dict)
+        and all(isinstance(n, str) and isinstance(t, Tensor) for n, t in tensors.items())
+        and any(name.startswith(prefix) for name in tensors)
+    )
+
+
+def _json(path: Path) -> dict[str, Any]:
+    """Enough to tell whose file it is. Its reader reports what is wrong with it."""
+    try:
+        content = json.loads(read_text(path))
+    except (UserError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}

@@ -1,0 +1,1 @@
+"""How well a model speaks, measured against recordings of the same sentences."""

@@ -1,0 +1,69 @@
+"""Has a voice read the texts of some clips, for `score.py` and during validation."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from data.clips import Clip
+from data.corpus import Corpus
+from inference.scoring.scorer import Reading, Scorer
+from inference.voice import Voice
+from models.vits.model import Vits
+from utils.console import is_main_process, progress
+from utils.errors import UserError
+from utils.model_folder import ModelCard
+
+
+def spread(clips: Sequence[Clip], most: int) -> list[Clip]:
+    """At most so many clips, evenly spaced, so that every part of a corpus has its share."""
+    count = min(most, len(clips))
+    return [clips[index * len(clips) // count] for index in range(count)]
+
+
+def speaker_for(voice: Voice, clip: Clip, chosen: str | None = None) -> str | None:
+    """Who reads a clip: the `chosen` speaker, or the clip's own in a model with several."""
+    speaker = chosen or (clip.row.speaker if len(voice.card.speakers) > 1 else None)
+    voice.speaker_id(speaker)  # refuses a name that the model lacks
+    return speaker
+
+
+def read_aloud(
+    voice: Voice, clips: Sequence[Clip], seed: int, speaker: str | None = None
+) -> list[Reading]:
+    """Clip number n is drawn with `seed + n`, so that every model meets the same noise."""
+    readings = []
+    for number, clip in enumerate(progress(clips, len(clips), "Speaking")):
+        torch.manual_seed(seed + number)
+        began = time.perf_counter()
+        try:
+            audio = voice.speak(clip.row.spoken, speaker_for(voice, clip, speaker)).numpy()
+        except UserError as error:
+            raise UserError(f"{clip.row.source}, line {clip.row.line}: {error.message}") from None
+        readings.append(
+            Reading(np.nan_to_num(audio), voice.sample_rate, time.perf_counter() - began)
+        )
+    return readings
+
+
+class ValidationScores:
+    """The config's `scoring` of the validation clips. Only the main process does the work."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        config = corpus.config
+        self._seed, self._scorer = config.seed, None
+        if config.scores and is_main_process():
+            with torch.random.fork_rng([]):  # building a scoring model draws random numbers
+                self._scorer = Scorer(
+                    config.scores,
+                    spread(corpus.val, config.scoring.clips),
+                    config.audio.sample_rate,
+                    config.text.language,
+                    config.scoring.recogniser,
+                )
+
+    def __call__(self, model: Vits, card: ModelCard) -> dict[str, float]:
+        if self._scorer is None:
+            return {}
+        return self._scorer(read_aloud(Voice(model, card), self._scorer.clips, self._seed))

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import scipy.signal
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+from support import RATE, spoken
+
+from inference.scoring.distances import contours, distances
+from inference.scoring.mos import predicted_mos
+from inference.scoring.similarity import SpeakerEncoder, cosine
+from inference.scoring.words import character_errors, word_errors
+
+words = st.lists(st.sampled_from(["a", "bee", "it's", "день"]), max_size=6)
+
+
+def edit_distance(first, second):
+    if not (first and second):
+        return len(first) + len(second)
+    kept = edit_distance(first[1:], second[1:]) + (first[0] != second[0])
+    return min(kept, 1 + edit_distance(first[1:], second), 1 + edit_distance(first, second[1:]))
+
+
+@given(words, words)
+def test_word_errors_are_the_edit_distance(written, heard):
+    text = "“" + ", ".join(written).upper().replace("'", "’") + "!”"
+    assert word_errors(text, " ".join(heard)) == (edit_distance(written, heard), len(written))
+
+
+def test_character_errors_need_no_spaces_and_keep_vowel_signs():
+    assert character_errors("今天很好。", "今天 真好") == (1, 4)
+    assert character_errors("किताब", "कताब") == (1, 5)
+
+
+def buzz(hertz, seconds=1.0):
+    times = np.arange(int(seconds * RATE)) / RATE
+    harmonics = np.arange(1, 7500 // hertz)[:, None]
+    return (0.05 * np.sin(2 * np.pi * hertz * harmonics * times) / harmonics).sum(0)
+
+
+def test_pitch_error_is_the_interval():
+    _, cents = distances(contours(buzz(120), RATE), contours(buzz(180, 1.3), RATE))
+    assert cents == pytest.approx(702, abs=5)
+
+
+def test_distortion_is_the_rms_of_a_spectral_ripple():
+    import librosa
+
+    noise = np.random.default_rng(0).normal(0, 0.05, 16000)
+    mels = librosa.hz_to_mel(np.fft.rfftfreq(16000, 1 / 16000)) / librosa.hz_to_mel(8000)
+    gain = 10 ** (4 * np.cos(3 * np.pi * mels) / 20)
+    rippled = np.fft.irfft(np.fft.rfft(noise) * gain)
+    distortion, _ = distances(contours(noise, 16000), contours(rippled, 16000))
+    assert distortion == pytest.approx(4 / np.sqrt(2), rel=0.05)
+
+
+def test_level_silence_and_sample_rate_make_no_distance():
+    audio = spoken("A thin fog hung over the harbour.")
+    other = np.pad(0.3 * scipy.signal.resample_poly(audio, 2, 1), 2 * RATE)
+    distortion, cents = distances(contours(audio, RATE), contours(other, 2 * RATE))
+    assert distortion < 0.5
+    assert cents < 5
+
+
+def test_silence_has_no_pitch_error_and_breaks_no_score():
+    silence = np.zeros(300, np.float32)
+    assert np.isnan(distances(contours(silence, RATE), contours(buzz(120), RATE))[1])
+    assert np.isfinite(SpeakerEncoder()(silence, RATE)).all()
+    assert 1 <= predicted_mos(silence, RATE) <= 5
+
+
+def test_real_speakers_are_told_apart_at_any_level_and_noise_lowers_the_mos(speech):
+    slt, bdl = (
+        [soundfile.read(p, dtype="float32")[0] for p in sorted(folder.glob("wav/*"))[:2]]
+        for folder in (speech / f"cmu_arctic/cmu_us_{name}_arctic" for name in ("slt", "bdl"))
+    )
+    encode = SpeakerEncoder()
+    first = encode(slt[0], 16000)
+    assert cosine(first, encode(slt[0] / 30, 16000)) > 0.999
+    assert cosine(first, encode(slt[1], 16000)) > cosine(first, encode(bdl[0], 16000)) + 0.15
+    noisy = slt[0] + np.random.default_rng(0).normal(0, slt[0].std() / 2, len(slt[0]))
+    assert predicted_mos(slt[0], 16000) > predicted_mos(noisy, 16000) + 0.5

@@ -1,0 +1,87 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from foreign_models import JOHN, assert_same_audio, onnx_audio, write_transformers
+from support import call, run
+
+import export
+from inference.formats import piper_export
+from inference.voice import Voice
+
+TEXT = "Well, is the harbour near?"
+QUIET = {"noise": 0, "duration_noise": 0}
+
+
+def spoken_by_piper(file, *options, text=TEXT):
+    pytest.importorskip("piper", reason="needs requirements-dev.txt")
+    wave = file.with_suffix(".wav")
+    quiet = ("--noise-scale=0", "--noise-w-scale=0", "--no-normalize")
+    run("-m", "piper", "-m", file, "-f", wave, *quiet, *options, "--", text)
+    return soundfile.read(wave)[0]
+
+
+def test_piper_speaks_each_speaker_as_we_do(trained, tmp_path):
+    file = tmp_path / "voice.onnx"
+    assert "onnxruntime matches PyTorch" in run("export.py", trained, "--format=piper", "-o", file)
+    config = json.loads((tmp_path / "voice.onnx.json").read_text(encoding="utf-8"))
+    assert config["speaker_id_map"] == {"ann": 0, "bob": 1}
+    voice = Voice.load(trained)
+    for number, speaker in enumerate(["ann", "bob"]):
+        ours = voice.speak(TEXT, speaker, **QUIET)
+        assert_same_audio(ours, spoken_by_piper(file, f"--speaker={number}"))
+
+    again = Voice.load(file)
+    assert again.card.model_dump(exclude={"model"}) == voice.card.model_dump(exclude={"model"})
+    assert_same_audio(again.speak(TEXT, "bob", **QUIET), ours)
+
+
+def test_piper_speaks_a_model_that_reads_letters(tmp_path):
+    write_transformers(tmp_path / "mms")
+    file = tmp_path / "voice.onnx"
+    result = call(export.main, tmp_path / "mms", "--format=piper", "-o", file)
+    assert "cannot say ä" in result.output
+    ours = Voice.load(tmp_path / "mms").speak("A Kite")
+    assert_same_audio(ours, spoken_by_piper(file, text="A Kite"))
+    assert_same_audio(Voice.load(file).speak("A Kite"), ours)
+
+
+@pytest.mark.usefixtures("speech")
+def test_a_published_voice_comes_out_as_it_went_in(tmp_path):
+    import onnxruntime
+
+    file = tmp_path / "john.onnx"
+    assert call(export.main, JOHN, "--format=piper", "-o", file).exit_code == 0
+    voice = Voice.load(JOHN)
+    assert_same_audio(voice.speak(TEXT, **QUIET), spoken_by_piper(file))
+
+    (tokens,) = voice.sentences(TEXT)
+    assert_same_audio(voice.speak(TEXT, speed=0.5, **QUIET), onnx_audio(file, tokens, 2.0))
+    inputs = {"input": np.array([tokens] * 2), "input_lengths": np.array([len(tokens)] * 2)}
+    session = onnxruntime.InferenceSession(file)
+    (noisy,) = session.run(None, inputs | {"scales": np.array([0.6, 1, 0], np.float32)})
+    assert np.abs(noisy[0] - noisy[1]).max() > 0.01
+
+
+def test_an_export_that_differs_fails_and_leaves_the_earlier_one(trained, tmp_path, monkeypatch):
+    file, trace = tmp_path / "voice.onnx", piper_export._trace
+    file.write_text("earlier")
+
+    def trace_then_change(vits, *arguments):
+        trace(vits, *arguments)
+        with torch.no_grad():
+            vits.decoder.output.weight *= 2
+
+    monkeypatch.setattr(piper_export, "_trace", trace_then_change)
+    result = call(export.main, trained, "--format=piper", "-o", file)
+    assert result.exit_code == 1
+    assert "Nothing was exported" in result.output
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_the_output_must_be_another_onnx_file(trained, tmp_path):
+    assert "ends in .onnx" in call(export.main, trained, "--format=piper", "-o", tmp_path).output
+    file = tmp_path / "voice.onnx"
+    assert "the model itself" in call(export.main, file, "--format=piper", "-o", file).output

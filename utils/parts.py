@@ -1,0 +1,47 @@
+"""The parts of a network that a recipe freezes, starts late or trains at their own rate."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+from torch import nn
+
+from utils.console import logger
+from utils.errors import UserError, some_of, suggestion
+from utils.settings import OptimizerSettings, PartSettings
+
+
+def parameter_groups(
+    network: nn.Module, settings: OptimizerSettings, title: str
+) -> list[dict[str, Any]]:
+    """An optimiser's groups, each with its `start_step` (infinite if frozen) and `lr_scale`."""
+    parameters = dict(network.named_parameters())
+    for part in (*settings.freeze, *settings.parts):
+        if not any(_within(name, part) for name in parameters):
+            modules = [name for name, _ in network.named_modules()]
+            raise UserError(
+                f"freeze or parts: the {title} has no part '{part}'.{suggestion(part, modules)} "
+                f"It has {some_of(dict(network.named_children()))}; dots lead into them."
+            )
+    groups = defaultdict(list)
+    for name, parameter in parameters.items():
+        narrowest = max((p for p in settings.parts if _within(name, p)), key=len, default="")
+        own = settings.parts.get(narrowest, PartSettings())
+        # A script may have frozen it by hand.
+        frozen = not parameter.requires_grad or any(_within(name, p) for p in settings.freeze)
+        groups[math.inf if frozen else own.start_step, own.lr_scale].append(parameter)
+    if settings.freezes and all(start > 0 for start, _ in groups):
+        raise UserError(f"freeze and parts leave nothing of the {title} to train at step 0.")
+    late = [
+        f"{name} until step {p.start_step}" for name, p in settings.parts.items() if p.start_step
+    ]
+    if settings.freezes:
+        logger.info(f"Frozen in the {title}: {', '.join([*settings.freeze, *late])}")
+    return [
+        {"params": own, "start_step": start, "lr_scale": scale}
+        for (start, scale), own in groups.items()
+    ]
+
+
+def _within(name: str, part: str) -> bool:
+    return f"{name}.".startswith(f"{part}.")

@@ -1,0 +1,40 @@
+"""A model that was read from disk to be used or trained further, whichever tool wrote it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from utils.checkpoint_format import STATE, TENSORS, checkpoint_folders, read_checkpoint, section
+from utils.model_folder import WEIGHTS, ModelCard, find_model_folder, read_card, read_tensors
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    source: str
+    card: ModelCard
+    weights: Mapping[str, Tensor]  # under our names; parts that only training uses may be absent
+    # As in a checkpoint: `network/<name>/*` for the networks beside the model, and `optimizer/*`.
+    training: Mapping[str, Tensor] = field(default_factory=dict)
+    # The config section of each of those networks.
+    sections: Mapping[str, Any] = field(default_factory=dict)
+    rebuilt: tuple[str, ...] = ()  # the parts of `weights` that the file did not hold
+
+    def network(self, name: str) -> dict[str, Tensor]:
+        return section(f"network/{name}/", self.training)
+
+
+def read_own_model(path: Path, for_training: bool = False) -> Pretrained:
+    """A run folder, a model folder or a checkpoint; `for_training` adds what a checkpoint holds."""
+    folder = find_model_folder(path)
+    if for_training and folder.name == "model" and (saved := checkpoint_folders(folder.parent)):
+        folder = saved[-1]  # the same run's, with the other networks too
+    card, weights = read_card(folder), read_tensors(folder / WEIGHTS)
+    if not (for_training and (folder / STATE).exists()):
+        return Pretrained(str(folder), card, weights)
+    config, training = read_checkpoint(folder).state.config, read_tensors(folder / TENSORS)
+    networks = {name.split("/")[1] for name in training if name.startswith("network/")}
+    sections = {name: config[name] for name in networks if name in config}
+    return Pretrained(str(folder), card, weights, training, sections)
