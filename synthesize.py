@@ -27,7 +27,7 @@ FORMATS = ("wav", "flac", "ogg", "mp3")
     required=True,
     help="An audio file for --text; a folder for --text-file (0001.wav, 0002.wav, ...).",
 )
-@click.option("--speaker", help="A speaker's name; the model's first by default.")
+@click.option("--speaker", help="A speaker's name; by default the first that it was trained on.")
 @click.option("--speed", type=click.FloatRange(0.1, 10), help="2 is twice as fast.")
 @click.option("--noise", type=click.FloatRange(0, 10), help="Variety in the sound.")
 @click.option("--duration-noise", type=click.FloatRange(0, 10), help="And in rhythm.")
@@ -67,8 +67,9 @@ def main(
 
     voice = Voice.load(model, "cuda" if torch.cuda.is_available() else "cpu")
     speakers = voice.card.speakers
-    if voice.speaker_id(speaker) == 0 and speaker is None and len(speakers) > 1:
-        logger.info(f"Speaking as {speakers[0]}; --speaker chooses from {some_of(speakers)}.")
+    name = speakers[voice.speaker_id(speaker)]
+    if speaker is None and len(speakers) > 1:
+        logger.info(f"Speaking as {name}; --speaker chooses from {some_of(speakers)}.")
     failures = []
     for place, words, path in jobs:
         if seed is not None:  # for each text, so that it sounds the same wherever it stands

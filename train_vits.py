@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from data.corpus import load_corpus
 from data.loaders import Loaders, SpeechBatch
 from inference.rebuilding import FineTuningSettings, starting_voice
-from inference.samples import hello_command, log_samples
+from inference.samples import log_samples
 from inference.scoring.readings import ValidationScores
 from models.layers.sequences import take_segments
 from models.vits.losses import kl_loss
@@ -178,7 +178,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
                 log.write()
             if steps.saving_due:
                 checkpoints.save()
-    log.say_what_next(hello_command(run.folder, corpus))
+    log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
 
 
 @click.command()

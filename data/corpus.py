@@ -34,6 +34,7 @@ class Corpus:
 
     def card(self, kind: str, sizes: Settings) -> ModelCard:
         """The description of a model trained on this corpus."""
+        trained = {clip.row.speaker for clip in self.train}
         return ModelCard(
             kind=kind,
             audio=self.config.audio,
@@ -42,6 +43,7 @@ class Corpus:
             symbols=self.symbols.symbols,
             token_layout=self.symbols.layout,
             speakers=self.speakers,
+            default_speaker_id=min(i for i, name in enumerate(self.speakers) if name in trained),
             synthesis=self.config.synthesis,
             model=sizes.model_dump(),
         )

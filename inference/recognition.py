@@ -55,7 +55,10 @@ class Recogniser:
         if not model.config.is_encoder_decoder:
             return str(processor.batch_decode(model(**inputs).logits.argmax(2))[0]).lower()
         if self._languages and self.language not in self._languages:
-            raise UserError(f"text.language: {self.name} does not know '{self.language}'.")
+            raise UserError(
+                f"{self.name} does not know '{self.language}'. Give text.language as a two-letter "
+                "code, as in --set text.language=de, or choose another recogniser."
+            )
         task = {"language": self.language, "task": "transcribe"} if self._languages else {}
         # The cap ends Whisper's occasional loops; no speech comes near it.
         tokens = model.generate(**inputs, **task, max_new_tokens=20 + 14 * len(audio) // _RATE)

@@ -1,11 +1,7 @@
 """What validation shows and plays of a VITS model."""
 
-import shlex
-from pathlib import Path
-
 import torch
 
-from data.corpus import Corpus
 from data.loaders import SpeechDataset, collate
 from models.vits.model import Vits
 from utils.logs import TrainingLog
@@ -35,13 +31,6 @@ def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
         log.add_figure(
             f"{name}/alignment", alignment_figure(alignment, "alignment of the recording")
         )
-
-
-def hello_command(run_folder: Path, corpus: Corpus) -> str:
-    """A command that has the run's model speak, as a speaker whom this corpus trained."""
-    speaker = ["--speaker", corpus.train[0].row.speaker] if len(corpus.speakers) > 1 else []
-    model = shlex.join([str(run_folder), *speaker])
-    return f'python synthesize.py {model} --text "Hello there." -o hello.wav'
 
 
 def _one_speaker_after_another(dataset: SpeechDataset) -> list[int]:

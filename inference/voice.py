@@ -14,6 +14,7 @@ from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import ModelCard, invalid_card, load_weights
+from utils.pretrained import Pretrained
 
 # About 25 s of speech. Longer sentences cost quadratic memory, and no training clip was like them.
 MAX_SENTENCE_SYMBOLS = 400
@@ -32,7 +33,10 @@ class Voice:
     @classmethod
     def load(cls, path: Path | str, device: torch.device | str = "cpu") -> "Voice":
         """From one of our folders, another tool's file, or `hf://owner/repo/path`."""
-        stored = read_model(path)
+        return cls.from_stored(read_model(path), device)
+
+    @classmethod
+    def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Voice":
         card, source = stored.card, Path(stored.source)
         if card.kind != "vits":
             raise UserError(f"{source} holds a model of kind '{card.kind}', not a VITS voice.")
@@ -45,14 +49,14 @@ class Voice:
         return cls(model.to(device).eval(), card)
 
     def speaker_id(self, name: str | None) -> int:
-        """The id of a speaker given by name; the first speaker's for `None`."""
+        """The id of a speaker given by name; the model's default for `None`."""
         speakers = self.card.speakers
         if name is not None and name not in speakers:
             raise UserError(
                 f"The model has no speaker '{name}'.{suggestion(name, speakers)} "
                 f"It has: {some_of(speakers, 30)}."
             )
-        return 0 if name is None else speakers.index(name)
+        return self.card.default_speaker_id if name is None else speakers.index(name)
 
     def sentences(self, text: str) -> list[list[int]]:
         """The token ids of each sentence, with very long sentences divided."""

@@ -180,7 +180,8 @@ class Checkpoints:
                     f"load_only_params is false, but {stored.source} holds no optimiser state. "
                     "Start from a checkpoint, or set it to true."
                 )
-            self._optimizers.load_state(moments)
+            stale = {key for key in moments if key.split("/")[1] in stored.rebuilt}
+            self._optimizers.load_state({k: v for k, v in moments.items() if k not in stale})
             account["Loaded"].append("the optimisers' state")
         lines = (f"  {verb} {', '.join(parts)}" for verb, parts in account.items() if parts)
         logger.info("\n".join([f"Starting from {stored.source}", *lines]))

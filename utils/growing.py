@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from utils.console import logger
 from utils.errors import counted, some_of
 from utils.model_folder import ModelCard, load_weights
 from utils.pretrained import Pretrained
@@ -17,18 +18,25 @@ def load_and_grow(model: nn.Module, card: ModelCard, stored: Pretrained) -> dict
     A name keeps its row in a table, and a new name's row starts as the mean of the others.
     """
     weights, before = dict(stored.weights), stored.card
-    tables = {f"{n}.weight" for n, own in model.named_modules() if isinstance(own, nn.Embedding)}
+    tables = {f"{n}.weight": m for n, m in model.named_modules() if isinstance(m, nn.Embedding)}
     gains_speakers = len(before.speakers) == 1 < len(card.speakers)
-    new = []
     for name, fresh in model.state_dict().items():
-        if name in tables and name in weights and len(weights[name]) < len(fresh):
-            rows = weights[name].mean(0).expand(len(fresh) - len(weights[name]), -1)
-            weights[name] = torch.cat([weights[name], rows])
+        if name in tables and name in weights:
+            names = "speakers" if "speaker" in name else "symbols"
+            old, now = len(getattr(before, names)), len(getattr(card, names))
+            stored_rows = weights[name]
+            weights[name] = torch.cat([stored_rows, fresh[len(stored_rows) :].cpu()])
+            weights[name][old:now] = stored_rows[:old].mean(0)
+            if now > old and not tables[name].weight.requires_grad:
+                part = name.split(".")[0]
+                logger.warning(
+                    f"The new {names} cannot be learnt while {part} is frozen. If they matter, "
+                    f"start it early, with optimizer_params.parts.{part}.start_step."
+                )
         elif name not in weights and gains_speakers and "speaker" in name:
             # The layers that read a speaker start at zero. A normalised weight keeps its direction.
             keeps = name in tables or name.endswith("original1")
             weights[name] = fresh if keeps else torch.zeros_like(fresh)
-            new.append(name)
     load_weights(model, weights, Path(stored.source))
 
     grown = []
@@ -42,7 +50,9 @@ def load_and_grow(model: nn.Module, card: ModelCard, stored: Pretrained) -> dict
         "Loaded": loaded,
         "Rebuilt": rebuilt,
         "Grown by": grown,
-        "New": [f"speakers ({some_of(card.speakers)}), who start out alike"] if new else [],
+        "New": [f"speakers ({some_of(card.speakers)}), who start out alike"]
+        if gains_speakers
+        else [],
     }
 
 

@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import NonNegativeInt, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save, save_file
 from torch import Tensor, nn
@@ -29,9 +29,16 @@ class ModelCard(Settings):
     symbols: list[str]
     token_layout: TokenLayout = "piper"
     speakers: list[str]
+    default_speaker_id: NonNegativeInt = 0  # the first whom the last corpus trained
     styles: list[str] = []
     synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.default_speaker_id >= max(1, len(self.speakers)):
+            raise ValueError("default_speaker_id lies beyond the speakers")
+        return self
 
 
 def find_model_folder(path: Path) -> Path:

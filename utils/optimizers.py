@@ -60,10 +60,13 @@ class Optimizers:
         self.thaw(0)
 
     def thaw(self, step: int) -> None:
-        """Compute gradients for just those parts that train after `step` updates."""
+        """Compute gradients for just those parts that train after `step` updates.
+
+        Parts that start at 0 are left alone, since a script may freeze them by hand.
+        """
         for optimizer in self._optimizers.values():
             for group in optimizer.param_groups:
-                for parameter in group["params"]:
+                for parameter in group["params"] if group["start_step"] else []:
                     parameter.requires_grad_(step >= group["start_step"])
 
     def step(self, losses: Sequence[Mapping[str, Tensor]], step: int, epoch: int) -> Update:

@@ -27,8 +27,7 @@ def parameter_groups(
     for name, parameter in parameters.items():
         narrowest = max((p for p in settings.parts if _within(name, p)), key=len, default="")
         own = settings.parts.get(narrowest, PartSettings())
-        # A script may have frozen it by hand.
-        frozen = not parameter.requires_grad or any(_within(name, p) for p in settings.freeze)
+        frozen = any(_within(name, p) for p in settings.freeze)
         groups[math.inf if frozen else own.start_step, own.lr_scale].append(parameter)
     if settings.freezes and all(start > 0 for start, _ in groups):
         raise UserError(f"freeze and parts leave nothing of the {title} to train at step 0.")

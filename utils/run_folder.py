@@ -84,7 +84,7 @@ def open_run(
         if checkpoint:
             # A fine-tuned run continues without its pretrained file, which gave it these sizes.
             sizes = {k: v for k, v in checkpoint.state.config.items() if k in _SIZES}
-            sizes = sizes if config.pretrained_model else {}
+            sizes = sizes if checkpoint.state.config.get("pretrained_model") else {}
             config = inherit(config, checkpoint.card, sizes, str(checkpoint.folder))
             _check_resumable(checkpoint, config)
             yield Run(folder, config, accelerator, checkpoint, checkpoint.card)
@@ -145,7 +145,7 @@ def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
     if config.pretrained_model and "pretrained_model" in changes:
         raise UserError(
             f"{checkpoint.folder} belongs to a run that did not start from this pretrained_model.\n"
-            "Set log_dir to a new folder to start from it, or leave it out to continue."
+            "Set log_dir to a new folder to start from it, or pretrained_model=null to continue."
         )
     if changes:
         logger.info(f"Changed since the checkpoint: {'; '.join(changes.values())}")

@@ -4,7 +4,6 @@ import re
 from pathlib import Path, PurePosixPath
 
 import huggingface_hub
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
 
 from inference.formats.transformers_vits import PICKLED_WEIGHTS, TOKENIZER, VOCABULARY
 from utils.checkpoint_format import STATE, TENSORS
@@ -27,7 +26,7 @@ def fetch(address: str, for_training: bool) -> Path:
     if not (parts := _ADDRESS.fullmatch(address)):
         raise UserError(f"{address}: write it as hf://owner/repo, or hf://owner/repo/path.")
     kind, repo, revision, inside = parts.groups()
-    path, reasons = PurePosixPath(inside or ""), []
+    path, reasons = PurePosixPath((inside or "").replace(".onnx.json", ".onnx")), []
 
     def first(folder: PurePosixPath, *names: str) -> Path | None:
         for name in names:
@@ -36,8 +35,8 @@ def fetch(address: str, for_training: bool) -> Path:
                 return Path(
                     huggingface_hub.hf_hub_download(repo, place, repo_type=kind, revision=revision)
                 )
-            except (EntryNotFoundError, HfHubHTTPError, HFValidationError, OSError) as error:
-                reasons.append(str(error).strip().splitlines()[0])
+            except Exception as error:  # its HTTP library, whose errors differ, varies by version
+                reasons.append(str(error).strip().partition("\n")[0] or repr(error))
         return None
 
     logger.info(f"Fetching {address}")

@@ -45,6 +45,7 @@ class _PiperConfig(Foreign):
     vowel_clusters: list[Any] | None = None
     inference: _Inference = _Inference()
     speaker_id_map: dict[str, Id] | None = None
+    default_speaker_id: Id = 0
     dataset: str | None = None
     voxloop: dict[str, Any] = {}  # what a card says, and Piper's keys cannot
 
@@ -57,9 +58,10 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
         raise UserError(
             f"{path}: phoneme_type is '{config.phoneme_type}'; we read espeak and text."
         )
-    for key in ("phoneme_map", "vowel_clusters"):
-        if getattr(config, key):
-            raise UserError(f"{path}: our front ends cannot follow its {key}.")
+    if config.vowel_clusters:
+        raise UserError(f"{path}: our front ends cannot follow its vowel_clusters.")
+    if config.phoneme_map:
+        logger.warning(f"{path}: its phoneme_map is not applied, nor is it by piper-tts 1.8.")
     layout, symbols = _symbols(config.phoneme_id_map, path)
     names = by_id(config.speaker_id_map or {}, speakers)
     scales = config.inference
@@ -75,6 +77,7 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
         "symbols": symbols,
         "token_layout": layout,
         "speakers": names if len(names) > 1 else [config.dataset or "default"],
+        "default_speaker_id": config.default_speaker_id,
         "synthesis": {
             "speed": 1 / scales.length_scale,
             "noise": scales.noise_scale,
@@ -109,6 +112,7 @@ def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
         "num_symbols": symbol_rows,
         "num_speakers": len(card.speakers),
         "speaker_id_map": {name: i for i, name in enumerate(card.speakers) if several},
+        "default_speaker_id": card.default_speaker_id,
         "phoneme_map": {},
         "phoneme_id_map": {symbol: own for symbol, own in ids.items() if len(symbol) == 1}
         | dict(zip(SPECIALS, _MARKS[card.token_layout], strict=True)),

@@ -50,7 +50,7 @@ def _initialisers(graph: GraphProto, path: Path) -> dict[str, Tensor]:
     }
     for node in graph.node:  # the exporter stores equal tensors once
         if node.op_type == "Identity" and node.input[0] in tensors:
-            tensors[node.output[0]] = tensors[node.input[0]]
+            tensors[node.output[0]] = tensors[node.input[0]].clone()
     return tensors
 
 
@@ -59,7 +59,7 @@ def _recover(
 ) -> tuple[dict[str, Tensor], list[int], list[list[int]]]:
     """The tensors under the original names, the upsampling rates, and the dilations.
 
-    A tensor that the exporter folded has lost its name, but the node that reads it has not.
+    A tensor that the exporter folded has lost its name, and is known by the node that reads it.
     """
     weights = {name: tensor for name, tensor in tensors.items() if name.startswith(_ORIGINAL)}
     rates: list[int] = []
@@ -75,8 +75,8 @@ def _recover(
                 rates.append(attributes["strides"][0])
             elif len(rates) == 1 and (block := re.match(r"dec\.resblocks\.\d+\.convs1?\.", module)):
                 dilations.setdefault(block[0], []).append(attributes["dilations"][0])
-        elif node.name.endswith("enc_p/emb/Gather") and inputs[0] in tensors:
+        elif node.op_type == "Gather" and inputs[1] == "input" and inputs[0] in tensors:
             weights["enc_p.emb.weight"] = tensors[inputs[0]]
-        elif node.name.endswith("dp/flows.0/Exp") and inputs[0] in tensors:
+        elif node.op_type == "Exp" and inputs[0] in tensors:
             weights["dp.flows.0.logs"] = -tensors[inputs[0]]
     return weights, rates, list(dilations.values())

@@ -118,8 +118,4 @@ def read_transformers_vits(folder: Path) -> Pretrained:
 def _renamed(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     names = list(tensors)
     blocks = numbered_blocks(names, "decoder.resblocks.", count(names, "decoder.upsampler."))
-    weights = {renamed(name, [*blocks, *_NAMES]): tensor for name, tensor in tensors.items()}
-    if "speakers.weight" in weights:
-        return weights
-    # With one speaker, transformers may still build the layers that would take a speaker.
-    return {name: tensor for name, tensor in weights.items() if ".speaker." not in name}
+    return {renamed(name, [*blocks, *_NAMES]): tensor for name, tensor in tensors.items()}

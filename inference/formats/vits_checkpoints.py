@@ -15,11 +15,12 @@ from inference.formats.foreign_json import Foreign, Id, by_id, misread, read_for
 from inference.formats.piper_config import read_piper_config
 from inference.formats.vits_names import MAGNITUDE, discriminator_names, generator_names
 from inference.formats.vits_weights import fitted, speaker_count, vits_from
+from models.vits.model import SYMBOL_TABLE
 from models.vits.settings import DiscriminatorSettings
 from models.vocoders.discriminators import Discriminators
 from utils.checkpoint_format import prefixed, section
 from utils.console import logger
-from utils.errors import UserError
+from utils.errors import UserError, some_of
 from utils.pretrained import Pretrained
 
 # The original keeps its symbols in its code, not in its config. Here they are, by id.
@@ -31,7 +32,6 @@ ORIGINAL_SYMBOLS = (
     *"ǀǁǂǃˈˌːˑʼʴʰʱʲʷˠˤ˞↓↑→↗↘'\u0329'ᵻ",
 )
 _PHONEMIZERS = {
-    "english_cleaners": "espeak",
     "english_cleaners2": "espeak",
     "basic_cleaners": "letters",
     "transliteration_cleaners": "letters",
@@ -119,7 +119,12 @@ def read_original_checkpoint(
         phonemizer = "none"
         logger.warning(
             f"{config_path}: we have no front end like '{cleaners[-1]}', so this model takes its "
-            "symbols with spaces between them, unless text.phonemizer gives it another."
+            f"symbols with spaces between them. text_cleaners may be {some_of(_PHONEMIZERS)}."
+        )
+    if (rows := len(weights.get(SYMBOL_TABLE, config.symbols))) != len(config.symbols):
+        raise UserError(
+            f"{path} has {rows} symbols, not {len(config.symbols)}. List them in the order of "
+            f'their ids, as "symbols" in {config_path}.'
         )
     named = config.speakers
     ids = named if isinstance(named, dict) else {name: i for i, name in enumerate(named)}

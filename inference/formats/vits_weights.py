@@ -26,16 +26,19 @@ def vits_from(
     **card_fields: Any,
 ) -> Pretrained:
     """The model that `weights` make up. Their shapes show every size but the two given."""
+    if "speakers.weight" not in weights:  # some tools build a speaker's layers and never use them
+        weights = {name: tensor for name, tensor in weights.items() if ".speaker." not in name}
     try:
+        rows = len(weights[SYMBOL_TABLE])
         sizes = _measure(weights, upsample_rates, dilations)
         card = ModelCard(kind="vits", model=sizes.model_dump(), **card_fields)
     except KeyError as error:
         raise UserError(f"{path} is no VITS model that we know: it lacks {error}.") from None
     except ValidationError as invalid:
         raise misread(path, invalid) from None
-    if len(card.symbols) > len(weights[SYMBOL_TABLE]):
+    if len(card.symbols) > rows:
         raise UserError(
-            f"{path} has {len(weights[SYMBOL_TABLE])} symbols, but its config names "
+            f"{path} has {rows} symbols, but its config names "
             f"{len(card.symbols)}. Put the model's own config beside it."
         )
     if len(card.speakers) != speaker_count(weights):
@@ -59,7 +62,8 @@ def fitted(weights: Mapping[str, Tensor], network: nn.Module, path: Path) -> dic
     for name, tensor in weights.items():
         tensor, module = tensor.float(), name.removesuffix("weight")
         if module + DIRECTION in expected:  # exporters fold weight normalisation away
-            result[module + MAGNITUDE] = tensor.flatten(1).norm(dim=1)
+            result[module + MAGNITUDE] = magnitude = tensor.flatten(1).norm(dim=1)
+            tensor = tensor + (magnitude == 0).view(-1, 1, 1)  # any direction, but not none
             name = module + DIRECTION
         elif name == SYMBOL_TABLE:
             spare = expected[name][len(tensor) :]

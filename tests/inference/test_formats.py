@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 
+import onnx
 import pytest
 import torch
 from foreign_models import (
@@ -61,6 +62,10 @@ def test_pipers_export_of_several_speakers_matches_onnxruntime(tmp_path, setting
     file = tmp_path / "voice.onnx"
     write_piper_onnx(small_piper(3, **settings), file)
     write_piper_config(tmp_path / "voice.onnx.json", ["x", "y", "z"])
+    graph = onnx.load(file)
+    for number, node in enumerate(graph.graph.node):  # as torch named them before 1.13
+        node.name = f"{node.op_type}_{number}"
+    onnx.save(graph, file)
     voice = Voice.load(tmp_path)
     assert (voice.card.synthesis.noise, voice.card.text.language) == (0.5, "en-gb")
     (tokens,) = voice.sentences(TEXT)
@@ -112,6 +117,10 @@ def test_a_transformers_model_matches_its_own_class(tmp_path, speakers, settings
         theirs = model(**inputs, speaker_id=2 if speakers > 1 else None).waveform
     assert voice.sample_rate == 16000
     assert_same_audio(voice.speak(text, "#2" if speakers > 1 else None), theirs)
+
+
+def test_an_original_checkpoint_with_symbols_of_its_own_must_list_them(tmp_path):
+    assert 'as "symbols" in' in refusal(write_original(small_piper(num_symbols=200), tmp_path))
 
 
 def test_a_transformers_model_that_ours_would_not_match_is_refused(tmp_path):

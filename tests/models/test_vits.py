@@ -5,7 +5,7 @@ import torch
 from support import RECIPE, ROOT, TINY
 
 from models.layers.sequences import length_mask
-from models.vits.losses import kl_loss
+from models.vits.losses import kl_loss, pace_loss
 from models.vits.model import Vits
 from models.vocoders.discriminators import Discriminators
 from train_vits import Recipe
@@ -94,3 +94,10 @@ def test_spectral_norm_bounds_every_layer():
         for conv in stack.convs:
             norm = torch.linalg.matrix_norm(conv.weight.detach().flatten(1), 2)
             assert norm == pytest.approx(1, abs=0.05)
+
+
+def test_the_pace_loss_is_least_at_the_mean_duration():
+    durations = torch.tensor([1.0, 1, 1, 9, 0]).view(1, -1, 1)
+    guesses = torch.linspace(0.5, 6, 56)
+    losses = [pace_loss(guess.log().expand(1, 5, 1), durations, durations > 0) for guess in guesses]
+    assert guesses[torch.stack(losses).argmin()] + 0.5 == pytest.approx(3)

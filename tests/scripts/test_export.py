@@ -19,7 +19,7 @@ def spoken_by_piper(file, *options, text=TEXT):
     pytest.importorskip("piper", reason="needs requirements-dev.txt")
     wave = file.with_suffix(".wav")
     quiet = ("--noise-scale=0", "--noise-w-scale=0", "--no-normalize")
-    run("-m", "piper", "-m", file, "-f", wave, *quiet, *options, "--", text)
+    run("-m", "piper", "-m", file, "-f", wave, *quiet, *options, text)
     return soundfile.read(wave)[0]
 
 
@@ -84,4 +84,5 @@ def test_an_export_that_differs_fails_and_leaves_the_earlier_one(trained, tmp_pa
 def test_the_output_must_be_another_onnx_file(trained, tmp_path):
     assert "ends in .onnx" in call(export.main, trained, "--format=piper", "-o", tmp_path).output
     file = tmp_path / "voice.onnx"
-    assert "the model itself" in call(export.main, file, "--format=piper", "-o", file).output
+    call(export.main, trained, "--format=piper", "-o", file)
+    assert "the model itself" in call(export.main, tmp_path, "--format=piper", "-o", file).output

@@ -16,6 +16,7 @@ from foreign_models import (
 from support import (
     LAUNCH,
     ROOT,
+    call,
     read_lines,
     run,
     same_checkpoint,
@@ -24,6 +25,7 @@ from support import (
     write_corpus,
 )
 
+import export
 from inference.formats.sources import read_model
 from inference.scoring.readings import ValidationScores
 from inference.voice import Voice
@@ -79,7 +81,7 @@ def test_the_shipped_recipe_trains_an_exported_voice_and_continues_without_it(
 
     shutil.rmtree(source.parent)
     shutil.rmtree(tmp_path / "cache")
-    assert "Stopped at step 3" in run(*command, "--set=max_steps=3")
+    assert "Stopped at step 3" in run(*command, "--set=max_steps=3", "--set=pretrained_model=null")
 
 
 def test_rebuilt_parts_are_cached_and_the_cache_changes_nothing(exported, corpus, tmp_path):
@@ -101,9 +103,14 @@ def test_one_speaker_becomes_many_who_all_start_as_that_one(exported, corpus, tm
         after = Voice.load(tmp_path / "still").speak("Good morning.", speaker, **QUIET)
         torch.testing.assert_close(after, before, atol=1e-5, rtol=0)
 
-    succeeds(train(corpus, tmp_path / "moved", *start, "max_steps=3"))
-    voice = Voice.load(tmp_path / "moved")
+    succeeds(
+        train(corpus, tmp_path / "moved", *start, "max_steps=3", "optimizer_params.freeze=flow")
+    )
+    # The frozen flow's speaker layers are all zero, which an export must carry too.
+    succeeds(call(export.main, tmp_path / "moved", "--format=piper", "-o", tmp_path / "two.onnx"))
+    voice = Voice.load(tmp_path / "two.onnx")
     ann, bob = (voice.speak("Good morning.", name, **QUIET) for name in ("ann", "bob"))
+    assert ann.isfinite().all()
     assert not torch.equal(ann, bob)
 
 
@@ -117,21 +124,31 @@ def test_speakers_and_symbols_grow_by_name(trained, tmp_path):
     assert "Grown by 120 symbols" in output
     assert "1 speaker (abe)" in output
     assert "text.phonemizer (espeak, now none)" in output
-    assert "--speaker " in output
 
     before, after = read_model(trained), read_model(tmp_path / "run")
     assert after.card.speakers == ["ann", "bob", "abe"]
+    assert after.card.default_speaker_id == 1
     assert after.card.symbols == before.card.symbols + sorted(marks)
     assert len(after.weights["text_encoder.embedding.weight"]) == len(after.card.symbols) > 256
     for name, old in before.weights.items():
-        torch.testing.assert_close(after.weights[name][: len(old)], old)
+        names = before.card.symbols if "embedding" in name else old
+        torch.testing.assert_close(after.weights[name][: len(names)], old[: len(names)])
+    table, known = after.weights["text_encoder.embedding.weight"], len(before.card.symbols)
+    torch.testing.assert_close(table[known:], table[:known].mean(0).expand(120, -1))
 
 
 def test_a_transformers_model_trains_with_its_own_front_end(corpus, tmp_path):
     write_transformers(tmp_path / "mms")
     output = succeeds(
-        train(corpus, tmp_path / "run", "max_steps=1", f"pretrained_model={tmp_path}/mms")
+        train(
+            corpus,
+            tmp_path / "run",
+            "max_steps=1",
+            f"pretrained_model={tmp_path}/mms",
+            "optimizer_params.freeze=text_encoder",
+        )
     )
+    assert "new symbols cannot be learnt while text_encoder is frozen" in output
     assert "Rebuil" not in output
     card = read_card(tmp_path / "run/model")
     assert (card.audio.sample_rate, card.text.phonemizer) == (16000, "letters")

@@ -85,3 +85,19 @@ def test_a_loss_that_is_not_finite_is_never_blamed_on_the_scale():
         False,
         1024,
     )
+
+
+def test_the_rate_falls_to_its_floor_and_a_late_part_warms_up_anew():
+    settings = OptimizerSettings(lr=1, warmup_steps=4, decay_start=10, decay_steps=4, decay_to=0.2)
+    rates = [learning_rate(settings, step, 0) for step in (10, 12, 14, 10**6)]
+    assert rates == pytest.approx([1, 0.6, 0.2, 0.2])
+    assert [learning_rate(settings, step, 0, start=5) for step in (4, 5, 8)] == [0, 0.25, 1]
+
+
+def test_what_a_script_freezes_by_hand_stays_frozen():
+    accelerator, a, b, optimizers = setup()
+    before = a.weight.requires_grad_(False).clone()
+    for step in range(2):
+        accelerator.backward(loss(a) + loss(b))
+        optimizers.step([], step, epoch=0)
+    assert torch.equal(a.weight, before)
