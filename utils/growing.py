@@ -46,13 +46,12 @@ def load_and_grow(model: nn.Module, card: ModelCard, stored: Pretrained) -> dict
         grown.append(f"{counted(len(speakers), 'speaker')} ({some_of(speakers)})")
     loaded = _parts(name for name in stored.weights if name not in stored.rebuilt)
     rebuilt = [f"the training half of {p}" if p in loaded else p for p in _parts(stored.rebuilt)]
+    alike = f"speakers ({some_of(card.speakers)}), who start out alike"
     return {
         "Loaded": loaded,
         "Rebuilt": rebuilt,
         "Grown by": grown,
-        "New": [f"speakers ({some_of(card.speakers)}), who start out alike"]
-        if gains_speakers
-        else [],
+        "New": [alike] if gains_speakers else [],
     }
 
 

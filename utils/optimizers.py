@@ -23,9 +23,8 @@ def learning_rate(settings: OptimizerSettings, step: int, epoch: int, start: int
     since = step - max(start, settings.start_step)
     warmup = min(1.0, max(0, since + 1) / max(1, settings.warmup_steps))
     fallen = min(1.0, max(0, step - settings.decay_start) / max(1, settings.decay_steps))
-    return (
-        settings.lr * warmup * (1 - fallen * (1 - settings.decay_to)) * settings.epoch_decay**epoch
-    )
+    decay = (1 - fallen * (1 - settings.decay_to)) * settings.epoch_decay**epoch
+    return settings.lr * warmup * decay
 
 
 def trained_parameters(network: nn.Module) -> list[nn.Parameter]:

@@ -49,6 +49,12 @@ def check_language(language: str) -> None:
         _use_voice(language)
 
 
+def voice_name(language: str) -> str:
+    """The name by which espeak-ng itself finds a language's voice: `en` for `en-gb`."""
+    check_language(language)
+    return Path(_voice_file(language)).name.lower()
+
+
 def clauses(text: str, language: str) -> list[Clause]:
     """The text's clauses, as espeak-ng divides and pronounces them."""
     encoded = re.sub(r"[\0\x01]", " ", text).encode()  # one ends the text, one starts a command
@@ -92,15 +98,18 @@ _current_voice: list[str] = []
 def _use_voice(name: str) -> None:
     if _current_voice == [name]:
         return
-    language, plus, variant = name.partition("+")
-    voices = _voices()
-    voice = voices.get(language.lower().replace("_", "-"))
-    if voice is None or _library().espeak_SetVoiceByName(f"{voice}{plus}{variant}".encode()):
+    _, plus, variant = name.partition("+")
+    voice = _voice_file(name)
+    if not voice or _library().espeak_SetVoiceByName(f"{voice}{plus}{variant}".encode()):
         raise UserError(
-            f"text.language: espeak-ng has no language '{name}'.{suggestion(name, voices)} "
+            f"text.language: espeak-ng has no language '{name}'.{suggestion(name, _voices())} "
             "For a language that it lacks, set text.phonemizer to characters."
         )
     _current_voice[:] = [name]
+
+
+def _voice_file(name: str) -> str:
+    return _voices().get(name.partition("+")[0].lower().replace("_", "-"), "")
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from data.text import espeak
 from data.text.symbols import SPECIALS
 from inference.formats.foreign_json import Foreign, Id, by_id, read_foreign_json
 from utils.console import logger
@@ -19,7 +20,7 @@ _MARKS: dict[TokenLayout, list[list[int]]] = {
     "blanks": [[0], [], []],
     "plain": [[], [], []],
 }
-_OURS = ("audio", "text", "phonemizer_version", "symbols", "speakers")
+_OURS = ("format_version", "audio", "text", "phonemizer_version", "symbols", "speakers")
 
 
 class _Audio(Foreign):
@@ -94,15 +95,17 @@ def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
             "text.phonemizer is none."
         )
     ids = {symbol: [index] for index, symbol in enumerate(card.symbols)}
-    if card.text.phonemizer != "espeak":  # we put text in lower case, and Piper does not
+    language, is_espeak = card.text.language, card.text.phonemizer == "espeak"
+    if not is_espeak:  # we put text in lower case, and Piper does not
         ids = {s.upper(): own for s, own in ids.items() if len(s.upper()) == 1} | ids
-    if composed := [s for s in card.symbols if unicodedata.normalize("NFD", s) != s]:
+    composed = [s for s in card.symbols if unicodedata.normalize("NFD", s) != s]
+    if composed and card.text.phonemizer == "letters":  # our other front ends split them too
         logger.warning(f"Piper splits accents from letters, so it cannot say {some_of(composed)}.")
     several = len(card.speakers) > 1
     return {
         "audio": {"sample_rate": card.audio.sample_rate},
-        "espeak": {"voice": card.text.language},
-        "phoneme_type": "espeak" if card.text.phonemizer == "espeak" else "text",
+        "espeak": {"voice": espeak.voice_name(language) if is_espeak else language},
+        "phoneme_type": "espeak" if is_espeak else "text",
         "inference": {
             "noise_scale": card.synthesis.noise,
             "length_scale": 1 / card.synthesis.speed,

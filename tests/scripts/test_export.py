@@ -8,8 +8,12 @@ from foreign_models import JOHN, assert_same_audio, onnx_audio, write_transforme
 from support import call, run
 
 import export
+from data.text.front_ends import FrontEnd
 from inference.formats import piper_export
+from inference.formats.piper_config import piper_config
 from inference.voice import Voice
+from utils.model_folder import read_card
+from utils.settings import TextSettings
 
 TEXT = "Well, is the harbour near?"
 QUIET = {"noise": 0, "duration_noise": 0}
@@ -25,7 +29,9 @@ def spoken_by_piper(file, *options, text=TEXT):
 
 def test_piper_speaks_each_speaker_as_we_do(trained, tmp_path):
     file = tmp_path / "voice.onnx"
-    assert "onnxruntime matches PyTorch" in run("export.py", trained, "--format=piper", "-o", file)
+    output = run("export.py", trained, "--format=piper", "-o", file)
+    assert "onnxruntime matches PyTorch" in output
+    assert "Warning" not in output
     config = json.loads((tmp_path / "voice.onnx.json").read_text(encoding="utf-8"))
     assert config["speaker_id_map"] == {"ann": 0, "bob": 1}
     voice = Voice.load(trained)
@@ -36,6 +42,15 @@ def test_piper_speaks_each_speaker_as_we_do(trained, tmp_path):
     again = Voice.load(file)
     assert again.card.model_dump(exclude={"model"}) == voice.card.model_dump(exclude={"model"})
     assert_same_audio(again.speak(TEXT, "bob", **QUIET), ours)
+
+
+@pytest.mark.parametrize("language", ["en-gb", "fr-fr", "no", "pt_BR"])
+def test_piper_finds_the_language_by_whichever_name_we_had(trained, language):
+    piper = pytest.importorskip("piper.phonemize_espeak", reason="needs requirements-dev.txt")
+    text = TextSettings(language=language)
+    config = piper_config(read_card(trained / "model").model_copy(update={"text": text}), 256)
+    (theirs,) = piper.EspeakPhonemizer().phonemize(config["espeak"]["voice"], "10")
+    assert ["".join(theirs)] == FrontEnd(text).phonemize("10").sentences
 
 
 def test_piper_speaks_a_model_that_reads_letters(tmp_path):

@@ -94,6 +94,15 @@ def test_the_rate_falls_to_its_floor_and_a_late_part_warms_up_anew():
     assert [learning_rate(settings, step, 0, start=5) for step in (4, 5, 8)] == [0, 0.25, 1]
 
 
+def test_a_network_that_has_not_started_does_not_upset_the_loss_scale():
+    accelerator, a, _, optimizers = setup(1024.0)
+    before = a.weight.clone()
+    accelerator.backward(loss(a))
+    assert optimizers.step([], 0, epoch=0).applied
+    assert not torch.equal(a.weight, before)
+    assert accelerator.scaler.get_scale() == 1024
+
+
 def test_what_a_script_freezes_by_hand_stays_frozen():
     accelerator, a, b, optimizers = setup()
     before = a.weight.requires_grad_(False).clone()
