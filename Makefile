@@ -26,4 +26,5 @@ $(BIN)/python:
 
 .venv/.installed-dev: requirements.txt requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install -r requirements-dev.txt
+	$(BIN)/python -m pip install --no-deps style-bert-vits2==2.5.0
 	touch $@ .venv/.installed

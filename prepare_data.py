@@ -105,9 +105,9 @@ def without_wrong_transcripts(
     from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
     from inference.transcript_check import check_transcripts
 
-    language = config.text.language
-    model = model or (ENGLISH_CTC if language_family(language) == "en" else WHISPER)
-    return check_transcripts(prepared, config, front_end, Recogniser(model, language))
+    is_english = all(language_family(clip.language) == "en" for clip in prepared.clips)
+    recogniser = Recogniser(model or (ENGLISH_CTC if is_english else WHISPER), config.text.language)
+    return check_transcripts(prepared, config, front_end, recogniser)
 
 
 def refuse_writing_into(corpora: list[Path], out: Path) -> None:

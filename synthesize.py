@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 import soundfile
@@ -10,10 +11,12 @@ from torch import Tensor
 
 from inference.voice import Voice
 from utils.console import logger
+from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
 from utils.files import read_text, written_aside
 
 FORMATS = ("wav", "flac", "ogg", "mp3")
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command(context_settings={"show_default": True})
@@ -28,6 +31,14 @@ FORMATS = ("wav", "flac", "ogg", "mp3")
     help="An audio file for --text; a folder for --text-file (0001.wav, 0002.wav, ...).",
 )
 @click.option("--speaker", help="A speaker's name; by default the first that it was trained on.")
+@click.option("--language", help="In a model with several; by default its corpus's commonest.")
+@click.option("--style", help="A style's name; by default Neutral.")
+@click.option("--reference", type=FILE, help="A recording whose style to take instead.")
+@click.option("--style-weight", type=click.FloatRange(-50, 50), default=1.0, help="0 is Neutral.")
+@click.option("--assist-text", help="A text whose mood to lend, through BERT.")
+@click.option("--assist-weight", type=click.FloatRange(0, 1), default=1.0)
+@click.option("--dictionary", type=FILE, help="Pronunciations, in addition to the model's own.")
+@click.option("--sdp-ratio", type=click.FloatRange(0, 1), help="The stochastic durations' share.")
 @click.option("--speed", type=click.FloatRange(0.1, 10), help="2 is twice as fast.")
 @click.option("--noise", type=click.FloatRange(0, 10), help="Variety in the sound.")
 @click.option("--duration-noise", type=click.FloatRange(0, 10), help="And in rhythm.")
@@ -41,8 +52,12 @@ def main(
     text_file: Path | None,
     out: Path,
     speaker: str | None,
+    style: str | None,
+    reference: Path | None,
+    style_weight: float,
+    dictionary: Path | None,
     seed: int | None,
-    **controls: float,
+    **controls: Any,
 ) -> None:
     """Speak with MODEL: one of ours, another tool's file, or hf://owner/repo/path.
 
@@ -64,8 +79,13 @@ def main(
             raise UserError(f"{text_file} holds no text.")
     else:
         raise click.UsageError("Give either --text or --text-file.")
+    if style is not None and reference is not None:
+        raise click.UsageError("Give either --style or --reference.")
 
+    entries = read_dictionary(dictionary) if dictionary else {}
     voice = Voice.load(model, "cuda" if torch.cuda.is_available() else "cpu")
+    voice = voice.with_dictionary(entries) if entries else voice
+    controls["style"] = voice.style_vector(reference or style, style_weight)
     speakers = voice.card.speakers
     name = speakers[voice.speaker_id(speaker)]
     if speaker is None and len(speakers) > 1:

@@ -1,25 +1,23 @@
 """Train a VITS voice: accelerate launch train_vits.py -p Configs/vits.yml"""
 
-import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
 import click
 import torch.nn.functional as F
 from accelerate import Accelerator
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data.corpus import load_corpus
 from data.loaders import Loaders, SpeechBatch
-from inference.rebuilding import FineTuningSettings, starting_voice
+from inference.conditioning.corpus_features import with_extras
 from inference.samples import log_samples
 from inference.scoring.readings import ValidationScores
+from inference.starting import VitsRunSettings, build_judges, starting_voice
 from models.layers.sequences import take_segments
 from models.vits.losses import kl_loss
-from models.vits.model import build_vits
-from models.vits.settings import DiscriminatorSettings, VitsSettings
-from models.vocoders.discriminators import Discriminators
+from models.vits.model import TRAINING_ONLY, build_vits
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss, stft_loss
 from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
@@ -27,7 +25,7 @@ from utils.hardware import evaluating, start_accelerator
 from utils.logs import TrainingLog
 from utils.optimizers import Optimizers, trained_parameters
 from utils.run_folder import Run, open_run
-from utils.settings import OptimizerSettings, Settings
+from utils.settings import Settings
 from utils.spectrograms import Spectrograms
 from utils.steps import Steps
 
@@ -39,89 +37,86 @@ class LossWeights(Settings):
     duration: NonNegativeFloat = 1.0
     adversarial: NonNegativeFloat = 1.0
     features: NonNegativeFloat = 2.0
+    duration_adversarial: NonNegativeFloat = 1.0
+    wavlm_adversarial: NonNegativeFloat = 1.0
+    wavlm_features: NonNegativeFloat = 1.0
 
 
-class Recipe(FineTuningSettings):
-    segment_frames: PositiveInt = 32
+class Recipe(VitsRunSettings):
+    loss_weights: LossWeights = LossWeights()
     pace_weight: NonNegativeFloat = 0.0
     adversarial_start: NonNegativeInt = 0
-    model: VitsSettings = VitsSettings()
-    discriminator: DiscriminatorSettings = DiscriminatorSettings()
-    loss_weights: LossWeights = LossWeights()
-    optimizer_params: OptimizerSettings = OptimizerSettings()
-    discriminator_optimizer_params: OptimizerSettings = OptimizerSettings()
-
-    @model_validator(mode="after")
-    def _check_lengths(self) -> Self:
-        hop, upsampling = self.audio.hop_length, math.prod(self.model.decoder.upsample_rates)
-        if upsampling != hop:
-            raise ValueError(
-                f"model.decoder.upsample_rates multiply to {upsampling}, "
-                f"but must give audio.hop_length, {hop}"
-            )
-        if self.segment_frames * hop < self.audio.n_fft:
-            raise ValueError("segment_frames times audio.hop_length must reach audio.n_fft")
-        return self
+    alignment_noise: NonNegativeFloat = 0.0
+    alignment_noise_steps: PositiveInt = 5000
 
 
 def compute_losses(
     generator: nn.Module,
-    discriminator: nn.Module | None,
+    judges: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
     batch: SpeechBatch,
-    segment_frames: int,
-    config: Recipe | None = None,
+    config: Recipe,
+    alignment_noise: float = 0.0,
 ) -> dict[str, Tensor]:
-    """One forward pass, and every loss of both networks, unweighted."""
-    pace = (config.pace_weight, config.synthesis.duration_noise) if config else ()
+    """One forward pass, and every loss, unweighted. A discriminator's own loss has its name."""
+    frames, hop = config.segment_frames, config.audio.hop_length
     output = generator(
         batch.tokens,
         batch.token_lengths,
         batch.spectrogram,
         batch.frame_lengths,
         batch.speaker_ids,
-        segment_frames,
-        *pace,
+        frames,
+        pace_weight=config.pace_weight,
+        pace_noise=config.synthesis.duration_noise,
+        extras=batch.extras,
+        alignment_noise=alignment_noise,
+        judge_durations="duration_discriminator" in judges,
     )
-    starts, hop = output.segment_starts, spectrograms.audio.hop_length
-    real_audio = take_segments(batch.audio, starts * hop, segment_frames * hop)
-    real_mel = spectrograms.to_mel(take_segments(batch.spectrogram, starts, segment_frames))
+    real_audio = take_segments(batch.audio, output.segment_starts * hop, frames * hop)
+    real_mel = spectrograms.to_mel(take_segments(batch.spectrogram, output.segment_starts, frames))
     losses = {
         "mel": F.l1_loss(spectrograms.mel(output.audio), real_mel),
         "kl": kl_loss(output.flowed, output.posterior, output.prior, output.frame_mask),
         "duration": output.duration_loss,
     }
-    if config and config.loss_weights.stft:
+    if config.loss_weights.stft:
         losses["stft"] = stft_loss(real_audio, output.audio)
-    if discriminator is not None:
-        real, fake = discriminator(real_audio, output.audio)
-        losses["adversarial"] = adversarial_loss(fake)
-        losses["features"] = feature_loss(real, fake)
-        losses["discriminator"] = discriminator_loss(real, fake)
+    for name, judge in judges.items():
+        kind = name.removesuffix("discriminator")  # "", "duration_" or "wavlm_"
+        real, fake = (
+            judge(output.durations) if kind == "duration_" else judge(real_audio, output.audio)
+        )
+        losses[f"{kind}adversarial"] = adversarial_loss(fake)
+        if fake.features:
+            losses[f"{kind}features"] = feature_loss(real, fake)
+        losses[name] = discriminator_loss(real, fake)
     return losses
 
 
 def backpropagate(
     accelerator: Accelerator,
     generator: nn.Module,
-    discriminator: nn.Module,
+    judges: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
     batch: SpeechBatch,
     config: Recipe,
     step: int = 0,
 ) -> dict[str, Tensor]:
-    """Add one batch's gradients to both networks, as far as they have started at `step`."""
-    judge = discriminator if step >= config.discriminator_optimizer_params.start_step else None
-    weights, frames = dict(config.loss_weights), config.segment_frames
+    """Add one batch's gradients to all networks, as far as they have started at `step`."""
+    judges = {
+        name: own for name, own in judges.items() if step >= config.optimizer_of(name).start_step
+    }
+    weights = dict(config.loss_weights)
     if step < config.adversarial_start:  # a new discriminator has to learn before it can teach
-        del weights["adversarial"], weights["features"]
-    with accelerator.accumulate(generator, discriminator):
-        losses = compute_losses(generator, judge, spectrograms, batch, frames, config)
+        weights = {n: w for n, w in weights.items() if not n.endswith(("adversarial", "features"))}
+    noise = config.alignment_noise * max(0.0, 1 - step / config.alignment_noise_steps)
+    with accelerator.accumulate(generator, *judges.values()):
+        losses = compute_losses(generator, judges, spectrograms, batch, config, noise)
         generator_loss = sum(weights[name] * losses[name] for name in weights if name in losses)
         # One discriminator pass serves both losses: `inputs` sends each to its own network alone.
-        if judge is not None:
-            inputs = trained_parameters(judge)
-            accelerator.backward(losses["discriminator"], inputs=inputs, retain_graph=True)
+        for name, judge in judges.items():
+            accelerator.backward(losses[name], inputs=trained_parameters(judge), retain_graph=True)
         accelerator.backward(generator_loss, inputs=trained_parameters(generator))
     return {name: loss.detach() for name, loss in losses.items()}
 
@@ -129,28 +124,29 @@ def backpropagate(
 def train(run: Run[Recipe], config: Recipe) -> None:
     accelerator, frames = run.accelerator, config.segment_frames
     corpus = load_corpus(run, min_frames=frames)
-    loaders = Loaders(corpus, accelerator, min_frames=frames)
+    card, extras = with_extras(run, corpus)
+    loaders = Loaders(corpus, accelerator, frames, extras)
     spectrograms = Spectrograms(config.audio).to(accelerator.device)
     score = ValidationScores(corpus)
 
-    card = corpus.card("vits", config.model)
-    vits, judges = build_vits(card), Discriminators(**config.discriminator.model_dump())
-    generator, discriminator = accelerator.prepare(vits, judges)
+    vits, bare_judges = build_vits(card), build_judges(config)
+    generator = accelerator.prepare(vits)
+    judges = {name: accelerator.prepare(judge) for name, judge in bare_judges.items()}
     optimizers = Optimizers(
         accelerator,
         generator=(generator, config.optimizer_params),
-        discriminator=(discriminator, config.discriminator_optimizer_params),
+        **{name: (judge, config.optimizer_of(name)) for name, judge in judges.items()},
     )
 
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
-    checkpoints = Checkpoints(run, card, optimizers, steps, corpus.identity())
+    checkpoints = Checkpoints(run, card, optimizers, steps, corpus.identity(), TRAINING_ONLY)
     checkpoints.restore()
 
     def validate() -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
-        with evaluating(vits, judges, seed=config.seed):
+        with evaluating(vits, *bare_judges.values(), seed=config.seed):
             for batch in loaders.val:
-                losses = compute_losses(vits, judges, spectrograms, batch, frames, config)
+                losses = compute_losses(vits, bare_judges, spectrograms, batch, config)
                 log.add_validation(losses, clips=len(batch.ids))
             if accelerator.is_main_process:
                 log_samples(vits, loaders.val_set, log)
@@ -159,15 +155,15 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         checkpoints.keep_if_best(results["mel"], results)
 
     with TrainingLog(run, steps, optimizers) as log:
-        if run.checkpoint is None:
+        if run.checkpoint is None and config.validate_every:
             validate()
             log.write()
         for batches in steps:
             losses = [
                 backpropagate(
-                    accelerator, generator, discriminator, spectrograms, batch, config, steps.number
+                    accelerator, generator, judges, spectrograms, own, config, steps.number
                 )
-                for batch in batches
+                for own in batches
             ]
             update = optimizers.step(losses, steps.number, steps.epoch)
             steps.count(update)

@@ -22,9 +22,11 @@ max_bad_steps: 5   # this many non-finite updates in a row stop the run
 
 seed: 1234
 log_every: 5       # intervals are in steps
-validate_every: 500
+validate_every: 500  # null never validates
 save_every: 500
 keep_checkpoints: 3
+keep_models: false # true keeps each save's inference weights, in models/
+progress_bar: true
 validation_samples: 2  # clips spoken and plotted at each validation
 best_by: loss  # what chooses best/: the mel loss, or a score such as word_error
 patience: null # stop after this many validations without a new best
@@ -33,14 +35,23 @@ scoring:
   clips: 16
   recogniser: null  # null is wav2vec2-base-960h for English, and whisper-small otherwise
 
+repo_id: null      # a Hugging Face repository, as owner/name, to back the run up to
+backup:
+  private: true
+  corpus: false    # true sends the recordings too
+
 text:  # null takes the pretrained model's, and without one espeak and en-us
-  phonemizer: null  # espeak, characters, letters, or none (space-separated symbols)
+  phonemizer: null  # espeak, multilingual, characters, letters, or none (symbols with spaces)
   language: null    # an espeak-ng code, such as de
+  other_languages: null  # those that a row may choose instead, such as [de, fr]
+  dictionary: null  # a file of word|pronunciation lines
+  merge_n: null
 
 synthesis:  # how the model speaks by default; null is the pretrained model's, or 1, 0.667 and 0.8
   speed: null
   noise: null
   duration_noise: null
+  sdp_ratio: null  # with both duration predictors, the stochastic one's share
 
 audio:
   sample_rate: 44100  # recordings are resampled to this
@@ -55,6 +66,7 @@ dataset_params:
   columns: null       # null detects them; or name them, as in [audio, speaker, text]
   separator: null     # null detects it
   encoding: null      # null is UTF-8, or what a byte-order mark says
+  sub_folders: speakers  # or styles: what they name in a corpus without a list
   max_seconds: 30     # longer clips are named and left out
   trim_silence: false # true leaves 0.1 s before and after the speech
   loudness: null      # a level in LUFS, such as -23, to bring every clip to
@@ -68,18 +80,26 @@ model:
   hidden_channels: 192
   latent_channels: 192
   speaker_channels: 512  # used when the corpus has several speakers
+  lone_speaker_vector: false
   posterior_layers: 16
   posterior_input: linear  # or mel
+  flow_type: wavenet  # or transformer
   flow_couplings: 4
   flow_layers: 4
-  duration_predictor: stochastic  # or deterministic
+  duration_predictor: stochastic  # deterministic, or both
   duration_dropout: 0.5
+  inputs:  # beside the symbols; docs/styles.md describes them
+    tones: false
+    languages: false
+    bert: {}     # a model for each language, such as {en-us: google-bert/bert-base-uncased}
+    style: null  # resemblyzer switches styles on
   text_encoder:
     layers: 6
     heads: 2
     inner_channels: 768
     kernel_size: 3
     dropout: 0.1
+    speaker_layer: null
   decoder:
     channels: 256
     upsample_rates: [8, 8, 8]
@@ -87,12 +107,19 @@ model:
     resblock_type: 2
     resblock_kernels: [3, 5, 7]
     resblock_dilations: [[1, 2], [2, 6], [3, 12]]
+style_vectors: null  # your own styles, as an .npz or a style_vectors.npy
 
 discriminator:
   periods: [2, 3, 5, 7, 11]  # one discriminator each, beside the scale discriminator
   channels: 1024
   norm: weight  # or spectral
   resolutions: []  # FFT sizes, with a spectrogram discriminator each
+duration_discriminator:
+  kind: null   # conv or lstm switches it on
+  dropout: 0.1
+wavlm_discriminator:
+  model: null  # such as microsoft/wavlm-base-plus
+  channels: 64
 
 loss_weights:
   mel: 45
@@ -101,8 +128,13 @@ loss_weights:
   duration: 1
   adversarial: 1
   features: 2
-adversarial_start: 0  # the step from which the last two count
+  duration_adversarial: 1
+  wavlm_adversarial: 1
+  wavlm_features: 1
+adversarial_start: 0  # the step from which the discriminators count
 pace_weight: 0        # within the duration loss; keeps a young voice from hurrying
+alignment_noise: 0    # lets alignment search explore at first
+alignment_noise_steps: 5000
 
 optimizer_params:  # AdamW
   lr: 2.0e-4
@@ -133,6 +165,10 @@ discriminator_optimizer_params:
   start_step: 0
   parts: {}
   freeze: []
+
+# These two sections take the same keys.
+duration_discriminator_optimizer_params: {lr: 2.0e-4, epoch_decay: 0.999875}
+wavlm_discriminator_optimizer_params: {lr: 2.0e-4, epoch_decay: 0.999875}
 
 rebuild:  # of the parts that an exported pretrained_model lacks
   sentences: 150

@@ -25,9 +25,11 @@ max_bad_steps: 5
 
 seed: 1234
 log_every: 25      # intervals are in steps
-validate_every: 500
+validate_every: 500  # null never validates
 save_every: 250
 keep_checkpoints: 3
+keep_models: false # true keeps each save's inference weights, in models/
+progress_bar: true
 validation_samples: 2
 best_by: loss      # what chooses best/: the mel loss, or a score such as word_error
 patience: null     # stop after this many validations without a new best
@@ -36,19 +38,29 @@ scoring:
   clips: 16
   recogniser: null
 
+repo_id: null      # a Hugging Face repository, as owner/name, to back the run up to
+backup:
+  private: true
+  corpus: false    # true sends the recordings too
+
 text:  # null is the pretrained model's; set these for another language
   phonemizer: null
   language: null
+  other_languages: null  # those that a row may choose instead, such as [de, fr]
+  dictionary: null  # a file of word|pronunciation lines
+  merge_n: null
 
 synthesis:  # how the model speaks by default
   speed: 1
   noise: 0.4  # a young voice is clearer with less than the usual 0.667 and 0.8
   duration_noise: 0.4
+  sdp_ratio: null  # with both duration predictors, the stochastic one's share
 
 dataset_params:
   columns: null       # null detects them; or name them, as in [audio, speaker, text]
   separator: null     # null detects it
   encoding: null      # null is UTF-8, or what a byte-order mark says
+  sub_folders: speakers  # or styles: what they name in a corpus without a list
   max_seconds: 30     # longer clips are named and left out
   trim_silence: false # true leaves 0.1 s before and after the speech
   loudness: null      # a level in LUFS, such as -23, to bring every clip to
@@ -67,14 +79,26 @@ rebuild:  # of the parts that an exported file lacks; done once for each voice
 
 model:
   duration_dropout: 0.1
+  inputs:  # beside the symbols; docs/styles.md describes them
+    tones: false
+    languages: false
+    bert: {}     # a model for each language, such as {en-us: google-bert/bert-base-uncased}
+    style: null  # resemblyzer switches styles on
   text_encoder:
     dropout: 0
+style_vectors: null  # your own styles, as an .npz or a style_vectors.npy
 
 discriminator:  # a light one, unless pretrained_model brings its own
   resolutions: [512, 2048]  # these learn at once, and those on the waveform slowly
   periods: [2, 3, 5]
   channels: 128
   norm: weight
+duration_discriminator:
+  kind: null   # conv or lstm switches it on
+  dropout: 0.1
+wavlm_discriminator:
+  model: null  # such as microsoft/wavlm-base-plus
+  channels: 64
 
 loss_weights:
   mel: 30
@@ -83,7 +107,12 @@ loss_weights:
   duration: 1
   adversarial: 1
   features: 2
+  duration_adversarial: 1
+  wavlm_adversarial: 1
+  wavlm_features: 1
 pace_weight: 5  # within the duration loss; without it the voice hurries
+alignment_noise: 0    # lets alignment search explore at first
+alignment_noise_steps: 5000
 
 # The stages. At first, only the sound changes: the posterior encoder, the flow and the decoder.
 optimizer_params:  # AdamW
@@ -118,5 +147,9 @@ discriminator_optimizer_params:
   weight_decay: 0.01
   max_grad_norm: null
   epoch_decay: 0.999875
+
+# These two sections take the same keys.
+duration_discriminator_optimizer_params: {lr: 2.0e-4, epoch_decay: 0.999875}
+wavlm_discriminator_optimizer_params: {lr: 2.0e-4, epoch_decay: 0.999875}
 
 adversarial_start: 500  # from here its verdict reaches the generator

@@ -82,7 +82,8 @@ class FeatureCache:
         pending: dict[int, _Job] = {}
         for number, row in enumerate(rows):
             # A row keeps its key when its audio changes, so that the old arrays are overwritten.
-            key, stamp = digest([str(row.audio), row.span, row.spoken]), _stamp(row.audio)
+            identity = [str(row.audio), row.span, row.spoken, *filter(None, [row.language])]
+            key, stamp = digest(identity), _stamp(row.audio)
             record = records.get(key)
             if record and record["stamp"] == stamp and self._is_whole(record):
                 results[number] = self._entry(record)

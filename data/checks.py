@@ -10,7 +10,7 @@ from data.clips import Clip, Prepared, read_clips
 from data.rows import Rejection
 from data.text.front_ends import FrontEnd, language_family
 from data.text.symbols import token_count
-from utils.settings import CorpusSettings
+from utils.settings import CorpusSettings, TextSettings, TokenLayout
 
 # Symbols per second. Read English has about 17, counting spaces and stress marks.
 _IMPOSSIBLY_FAST, _TOO_SLOW = 45.0, 2.0
@@ -38,23 +38,22 @@ def prepare_clips(
 
 def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | None:
     """Why the phonemiser does not suit these clips, if most of them say so."""
-    if config.text.phonemizer != "espeak":
-        return None
-    language = config.text.language
+    text = config.text
     unreadable = [clip for clip in clips if clip.text["unreadable"]]
     if 2 * len(unreadable) > len(clips):
         first = unreadable[0]
         return (
-            f"espeak-ng's '{language}' cannot read {len(unreadable):,} of {len(clips):,} "
+            f"{_reader(first, text)} cannot read {len(unreadable):,} of {len(clips):,} "
             f"transcripts, such as {first.text['unreadable'][:10]!r} in {first.row.source}, line "
             f"{first.row.line}. Set text.language to their language, or text.phonemizer to "
-            "characters (or to none, if they are phonemes already)."
+            "multilingual for Japanese and Mandarin, or to characters (or to none, if they are "
+            "phonemes already)."
         )
-    foreign = [clip.row for clip in clips if _is_foreign(clip, language)]
+    foreign = [clip.row for clip in clips if _is_foreign(clip, text)]
     if 2 * len(foreign) > len(clips):
         return (
             f"{foreign[0].source} gives its language as '{foreign[0].language}', but text.language "
-            f"is '{language}'. Set text.language."
+            f"is '{text.language}'. Set text.language, or add to text.other_languages."
         )
     return None
 
@@ -78,14 +77,17 @@ class Checks:
 
     def __call__(self, clip: Clip) -> Clip | Rejection:
         doubts = list(self._sound_doubts(clip))
-        language = self._config.text.language
+        text = self._config.text
         if letters := clip.text["unreadable"]:
-            fault = f"unknown symbols: espeak-ng's '{language}' cannot read {letters[:20]!r}"
+            fault = f"unknown symbols: {_reader(clip, text)} cannot read {letters[:20]!r}"
             if self._trusts_symbols:
                 return clip.row.rejected(fault)
             doubts.append(fault)
-        if self._config.text.phonemizer == "espeak" and _is_foreign(clip, language):
-            doubts.append(f"other language: marked '{clip.row.language}', read as '{language}'")
+        if _is_foreign(clip, text):
+            marked = clip.row.language
+            doubts.append(f"other language: marked '{marked}', read as '{clip.language}'")
+        if signs := clip.text["unspoken"]:
+            doubts.append(f"unspoken signs: {signs[:20]!r} has no pronunciation")
         if self._trusts_symbols:
             rate = clip.speaking_rate
             if fault_in_rate := self._impossible_rate(clip, rate):
@@ -94,7 +96,10 @@ class Checks:
         return clip.doubted(*doubts)
 
     def _impossible_rate(self, clip: Clip, rate: float) -> str | None:
-        tokens = sum(map(token_count, clip.text["lengths"]))
+        layout: TokenLayout = (
+            "framed" if self._config.text.phonemizer == "multilingual" else "piper"
+        )
+        tokens = sum(token_count(length, layout) for length in clip.text["lengths"])
         frames = clip.samples // self._config.audio.hop_length
         if tokens <= frames and rate <= _IMPOSSIBLY_FAST:
             return None
@@ -122,9 +127,14 @@ class Checks:
             yield f"duplicate: its audio is the same as that of {first}"
 
 
-def _is_foreign(clip: Clip, language: str) -> bool:
-    if clip.row.language is None:
+def _reader(clip: Clip, text: TextSettings) -> str:
+    owner = "espeak-ng" if text.phonemizer == "espeak" else "the multilingual front end"
+    return f"{owner}'s '{clip.language}'"
+
+
+def _is_foreign(clip: Clip, text: TextSettings) -> bool:
+    if clip.row.language is None or text.phonemizer != "espeak":
         return False
     marked = language_family(clip.row.language)
     # Only two-letter codes are compared: a name such as "english" says nothing certain.
-    return len(marked) == 2 and marked != language_family(language)
+    return len(marked) == 2 and marked != language_family(clip.language)

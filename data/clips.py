@@ -33,6 +33,11 @@ class Clip:
         return list(self.text["sentences"])
 
     @property
+    def language(self) -> str:
+        """The one that its text was read in."""
+        return str(self.text["language"])
+
+    @property
     def samples(self) -> int:
         """At the model's sample rate."""
         return int(self.sound.facts["samples"])

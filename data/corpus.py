@@ -9,7 +9,7 @@ from data.checks import phonemizer_fault, prepare_clips
 from data.clips import Clip
 from data.records import REPORT, duration, findings, write_records
 from data.text.front_ends import FrontEnd
-from data.text.symbols import PIPER_SYMBOLS, SPECIALS, SymbolTable
+from data.text.symbols import SPECIALS, SymbolTable
 from utils.checkpoint_format import Checkpoint
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
@@ -44,6 +44,7 @@ class Corpus:
             token_layout=self.symbols.layout,
             speakers=self.speakers,
             default_speaker_id=min(i for i, name in enumerate(self.speakers) if name in trained),
+            default_language=Counter(c.language for c in self.train).most_common(1)[0][0],
             synthesis=self.config.synthesis,
             model=sizes.model_dump(),
         )
@@ -63,6 +64,8 @@ def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
             several = len({clip.row.speaker for clip in train}) > 1
             val = _usable_clips(run, "val_data", front_end, among_speakers=several)
             _warn_of_overlap(train, val)
+        elif config.validate_every is None:
+            val = []
         else:
             train, val = split(train, config.dataset_params)
     clips = train if val is train else train + val
@@ -156,9 +159,10 @@ def _warn_of_overlap(train: list[Clip], val: list[Clip]) -> None:
 def _symbol_table(
     clips: list[Clip], front_end: FrontEnd, inherited: ModelCard | None
 ) -> SymbolTable:
-    stock = PIPER_SYMBOLS if front_end.settings.phonemizer == "espeak" else SPECIALS
     known = (
-        SymbolTable(inherited.symbols, inherited.token_layout) if inherited else SymbolTable(stock)
+        SymbolTable(inherited.symbols, inherited.token_layout)
+        if inherited
+        else front_end.stock_symbols()
     )
     used = {symbol for clip in clips for s in clip.sentences for symbol in front_end.symbols(s)}
     table = known.extended(used)

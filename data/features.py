@@ -63,11 +63,18 @@ class TextFeatures:
         }
 
     def __call__(self, row: Row) -> Features:
-        phonemes = self.front_end.phonemize(row.spoken)
-        unreadable = self.front_end.unreadable(row.spoken)
+        front_end = self.front_end
+        if front_end.is_multilingual and row.language and not front_end.language_of(row.language):
+            raise UnusableClipError(
+                f"other language: marked '{row.language}', and this front end reads en, ja and zh"
+            )
+        language = front_end.language_for(row.spoken, row.language)
+        phonemes = front_end.phonemize(row.spoken, language)
+        unreadable = front_end.unreadable(row.spoken, language)
         if not unreadable and not any(c.isalnum() for s in phonemes.sentences for c in s):
             raise UnusableClipError(
                 f"no transcript: there is nothing to pronounce in {row.spoken!r}"
             )
-        lengths = [len(self.front_end.symbols(sentence)) for sentence in phonemes.sentences]
-        return Features(phonemes._asdict() | {"lengths": lengths, "unreadable": unreadable})
+        lengths = [len(front_end.symbols(sentence)) for sentence in phonemes.sentences]
+        facts = {"lengths": lengths, "unreadable": unreadable, "language": language}
+        return Features(phonemes._asdict() | facts)

@@ -1,6 +1,6 @@
 """Padded batches of tokens, audio and spectrograms, and the loaders that serve them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from accelerate import Accelerator
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
 from data.batching import BatchPlan, cut
@@ -15,6 +16,9 @@ from data.clips import Clip
 from data.corpus import Corpus
 from utils.cores import end_workers_at_exit, outlast_signals, usable_cores
 from utils.spectrograms import Spectrograms
+
+# What else a model reads of a clip, by name. Each tensor has tokens or channels on its first axis.
+ExtrasOf = Callable[[Clip], dict[str, Tensor]]
 
 
 class Example(NamedTuple):
@@ -24,6 +28,7 @@ class Example(NamedTuple):
     audio: Tensor  # (1, samples)
     spectrogram: Tensor  # (bins, frames)
     speaker_id: int
+    extras: dict[str, Tensor] = {}
 
 
 class SpeechBatch(NamedTuple):
@@ -36,13 +41,16 @@ class SpeechBatch(NamedTuple):
     spectrogram: Tensor  # (batch, bins, frames)
     frame_lengths: Tensor  # (batch,)
     speaker_ids: Tensor  # (batch,)
+    extras: dict[str, Tensor] = {}  # (batch, ...), with zeros for a clip that lacks one
 
 
 class SpeechDataset(Dataset[Example]):
     """Nothing here is random, so results do not depend on the number of loader workers."""
 
-    def __init__(self, corpus: Corpus, clips: Sequence[Clip], min_frames: int) -> None:
-        self.corpus, self.clips = corpus, clips
+    def __init__(
+        self, corpus: Corpus, clips: Sequence[Clip], min_frames: int, extras: ExtrasOf | None = None
+    ) -> None:
+        self.corpus, self.clips, self._extras = corpus, clips, extras
         self._min_samples = min_frames * corpus.config.audio.hop_length
         self._spectrograms = Spectrograms(corpus.config.audio)
         self._speaker_ids = {speaker: index for index, speaker in enumerate(corpus.speakers)}
@@ -57,11 +65,12 @@ class SpeechDataset(Dataset[Example]):
         spectrogram = self._spectrograms.linear(audio[None])[0]
         speaker_id = self._speaker_ids[clip.row.speaker] if len(self._speaker_ids) > 1 else 0
         tokens = torch.tensor(self.corpus.tokens(clip))
-        return Example(clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id)
+        extras = self._extras(clip) if self._extras else {}
+        return Example(clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id, extras)
 
 
 def collate(examples: Sequence[Example]) -> SpeechBatch:
-    ids, seconds, tokens, audio, spectrograms, speaker_ids = zip(*examples, strict=True)
+    ids, seconds, tokens, audio, spectrograms, speaker_ids, _ = zip(*examples, strict=True)
     return SpeechBatch(
         list(ids),
         sum(seconds),
@@ -70,13 +79,20 @@ def collate(examples: Sequence[Example]) -> SpeechBatch:
         _padded(audio)[0],
         *_padded(spectrograms),
         torch.tensor(speaker_ids),
+        _padded_extras(examples),
     )
 
 
 class Loaders:
     """A corpus's prepared loaders: `train` never ends, and `val` gives each clip to one process."""
 
-    def __init__(self, corpus: Corpus, accelerator: Accelerator, min_frames: int = 1) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        accelerator: Accelerator,
+        min_frames: int = 1,
+        extras: ExtrasOf | None = None,
+    ) -> None:
         config = corpus.config
         self.plan = BatchPlan(
             [clip.seconds for clip in corpus.train],
@@ -88,8 +104,10 @@ class Loaders:
         )
         seconds = np.array([clip.seconds for clip in corpus.val])
         by_length = np.argsort(seconds, kind="stable")
-        val_batches = cut(by_length, seconds, config.batch_size, config.batch_seconds)
-        self.val_set = SpeechDataset(corpus, corpus.val, min_frames)
+        val_batches = (
+            cut(by_length, seconds, config.batch_size, config.batch_seconds) if corpus.val else []
+        )
+        self.val_set = SpeechDataset(corpus, corpus.val, min_frames, extras)
 
         workers = config.dataset_params.loader_workers
         if workers is None:  # on a CPU, workers would only take cores from the step
@@ -97,7 +115,7 @@ class Loaders:
         if workers:
             end_workers_at_exit()
         train = DataLoader(
-            SpeechDataset(corpus, corpus.train, min_frames),
+            SpeechDataset(corpus, corpus.train, min_frames, extras),
             batch_sampler=self.plan,
             collate_fn=collate,
             num_workers=workers,
@@ -111,6 +129,21 @@ class Loaders:
         )
         self.train: DataLoader[SpeechBatch] = accelerator.prepare(train)
         self.val: DataLoader[SpeechBatch] = accelerator.prepare(val)
+
+
+def _padded_extras(examples: Sequence[Example]) -> dict[str, Tensor]:
+    """Only those with a row per token can be absent, as another language's BERT features are."""
+    like = {name: tensor for example in examples for name, tensor in example.extras.items()}
+    return {
+        name: pad_sequence(
+            [
+                own.extras.get(name, tensor.new_zeros(len(own.tokens), *tensor.shape[1:]))
+                for own in examples
+            ],
+            batch_first=True,
+        )
+        for name, tensor in like.items()
+    }
 
 
 def _padded(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -11,25 +11,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from accelerate import Accelerator
-from pydantic import PositiveInt, ValidationError
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import pad_sequence
 
-from data.cache import cache_root, digest
+from data.cache import digest
 from data.demo import SENTENCES
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
-from inference.formats.sources import read_model
 from models.layers.sequences import length_mask
 from models.vits.model import DURATION_POSTERIOR, POSTERIOR_ENCODER, TRAINING_ONLY, Vits, build_vits
 from utils.console import logger, progress
 from utils.errors import UserError
 from utils.files import written_aside
-from utils.model_folder import ModelCard, invalid_card, read_tensors, tensor_digest, write_tensors
+from utils.model_folder import ModelCard, read_tensors, tensor_digest, write_tensors
 from utils.pretrained import Pretrained
-from utils.settings import RunSettings, Settings
+from utils.settings import Settings
 from utils.spectrograms import Spectrograms
 
 _METHOD_VERSION = 1  # a part of the cache's key
@@ -45,28 +43,12 @@ class RebuildSettings(Settings):
     always: bool = False
 
 
-class FineTuningSettings(RunSettings):
-    rebuild: RebuildSettings = RebuildSettings()
-
-
 class Utterance(NamedTuple):
     speaker_id: int
     states: Tensor  # (tokens, hidden_channels)
     durations: Tensor  # (tokens, 1)
     latent: Tensor  # (frames, latent_channels)
     spectrogram: Tensor  # (frames, bins)
-
-
-def starting_voice(config: FineTuningSettings, accelerator: Accelerator) -> Pretrained:
-    """The config's `pretrained_model`, in any format, ready to train."""
-    voice = read_model(str(config.pretrained_model), for_training=True)
-    if voice.card.kind != "vits":
-        raise UserError(f"pretrained_model is of kind '{voice.card.kind}', not a VITS voice.")
-    cache = cache_root(config.dataset_params.cache_dir)
-    try:
-        return trainable(voice, config.rebuild, cache, accelerator.device)
-    except ValidationError as invalid:
-        raise invalid_card(Path(voice.source), invalid) from None
 
 
 def trainable(

@@ -29,11 +29,12 @@ class Recogniser:
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
 
     @torch.inference_mode()
-    def __call__(self, audio: np.ndarray, sample_rate: int) -> str:
-        """The words in `(samples,)` floats."""
+    def __call__(self, audio: np.ndarray, sample_rate: int, language: str | None = None) -> str:
+        """The words in `(samples,)` floats, in this recogniser's language unless one is given."""
+        language = language_family(language or self.language)
         audio = resample(audio, sample_rate, _RATE)
         windows = np.array_split(audio, max(1, -(-len(audio) // _WINDOW)))
-        return " ".join(" ".join(map(self._read, windows)).split())
+        return " ".join(" ".join(self._read(window, language) for window in windows).split())
 
     @torch.inference_mode()
     def heard_language(self, clips: Iterable[tuple[np.ndarray, int]]) -> str | None:
@@ -49,17 +50,17 @@ class Recogniser:
             code for code, token in languages.items() if token == votes.most_common(1)[0][0]
         )
 
-    def _read(self, audio: np.ndarray) -> str:
+    def _read(self, audio: np.ndarray, language: str) -> str:
         model, processor = self._loaded
         inputs = self._inputs(audio)
         if not model.config.is_encoder_decoder:
             return str(processor.batch_decode(model(**inputs).logits.argmax(2))[0]).lower()
-        if self._languages and self.language not in self._languages:
+        if self._languages and language not in self._languages:
             raise UserError(
-                f"{self.name} does not know '{self.language}'. Give text.language as a two-letter "
+                f"{self.name} does not know '{language}'. Give text.language as a two-letter "
                 "code, as in --set text.language=de, or choose another recogniser."
             )
-        task = {"language": self.language, "task": "transcribe"} if self._languages else {}
+        task = {"language": language, "task": "transcribe"} if self._languages else {}
         # The cap ends Whisper's occasional loops; no speech comes near it.
         tokens = model.generate(**inputs, **task, max_new_tokens=20 + 14 * len(audio) // _RATE)
         return str(processor.batch_decode(tokens, skip_special_tokens=True)[0])

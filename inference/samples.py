@@ -14,14 +14,20 @@ def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
     """For a few clips: the recording as the model gets it, and the model's reading of its text."""
     config, device = dataset.corpus.config, next(model.parameters()).device
     spectrograms = Spectrograms(config.audio)
+    readings: dict[str, dict[str, float]] = {"synthesised": {}}
+    if model.steady_durations is not None:
+        readings |= {"stochastic": {"sdp_ratio": 1.0}, "deterministic": {"sdp_ratio": 0.0}}
     for index in _one_speaker_after_another(dataset)[: config.validation_samples]:
         batch = collate([dataset[index]])
         text = batch.tokens.to(device), batch.token_lengths.to(device)
         recording = batch.spectrogram.to(device), batch.frame_lengths.to(device)
         speaker_ids = batch.speaker_ids.to(device)
-        alignment = model(*text, *recording, speaker_ids, segment_frames=1).alignment[0]
-        speech = model.synthesize(*text, speaker_ids, **config.synthesis.model_dump())
-        audio = {"recording": batch.audio, "synthesised": speech.audio}
+        extras = {name: tensor.to(device) for name, tensor in batch.extras.items()}
+        alignment = model(*text, *recording, speaker_ids, 1, extras=extras).alignment[0]
+        audio = {"recording": batch.audio}
+        for kind, changes in readings.items():
+            controls = config.synthesis.model_dump() | changes
+            audio[kind] = model.synthesize(*text, speaker_ids, **controls, extras=extras).audio
 
         name = batch.ids[0]
         for kind, signal in audio.items():

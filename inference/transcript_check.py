@@ -22,7 +22,7 @@ def check_transcripts(
 
     def judge(clip: Clip) -> Clip | Rejection:
         words = heard[clip.row.id]
-        share = difference(clip.row.spoken, words, front_end)
+        share = difference(clip.row.spoken, words, front_end, clip.language)
         both = f"{share:.0%} differs; written {clip.row.spoken!r}, heard {words!r}"
         if share > MISMATCH:
             return clip.row.rejected(f"wrong transcript: {both}")
@@ -39,7 +39,10 @@ def hear(clips: list[Clip], config: CorpusSettings, recogniser: Recogniser) -> d
         by_corpus[clip.cache].append(clip.row)
 
     def listen(row: Row) -> Features:
-        return Features({"words": recogniser(by_id[row.id].audio(), config.audio.sample_rate)})
+        clip = by_id[row.id]
+        return Features(
+            {"words": recogniser(clip.audio(), config.audio.sample_rate, clip.language)}
+        )
 
     heard = {}
     settings = {"model": recogniser.name, "language": recogniser.language}
@@ -52,12 +55,12 @@ def hear(clips: list[Clip], config: CorpusSettings, recogniser: Recogniser) -> d
     return heard
 
 
-def difference(written: str, heard: str, front_end: FrontEnd) -> float:
+def difference(written: str, heard: str, front_end: FrontEnd, language: str | None = None) -> float:
     """Edit distance over the longer length, in sounds, so that "$5" equals "five dollars"."""
     import jiwer
 
     sounds = [
-        re.sub(r"[\W_ˈˌː]", "", "".join(front_end.phonemize(text.lower()).sentences))
+        re.sub(r"[\W_ˈˌː]", "", "".join(front_end.phonemize(text.lower(), language).sentences))
         for text in (written, heard)
     ]
     shorter, longer = sorted(sounds, key=len)

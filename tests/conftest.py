@@ -61,3 +61,17 @@ def trained(corpus, tmp_path_factory, _own_cache):
     result = train(corpus, folder, "max_steps=6")
     assert result.exit_code == 0, result.output
     return folder
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    from sbv2_reference import write_bert
+
+    return write_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def wavlm(tmp_path_factory):
+    from sbv2_reference import write_wavlm
+
+    return write_wavlm(tmp_path_factory.mktemp("wavlm"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from functools import cache
@@ -73,15 +74,15 @@ def call(command, *arguments):
         reset_accelerate()
 
 
-def training_arguments(corpus, folder, *overrides):
+def training_arguments(corpus, folder, *overrides, recipe=RECIPE):
     settings = [*TINY, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return ["-p", str(RECIPE), *(f"--set={setting}" for setting in settings)]
+    return ["-p", str(recipe), *(f"--set={setting}" for setting in settings)]
 
 
-def train(corpus, folder, *overrides):
+def train(corpus, folder, *overrides, recipe=RECIPE):
     import train_vits
 
-    return call(train_vits.main, *training_arguments(corpus, folder, *overrides))
+    return call(train_vits.main, *training_arguments(corpus, folder, *overrides, recipe=recipe))
 
 
 def prepare(*arguments):
@@ -114,6 +115,14 @@ def run(*command, expect=0, **options):
 
 
 LAUNCH = ("-m", "accelerate.commands.launch")
+
+
+def two_processes():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address = ("--main_process_ip=127.0.0.1", f"--main_process_port={port}")
+    return (*LAUNCH, "--multi_gpu", "--num_processes=2", *address)
 
 
 def same_tensors(first, second):

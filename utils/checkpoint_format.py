@@ -52,9 +52,9 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(folder, read_card(folder), state)
 
 
-def checkpoint_folders(run_folder: Path) -> list[Path]:
-    """A run's checkpoints, oldest first."""
-    folders = run_folder.glob("checkpoints/step_*")
+def checkpoint_folders(run_folder: Path, kind: str = "checkpoints") -> list[Path]:
+    """A run's checkpoints, or its kept `models`, oldest first."""
+    folders = run_folder.glob(f"{kind}/step_*")
     return sorted((path for path in folders if re.fullmatch(r"step_\d+", path.name)), key=step_of)
 
 

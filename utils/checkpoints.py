@@ -47,7 +47,8 @@ from utils.steps import Position, Steps
 class Checkpoints:
     """The first of the optimisers' networks is the model; the others exist only to train it.
 
-    `clips` identifies the corpus, with one digest for each clip.
+    `clips` identifies the corpus, with one digest for each clip. `training_only` begins the names
+    of the model's tensors that `keep_models` leaves out.
     """
 
     def __init__(
@@ -57,9 +58,10 @@ class Checkpoints:
         optimizers: Optimizers,
         steps: Steps[Any],
         clips: Sequence[str],
+        training_only: tuple[str, ...] = (),
     ) -> None:
         self._run, self._card, self._optimizers, self._steps = run, card, optimizers, steps
-        self._clips = list(clips)
+        self._clips, self._training_only = list(clips), training_only
         (_, self._model), *others = optimizers.networks.items()
         self._others = dict(others)
         self._accelerator = run.accelerator
@@ -84,6 +86,8 @@ class Checkpoints:
             resolved = run.config.model_dump(mode="json") | {"log_dir": str(run.folder)}
             text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)
             write_text(run.folder / "config.yml", text)
+            if run.backup and run.checkpoint:  # the last launch may have ended before it was sent
+                run.backup.offer()
         self._check_patience()
 
     def save(self) -> None:
@@ -93,7 +97,12 @@ class Checkpoints:
             return
         run, step = self._run, self._steps.number
         # This comes first, so that a run with its last checkpoint always has its last model.
-        write_model(run.folder / "model", self._card, self._model, step=step)
+        notes = {"step": step, "epoch": self._steps.epoch}
+        write_model(run.folder / "model", self._card, self._model, **notes)
+        if run.config.keep_models:
+            weights = self._model.state_dict().items()
+            used = {name: own for name, own in weights if not name.startswith(self._training_only)}
+            write_model(run.folder / "models" / f"step_{step}", self._card, used, **notes)
         target = run.folder / "checkpoints" / f"step_{step}"
         if target.exists():  # every update since it was written was skipped
             return
@@ -103,13 +112,15 @@ class Checkpoints:
         for rank, state in enumerate(random_states):
             tensors |= prefixed(f"random/{rank}/", state)
         with written_aside(target) as aside:
-            write_model_files(aside, self._card, self._model, step=step)
+            write_model_files(aside, self._card, self._model, **notes)
             write_tensors(aside / TENSORS, tensors)
             (aside / STATE).write_text(self._state().model_dump_json(), encoding="utf-8")
         logger.debug(f"Saved {target}")
         for old in checkpoint_folders(run.folder)[: -run.config.keep_checkpoints]:
             # Renamed first, so that a kill cannot leave half a checkpoint under its name.
             remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))
+        if run.backup:
+            run.backup.offer()
 
     def keep_if_best(self, loss: float, scores: Mapping[str, float] | None = None) -> None:
         """Write `best/` if it is beaten in `loss`, or in the score that `best_by` names.
@@ -121,13 +132,14 @@ class Checkpoints:
             figures = {"loss": loss, name: {**(scores or {}), "loss": loss}[name]}
             sign, folder = -1 if name in HIGHER_IS_BETTER else 1, self._run.folder / "best"
             if sign * figures[name] < sign * _notes(folder).get(name, sign * math.inf):
-                write_model(folder, self._card, self._model, step=step, **figures)
+                figures |= {"step": step, "epoch": self._steps.epoch}
+                write_model(folder, self._card, self._model, **figures)
         self._check_patience()
 
     def _check_patience(self) -> None:
         """Count validations from the step recorded in `best/`, so that a resume changes nothing."""
         config, exhausted = self._run.config, False
-        if config.patience and self._accelerator.is_main_process:
+        if config.patience and config.validate_every and self._accelerator.is_main_process:
             best, every = _notes(self._run.folder / "best"), config.validate_every
             since = self._steps.number // every - best.get("step", 0) // every
             exhausted = config.best_by in best and since >= config.patience
@@ -180,7 +192,8 @@ class Checkpoints:
                     f"load_only_params is false, but {stored.source} holds no optimiser state. "
                     "Start from a checkpoint, or set it to true."
                 )
-            stale = {key for key in moments if key.split("/")[1] in stored.rebuilt}
+            anew = (*stored.rebuilt, *stored.zeroed)
+            stale = {key for key in moments if key.split("/")[1].startswith(anew)}
             self._optimizers.load_state({k: v for k, v in moments.items() if k not in stale})
             account["Loaded"].append("the optimisers' state")
         lines = (f"  {verb} {', '.join(parts)}" for verb, parts in account.items() if parts)
@@ -195,17 +208,22 @@ class Checkpoints:
         if not later and self._run.checkpoint and not self._run.config.resume_from:
             return
         later += [path for path in models if _notes(path).get("step", 0) > step]
-        if not later:
+        kept = [path for path in checkpoint_folders(folder, "models") if step_of(path) > step]
+        if not later + kept:
             return
         shelf = folder / "set_aside" / time.strftime("%Y%m%d-%H%M%S")
         shelf.mkdir(parents=True, exist_ok=True)
         for path in later:
             path.rename(shelf / path.name)
+        for path in kept:
+            (shelf / "models").mkdir(exist_ok=True)
+            path.rename(shelf / "models" / path.name)
         if (folder / "metrics.jsonl").exists():
             shutil.copy(folder / "metrics.jsonl", shelf)
         if self._run.checkpoint:
             write_model(folder / "model", self._card, self._model, step=step)
-        logger.warning(f"Moved {', '.join(path.name for path in later)} to {shelf}.")
+        moved = [path.name for path in later] + [f"models/{path.name}" for path in kept]
+        logger.warning(f"Moved {', '.join(moved)} to {shelf}.")
 
 
 def _notes(model_folder: Path) -> dict[str, float]:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 _PLAIN_PROGRESS_SECONDS = 10
+_bars = {"allowed": True}
 
 
 class _ConsoleHandler(logging.Handler):
@@ -36,8 +37,13 @@ def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
+def allow_bars(allowed: bool) -> None:
+    """Without bars, a terminal gets the plain lines that a file would."""
+    _bars["allowed"] = allowed
+
+
 def shows_bars() -> bool:
-    return is_main_process() and sys.stdout.isatty()
+    return _bars["allowed"] and is_main_process() and sys.stdout.isatty()
 
 
 def progress(items: Iterable[Item], total: int, task: str) -> Iterator[Item]:

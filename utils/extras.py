@@ -6,7 +6,11 @@ import sys
 
 from utils.errors import UserError
 
-_MODULES = {"praat-parselmouth": "parselmouth"}
+_MODULES = {
+    "praat-parselmouth": "parselmouth",
+    "pyopenjtalk-plus": "pyopenjtalk",
+    "jieba-py": "jieba",
+}
 
 
 def require(feature: str, *packages: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import NonNegativeInt, ValidationError, model_validator
+from pydantic import NonNegativeInt, PositiveInt, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save, save_file
 from torch import Tensor, nn
@@ -16,6 +16,8 @@ from utils.settings import AudioSettings, Settings, SynthesisSettings, TextSetti
 
 FORMAT_VERSION = 2
 WEIGHTS, CARD = "model.safetensors", "config.json"
+
+Weights = nn.Module | Mapping[str, Tensor]
 
 
 class ModelCard(Settings):
@@ -30,7 +32,10 @@ class ModelCard(Settings):
     token_layout: TokenLayout = "piper"
     speakers: list[str]
     default_speaker_id: NonNegativeInt = 0  # the first whom the last corpus trained
-    styles: list[str] = []
+    default_language: str | None = None  # the commonest in that corpus; None is text.language
+    styles: list[str] = []  # the first is the default
+    style_vectors: list[list[float]] = []
+    feature_channels: dict[str, PositiveInt] = {}  # of the BERT features and the style vectors
     synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
 
@@ -38,6 +43,9 @@ class ModelCard(Settings):
     def _check(self) -> Self:
         if self.default_speaker_id >= max(1, len(self.speakers)):
             raise ValueError("default_speaker_id lies beyond the speakers")
+        widths = [self.feature_channels.get("style")] * len(self.styles)
+        if list(map(len, self.style_vectors)) != widths:
+            raise ValueError("style_vectors needs feature_channels.style numbers for each style")
         return self
 
 
@@ -70,16 +78,18 @@ def invalid_card(folder: Path, invalid: ValidationError) -> UserError:
     return UserError(f"{folder / CARD}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.")
 
 
-def write_model(folder: Path, card: ModelCard, model: nn.Module, **notes: float) -> None:
+def write_model(folder: Path, card: ModelCard, model: Weights, **notes: float) -> None:
     """Write a model folder whole or not at all. `notes`, such as the step, go with the weights."""
     with written_aside(folder) as aside:
         write_model_files(aside, card, model, **notes)
 
 
-def write_model_files(folder: Path, card: ModelCard, model: nn.Module, **notes: float) -> None:
+def write_model_files(folder: Path, card: ModelCard, model: Weights, **notes: float) -> None:
     folder.mkdir()
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    write_tensors(folder / WEIGHTS, model.state_dict(), **notes)
+    write_tensors(
+        folder / WEIGHTS, model.state_dict() if isinstance(model, nn.Module) else model, **notes
+    )
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: float) -> None:

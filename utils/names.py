@@ -1,10 +1,11 @@
-"""What a user calls a corpus."""
+"""What a user calls a corpus or a model."""
 
 import os
 from pathlib import Path
 
 # Where corpora keep their audio, in the order in which to look.
 AUDIO_FOLDERS = ("wavs", "wav", "", "raw", "clips", "audio", "audios", "flac", "data")
+LIST_SUFFIXES = (".csv", ".tsv", ".psv", ".list", ".lst", ".txt", ".jsonl", ".json")
 _STOCK_NAMES = {
     *AUDIO_FOLDERS,
     *("metadata", "manifest", "esd", "list", "filelists", "etc", "txt", "txt.done"),
@@ -20,5 +21,12 @@ def is_stock_name(name: str) -> bool:
 def corpus_name(corpus: Path) -> str:
     """The last name in the path that is the corpus's own."""
     path = Path(os.path.abspath(corpus))
-    names = [path.stem if path.is_file() else path.name, *reversed(path.parent.parts[1:])]
+    # A corpus that is only in a backup must get the name that it had.
+    is_list = path.is_file() or (path.suffix.lower() in LIST_SUFFIXES and not path.exists())
+    names = [path.stem if is_list else path.name, *reversed(path.parent.parts[1:])]
     return next((name for name in names if not is_stock_name(name)), names[0] or "corpus")
+
+
+def model_name(source: str) -> str:
+    """What stays the same when a model from the hub is kept in a folder."""
+    return Path(source).name

@@ -17,7 +17,7 @@ def parameter_groups(
     """An optimiser's groups, each with its `start_step` (infinite if frozen) and `lr_scale`."""
     parameters = dict(network.named_parameters())
     for part in (*settings.freeze, *settings.parts):
-        if not any(_within(name, part) for name in parameters):
+        if not any(within(name, part) for name in parameters):
             modules = [name for name, _ in network.named_modules()]
             raise UserError(
                 f"freeze or parts: the {title} has no part '{part}'.{suggestion(part, modules)} "
@@ -25,9 +25,9 @@ def parameter_groups(
             )
     groups = defaultdict(list)
     for name, parameter in parameters.items():
-        narrowest = max((p for p in settings.parts if _within(name, p)), key=len, default="")
+        narrowest = max((p for p in settings.parts if within(name, p)), key=len, default="")
         own = settings.parts.get(narrowest, PartSettings())
-        frozen = any(_within(name, p) for p in settings.freeze)
+        frozen = any(within(name, p) for p in settings.freeze)
         groups[math.inf if frozen else own.start_step, own.lr_scale].append(parameter)
     if settings.freezes and all(start > 0 for start, _ in groups):
         raise UserError(f"freeze and parts leave nothing of the {title} to train at step 0.")
@@ -42,5 +42,5 @@ def parameter_groups(
     ]
 
 
-def _within(name: str, part: str) -> bool:
+def within(name: str, part: str) -> bool:
     return f"{name}.".startswith(f"{part}.")

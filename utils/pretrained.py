@@ -21,6 +21,9 @@ class Pretrained:
     # The config section of each of those networks.
     sections: Mapping[str, Any] = field(default_factory=dict)
     rebuilt: tuple[str, ...] = ()  # the parts of `weights` that the file did not hold
+    # Parts that the card has and `weights` lack: those that must start silent, and the others.
+    zeroed: tuple[str, ...] = ()
+    new: tuple[str, ...] = ()
 
     def network(self, name: str) -> dict[str, Tensor]:
         return section(f"network/{name}/", self.training)

@@ -16,9 +16,11 @@ from typing import Any, Generic, TypeVar
 import filelock
 from accelerate import Accelerator
 
+from utils.backups import Backup
 from utils.checkpoint_format import Checkpoint, checkpoint_folders, read_checkpoint
 from utils.config import flatten
-from utils.console import logger
+from utils.console import allow_bars, logger
+from utils.corpus_archives import CORPUS, MANIFEST
 from utils.errors import NewerFormatError, UserError
 from utils.files import PARTIAL, remove
 from utils.inheriting import Config, inherit
@@ -36,10 +38,13 @@ _FIXED = (
     "text.",
     "model.",
     "discriminator.",
+    "duration_discriminator.",
+    "wavlm_discriminator.",
     "dataset_params.loudness",
     "dataset_params.trim_silence",
 )
-_SIZES = ("audio", "model", "discriminator")
+_MENDABLE = "text.dictionary"
+_SIZES = ("audio", "model", "discriminator", "duration_discriminator", "wavlm_discriminator")
 _LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
 
 
@@ -51,6 +56,7 @@ class Run(Generic[Config_co]):
     checkpoint: Checkpoint | None  # the one to continue from
     inherited: ModelCard | None  # of that checkpoint, or else of `pretrained_model`
     pretrained: Pretrained | None = None  # unless there is a checkpoint
+    backup: Backup | None = None  # with a `repo_id`, on the main process
 
 
 def _own_model(config: RunSettings, _: Accelerator) -> Pretrained:
@@ -65,14 +71,14 @@ def open_run(
     read_pretrained: Callable[[Config, Accelerator], Pretrained] = _own_model,
 ) -> Iterator[Run[Config]]:
     """Take the run folder for this process, and refuse a config that cannot continue its run."""
+    allow_bars(config.progress_bar)
     names = "+".join(corpus_name(corpus) for corpus in config.train_data)
     folder = config.log_dir or Path(
         "runs", re.sub(r"[^\w+.-]", "_", f"{recipe.stem}-{names}")[:100]
     )
-    for key in ("train_data", "val_data"):
-        for corpus in getattr(config, key) or []:
-            if str(corpus) != "demo" and not corpus.exists():
-                raise UserError(f"{key}: {corpus} does not exist (looked from {Path.cwd()}).")
+    if not config.repo_id:  # before a mistyped corpus leaves a folder behind
+        _with_corpora_found(config, folder)
+    backup = Backup(folder, config) if config.repo_id and accelerator.is_main_process else None
     with ExitStack() as stack:
         with in_turn(accelerator.is_main_process):
             if accelerator.is_main_process:
@@ -80,6 +86,10 @@ def open_run(
                 stack.enter_context(_logging_to(folder / "train.log"))
                 for leftover in list(folder.glob(f"**/.*{PARTIAL}")):
                     remove(leftover)
+                if backup:
+                    backup.fetch()
+                    stack.enter_context(_finishing(backup))
+            config = _with_corpora_found(config, folder)
             checkpoint = _choose_checkpoint(folder, config.resume_from)
         if checkpoint:
             # A fine-tuned run continues without its pretrained file, which gave it these sizes.
@@ -87,17 +97,40 @@ def open_run(
             sizes = sizes if checkpoint.state.config.get("pretrained_model") else {}
             config = inherit(config, checkpoint.card, sizes, str(checkpoint.folder))
             _check_resumable(checkpoint, config)
-            yield Run(folder, config, accelerator, checkpoint, checkpoint.card)
+            yield Run(folder, config, accelerator, checkpoint, checkpoint.card, backup=backup)
         elif config.pretrained_model:
             with in_turn(accelerator.is_local_main_process):  # it may fill a cache
                 stored = read_pretrained(config, accelerator)
             sizes = {"audio": stored.card.audio.model_dump(), "model": stored.card.model}
             config = inherit(config, stored.card, sizes | dict(stored.sections), "pretrained_model")
             _warn_of_another_front_end(stored.card, config)
-            yield Run(folder, config, accelerator, None, stored.card, stored)
+            yield Run(folder, config, accelerator, None, stored.card, stored, backup)
         else:
-            yield Run(folder, config, accelerator, None, None)
+            yield Run(folder, config, accelerator, None, None, backup=backup)
     accelerator.end_training()
+
+
+def _with_corpora_found(config: Config, folder: Path) -> Config:
+    """A corpus that is not on this machine may have come with the backup."""
+    for key in ("train_data", "val_data"):
+        corpora, copy = getattr(config, key) or [], folder / CORPUS / key / MANIFEST
+        if missing := [own for own in corpora if str(own) != "demo" and not own.exists()]:
+            if not (config.repo_id and copy.exists()):
+                raise UserError(f"{key}: {missing[0]} does not exist (looked from {Path.cwd()}).")
+            logger.info(f"{key}: {missing[0]} does not exist, so the backup's copy is used.")
+            config = config.model_copy(update={key: [copy]})
+    return config
+
+
+@contextmanager
+def _finishing(backup: Backup) -> Iterator[None]:
+    """The last checkpoint is sent after an error too, but not after a second Ctrl-C."""
+    try:
+        yield
+    except Exception:
+        backup.finish()
+        raise
+    backup.finish()
 
 
 def _choose_checkpoint(folder: Path, resume_from: Path | None) -> Checkpoint | None:
@@ -127,7 +160,7 @@ def _changes(before: Mapping[str, Any], config: RunSettings) -> dict[str, str]:
     return {
         key: f"{key} ({old[key]}, now {new[key]})".replace("None", "null")
         for key in new
-        if key in old and old[key] != new[key]
+        if key in old and old[key] != new[key] and not key.startswith(_MENDABLE)
     }
 
 
@@ -152,7 +185,10 @@ def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
 
 
 def _warn_of_another_front_end(card: ModelCard, config: RunSettings) -> None:
-    if changes := _changes({"text": card.text.model_dump()}, config):
+    changes = _changes({"text": card.text.model_dump()}, config)
+    if card.text.languages == config.text.languages:  # then it is only the default among them
+        changes.pop("text.language", None)
+    if changes:
         logger.warning(
             f"pretrained_model read its text in another way: {'; '.join(changes.values())}. "
             "Its text encoder has that to learn; null keeps the model's own."

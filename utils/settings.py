@@ -1,6 +1,7 @@
 """The config keys that mean the same in every recipe. docs/configuration.md describes them."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -16,6 +17,8 @@ from pydantic import (
     PositiveInt,
     model_validator,
 )
+
+from utils.dictionaries import read_dictionary
 
 HUB = "hf://"
 
@@ -46,6 +49,12 @@ def _usable_columns(columns: list[str]) -> list[str]:
     return columns
 
 
+def _repo_id(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
+        raise ValueError("write it as owner/name")
+    return name
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
@@ -55,8 +64,11 @@ ModelSource = Annotated[str | Path, AfterValidator(_model_source)]
 Corpora = Annotated[list[UserPath], BeforeValidator(_as_list), Field(min_length=1)]
 Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
-# `^ _ a _ b _ $`, `_ a _ b _` and `a b`, where `_` is id 0.
-TokenLayout = Literal["piper", "blanks", "plain"]
+# `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
+TokenLayout = Literal["piper", "blanks", "framed", "plain"]
+# The multilingual front end's languages in the order of their ids, each with its first tone's id.
+FIRST_TONES = {"zh": 0, "ja": 6, "en": 8}
+TONES = 12
 Score = Literal[
     "word_error",
     "character_error",
@@ -112,8 +124,25 @@ class InheritedSettings(Settings):
 
 
 class TextSettings(InheritedSettings):
-    phonemizer: Literal["espeak", "characters", "letters", "none"] = "espeak"
+    phonemizer: Literal["espeak", "characters", "letters", "none", "multilingual"] = "espeak"
     language: str = "en-us"
+    other_languages: Annotated[list[str], BeforeValidator(_as_list)] = []
+    dictionary: dict[str, str] = {}
+    merge_n: bool = False
+
+    @property
+    def languages(self) -> list[str]:
+        """Those that a row may choose, in the order of their ids."""
+        if self.phonemizer == "multilingual":
+            return list(FIRST_TONES)
+        return list(dict.fromkeys([self.language, *self.other_languages]))
+
+
+def _with_dictionary_read(text: object) -> object:
+    """A config may name a file of entries. The model then stores the entries themselves."""
+    if isinstance(text, dict) and isinstance(text.get("dictionary"), str):
+        return text | {"dictionary": read_dictionary(Path(text["dictionary"]).expanduser())}
+    return text
 
 
 class SynthesisSettings(InheritedSettings):
@@ -122,12 +151,14 @@ class SynthesisSettings(InheritedSettings):
     speed: Annotated[float, Field(ge=0.1, le=10)] = 1.0
     noise: Annotated[float, Field(ge=0, le=10)] = 0.667
     duration_noise: Annotated[float, Field(ge=0, le=10)] = 0.8
+    sdp_ratio: Annotated[float, Field(ge=0, le=1)] = 0.2
 
 
 class DatasetSettings(Settings):
     columns: Annotated[list[Column], AfterValidator(_usable_columns)] | None = None
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    sub_folders: Literal["speakers", "styles"] = "speakers"
     max_seconds: Annotated[float, Field(gt=0, le=600)] = 30.0
     trim_silence: bool = False
     loudness: Annotated[float, Field(ge=-60, le=-5)] | None = None
@@ -171,11 +202,16 @@ class ScoringSettings(Settings):
     recogniser: str | None = None
 
 
+class BackupSettings(Settings):
+    private: bool = True
+    corpus: bool = False
+
+
 class CorpusSettings(Settings):
     """The sections that decide what a corpus becomes."""
 
     audio: AudioSettings = AudioSettings()
-    text: TextSettings = TextSettings()
+    text: Annotated[TextSettings, BeforeValidator(_with_dictionary_read)] = TextSettings()
     dataset_params: DatasetSettings = DatasetSettings()
 
 
@@ -200,10 +236,14 @@ class RunSettings(CorpusSettings):
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1234
     log_every: PositiveInt = 5
-    validate_every: PositiveInt = 500
+    validate_every: PositiveInt | None = 500
     save_every: PositiveInt = 500
     keep_checkpoints: PositiveInt = 3
+    keep_models: bool = False
     validation_samples: NonNegativeInt = 2
+    progress_bar: bool = True
+    repo_id: Annotated[str, AfterValidator(_repo_id)] | None = None
+    backup: BackupSettings = BackupSettings()
 
     scoring: ScoringSettings = ScoringSettings()
     best_by: Literal["loss", Score] = "loss"
@@ -221,4 +261,6 @@ class RunSettings(CorpusSettings):
     def _check_batches(self) -> Self:
         if self.batch_size is None and self.batch_seconds is None:
             raise ValueError("set batch_size or batch_seconds")
+        if self.validate_every is None and (self.patience or self.scores):
+            raise ValueError("patience, best_by and scoring need validation: set validate_every")
         return self

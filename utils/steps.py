@@ -75,7 +75,8 @@ class Steps(Generic[Batch]):
     @property
     def validation_due(self) -> bool:
         # After a signal, the launcher leaves only seconds in which to save.
-        return self._due(self.config.validate_every) and not self._interrupted
+        every = self.config.validate_every
+        return every is not None and self._due(every) and not self._interrupted
 
     @property
     def logging_due(self) -> bool:

@@ -18,6 +18,7 @@ from data.layouts.sidecars import (
 from data.layouts.toolkits import read_festvox, read_kaldi
 from data.rows import Rejection, Row
 from utils.errors import UserError, some_of
+from utils.names import LIST_SUFFIXES
 from utils.settings import DatasetSettings
 
 # Best first: a list that people edit comes before a manifest that was made from it.
@@ -25,7 +26,6 @@ _LIST_NAMES = (
     *("metadata.csv", "metadata.tsv", "metadata.txt", "metadata.jsonl", "esd.list"),
     *("validated.tsv", "manifest.jsonl", "manifest.json", "txt.done.data"),
 )
-_LIST_SUFFIXES = (".csv", ".tsv", ".psv", ".list", ".lst", ".txt", ".jsonl", ".json")
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 _TRANSCRIBE = "To cut and transcribe recordings: python prepare_data.py {} --out DIR --transcribe"
 
@@ -127,7 +127,7 @@ def _read_lone_list(
 
     lists = []
     for name in names:
-        if name.lower().endswith(_LIST_SUFFIXES) and not is_document(name):
+        if name.lower().endswith(LIST_SUFFIXES) and not is_document(name):
             try:
                 lists += [name] if is_list(folder / name) else []
             except UserError as error:

@@ -15,6 +15,9 @@ from utils.errors import UserError, counted, some_of
 from utils.settings import DatasetSettings
 
 _MAX_TITLE_LINES = 20
+_PHONEMISED = re.compile(
+    r"[^|]+\|[^|]*\|(ZH|JP|EN)\|[^|]*\|_ [^|]+\|[\d ]+\|[\d ]+"
+)  # a train.list
 
 
 def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
@@ -153,6 +156,9 @@ def _rejoin_prose(line: Line, separator: str, width: int) -> Line:
 
 def _infer_roles(path: Path, lines: list[Line], separator: str, files: AudioFiles) -> list[str]:
     clips = [line for line in sample_of(lines) if any(map(files.has, line.cells))] or lines
+    if all(_PHONEMISED.fullmatch(separator.join(line.cells)) for line in clips):
+        logger.info(f"{path} has Style-Bert-VITS2's phones and tones; they are made anew.")
+        return ["audio", "speaker", "language", "text", "skip", "skip", "skip"]
     widths = Counter(max(2, _filled(line)) for line in clips)
     # Commas in sentences add any number of cells, so there the narrowest usual line decides.
     usual = [

@@ -57,6 +57,7 @@ def read_sidecars(
     for folder, names in folders:
         clips = list(filter(is_audio, names))
         speaker = next((p for p in folder.relative_to(root).parts if not is_stock_name(p)), "")
+        speaker = speaker if settings.sub_folders == "speakers" else ""
         rows += _pair(folder, clips, transcripts_in(folder, names, clips), speaker, settings)
     return rows
 

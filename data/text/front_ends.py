@@ -2,36 +2,57 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from data.text import espeak
+from data.text.dictionary import Dictionary, WordList
+from data.text.espeak_phonemes import Spoken, spoken_sentences
+from data.text.multilingual import reader
 from data.text.scripts import unreadable_words
+from data.text.sentences import Phone, Sentence, Word, divide_among_words
+from data.text.symbols import MULTILINGUAL_SYMBOLS, PIPER_SYMBOLS, SPECIALS, SymbolTable
 from utils.console import logger
+from utils.errors import UserError
 from utils.settings import TextSettings
 
-_LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])\s*|\n\s*\n")
-# The mark that Piper's runtime gives the model for each clause ending; others give none.
-_MARKS = {".": ".", "?": "?", "!": "!", "؟": "?", ",": ", ", "،": ", ", ":": ": ", ";": "; "}
-_MARKS |= dict.fromkeys("–—؛", "; ")
-_ENDING = re.compile(rf"\.\.\.|[…。！？।，、；：{re.escape(''.join(_MARKS))}]|\n\s*\n")
 
 
 class Phonemes(NamedTuple):
     sentences: list[str]
     switches_language: bool = False  # espeak-ng read some words by another language's rules
+    unspoken: str = ""  # signs, such as ♪, that were passed over
 
 
 class FrontEnd:
-    """One of the phonemisers. A sentence is a string, which `symbols` divides."""
+    """One of the phonemisers. A sentence is a string, which `symbols` divides.
+
+    A `language` is one of `settings.languages`; `None` stands for `settings.language`.
+    """
 
     def __init__(self, settings: TextSettings) -> None:
-        self.settings = settings
-        self.version = "1"
+        self.settings, self.version = settings, "1"
+        self.is_multilingual = settings.phonemizer == "multilingual"
+        languages = settings.languages
+        self._dictionaries = {
+            language: Dictionary(settings.dictionary, language, languages) for language in languages
+        }
+        self._given = {name: WordList(own.phones) for name, own in self._dictionaries.items()}
         if settings.phonemizer == "espeak":
-            espeak.check_language(settings.language)
+            for language in languages:
+                espeak.check_language(language)
             self.version = espeak.version()
+        elif self.is_multilingual:
+            self.version = reader.version()
+            self._given = reader.own_entries(self._given)
+        default = self.language_of(settings.language)
+        if default is None:
+            raise UserError(
+                f"text.language is '{settings.language}', but the multilingual front end reads "
+                "en, ja and zh. For other languages, set text.phonemizer to espeak."
+            )
+        self.language = default
 
     def warn_unless(self, trained_with: str) -> None:
         if trained_with and trained_with != self.version:
@@ -40,28 +61,89 @@ class FrontEnd:
                 "some words may be pronounced differently."
             )
 
-    def phonemize(self, text: str) -> Phonemes:
-        text = unicodedata.normalize("NFC", text)
-        if self.settings.phonemizer == "espeak":
-            return _espeak_phonemes(text, self.settings.language)
-        if self.settings.phonemizer == "characters":
-            sentences = _SENTENCE_END.split(unicodedata.normalize("NFD", text.lower()))
-        elif self.settings.phonemizer == "letters":
-            sentences = _SENTENCE_END.split(text.lower())
-        else:
-            sentences = text.splitlines()
-        return Phonemes([" ".join(sentence.split()) for sentence in sentences if sentence.strip()])
+    def stock_symbols(self) -> SymbolTable:
+        """The table that a new model starts with."""
+        if self.is_multilingual:
+            return SymbolTable(MULTILINGUAL_SYMBOLS, "framed")
+        return SymbolTable(PIPER_SYMBOLS if self.settings.phonemizer == "espeak" else SPECIALS)
 
-    def unreadable(self, text: str) -> str:
+    def language_of(self, marked: str) -> str | None:
+        """The language that a row or a user means by `marked`, if it is one of this front end's."""
+        if self.is_multilingual:
+            return reader.language_of(marked)
+        languages = self.settings.languages
+        related = (own for own in languages if language_family(own) == language_family(marked))
+        return marked.lower() if marked.lower() in languages else next(related, None)
+
+    def language_for(self, text: str, marked: str | None, default: str | None = None) -> str:
+        """The language to read a text in. Unlike Chinese letters, kana can only be Japanese."""
+        if marked is None and self.is_multilingual and re.search("[ぁ-ゖァ-ヺ]", text):
+            return "ja"
+        return (marked and self.language_of(marked)) or default or self.language
+
+    def phonemize(self, text: str, language: str | None = None) -> Phonemes:
+        if self.is_multilingual:
+            reading = self._reading(text, language or self.language)
+            sentences = [" ".join(sentence.symbols) for sentence in reading.sentences]
+            return Phonemes(sentences, unspoken=reading.unspoken)
+        spoken = self._spoken(text, language or self.language)
+        return Phonemes([s.phonemes for s in spoken], any(s.switches_language for s in spoken))
+
+    def sentences(
+        self, text: str, language: str | None = None, by_word: bool = False
+    ) -> list[Sentence]:
+        """The same symbols, with tones and languages. A sentence is one word unless `by_word`."""
+        language = language or self.language
+        if self.is_multilingual:
+            return self._reading(text, language).sentences
+        edge, sentences = Phone("", 0, self.settings.languages.index(language)), []
+        for spoken in self._spoken(text, language):
+            phones = [edge._replace(symbol=symbol) for symbol in self.symbols(spoken.phonemes)]
+            words = [Word(spoken.text, phones)]
+            if by_word:
+                words = divide_among_words(spoken.text, phones, partial(self._alone, language))
+            sentences.append(Sentence(words, edge))
+        return sentences
+
+    def unreadable(self, text: str, language: str | None = None) -> str:
         """The words that this front end would mangle, such as kanji under espeak-ng."""
+        language = language or self.language
+        if self.is_multilingual:
+            return self._reading(text, language).unreadable
         if self.settings.phonemizer != "espeak":
             return ""
-        return " ".join(
-            unreadable_words(unicodedata.normalize("NFC", text), self.settings.language)
-        )
+        pieces = self._given[language].split(self._respelt(text, language))
+        rest = " ".join(piece for piece, said in pieces if said is None)
+        return " ".join(unreadable_words(rest, language))
 
     def symbols(self, sentence: str) -> list[str]:
-        return sentence.split() if self.settings.phonemizer == "none" else list(sentence)
+        is_spaced = self.settings.phonemizer == "none" or self.is_multilingual
+        return sentence.split() if is_spaced else list(sentence)
+
+    def _respelt(self, text: str, language: str) -> str:
+        return self._dictionaries[language].respelt(unicodedata.normalize("NFC", text))
+
+    def _reading(self, text: str, language: str) -> reader.Reading:
+        text = self._respelt(text, language)
+        return reader.read(text, language, self._given[language], self.settings.merge_n)
+
+    def _spoken(self, text: str, language: str) -> list[Spoken]:
+        text, phonemizer = self._respelt(text, language), self.settings.phonemizer
+        if phonemizer == "espeak":
+            return spoken_sentences(text, language, self._given[language])
+        text = "".join(said or piece for piece, said in self._given[language].split(text))
+        sentences = text.splitlines() if phonemizer == "none" else _SENTENCE_END.split(text)
+        spoken = []
+        for sentence in filter(None, (" ".join(sentence.split()) for sentence in sentences)):
+            symbols = sentence if phonemizer == "none" else sentence.lower()
+            if phonemizer == "characters":
+                symbols = unicodedata.normalize("NFD", symbols)
+            spoken.append(Spoken(symbols, sentence, False))
+        return spoken
+
+    def _alone(self, language: str, word: str) -> list[str]:
+        sentences = self.phonemize(word, language).sentences if word[:1].isalnum() else [word]
+        return [symbol for sentence in sentences for symbol in self.symbols(sentence)]
 
 
 @cache
@@ -69,26 +151,3 @@ def language_family(code: str) -> str:
     """The short code by which other tools know a language: `en` for `en-us`, `zh` for `cmn`."""
     primary = code.lower().replace("_", "-").partition("-")[0]
     return {"cmn": "zh", "yue": "zh", "nb": "no", "eng": "en"}.get(primary, primary)
-
-
-def _espeak_phonemes(text: str, language: str) -> Phonemes:
-    sentences, switches = [""], False
-    for clause in espeak.clauses(text, language):
-        phonemes, count = _LANGUAGE_SWITCH.subn("", clause.phonemes)
-        switches |= count > 0
-        if not phonemes.strip():
-            continue
-        ending = _ending(clause.text)
-        # A clause that was cut for its length has no ending, but its words must stay apart.
-        sentences[-1] += phonemes + (_MARKS.get(ending, "") if ending else " ")
-        if ending.isspace() or ending in tuple(".?!؟。！？।"):
-            sentences.append("")
-    decomposed = (unicodedata.normalize("NFD", sentence) for sentence in sentences if sentence)
-    return Phonemes([re.sub(r"(?<![,:;]) $", "", sentence) for sentence in decomposed], switches)
-
-
-def _ending(clause: str) -> str:
-    """The first clause mark after the clause's last word."""
-    last_word = max((i for i, letter in enumerate(clause) if letter.isalnum()), default=0)
-    found = _ENDING.search(clause, last_word)
-    return found[0] if found else ""

@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 
 import huggingface_hub
 
+from inference.formats.sbv2_config import STYLE_VECTORS
 from inference.formats.transformers_vits import PICKLED_WEIGHTS, TOKENIZER, VOCABULARY
 from utils.checkpoint_format import STATE, TENSORS
 from utils.console import logger
@@ -13,6 +14,11 @@ from utils.model_folder import CARD, WEIGHTS
 
 _ADDRESS = re.compile(r"hf://(?:(dataset)s/)?([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?")
 FILE_KINDS = (".onnx", ".ckpt", ".pth")
+
+
+def is_voice_file(name: str) -> bool:
+    """Whether a file stands for a voice by itself, and not as a part of its folder."""
+    return name.endswith((*FILE_KINDS, ".safetensors")) and name not in (WEIGHTS, TENSORS)
 
 
 def companions(name: str) -> list[str]:
@@ -40,12 +46,14 @@ def fetch(address: str, for_training: bool) -> Path:
         return None
 
     logger.info(f"Fetching {address}")
-    if path.suffix in FILE_KINDS:
+    if is_voice_file(path.name):
         if file := first(path.parent, path.name):
             *configs, judges = companions(path.name)
             first(path.parent, *configs)
-            if for_training and judges != path.name:
-                first(path.parent, judges)
+            for prefix in ("D", "DUR", "WD") if for_training and judges != path.name else ():
+                first(path.parent, prefix + path.name[1:])
+            if path.suffix == ".safetensors":
+                first(path.parent, STYLE_VECTORS)
             return file
     else:
         path = path.parent if path.name in (CARD, WEIGHTS, PICKLED_WEIGHTS) else path

@@ -80,6 +80,7 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
         "speakers": names if len(names) > 1 else [config.dataset or "default"],
         "default_speaker_id": config.default_speaker_id,
         "synthesis": {
+            "sdp_ratio": config.voxloop.get("sdp_ratio", 0.2),
             "speed": 1 / scales.length_scale,
             "noise": scales.noise_scale,
             "duration_noise": scales.noise_w,
@@ -89,11 +90,15 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
 
 def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
     """The content of the `.onnx.json` for one of our models."""
-    if card.text.phonemizer == "none":
+    if card.text.phonemizer in ("none", "multilingual"):
         raise UserError(
             "Piper reads text through espeak-ng or as characters, and this model's "
-            "text.phonemizer is none."
+            f"text.phonemizer is {card.text.phonemizer}."
         )
+    if card.text.dictionary:
+        logger.warning("Piper does not use the model's pronunciation dictionary.")
+    if card.text.other_languages:
+        logger.warning(f"Piper will read all text as {card.text.language}.")
     ids = {symbol: [index] for index, symbol in enumerate(card.symbols)}
     language, is_espeak = card.text.language, card.text.phonemizer == "espeak"
     if not is_espeak:  # we put text in lower case, and Piper does not
@@ -119,7 +124,8 @@ def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
         "phoneme_map": {},
         "phoneme_id_map": {symbol: own for symbol, own in ids.items() if len(symbol) == 1}
         | dict(zip(SPECIALS, _MARKS[card.token_layout], strict=True)),
-        "voxloop": card.model_dump(mode="json", include=set(_OURS)),
+        "voxloop": card.model_dump(mode="json", include=set(_OURS))
+        | {"sdp_ratio": card.synthesis.sdp_ratio},
     }
 
 

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from inference.formats.piper_config import piper_config
 from inference.formats.piper_onnx import SIZES_KEY
-from models.vits.model import Vits, build_vits
+from models.vits.model import SYMBOL_TABLE, Vits, build_vits
 from utils.errors import UserError
 from utils.files import written_aside
 from utils.model_folder import ModelCard
@@ -27,17 +27,18 @@ _INPUTS = ["input", "input_lengths", "scales", "sid"]
 
 
 class _PiperGraph(nn.Module):
-    def __init__(self, vits: Vits) -> None:
+    def __init__(self, vits: Vits, sdp_ratio: float) -> None:
         super().__init__()
-        self.vits = vits
+        self.vits, self.sdp_ratio = vits, sdp_ratio
 
     def forward(
         self, tokens: Tensor, lengths: Tensor, scales: Tensor, speaker_ids: Tensor | None = None
     ) -> Tensor:
         """`scales` is (noise, length, duration noise). Returns `(batch, 1, 1, samples)`."""
-        speaker = None if speaker_ids is None else self.vits.speaker_vectors(speaker_ids)
+        speaker = self.vits.speaker_vectors(lengths * 0 if speaker_ids is None else speaker_ids)
+        controls = 1 / scales[1], scales[0], scales[2], self.sdp_ratio
         with _PlainTransposes():
-            draft = self.vits.draft(tokens, lengths, speaker, 1 / scales[1], scales[0], scales[2])
+            draft = self.vits.draft(tokens, lengths, speaker, *controls)
             return self.vits.decoder(draft.latent.mT, speaker).unsqueeze(1)
 
 
@@ -52,14 +53,35 @@ class _PlainTransposes(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def export_piper(vits: Vits, card: ModelCard, path: Path) -> float:
-    """Write `path` and `path.json`, or neither. Returns onnxruntime's largest error."""
+def export_piper(vits: Vits, card: ModelCard, path: Path, style: Tensor | None = None) -> float:
+    """Write `path` and `path.json`, or neither. Returns onnxruntime's largest error.
+
+    Piper has no input for a style, so the voice keeps to the `(channels,)` vector `style`.
+    """
     config = piper_config(card, vits.text_encoder.embedding.num_embeddings)
+    vits, card = _without_extras(vits, card, style)
     with written_aside(path.with_name(f"{path.name}.json")) as config_aside:
         config_aside.write_text(json.dumps(config, ensure_ascii=False, indent=2), encoding="utf-8")
         with written_aside(path) as aside:
             _trace(vits, card, aside)
             return _check(vits, card, aside)
+
+
+@torch.no_grad()
+def _without_extras(vits: Vits, card: ModelCard, style: Tensor | None) -> tuple[Vits, ModelCard]:
+    """Inputs that are the same for every token can be added to the symbols' embeddings."""
+    if vits.inputs.bert:
+        raise UserError("Piper has no BERT features to give, and this model needs them.")
+    styles = {"styles": [], "style_vectors": [], "feature_channels": {}}
+    card = card.model_copy(update={"model": card.model | {"inputs": {}}, **styles})
+    weights = {
+        name: own for name, own in vits.state_dict().items() if not name.startswith("inputs.")
+    }
+    extras = {} if style is None else {"style": style[None]}
+    weights[SYMBOL_TABLE] = vits.inputs(weights[SYMBOL_TABLE][None], extras)[0]
+    plain = build_vits(card).eval()
+    plain.load_state_dict(weights)
+    return plain, card
 
 
 def _inputs(card: ModelCard, length: int, stretch: float, speaker_id: int) -> list[Tensor]:
@@ -82,7 +104,7 @@ def _trace(vits: Vits, card: ModelCard, path: Path) -> None:
     axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            _PiperGraph(folded).eval(),
+            _PiperGraph(folded, card.synthesis.sdp_ratio).eval(),
             tuple(inputs),
             path,
             dynamo=False,  # the newer exporter cannot follow a length that the model itself decides
@@ -100,7 +122,7 @@ def _trace(vits: Vits, card: ModelCard, path: Path) -> None:
 @torch.no_grad()
 def _check(vits: Vits, card: ModelCard, path: Path) -> float:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    graph, errors = _PiperGraph(vits), []
+    graph, errors = _PiperGraph(vits, card.synthesis.sdp_ratio), []
     for turn, length in enumerate(CHECKED_LENGTHS):
         inputs = _inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn)
         ours = graph(*inputs).numpy()

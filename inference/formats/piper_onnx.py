@@ -30,14 +30,14 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
         raise UserError(f"{path} is no ONNX file, or is cut short. Download it again.") from None
     tensors = _initialisers(model.graph, path)
     if sizes := next((p.value for p in model.metadata_props if p.key == SIZES_KEY), None):
-        decoder = json.loads(sizes)["decoder"]
+        decoder, known = json.loads(sizes)["decoder"], json.loads(sizes)["text_encoder"]
         rates, dilations = decoder["upsample_rates"], decoder["resblock_dilations"]
         weights = {n.removeprefix("vits."): t for n, t in tensors.items() if n.startswith("vits.")}
     else:
-        original, rates, dilations = _recover(model.graph, tensors)
+        (original, rates, dilations), known = _recover(model.graph, tensors), {}
         weights = dict(zip(generator_names(list(original)), original.values(), strict=True))
     fields = read_piper_config(config_path, speaker_count(weights), hop_length=math.prod(rates))
-    return vits_from(path, weights, rates, dilations, **fields)
+    return vits_from(path, weights, rates, dilations, known, **fields)
 
 
 def _initialisers(graph: GraphProto, path: Path) -> dict[str, Tensor]:

@@ -6,14 +6,15 @@ from typing import Any
 
 from torch import Tensor
 
-from inference.formats.hub import FILE_KINDS, companions, fetch
+from inference.formats.hub import FILE_KINDS, companions, fetch, is_voice_file
 from inference.formats.pickles import read_pickle
 from inference.formats.piper_onnx import read_piper_onnx
+from inference.formats.sbv2_models import TELLTALE, newest_voice, read_sbv2
 from inference.formats.transformers_vits import read_transformers_vits
 from inference.formats.vits_checkpoints import read_original_checkpoint, read_piper_checkpoint
 from utils.errors import UserError, some_of
 from utils.files import read_text
-from utils.model_folder import CARD
+from utils.model_folder import CARD, WEIGHTS, read_tensors
 from utils.pretrained import Pretrained, read_own_model
 from utils.settings import HUB
 
@@ -26,7 +27,9 @@ def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
         path = _voice_in(path)
     if path.suffix == ".json" and Path(path.stem).suffix in FILE_KINDS:
         path = path.with_suffix("")
-    if path.suffix in FILE_KINDS and not path.is_dir():
+    if path.is_file() and path.name in (CARD, WEIGHTS) and _is_sbv2(path.parent):
+        return _read_file(path if path.name == WEIGHTS else newest_voice(path.parent), for_training)
+    if is_voice_file(path.name) and not path.is_dir():
         return _read_file(path, for_training)
     folder = path.parent if path.is_file() else path
     if _json(folder / CARD).get("model_type") == "vits":
@@ -38,8 +41,10 @@ def _voice_in(folder: Path) -> Path:
     """The folder itself if it is a model, or else the one voice file in it."""
     if {"format_version", "model_type"} & _json(folder / CARD).keys():
         return folder
-    files = sorted(path for path in folder.iterdir() if path.suffix in FILE_KINDS)
-    files = [path for path in files if not path.name.startswith(("D_", "."))]
+    if _is_sbv2(folder) or (folder.name == "models" and _is_sbv2(folder.parent)):
+        return newest_voice(folder)
+    files = sorted(path for path in folder.iterdir() if is_voice_file(path.name))
+    files = [path for path in files if not path.name.startswith(("D_", "DUR_", "WD_", "."))]
     if len(files) > 1:
         raise UserError(
             f"{folder} holds several models. Name one: {some_of(p.name for p in files)}."
@@ -60,14 +65,24 @@ def _read_file(path: Path, for_training: bool) -> Pretrained:
 
     if path.suffix == ".onnx":
         return read_piper_onnx(path, config())
-    content = read_pickle(path)
+    content = {"model": read_tensors(path)} if path.suffix == ".safetensors" else read_pickle(path)
+    if _has_tensors(content, "model", TELLTALE):
+        return read_sbv2(path, content, for_training)
     if _has_tensors(content, "state_dict", "model_g."):
         return read_piper_checkpoint(path, content, found, for_training)
-    if _has_tensors(content, "model", "enc_p."):
+    if _has_tensors(content, "model", "enc_p.") and path.suffix != ".safetensors":
         has_judges = for_training and judges != path and judges.is_file()
         beside = read_pickle(judges) if has_judges else None
         return read_original_checkpoint(path, content, config(), beside)
-    raise UserError(f"{path} is neither a Piper checkpoint nor the generator (G_N.pth) of a VITS.")
+    raise UserError(
+        f"{path} is neither a Piper checkpoint nor the generator (G_N.pth) of a VITS "
+        "or a Style-Bert-VITS2."
+    )
+
+
+def _is_sbv2(folder: Path) -> bool:
+    data = _json(folder / CARD).get("data")
+    return isinstance(data, dict) and bool({"style2id", "use_jp_extra"} & data.keys())
 
 
 def _has_tensors(content: dict[str, Any], key: str, prefix: str) -> bool:

@@ -101,8 +101,8 @@ def read_piper_checkpoint(
     if not for_training:
         return voice
     first, second = content.get("optimizer_states") or (None, None)
-    voice = replace(voice, training=_moments("generator", list(weights), first, voice.weights))
-    return _with_discriminator(voice, section("model_d.", content["state_dict"]), second, path)
+    voice = replace(voice, training=adam_moments("generator", list(weights), first, voice.weights))
+    return with_discriminator(voice, section("model_d.", content["state_dict"]), second, path)
 
 
 def read_original_checkpoint(
@@ -140,17 +140,17 @@ def read_original_checkpoint(
         token_layout="blanks" if config.data.add_blank else "plain",
         speakers=by_id(ids, speaker_count(weights)),
     )
-    moments = _moments("generator", list(weights), content.get("optimizer"), voice.weights)
+    moments = adam_moments("generator", list(weights), content.get("optimizer"), voice.weights)
     judges = discriminator or {}
     voice = replace(voice, training=moments)
-    return _with_discriminator(voice, judges.get("model", {}), judges.get("optimizer"), path)
+    return with_discriminator(voice, judges.get("model", {}), judges.get("optimizer"), path)
 
 
 def _renamed(generator: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return dict(zip(generator_names(list(generator)), generator.values(), strict=True))
 
 
-def _with_discriminator(
+def with_discriminator(
     voice: Pretrained, tensors: Mapping[str, Tensor], optimizer: Any, path: Path
 ) -> Pretrained:
     names = discriminator_names(list(tensors))
@@ -160,7 +160,7 @@ def _with_discriminator(
     own = dict(zip(names, tensors.values(), strict=True))
     weights = fitted(own, Discriminators(**sizes.model_dump()), path)
     training = prefixed("network/discriminator/", weights)
-    training |= _moments("discriminator", names, optimizer, weights)
+    training |= adam_moments("discriminator", names, optimizer, weights)
     return replace(
         voice,
         training={**voice.training, **training},
@@ -168,7 +168,7 @@ def _with_discriminator(
     )
 
 
-def _moments(
+def adam_moments(
     network: str, names: Sequence[str], optimizer: Any, weights: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
     """Adam's state as our checkpoints name it. It lists parameters in the order of the weights."""

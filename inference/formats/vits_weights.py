@@ -23,14 +23,15 @@ def vits_from(
     weights: Mapping[str, Tensor],
     upsample_rates: Sequence[int],
     dilations: Sequence[Sequence[int]],
+    known: Mapping[str, Any] | None = None,
     **card_fields: Any,
 ) -> Pretrained:
-    """The model that `weights` make up. Their shapes show every size but the two given."""
+    """The model that `weights` make up. Their shapes show every size but those that are given."""
     if "speakers.weight" not in weights:  # some tools build a speaker's layers and never use them
         weights = {name: tensor for name, tensor in weights.items() if ".speaker." not in name}
     try:
         rows = len(weights[SYMBOL_TABLE])
-        sizes = _measure(weights, upsample_rates, dilations)
+        sizes = _measure(weights, upsample_rates, dilations, known or {})
         card = ModelCard(kind="vits", model=sizes.model_dump(), **card_fields)
     except KeyError as error:
         raise UserError(f"{path} is no VITS model that we know: it lacks {error}.") from None
@@ -84,7 +85,10 @@ def fitted(weights: Mapping[str, Tensor], network: nn.Module, path: Path) -> dic
 
 
 def _measure(
-    weights: Mapping[str, Tensor], rates: Sequence[int], dilations: Sequence[Sequence[int]]
+    weights: Mapping[str, Tensor],
+    rates: Sequence[int],
+    dilations: Sequence[Sequence[int]],
+    known: Mapping[str, Any],
 ) -> VitsSettings:
     names = list(weights)
 
@@ -103,7 +107,7 @@ def _measure(
         "flow_layers": count(names, "flow.couplings.0.wavenet.gates."),
         "duration_predictor": "stochastic" if count(names, "durations.flow.") else "deterministic",
         "text_encoder": {
-            "layers": count(names, "text_encoder.layers."),
+            "layers": _numbered(names, "text_encoder.layers."),
             "heads": hidden // head,
             "inner_channels": inner,
             "kernel_size": kernel,
@@ -125,6 +129,17 @@ def _measure(
     }
     if "speakers.weight" in weights:
         sizes["speaker_channels"] = shape("speakers")[1]
+        sizes["lone_speaker_vector"] = speaker_count(weights) == 1
+    if "text_encoder.layers.speaker.weight" in weights:
+        sizes["text_encoder"]["speaker_layer"] = known.get("speaker_layer", 2)
+    if layers := _numbered(names, "flow.couplings.0.transformer."):
+        sizes |= {"flow_type": "transformer", "flow_layers": layers}
+    if count(names, "steady_durations."):
+        sizes["duration_predictor"] = "both"
     if layers := count(names, "posterior_encoder.wavenet.gates."):
         sizes["posterior_layers"] = layers
-    return VitsSettings.model_validate(sizes)
+    return VitsSettings.model_validate(sizes | {"inputs": known.get("inputs", {})})
+
+
+def _numbered(names: Sequence[str], transformer: str) -> int:
+    return count([name for name in names if ".speaker." not in name], transformer)

@@ -38,7 +38,13 @@ def read_aloud(
         torch.manual_seed(seed + number)
         began = time.perf_counter()
         try:
-            audio = voice.speak(clip.row.spoken, speaker_for(voice, clip, speaker)).numpy()
+            # Models that are scored side by side need not know the same languages and styles.
+            audio = voice.speak(
+                clip.row.spoken,
+                speaker_for(voice, clip, speaker),
+                language=clip.language if clip.language in voice.card.text.languages else None,
+                style=clip.row.style if clip.row.style in voice.card.styles else None,
+            ).numpy()
         except UserError as error:
             raise UserError(f"{clip.row.source}, line {clip.row.line}: {error.message}") from None
         readings.append(

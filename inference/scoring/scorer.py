@@ -62,7 +62,8 @@ class Scorer:
         require("Scoring", *needed)
         self.scores, self.clips = [name for name in PACKAGES if name in scores], clips
         self._rate, self._references = sample_rate, references
-        usual = ENGLISH_CTC if language_family(language) == "en" else WHISPER
+        is_english = all(language_family(clip.language) == "en" for clip in clips)
+        usual = ENGLISH_CTC if is_english else WHISPER
         self.recogniser, self._encoder = Recogniser(recogniser or usual, language), SpeakerEncoder()
         self._recorded_contours: dict[str, Contours] = {}
         # Each scoring model runs once now, on one clip.
@@ -108,7 +109,7 @@ class Scorer:
         audio, rate = reading.audio, reading.sample_rate
         scores: dict[str, float] = {}
         if _ERRORS.keys() & self.scores:
-            reading.heard = self.recogniser(audio, rate)
+            reading.heard = self.recogniser(audio, rate, clip.language)
             for name, count in _ERRORS.items():
                 wrong, written = count(clip.row.spoken, reading.heard)
                 scores[name] = wrong / max(1, written)

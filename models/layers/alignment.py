@@ -22,6 +22,15 @@ def gaussian_scores(frames: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
         return constant[:, None] + frames @ (mean * precision).mT - 0.5 * frames**2 @ precision.mT
 
 
+def with_noise(scores: Tensor, frame_mask: Tensor, token_mask: Tensor, scale: float) -> Tensor:
+    """Scores plus noise of `scale` times their spread in each clip, so that a search explores."""
+    valid = frame_mask & token_mask.mT
+    count = valid.sum((1, 2), keepdim=True)
+    centred = (scores - (scores * valid).sum((1, 2), keepdim=True) / count) * valid
+    spread = (centred.square().sum((1, 2), keepdim=True) / count).sqrt()
+    return scores + torch.randn_like(scores) * spread * scale
+
+
 def search_alignment(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
     """The monotonic path with the highest total of `(batch, frames, tokens)` scores, as 0 and 1.
 

@@ -64,3 +64,35 @@ class TransformerLayer(nn.Module):
         x = self.attention_norm(x + self.dropout(self.attention(x, mask)))
         inner = self.dropout(F.relu(self.expand(x * mask)))
         return self.output_norm(x + self.dropout(self.contract(inner * mask))) * mask
+
+
+class Transformer(nn.Module):
+    """Numbered layers. With `speaker_channels`, a speaker's vector joins before one of them."""
+
+    def __init__(
+        self,
+        channels: int,
+        *,
+        layers: int,
+        heads: int,
+        inner_channels: int,
+        kernel_size: int,
+        dropout: float,
+        speaker_layer: int | None = None,
+        speaker_channels: int = 0,
+    ) -> None:
+        super().__init__()
+        self.depth, self.speaker_layer = layers, speaker_layer if speaker_channels else None
+        for index in range(layers):
+            layer = TransformerLayer(channels, inner_channels, heads, kernel_size, dropout)
+            self.add_module(str(index), layer)
+        if self.speaker_layer is not None:
+            self.speaker = nn.Linear(speaker_channels, channels)
+
+    def forward(self, x: Tensor, mask: Tensor, speaker: Tensor | None = None) -> Tensor:
+        """`(batch, time, channels)` to the same; `speaker` is `(batch, 1, speaker_channels)`."""
+        for index in range(self.depth):
+            if index == self.speaker_layer:
+                x = x + self.speaker(speaker)
+            x = self.get_submodule(str(index))(x, mask)
+        return x

@@ -7,6 +7,7 @@ of the frame counts in that shape.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +19,16 @@ from models.layers.spline import Spline
 
 _SPLINE_BINS = 10
 _SPLINE_BOUND = 5.0
+
+
+class DurationPass(NamedTuple):
+    """What the duration discriminator reads."""
+
+    states: Tensor  # (batch, tokens, channels)
+    mask: Tensor  # (batch, tokens, 1)
+    speaker: Tensor | None  # (batch, 1, speaker_channels)
+    aligned: Tensor  # (batch, tokens, 1): the logarithm of the frames that alignment search gave
+    predicted: Tensor  # likewise, from the model
 
 
 class DeterministicDurations(nn.Module):
@@ -34,8 +45,7 @@ class DeterministicDurations(nn.Module):
     def forward(
         self, states: Tensor, mask: Tensor, speaker: Tensor | None, durations: Tensor
     ) -> Tensor:
-        error = self.predict(states, mask, speaker) - torch.log(durations + 1e-6)
-        return (error.square() * mask).sum() / mask.sum()
+        return log_duration_error(self.predict(states, mask, speaker), durations, mask)
 
     def predict(
         self,
@@ -162,6 +172,11 @@ class StochasticDurations(nn.Module):
     def _condition(self, states: Tensor, mask: Tensor, speaker: Tensor | None) -> Tensor:
         shift = None if speaker is None else self.speaker(speaker.detach())
         return self.text_net(states.detach(), mask, shift)
+
+
+def log_duration_error(predicted: Tensor, durations: Tensor, mask: Tensor) -> Tensor:
+    """The squared error per token of predicted logarithms; all three are `(batch, tokens, 1)`."""
+    return ((predicted - torch.log(durations + 1e-6)).square() * mask).sum() / mask.sum()
 
 
 def _log_normal(x: Tensor, mask: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """The two encoders: text to the prior, and spectrogram to the posterior, of the latent frames."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from models.layers.convolution import Conv
-from models.layers.transformer import TransformerLayer
+from models.layers.transformer import Transformer
 from models.layers.wavenet import WaveNet
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
@@ -29,32 +30,24 @@ class Gaussian(NamedTuple):
 
 
 class TextEncoder(nn.Module):
-    def __init__(
-        self,
-        symbols: int,
-        channels: int,
-        latent_channels: int,
-        *,
-        layers: int,
-        heads: int,
-        inner_channels: int,
-        kernel_size: int,
-        dropout: float,
-    ) -> None:
+    def __init__(self, symbols: int, channels: int, latent_channels: int, **stack: Any) -> None:
+        """`stack` holds the other arguments of `Transformer`."""
         super().__init__()
         self.embedding = nn.Embedding(symbols, channels)
         nn.init.normal_(self.embedding.weight, std=channels**-0.5)
-        self.layers = nn.ModuleList(
-            TransformerLayer(channels, inner_channels, heads, kernel_size, dropout)
-            for _ in range(layers)
-        )
+        self.layers = Transformer(channels, **stack)
         self.output = Conv(channels, 2 * latent_channels)
 
-    def forward(self, tokens: Tensor, mask: Tensor) -> tuple[Tensor, Gaussian]:
+    def forward(
+        self,
+        tokens: Tensor,
+        mask: Tensor,
+        speaker: Tensor | None = None,
+        add_extras: Callable[[Tensor], Tensor] | None = None,
+    ) -> tuple[Tensor, Gaussian]:
         """`(batch, tokens)` ids to `(batch, tokens, channels)` states and each token's prior."""
-        states = self.embedding(tokens) * self.embedding.embedding_dim**0.5
-        for layer in self.layers:
-            states = layer(states, mask)
+        embedded = add_extras(self.embedding(tokens)) if add_extras else self.embedding(tokens)
+        states = self.layers(embedded * self.embedding.embedding_dim**0.5, mask, speaker)
         return states, Gaussian(*(self.output(states).float() * mask).chunk(2, dim=2))
 
 

@@ -4,24 +4,44 @@ import torch
 from torch import Tensor, nn
 
 from models.layers.convolution import Conv, zeroed
+from models.layers.transformer import Transformer
 from models.layers.wavenet import WaveNet
+from models.vits.settings import TextEncoderSettings
 
 
 class ShiftCoupling(nn.Module):
     """Adds to the second half of the channels a function of the first half."""
 
     def __init__(
-        self, latent_channels: int, channels: int, layers: int, speaker_channels: int
+        self,
+        latent_channels: int,
+        channels: int,
+        layers: int,
+        speaker_channels: int,
+        attention: TextEncoderSettings | None = None,
     ) -> None:
+        """That function is a WaveNet, or a transformer as wide as the one in `attention`."""
         super().__init__()
         self.input = Conv(latent_channels // 2, channels)
-        self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
+        self.has_transformer = attention is not None
+        if attention is None:
+            self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
+        else:
+            self.transformer = Transformer(
+                channels,
+                layers=layers,
+                kernel_size=5,
+                speaker_layer=min(2, layers - 1),
+                speaker_channels=speaker_channels,
+                **attention.model_dump(include={"heads", "inner_channels", "dropout"}),
+            )
         self.output = zeroed(Conv(channels, latent_channels // 2))
 
     def forward(self, x: Tensor, mask: Tensor, speaker: Tensor | None, sign: int) -> Tensor:
         """`(batch, frames, latent_channels)` to the same; a `sign` of -1 undoes one of 1."""
         kept, moved = x.chunk(2, dim=2)
-        shift = self.output(self.wavenet(self.input(kept), mask, speaker))
+        network = self.transformer if self.has_transformer else self.wavenet
+        shift = self.output(network(self.input(kept), mask, speaker))
         return torch.cat([kept, moved.add(shift, alpha=sign) * mask], dim=2)
 
 
@@ -33,10 +53,11 @@ class Flow(nn.Module):
         couplings: int,
         layers: int,
         speaker_channels: int,
+        attention: TextEncoderSettings | None = None,
     ) -> None:
         super().__init__()
         self.couplings = nn.ModuleList(
-            ShiftCoupling(latent_channels, channels, layers, speaker_channels)
+            ShiftCoupling(latent_channels, channels, layers, speaker_channels, attention)
             for _ in range(couplings)
         )
 

@@ -1,20 +1,33 @@
 """The VITS generator: everything but the discriminators."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
-from models.layers.alignment import alignment_from_durations, gaussian_scores, search_alignment
+from models.layers.alignment import (
+    alignment_from_durations,
+    gaussian_scores,
+    search_alignment,
+    with_noise,
+)
 from models.layers.sequences import length_mask, random_starts, take_segments
-from models.vits.durations import DeterministicDurations, StochasticDurations
+from models.vits.durations import (
+    DeterministicDurations,
+    DurationPass,
+    StochasticDurations,
+    log_duration_error,
+)
 from models.vits.encoders import Gaussian, PosteriorEncoder, TextEncoder
 from models.vits.flow import Flow
+from models.vits.inputs import ExtraInputs, Extras
 from models.vits.losses import pace_loss
 from models.vits.settings import VitsSettings
 from models.vocoders.hifigan import HifiGan
 from utils.model_folder import ModelCard
-from utils.settings import AudioSettings
+from utils.settings import TONES, AudioSettings
 
 SYMBOL_TABLE = "text_encoder.embedding.weight"
 # Speaking never reaches these parts, so exported files lack them.
@@ -37,6 +50,7 @@ class TrainingPass(NamedTuple):
     prior: Gaussian  # per frame
     frame_mask: Tensor  # (batch, frames, 1)
     duration_loss: Tensor  # scalar
+    durations: DurationPass | None = None  # if it was asked for
 
 
 class Speech(NamedTuple):
@@ -62,28 +76,45 @@ class Vits(nn.Module):
         speakers: int,
         bins: int,
         audio: AudioSettings | None = None,
+        languages: int = 1,
+        feature_channels: Mapping[str, int] = {},
     ) -> None:
-        """`audio` defines the mel spectrogram, for a posterior encoder that reads one."""
+        """`audio` defines the mel spectrogram, for a posterior encoder that reads one.
+
+        `feature_channels` has the widths of the extras `style` and `bert_<language>`.
+        """
         super().__init__()
         mel = audio if sizes.posterior_input == "mel" else None
         if sizes.posterior_input == "mel" and audio is None:
             raise ValueError("posterior_input is mel, which needs `audio`")
-        hidden, latent = sizes.hidden_channels, sizes.latent_channels
-        speaker = sizes.speaker_channels if speakers > 1 else 0
+        hidden, latent, inputs = sizes.hidden_channels, sizes.latent_channels, sizes.inputs
+        speaker = sizes.speaker_channels if speakers > 1 or sizes.lone_speaker_vector else 0
         self.speakers = nn.Embedding(speakers, speaker) if speaker else None
-        self.text_encoder = TextEncoder(
-            max(symbols, _MIN_SYMBOL_ROWS), hidden, latent, **sizes.text_encoder.model_dump()
-        )
+        rows, stack = max(symbols, _MIN_SYMBOL_ROWS), sizes.text_encoder.model_dump()
+        self.text_encoder = TextEncoder(rows, hidden, latent, speaker_channels=speaker, **stack)
         self.posterior_encoder = PosteriorEncoder(
             bins, hidden, latent, sizes.posterior_layers, speaker, mel
         )
-        self.flow = Flow(latent, hidden, sizes.flow_couplings, sizes.flow_layers, speaker)
+        attention = sizes.text_encoder if sizes.flow_type == "transformer" else None
+        self.flow = Flow(
+            latent, hidden, sizes.flow_couplings, sizes.flow_layers, speaker, attention
+        )
         self.decoder = HifiGan(latent, speaker_channels=speaker, **sizes.decoder.model_dump())
         self.durations: StochasticDurations | DeterministicDurations
-        if sizes.duration_predictor == "stochastic":
-            self.durations = StochasticDurations(hidden, sizes.duration_dropout, speaker)
-        else:
+        if sizes.duration_predictor == "deterministic":
             self.durations = DeterministicDurations(hidden, sizes.duration_dropout, speaker)
+        else:
+            self.durations = StochasticDurations(hidden, sizes.duration_dropout, speaker)
+        self.steady_durations = None
+        if sizes.duration_predictor == "both":
+            self.steady_durations = DeterministicDurations(hidden, sizes.duration_dropout, speaker)
+        self.inputs = ExtraInputs(
+            hidden,
+            tones=TONES if inputs.tones else 0,
+            languages=languages if inputs.languages else 0,
+            bert={language: feature_channels[f"bert_{language}"] for language in inputs.bert},
+            style=feature_channels["style"] if inputs.style else 0,
+        )
 
     def forward(
         self,
@@ -95,34 +126,48 @@ class Vits(nn.Module):
         segment_frames: int,
         pace_weight: float = 0.0,
         pace_noise: float = 0.0,
+        *,
+        extras: Extras | None = None,
+        alignment_noise: float = 0.0,
+        judge_durations: bool = False,
     ) -> TrainingPass:
         """Align `(batch, tokens)` with `(batch, bins, frames)` and decode a segment of each clip.
 
         Lengths and speaker ids are `(batch,)`. A clip needs at least `segment_frames` frames, and
         at least one frame per token. `pace_weight` adds `pace_loss` to the duration loss, for
-        durations drawn with `pace_noise`.
+        durations drawn with `pace_noise`. `judge_durations` adds what their discriminator reads.
         """
         token_mask = length_mask(token_lengths, tokens.shape[1])
         frame_mask = length_mask(frame_lengths, spectrogram.shape[2])
         speaker = self.speaker_vectors(speaker_ids)
 
-        states, prior = self.text_encoder(tokens, token_mask)
+        states, prior = self._encode(tokens, token_mask, speaker, extras)
         posterior = self.posterior_encoder(spectrogram, frame_mask, speaker)
         latent = posterior.sample() * frame_mask
         flowed = self.flow(latent, frame_mask, speaker)
 
-        alignment = search_alignment(gaussian_scores(flowed, *prior), frame_mask, token_mask)
-        durations = alignment.sum(1)[..., None]
-        duration_loss = self.durations(states, token_mask, speaker, durations)
+        scores = gaussian_scores(flowed, *prior)
+        if alignment_noise:
+            scores = with_noise(scores, frame_mask, token_mask, alignment_noise)
+        alignment = search_alignment(scores, frame_mask, token_mask)
+
+        text, durations = (states, token_mask, speaker), alignment.sum(1)[..., None]
+        duration_loss, predicted, judged = self.durations(*text, durations), None, None
+        if self.steady_durations is not None:
+            predicted = self.steady_durations.predict(*text)
+            duration_loss = duration_loss + log_duration_error(predicted, durations, token_mask)
         if pace_weight:
-            drawn = self.durations.predict(states, token_mask, speaker, pace_noise)
+            drawn = self.durations.predict(*text, pace_noise)
             duration_loss = duration_loss + pace_weight * pace_loss(drawn, durations, token_mask)
+        if judge_durations:
+            predicted = self.durations.predict(*text, 1.0) if predicted is None else predicted
+            judged = DurationPass(*text, durations.clamp(min=1).log(), predicted)
 
         starts = random_starts(frame_lengths, segment_frames)
         audio = self.decoder(take_segments(latent.mT, starts, segment_frames), speaker)
         prior = prior.along(alignment)
         return TrainingPass(
-            audio, starts, alignment, flowed, posterior, prior, frame_mask, duration_loss
+            audio, starts, alignment, flowed, posterior, prior, frame_mask, duration_loss, judged
         )
 
     @torch.no_grad()
@@ -135,10 +180,16 @@ class Vits(nn.Module):
         speed: float = 1.0,
         noise: float = 0.667,
         duration_noise: float = 0.8,
+        sdp_ratio: float = 0.2,
+        extras: Extras | None = None,
     ) -> Speech:
-        """Speak `(batch, tokens)`; lengths and speaker ids are `(batch,)`."""
+        """Speak `(batch, tokens)`; lengths and speaker ids are `(batch,)`.
+
+        With both duration predictors, `sdp_ratio` is the stochastic one's share.
+        """
         speaker = self.speaker_vectors(speaker_ids)
-        draft = self.draft(tokens, token_lengths, speaker, speed, noise, duration_noise)
+        controls = speed, noise, duration_noise, sdp_ratio
+        draft = self.draft(tokens, token_lengths, speaker, *controls, extras)
         return Speech(self.decoder(draft.latent.mT, speaker), draft.frame_lengths, draft.alignment)
 
     def draft(
@@ -149,12 +200,17 @@ class Vits(nn.Module):
         speed: float | Tensor,
         noise: float | Tensor,
         duration_noise: float | Tensor,
+        sdp_ratio: float = 0.2,
+        extras: Extras | None = None,
     ) -> Draft:
         """All of `synthesize` but the decoder. An exported graph passes the controls as tensors."""
         token_mask = length_mask(token_lengths, tokens.shape[1])
-        states, prior = self.text_encoder(tokens, token_mask)
+        states, prior = self._encode(tokens, token_mask, speaker, extras)
 
         log_durations = self.durations.predict(states, token_mask, speaker, duration_noise)
+        if self.steady_durations is not None:
+            steady = self.steady_durations.predict(states, token_mask, speaker)
+            log_durations = sdp_ratio * log_durations + (1 - sdp_ratio) * steady
         durations = (log_durations.exp().clamp(max=_MAX_TOKEN_FRAMES) / speed).ceil().clamp(min=1)
         durations = (durations * token_mask).long().squeeze(2)
         frame_lengths = durations.sum(1)
@@ -166,11 +222,20 @@ class Vits(nn.Module):
         return Draft(latent * frame_mask, frame_lengths, alignment, states)
 
     def speaker_vectors(self, speaker_ids: Tensor) -> Tensor | None:
-        """`(batch,)` ids to `(batch, 1, speaker_channels)`; `None` in a model with one speaker."""
+        """`(batch,)` ids to `(batch, 1, speaker_channels)`; `None` in a model without any."""
         return None if self.speakers is None else self.speakers(speaker_ids)[:, None]
+
+    def _encode(
+        self, tokens: Tensor, mask: Tensor, speaker: Tensor | None, extras: Extras | None
+    ) -> tuple[Tensor, Gaussian]:
+        return self.text_encoder(tokens, mask, speaker, partial(self.inputs, extras=extras or {}))
 
 
 def build_vits(card: ModelCard) -> Vits:
     """The untrained network that a card describes."""
     sizes = VitsSettings.model_validate(card.model)
-    return Vits(sizes, len(card.symbols), len(card.speakers), card.audio.bins, card.audio)
+    counts = len(card.symbols), len(card.speakers), card.audio.bins
+    vits = Vits(sizes, *counts, card.audio, len(card.text.languages), card.feature_channels)
+    if vits.inputs.style is not None and card.style_vectors:
+        vits.inputs.style.centre.copy_(torch.tensor(card.style_vectors[0]))
+    return vits

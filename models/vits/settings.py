@@ -2,7 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from utils.settings import Settings
 
@@ -23,6 +30,23 @@ class TextEncoderSettings(Settings):
     inner_channels: PositiveInt = 768
     kernel_size: Kernel = 3
     dropout: Dropout = 0.1
+    speaker_layer: NonNegativeInt | None = None
+
+
+def _streams(given: object) -> object:
+    """Null switches off one stream, or all."""
+    if not isinstance(given, dict):
+        return {} if given is None else given
+    return {language: model for language, model in given.items() if model is not None}
+
+
+class InputSettings(Settings):
+    """What the text encoder reads beside the symbols."""
+
+    tones: bool = False
+    languages: bool = False
+    bert: Annotated[dict[str, str], BeforeValidator(_streams)] = {}  # a model for each language
+    style: str | None = None  # the encoder
 
 
 class DecoderSettings(Settings):
@@ -51,12 +75,15 @@ class VitsSettings(Settings):
     hidden_channels: PositiveInt = 192
     latent_channels: Annotated[PositiveInt, Field(multiple_of=2)] = 192
     speaker_channels: PositiveInt = 512
+    lone_speaker_vector: bool = False
     posterior_layers: PositiveInt = 16
     posterior_input: Literal["linear", "mel"] = "linear"
+    flow_type: Literal["wavenet", "transformer"] = "wavenet"
     flow_couplings: PositiveInt = 4
     flow_layers: PositiveInt = 4
-    duration_predictor: Literal["stochastic", "deterministic"] = "stochastic"
+    duration_predictor: Literal["stochastic", "deterministic", "both"] = "stochastic"
     duration_dropout: Dropout = 0.5
+    inputs: InputSettings = InputSettings()
     text_encoder: TextEncoderSettings = TextEncoderSettings()
     decoder: DecoderSettings = DecoderSettings()
 
@@ -64,6 +91,8 @@ class VitsSettings(Settings):
     def _check(self) -> Self:
         if self.hidden_channels % self.text_encoder.heads:
             raise ValueError("hidden_channels must be a multiple of text_encoder.heads")
+        if (self.text_encoder.speaker_layer or 0) >= self.text_encoder.layers:
+            raise ValueError("text_encoder.speaker_layer must be less than text_encoder.layers")
         return self
 
 
@@ -72,3 +101,13 @@ class DiscriminatorSettings(Settings):
     channels: Annotated[PositiveInt, Field(multiple_of=64)] = 1024
     norm: Literal["weight", "spectral"] = "weight"
     resolutions: list[Annotated[int, Field(ge=16)]] = []
+
+
+class DurationDiscriminatorSettings(Settings):
+    kind: Literal["conv", "lstm"] | None = None  # null trains without one
+    dropout: Dropout = 0.1
+
+
+class WavLmSettings(Settings):
+    model: str | None = None  # null trains without one
+    channels: PositiveInt = 64

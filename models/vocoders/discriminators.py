@@ -22,6 +22,7 @@ class Verdict(NamedTuple):
 
     scores: list[Tensor]  # one per discriminator
     features: list[Tensor]  # every layer's output, the scores included
+    mask: Tensor | None = None  # (rows, time, 1): the scores that count, if not all do
 
 
 class ConvStack(nn.Module):

@@ -27,7 +27,8 @@ def feature_loss(real: Verdict, fake: Verdict) -> Tensor:
 
 
 def _distance(verdict: Verdict, target: float) -> Tensor:
-    return _total((score.float() - target).square().mean() for score in verdict.scores)
+    errors, mask = [(score.float() - target).square() for score in verdict.scores], verdict.mask
+    return _total(e.mean() if mask is None else (e * mask).sum() / mask.sum() for e in errors)
 
 
 def _total(losses: Iterable[Tensor]) -> Tensor:

@@ -93,7 +93,12 @@ def test_the_tuned_step_gives_pipers_losses_and_gradients(twins):
     discriminator_loss.backward()
     with shared_noise(time_major=True):
         losses = backpropagate(
-            Accelerator(cpu=True), generator.train(), discriminator, spectrograms, batch, config
+            Accelerator(cpu=True),
+            generator.train(),
+            {"discriminator": discriminator},
+            spectrograms,
+            batch,
+            config,
         )
 
     expected["fm"] /= 2  # Piper keeps this weight inside the loss

@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -21,6 +20,7 @@ from support import (
     start,
     train,
     training_arguments,
+    two_processes,
 )
 
 from utils.cores import usable_cores
@@ -36,7 +36,7 @@ import torch, train_vits
 seen, networks, compute_losses = dict(train=[], val=[]), [], train_vits.compute_losses
 def watched(*arguments):
     seen["train" if torch.is_grad_enabled() else "val"].append(arguments[3].ids)
-    networks[:] = arguments[:2]
+    networks[:] = arguments[0], *arguments[1].values()
     return compute_losses(*arguments)
 train_vits.compute_losses = watched
 train_vits.main(standalone_mode=False)
@@ -44,14 +44,6 @@ state = b"".join(t.numpy().tobytes() for n in networks for t in n.state_dict().v
 with open(os.path.join(os.path.dirname(__file__), "rank" + os.environ["RANK"]), "w") as file:
     json.dump(dict(seen, weights=hashlib.sha1(state).hexdigest()), file)
 """
-
-
-def two_processes():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    address = ("--main_process_ip=127.0.0.1", f"--main_process_port={port}")
-    return (*LAUNCH, "--multi_gpu", "--num_processes=2", *address)
 
 
 def wait_until(condition, process):

@@ -19,14 +19,17 @@ def load(tmp_path, content, *overrides):
     return load_config(Recipe, path, overrides)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "Configs").glob("vits*.yml")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "Configs").glob("*vits*.yml")), ids=lambda p: p.name
+)
 def test_recipes_are_complete(path):
     written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
     config = load_config(Recipe, path)
     left_out = flatten(config.model_dump()).keys() - written.keys()
     if config.pretrained_model:  # which brings the sizes
         left_out = {key for key in left_out if not re.match(r"audio|model|.*\.parts\.", key)}
-    assert not left_out
+    optional = r"(duration|wavlm)_discriminator_optimizer_params"
+    assert not {key for key in left_out if not re.match(optional, key)}
 
 
 def test_every_key_is_documented():

@@ -1,0 +1,86 @@
+"""Fine-tunes a published voice with styles on EmoDB, and compares its styles with the actors'."""
+
+import json
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import click
+import numpy as np
+import parselmouth
+import soundfile
+import torch
+from common import ROOT, real_rows
+
+from data.acoustics import speech_bounds
+from inference.voice import Voice
+
+STYLES = ("anger", "sadness")
+HELD_OUT = 2  # of the corpus's ten sentences, in all their takes
+OTHER_SENTENCES = (
+    "Der Zug kommt heute wieder viel zu spät.",
+    "Ich habe den Schlüssel auf dem Tisch liegen lassen.",
+    "Morgen müssen wir sehr früh aufstehen.",
+    "Sie hat mir davon nie etwas gesagt.",
+    "Das Fenster in der Küche steht noch offen.",
+    "Wir haben den ganzen Abend auf dich gewartet.",
+)
+
+Figures = dict[tuple[str, str], list[list[float]]]
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("corpus", type=click.Path(path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--steps", type=int, default=800)
+@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+def main(corpus: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
+    """Train in the folder OUT, or continue there, and speak sentences that were not trained on."""
+    rows = real_rows(corpus)
+    unseen = sorted({row.text for row in rows})[:HELD_OUT]
+    out.mkdir(parents=True, exist_ok=True)
+    lines = (f"{r.audio}|{r.speaker}|{r.style}|{r.text}\n" for r in rows if r.text not in unseen)
+    (out / "train.csv").write_text("".join(lines), encoding="utf-8")
+    settings = [f"train_data={out / 'train.csv'}", f"log_dir={out / 'run'}", "text.language=de"]
+    settings += ["model.inputs.style=resemblyzer", "max_minutes=null", f"max_steps={steps}"]
+    command = [ROOT / "train_vits.py", "-p", ROOT / "Configs/vits_finetune.yml"]
+    subprocess.run(
+        [sys.executable, *command, *(f"--set={s}" for s in (*settings, *overrides))], check=True
+    )
+
+    recorded: Figures = defaultdict(list)
+    for row in rows:
+        recorded[row.speaker, str(row.style)].append(_measure(*soundfile.read(row.audio)))
+    voice = Voice.load(out / "run")
+    spoken: Figures = defaultdict(list)
+    for speaker in voice.card.speakers:
+        for style in STYLES:
+            for number, text in enumerate([*unseen, *OTHER_SENTENCES]):
+                torch.manual_seed(number)
+                audio = voice.speak(text, speaker, style=style).numpy()
+                soundfile.write(out / f"{speaker}_{style}_{number}.wav", audio, voice.sample_rate)
+                spoken[speaker, style].append(_measure(audio, voice.sample_rate))
+    (out / "spoken.json").write_text(json.dumps({" ".join(k): v for k, v in spoken.items()}))
+
+    print("Speaker  Source      Pitch in anger, sadness (Hz)  Semitones  Level (dB)  Difference")
+    for speaker in voice.card.speakers:
+        for source, figures in (("recordings", recorded), ("model", spoken)):
+            anger, sadness = (np.nanmean(figures[speaker, style], axis=0) for style in STYLES)
+            print(
+                f"{speaker:8} {source:11} {anger[0]:14.0f} {sadness[0]:14.0f} "
+                f"{12 * np.log2(anger[0] / sadness[0]):+10.1f} {anger[1]:6.1f} {sadness[1]:5.1f} "
+                f"{anger[1] - sadness[1]:+10.1f}"
+            )
+
+
+def _measure(audio: np.ndarray, rate: int) -> list[float]:
+    """The median pitch, and the RMS level without the silence at either end."""
+    audio = audio[slice(*speech_bounds(audio, rate))].astype(np.float64)
+    track = parselmouth.Sound(audio, rate).to_pitch(pitch_floor=60, pitch_ceiling=600)
+    pitch = track.selected_array["frequency"]
+    return [float(np.median(pitch[pitch > 0])), float(20 * np.log10(audio.std()))]
+
+
+if __name__ == "__main__":
+    main()

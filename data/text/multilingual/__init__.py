@@ -1,0 +1,1 @@
+"""Mandarin, Japanese and English in Style-Bert-VITS2's phones and tones."""

@@ -1,0 +1,99 @@
+"""Japanese: Open JTalk's phones, with the pitch accent as a low or a high tone."""
+
+import os
+import re
+import sys
+import tempfile
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from data.text.dictionary import WordList
+from data.text.multilingual.phones import marks, phones
+from data.text.sentences import Word
+
+# Capitals are devoiced vowels. The table has no symbols for the rarest loan sounds.
+_SYMBOLS = {"cl": "q", "kw": "k w", "gw": "g w", "fy": "hy"} | {v: v.lower() for v in "AIUEO"}
+_NOT_SPOKEN = ("sp", "unk", "pau", "sil")
+_ENTRY = re.compile(r"([ァ-ヴ][ァ-ヴー]*)(?: +(\d+))?")
+_MONEY = {"¥": "円", "$": "ドル", "€": "ユーロ", "£": "ポンド"}
+_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)} | {
+    ord(narrow): ord(wide) for narrow, wide in zip(" -'\"~", "\u3000−’”〜", strict=True)
+}
+
+
+def is_kana(said: str) -> bool:
+    entry = _ENTRY.fullmatch(said)
+    return entry is not None and int(entry[2] or 0) <= _morae(entry[1])
+
+
+def read(text: str, given: WordList) -> list[Word]:
+    import pyopenjtalk
+
+    text = _normalised(text)
+    # MeCab matches letter for letter, so it is given each entry as this text spells it.
+    found = tuple(sorted({(piece, said) for piece, said in given.split(text) if said}))
+    words: list[Word] = []
+    for part in re.findall(r".{1,500}$|.{1,500}[。!?、]|.{500}", text):  # its buffer is small
+        for item in pyopenjtalk.g2p_mapping_prosody(part, jtalk=_with(found) if found else None):
+            own = [
+                phone
+                for sound in item["phonemes"]
+                if sound["kind"] == "Phoneme" and sound["phoneme"] not in _NOT_SPOKEN
+                for symbols in [_SYMBOLS.get(sound["phoneme"], sound["phoneme"]).split()]
+                for phone in phones("ja", symbols, tone=int(sound["pitch"] == "High"))
+            ]
+            surface = unicodedata.normalize("NFKC", item["surface"])
+            words += [Word(surface, own)] if own else marks("ja", surface)
+    return words
+
+
+def _normalised(text: str) -> str:
+    """Open JTalk reads plain numbers itself, with their counters."""
+    text = re.sub(r"([¥$€£])(\d[\d,]*(?:\.\d+)?)", lambda m: m[2] + _MONEY[m[1]], text)
+    text = re.sub(r"(?<![\d:])(\d\d?):([0-5]\d)(?![\d:])", _time, text)
+    text = re.sub(r"(?<=[ぁ-ゖァ-ヺー])[~〜]+", lambda m: "ー" * len(m[0]), text)
+    # A long-vowel mark with nothing before it to lengthen is a dash.
+    return re.sub(r"(?<!\w)ー+", "-", text).replace("…", "...")
+
+
+def _time(match: re.Match[str]) -> str:
+    return f"{int(match[1])}時" + (f"{int(match[2])}分" if int(match[2]) else "")
+
+
+def _morae(kana: str) -> int:
+    return len(re.sub("[ァィゥェォャュョヮ]", "", kana))
+
+
+@lru_cache(maxsize=16)
+def _with(entries: tuple[tuple[str, str], ...]) -> Any:
+    """An analyser that knows these words, so that what follows them gets the right pitch too."""
+    import pyopenjtalk
+
+    lines = []
+    for word, said in entries:
+        kana, _, accent = said.partition(" ")
+        wide, pitch = word.translate(_FULL_WIDTH), f"{int(accent or 0)}/{_morae(kana)}"
+        lines.append(f"{wide},,,-20000,名詞,固有名詞,一般,*,*,*,{wide},{kana},{kana},{pitch},*\n")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        source, built = Path(folder, "words.csv"), Path(folder, "words.dic")
+        source.write_text("".join(lines), encoding="utf-8")
+        with _without_output():  # MeCab draws a progress bar
+            pyopenjtalk.mecab_dict_index(str(source), str(built))
+        return pyopenjtalk.OpenJTalk(pyopenjtalk.OPEN_JTALK_DICT_DIR, os.fsencode(built), [True])
+
+
+@contextmanager
+def _without_output() -> Iterator[None]:
+    sys.stdout.flush()
+    screen = os.dup(1)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        os.dup2(screen, 1)
+        os.close(screen)

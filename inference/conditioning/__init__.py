@@ -1,0 +1,1 @@
+"""What a voice reads beside its symbols: tones, languages, BERT features and styles."""

@@ -1,0 +1,63 @@
+"""A recording's style vector, which is its embedding by a speaker encoder."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from torchaudio.compliance import kaldi
+
+from data.audio import resample
+from inference.formats.hub import fetch
+from inference.scoring.similarity import SpeakerEncoder
+from utils.errors import UserError
+from utils.extras import require
+from utils.settings import HUB
+
+KEY = "model.inputs.style"
+_RATE = 16000
+
+# From `(samples,)` floats and their rate to `(channels,)`.
+StyleEncoder = Callable[[np.ndarray, int], np.ndarray]
+
+
+def style_encoder(name: str) -> StyleEncoder:
+    """It is loaded when it is first needed."""
+    if name == "resemblyzer":
+        require(f"{KEY}: resemblyzer", "resemblyzer")
+        return SpeakerEncoder()
+    if not name.endswith(".onnx"):
+        raise UserError(f"{KEY} is '{name}'. Give resemblyzer, or a WeSpeaker model's .onnx file.")
+    return WeSpeaker(name)
+
+
+class WeSpeaker:
+    """One of the WeSpeaker project's ONNX models: 80 Kaldi filter banks in, an embedding out."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def __call__(self, audio: np.ndarray, sample_rate: int) -> np.ndarray:
+        audio = resample(audio, sample_rate, _RATE)
+        audio = np.pad(audio, (0, max(0, _RATE // 4 - len(audio))))
+        whole_numbers = torch.from_numpy(audio)[None].float() * 32768
+        banks = kaldi.fbank(whole_numbers, num_mel_bins=80, window_type="hamming", dither=0.0)
+        name = self._session.get_inputs()[0].name
+        return np.asarray(
+            self._session.run(None, {name: (banks - banks.mean(0))[None].numpy()})[-1][0]
+        )
+
+    @cached_property
+    def _session(self) -> Any:
+        is_remote = self._source.startswith(HUB)
+        path = fetch(self._source, False) if is_remote else Path(self._source).expanduser()
+        try:
+            session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise UserError(f"{KEY}: cannot load {path}: {str(error)[:200]}") from None
+        if [given.shape[2:] for given in session.get_inputs()] != [[80]]:
+            raise UserError(f"{KEY}: {path} does not read 80 filter banks, as WeSpeaker's do.")
+        return session

@@ -1,0 +1,60 @@
+"""What Style-Bert-VITS2 adds to each symbol's embedding: tone, language, BERT and style."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from models.layers.convolution import Conv
+
+# By name: `tones` and `languages`, both `(batch, tokens)` ids; `bert_<language>`, `(batch, tokens,
+# channels)`; and `style`, `(batch, channels)`. An absent one counts as zeros, or as the mean style.
+Extras = Mapping[str, Tensor]
+
+
+class StyleProjection(nn.Linear):
+    """Speaker encoders give vectors with much in common. Without that part, styles learn sooner."""
+
+    centre: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.register_buffer("centre", torch.zeros(inputs))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input - self.centre)
+
+
+class ExtraInputs(nn.Module):
+    """The sizes are rows of a table or channels of a feature, and 0 leaves that input out."""
+
+    def __init__(
+        self, channels: int, tones: int, languages: int, bert: Mapping[str, int], style: int
+    ) -> None:
+        super().__init__()
+        self.tones = _table(tones, channels)
+        self.languages = _table(languages, channels)
+        self.bert = nn.ModuleDict({name: Conv(width, channels) for name, width in bert.items()})
+        self.style = StyleProjection(style, channels) if style else None
+
+    def forward(self, embedded: Tensor, extras: Extras) -> Tensor:
+        """`(batch, tokens, channels)` embeddings of the symbols, with the extras added."""
+        for name, table in (("tones", self.tones), ("languages", self.languages)):
+            if table is not None:
+                embedded = embedded + (table(extras[name]) if name in extras else table.weight[0])
+        for language, projection in self.bert.items():
+            # Another language's stream gets zeros, so its bias counts, as in published weights.
+            assert isinstance(projection, Conv)
+            silent = embedded.new_zeros(projection.in_channels)
+            embedded = embedded + projection(extras.get(f"bert_{language}", silent))
+        if self.style is not None:
+            embedded = embedded + self.style(extras.get("style", self.style.centre[None]))[:, None]
+        return embedded
+
+
+def _table(rows: int, channels: int) -> nn.Embedding | None:
+    if not rows:
+        return None
+    table = nn.Embedding(rows, channels)
+    nn.init.normal_(table.weight, std=channels**-0.5)
+    return table

@@ -1,0 +1,123 @@
+"""The style-bert-vits2 package as a peer: small models of its own classes, and small BERTs.
+
+It is AGPL software, which is installed and run, never copied.
+"""
+
+import json
+import string
+import warnings
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+from inference.formats.sbv2_config import BERTS
+
+with warnings.catch_warnings(action="ignore"):
+    from style_bert_vits2.logging import logger
+    from style_bert_vits2.models import models, models_jp_extra
+
+logger.remove()
+
+SIZES = {
+    "inter_channels": 8,
+    "hidden_channels": 16,
+    "filter_channels": 24,
+    "n_heads": 2,
+    "n_layers": 3,
+    "kernel_size": 3,
+    "p_dropout": 0.1,
+    "resblock": "1",
+    "resblock_kernel_sizes": [3, 5],
+    "resblock_dilation_sizes": [[1, 3, 5], [1, 2, 3]],
+    "upsample_rates": [8, 8, 2, 2, 2],
+    "upsample_initial_channel": 32,
+    "upsample_kernel_sizes": [16, 16, 8, 2, 2],
+    "gin_channels": 12,
+}
+JAPANESE = "私は今日も元気です、ありがとう。"
+MANDARIN = "我们今天去北京，你好吗？"
+
+
+def classes(jp_extra):
+    return models_jp_extra if jp_extra else models
+
+
+def randomised(network, seed=0):
+    """No layer is left at zero, where a wrong wiring would not show."""
+    torch.manual_seed(seed)
+    with torch.no_grad():
+        for name, parameter in network.named_parameters():
+            parameter.add_(torch.randn_like(parameter) * (0.01 if "_proj.w" in name else 0.08))
+    return network.eval()
+
+
+def their_generator(jp_extra, speakers=2):
+    torch.manual_seed(1)
+    with warnings.catch_warnings(action="ignore"):
+        network = classes(jp_extra).SynthesizerTrn(112, 1025, 32, n_speakers=speakers, **SIZES)
+    return randomised(network)
+
+
+def their_config(jp_extra):
+    data = {"use_jp_extra": jp_extra, "n_speakers": 2, "spk2id": {"ann": 0, "bob": 1}}
+    data |= {"num_styles": 2, "style2id": {"Neutral": 0, "Glad": 1}}
+    return {"version": "2.5.0" + "-JP-Extra" * jp_extra, "data": data, "model": SIZES}
+
+
+def save(network, path, without=()):
+    tensors = {
+        n: t.contiguous() for n, t in network.state_dict().items() if not n.startswith(without)
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_file(tensors | {"iteration": torch.tensor([7])}, path)
+
+
+def write_assets(root, jp_extra):
+    """`root/model_assets/voice`, as its trainer leaves it."""
+    folder, network = root / "model_assets" / "voice", their_generator(jp_extra)
+    save(network, folder / "voice_e7_s1000.safetensors", without=("enc_q.",))
+    (folder / "voice_e2_s300.safetensors").write_bytes(b"an earlier one, which is not read")
+    (folder / "config.json").write_text(json.dumps(their_config(jp_extra)))
+    np.save(
+        folder / "style_vectors.npy", np.random.default_rng(0).normal(size=(2, 256)).astype("f")
+    )
+    return folder, network
+
+
+def write_bert(folder, channels=32, seed=0):
+    """A BERT with random weights, whose tokens are single characters."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    letters = sorted({*JAPANESE, *MANDARIN, *string.ascii_letters, *string.punctuation})
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    vocabulary = {word: index for index, word in enumerate(words)}
+    torch.manual_seed(seed)
+    sizes = {"num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 8}
+    config = BertConfig(vocab_size=len(words), hidden_size=channels, **sizes)
+    BertModel(config).save_pretrained(folder)
+    BertTokenizer(vocabulary, do_lower_case=False).save_pretrained(folder)
+    return folder
+
+
+def link_berts(root, bert):
+    """Put `bert` where its checkout keeps each of its BERTs."""
+    (root / "bert").mkdir()
+    for name in BERTS.values():
+        (root / "bert" / name.split("/")[1]).symlink_to(bert)
+
+
+def write_wavlm(folder):
+    from transformers import WavLMConfig, WavLMModel
+
+    torch.manual_seed(0)
+    config = WavLMConfig(
+        hidden_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=16,
+        conv_dim=[8] * 7,
+        num_conv_pos_embedding_groups=2,
+    )
+    WavLMModel(config).save_pretrained(folder)
+    return folder
