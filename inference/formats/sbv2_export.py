@@ -65,7 +65,11 @@ def export_sbv2(vits: Vits, card: ModelCard, folder: Path, epoch: int, step: int
 def _faults(card: ModelCard, sizes: VitsSettings, jp_extra: bool) -> Iterator[str]:
     encoder, widths = sizes.text_encoder, card.feature_channels
     symbols = tuple(card.symbols), card.token_layout, card.text.phonemizer
+    units = 3 if sizes.decoder.resblock_type == 1 else 2
     needs = {
+        f"{units} in each of model.decoder.resblock_dilations": all(
+            len(own) == units for own in sizes.decoder.resblock_dilations
+        ),
         "text.phonemizer multilingual": symbols == (MULTILINGUAL_SYMBOLS, "framed", "multilingual"),
         "model.flow_type transformer": sizes.flow_type == "transformer",
         "model.flow_couplings 4": sizes.flow_couplings == 4,

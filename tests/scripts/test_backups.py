@@ -15,6 +15,8 @@ REPO = "repo_id=ann/voices"
 def hub(monkeypatch):
     with MockHub() as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
+        downloads = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", downloads)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setenv("HF_TOKEN", "made-up")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")

@@ -35,7 +35,7 @@ TEXTS = [("JP", peer.JAPANESE), ("ZH", peer.MANDARIN), ("EN", SENTENCES[2])] * 2
 SMALL = [
     "model.text_encoder.layers=3",
     "model={flow_couplings: 4, flow_layers: 4}",
-    "model.decoder.channels=32",
+    "model.decoder={channels: 32, resblock_dilations: [[1, 3, 5]]}",
     "wavlm_discriminator.channels=4",
     "alignment_noise_steps=3",
 ]
@@ -216,9 +216,8 @@ def test_training_starts_from_upstreams_files(data, settings, tmp_path, start):
     own = f"pretrained_model={folder}", "max_steps=1", rebuild, "validate_every=null"
     output = succeeds(train(data, tmp_path / "run", *settings, *own, recipe=RECIPE))
     assert ("Rebuilt posterior_encoder" in output) == (start == "assets")
-    assert ("Loaded" in output.partition(", wavlm_discriminator")[0].splitlines()[-1]) == (
-        start == "base"
-    )
+    loaded = next(line for line in output.splitlines() if line.split()[:1] == ["Loaded"])
+    assert ("duration_discriminator, wavlm_discriminator" in loaded) == (start == "base")
     assert "model.inputs.bert.ja is" in output  # another BERT than its own
     weights = read_tensors(tmp_path / "run/model/model.safetensors")
     torch.testing.assert_close(
