@@ -11,7 +11,6 @@ from inference.formats.sources import read_model
 from inference.voice import Voice
 from utils.console import logger
 from utils.errors import UserError
-from utils.model_folder import WEIGHTS, read_notes
 
 
 @click.command()
@@ -34,19 +33,13 @@ def main(model: str, kind: str, out: Path, style: str | None) -> None:
     if kind != "piper" and style is not None:
         raise click.UsageError("--style is for Piper. This format keeps every style.")
     stored = read_model(model)
-    source = Path(stored.source)
-    if out.resolve() == source.resolve():
+    if out.resolve() == Path(stored.source).resolve():
         raise UserError(f"-o {out} is the model itself. Choose another name.")
     voice = Voice.from_stored(stored)
     if kind == "piper":
         to_piper(voice, out, style)
     else:
-        notes = (
-            read_notes(source / WEIGHTS)
-            if source.is_dir() and voice.card.phonemizer_version
-            else {}
-        )
-        epoch, step = (int(notes.get(name, 0)) for name in ("epoch", "step"))
+        epoch, step = (int(stored.notes.get(name, 0)) for name in ("epoch", "step"))
         logger.info(f"Wrote {export_sbv2(voice.model, voice.card, out, epoch, step)}")
 
 

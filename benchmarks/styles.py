@@ -44,7 +44,7 @@ def main(corpus: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> Non
     (out / "train.csv").write_text("".join(lines), encoding="utf-8")
     settings = [f"train_data={out / 'train.csv'}", f"log_dir={out / 'run'}", "text.language=de"]
     settings += ["model.inputs.style=resemblyzer", "max_minutes=null", f"max_steps={steps}"]
-    command = [ROOT / "train_vits.py", "-p", ROOT / "Configs/vits_finetune.yml"]
+    command = [str(ROOT / "train_vits.py"), "-p", str(ROOT / "Configs/vits_finetune.yml")]
     subprocess.run(
         [sys.executable, *command, *(f"--set={s}" for s in (*settings, *overrides))], check=True
     )

@@ -26,7 +26,7 @@ def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
         alignment = model(*text, *recording, speaker_ids, 1, extras=extras).alignment[0]
         audio = {"recording": batch.audio}
         for kind, changes in readings.items():
-            controls = config.synthesis.model_dump() | changes
+            controls = config.synthesis.model_copy(update=changes).model_dump()
             audio[kind] = model.synthesize(*text, speaker_ids, **controls, extras=extras).audio
 
         name = batch.ids[0]

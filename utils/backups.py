@@ -11,11 +11,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelInfo
 from huggingface_hub.errors import RepositoryNotFoundError
-from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+from huggingface_hub.utils import disable_progress_bars
 
 from utils.checkpoint_format import checkpoint_folders, step_of
 from utils.console import logger
@@ -60,7 +59,7 @@ class Backup:
             return
         with self._warning("Cannot look for a backup in", ""), self._scratch() as aside:
             try:
-                info = self._api.repo_info(self._repo, timeout=_TIMEOUT)
+                info = self._api.model_info(self._repo, timeout=_TIMEOUT)
             except RepositoryNotFoundError:
                 logger.info(f"There is no backup yet, or no access to it: {self._address}")
                 return
@@ -122,7 +121,7 @@ class Backup:
         """One commit, so that the repository never holds half a checkpoint, or none."""
         private = self._config.backup.private
         self._api.create_repo(self._repo, private=private, exist_ok=True)
-        info = self._api.repo_info(self._repo, timeout=_TIMEOUT)
+        info = self._api.model_info(self._repo, timeout=_TIMEOUT)
         if private and not info.private:
             raise UserError("it is public. Make it private, or set backup.private to false")
         there, marker = self._files(info), {"run": self._run_id(), "step": step}
@@ -143,7 +142,7 @@ class Backup:
                 stale += [name for name in there if name.startswith(f"{CORPUS}/{key}-")]
         files = {p.relative_to(staged).as_posix(): p for p in staged.rglob("*") if p.is_file()}
         stamps = {(name, path.stat().st_mtime_ns) for name, path in files.items()}
-        operations = [
+        operations: list[CommitOperationAdd | CommitOperationDelete] = [
             *(CommitOperationAdd(f"{self._name}/{n}", files[n]) for n, _ in stamps - self._sent),
             *(CommitOperationDelete(f"{self._name}/{n}") for n in stale if n not in files),
         ]
@@ -157,11 +156,11 @@ class Backup:
             write_text(marker, json.dumps({"run": secrets.token_hex(8)}))
         return str(json.loads(marker.read_bytes())["run"])
 
-    def _files(self, info: Any) -> list[str]:
+    def _files(self, info: ModelInfo) -> list[str]:
         names, prefix = (file.rfilename for file in info.siblings or []), f"{self._name}/"
         return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
-    def _download(self, name: str, info: Any, folder: Path) -> Path:
+    def _download(self, name: str, info: ModelInfo, folder: Path) -> Path:
         place = f"{self._name}/{name}"
         return Path(
             self._api.hf_hub_download(self._repo, place, revision=info.sha, local_dir=folder)

@@ -132,8 +132,8 @@ class Checkpoints:
             figures = {"loss": loss, name: {**(scores or {}), "loss": loss}[name]}
             sign, folder = -1 if name in HIGHER_IS_BETTER else 1, self._run.folder / "best"
             if sign * figures[name] < sign * _notes(folder).get(name, sign * math.inf):
-                figures |= {"step": step, "epoch": self._steps.epoch}
-                write_model(folder, self._card, self._model, **figures)
+                place = {"step": step, "epoch": self._steps.epoch}
+                write_model(folder, self._card, self._model, **figures, **place)
         self._check_patience()
 
     def _check_patience(self) -> None:

@@ -8,7 +8,14 @@ from typing import Any
 from torch import Tensor
 
 from utils.checkpoint_format import STATE, TENSORS, checkpoint_folders, read_checkpoint, section
-from utils.model_folder import WEIGHTS, ModelCard, find_model_folder, read_card, read_tensors
+from utils.model_folder import (
+    WEIGHTS,
+    ModelCard,
+    find_model_folder,
+    read_card,
+    read_notes,
+    read_tensors,
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Pretrained:
     # Parts that the card has and `weights` lack: those that must start silent, and the others.
     zeroed: tuple[str, ...] = ()
     new: tuple[str, ...] = ()
+    notes: Mapping[str, float] = field(default_factory=dict)  # such as the step, in one of ours
 
     def network(self, name: str) -> dict[str, Tensor]:
         return section(f"network/{name}/", self.training)
@@ -36,7 +44,7 @@ def read_own_model(path: Path, for_training: bool = False) -> Pretrained:
         folder = saved[-1]  # the same run's, with the other networks too
     card, weights = read_card(folder), read_tensors(folder / WEIGHTS)
     if not (for_training and (folder / STATE).exists()):
-        return Pretrained(str(folder), card, weights)
+        return Pretrained(str(folder), card, weights, notes=read_notes(folder / WEIGHTS))
     config, training = read_checkpoint(folder).state.config, read_tensors(folder / TENSORS)
     networks = {name.split("/")[1] for name in training if name.startswith("network/")}
     sections = {name: config[name] for name in networks if name in config}

@@ -31,7 +31,7 @@ class Dictionary:
     """One language's entries. `/…/` gives a word's phones, and anything else respells it."""
 
     def __init__(self, entries: Mapping[str, str], language: str, languages: list[str]) -> None:
-        own = {}
+        own: dict[str, str] = {}
         for key, said in entries.items():
             prefix, colon, word = key.partition(":")
             if not (colon and word and prefix in languages):

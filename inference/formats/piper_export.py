@@ -72,7 +72,7 @@ def _without_extras(vits: Vits, card: ModelCard, style: Tensor | None) -> tuple[
     """Inputs that are the same for every token can be added to the symbols' embeddings."""
     if vits.inputs.bert:
         raise UserError("Piper has no BERT features to give, and this model needs them.")
-    styles = {"styles": [], "style_vectors": [], "feature_channels": {}}
+    styles: dict[str, object] = {"styles": [], "style_vectors": [], "feature_channels": {}}
     card = card.model_copy(update={"model": card.model | {"inputs": {}}, **styles})
     weights = {
         name: own for name, own in vits.state_dict().items() if not name.startswith("inputs.")

@@ -21,13 +21,13 @@ FLOW_LAYERS = {False: 4, True: 6}  # by whether it is JP-Extra; its config canno
 
 
 class _Audio(Foreign):
-    sample_rate: int = Field(44100, validation_alias="sampling_rate")
-    n_fft: int = Field(2048, validation_alias="filter_length")
+    sample_rate: int = Field(default=44100, validation_alias="sampling_rate")
+    n_fft: int = Field(default=2048, validation_alias="filter_length")
     win_length: int = 2048
     hop_length: int = 512
-    n_mels: int = Field(128, validation_alias="n_mel_channels")
-    f_min: float = Field(0.0, validation_alias="mel_fmin")
-    f_max: float | None = Field(None, validation_alias="mel_fmax")
+    n_mels: int = Field(default=128, validation_alias="n_mel_channels")
+    f_min: float = Field(default=0.0, validation_alias="mel_fmin")
+    f_max: float | None = Field(default=None, validation_alias="mel_fmax")
 
 
 class _Data(_Audio):

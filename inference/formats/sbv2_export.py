@@ -121,7 +121,8 @@ def _filled_out(
 ) -> Mapping[str, Tensor]:
     """Every tensor that its class has. What the model lacks is zeros, and so has no effect."""
     berts = {"ja": BERTS["ja"]} if jp_extra else BERTS
-    whole = sizes.model_dump() | {"lone_speaker_vector": True}
+    whole = sizes.model_dump()
+    whole["lone_speaker_vector"] = True
     whole["inputs"] = {"tones": True, "languages": True, "bert": berts, "style": STYLE_ENCODER}
     whole["text_encoder"]["speaker_layer"] = 2
     channels = {f"bert_{language}": BERT_CHANNELS for language in berts} | {"style": STYLE_CHANNELS}

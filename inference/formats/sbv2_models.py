@@ -69,7 +69,7 @@ def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pre
         styles = read_style_vectors(path.with_name(STYLE_VECTORS), config.data.style2id)
     elif inputs["style"] and not for_training:
         logger.warning(f"{path} has no {STYLE_VECTORS} beside it, so its style is all zeros.")
-    fields = {
+    fields: dict[str, Any] = {
         "audio": config.data.audio(),
         "text": {"phonemizer": "multilingual", "language": "ja", "merge_n": not jp_extra},
         "phonemizer_version": "",
@@ -110,7 +110,12 @@ def _inputs(
         for language, name in BERTS.items()
         if f"inputs.bert.{language}.weight" in weights
     }
-    usual = {"tones": True, "languages": True, "bert": berts, "style": STYLE_ENCODER}
+    usual: dict[str, Any] = {
+        "tones": True,
+        "languages": True,
+        "bert": berts,
+        "style": STYLE_ENCODER,
+    }
     inputs, channels = usual | (config.voxloop.inputs or {}), {}
     ours = config.voxloop.card.get("feature_channels", {})
     parts = {f"bert_{language}": f"inputs.bert.{language}" for language in inputs["bert"]}

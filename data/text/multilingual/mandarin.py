@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from data.text.dictionary import WordList
 from data.text.multilingual import english
@@ -66,7 +67,7 @@ def _terms(han: str) -> Iterator[Term]:
         sounds = pypinyin.lazy_pinyin(
             word,
             pypinyin.Style.TONE3,
-            errors=lambda letters: ["?5"] * len(letters),
+            errors=_unknown,
             neutral_tone_with_five=True,
         )
         syllables = [Syllable(c, s[:-1], int(s[-1])) for c, s in zip(word, sounds, strict=True)]
@@ -119,3 +120,8 @@ def _written_out(text: str) -> str:
 def _time(match: re.Match[str]) -> str:
     minutes = int(match[2])
     return f"{int(match[1])}点" + (f"{'零' * (minutes < 10)}{minutes}分" if minutes else "")
+
+
+def _unknown(letters: str) -> Any:
+    """A list keeps one syllable for each letter, though pypinyin's types allow only a string."""
+    return ["?5"] * len(letters)
