@@ -7,7 +7,7 @@ import click
 
 from data.checks import phonemizer_fault, prepare_clips
 from data.clips import Prepared
-from data.records import LEDGER, MANIFEST, REPORT, duration, findings, write_records
+from data.records import MANIFEST, REPORT, duration, findings, refuse_writing_into, write_records
 from data.text.front_ends import FrontEnd, language_family
 from utils.config import config_options, load_sections
 from utils.console import logger
@@ -108,17 +108,6 @@ def without_wrong_transcripts(
     is_english = all(language_family(clip.language) == "en" for clip in prepared.clips)
     recogniser = Recogniser(model or (ENGLISH_CTC if is_english else WHISPER), config.text.language)
     return check_transcripts(prepared, config, front_end, recogniser)
-
-
-def refuse_writing_into(corpora: list[Path], out: Path) -> None:
-    """A corpus that --transcribe made is the one exception: its report belongs beside it."""
-    if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in map(Path.resolve, corpora):
-        return
-    for corpus in map(Path.resolve, corpora):
-        if out.resolve().is_relative_to(corpus) or (
-            corpus.is_file() and corpus.parent == out.resolve()
-        ):
-            raise UserError(f"--out {out} would write into the corpus {corpus}. Choose another.")
 
 
 def summarise(prepared: Prepared, config: CorpusSettings, out: Path) -> None:

@@ -1,6 +1,7 @@
 """Train a VITS voice: accelerate launch train_vits.py -p Configs/vits.yml"""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import click
@@ -10,7 +11,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data.corpus import load_corpus
-from data.loaders import Loaders, SpeechBatch
+from data.loaders import Loaders
+from data.speech_batches import SpeechBatch, SpeechDataset, collate
 from inference.conditioning.corpus_features import with_extras
 from inference.samples import log_samples
 from inference.scoring.readings import ValidationScores
@@ -125,7 +127,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     accelerator, frames = run.accelerator, config.segment_frames
     corpus = load_corpus(run, min_frames=frames)
     card, extras = with_extras(run, corpus)
-    loaders = Loaders(corpus, accelerator, frames, extras)
+    dataset = partial(SpeechDataset, corpus, min_frames=frames, extras=extras)
+    loaders = Loaders(corpus, accelerator, dataset, collate)
     spectrograms = Spectrograms(config.audio).to(accelerator.device)
     score = ValidationScores(corpus)
 
@@ -182,7 +185,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
 def main(config_path: Path, overrides: tuple[str, ...]) -> None:
     """Train a VITS voice, or continue the run that the same command began."""
     config = load_config(Recipe, config_path, overrides)
-    with open_run(config, config_path, start_accelerator(config), starting_voice) as run:
+    with open_run(config, config_path, start_accelerator(config), "vits", starting_voice) as run:
         train(run, run.config)
 
 

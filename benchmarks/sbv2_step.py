@@ -20,7 +20,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from data.audio import resample
-from data.loaders import Example, SpeechBatch, collate
+from data.speech_batches import Example, SpeechBatch, collate
 from data.text.front_ends import FrontEnd
 from data.text.symbols import MULTILINGUAL_SYMBOLS
 from inference.conditioning.text_features import TextExtras, spread

@@ -1,6 +1,5 @@
 """Fine-tunes a published voice with styles on EmoDB, and compares its styles with the actors'."""
 
-import json
 import subprocess
 import sys
 from collections import defaultdict
@@ -17,6 +16,7 @@ from data.acoustics import speech_bounds
 from inference.voice import Voice
 
 STYLES = ("anger", "sadness")
+FRAME_RATE = 22050 / 256
 HELD_OUT = 2  # of the corpus's ten sentences, in all their takes
 OTHER_SENTENCES = (
     "Der Zug kommt heute wieder viel zu spät.",
@@ -43,8 +43,8 @@ def main(corpus: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> Non
     lines = (f"{r.audio}|{r.speaker}|{r.style}|{r.text}\n" for r in rows if r.text not in unseen)
     (out / "train.csv").write_text("".join(lines), encoding="utf-8")
     settings = [f"train_data={out / 'train.csv'}", f"log_dir={out / 'run'}", "text.language=de"]
-    settings += ["model.inputs.style=resemblyzer", "max_minutes=null", f"max_steps={steps}"]
-    command = [str(ROOT / "train_vits.py"), "-p", str(ROOT / "Configs/vits_finetune.yml")]
+    settings += ["max_minutes=null", f"max_steps={steps}"]
+    command = [str(ROOT / "train_vits.py"), "-p", str(ROOT / "Configs/vits_styles.yml")]
     subprocess.run(
         [sys.executable, *command, *(f"--set={s}" for s in (*settings, *overrides))], check=True
     )
@@ -61,25 +61,31 @@ def main(corpus: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> Non
                 audio = voice.speak(text, speaker, style=style).numpy()
                 soundfile.write(out / f"{speaker}_{style}_{number}.wav", audio, voice.sample_rate)
                 spoken[speaker, style].append(_measure(audio, voice.sample_rate))
-    (out / "spoken.json").write_text(json.dumps({" ".join(k): v for k, v in spoken.items()}))
 
-    print("Speaker  Source      Pitch in anger, sadness (Hz)  Semitones  Level (dB)  Difference")
+    print("Anger against sadness: pitch (Hz, and semitones), level (dB), and the share of buzz")
     for speaker in voice.card.speakers:
         for source, figures in (("recordings", recorded), ("model", spoken)):
             anger, sadness = (np.nanmean(figures[speaker, style], axis=0) for style in STYLES)
+            pitch, level, buzz = zip(anger, sadness, strict=True)
             print(
-                f"{speaker:8} {source:11} {anger[0]:14.0f} {sadness[0]:14.0f} "
-                f"{12 * np.log2(anger[0] / sadness[0]):+10.1f} {anger[1]:6.1f} {sadness[1]:5.1f} "
-                f"{anger[1] - sadness[1]:+10.1f}"
+                f"{speaker} {source:10} | {pitch[0]:3.0f} {pitch[1]:3.0f} "
+                f"{12 * np.log2(pitch[0] / pitch[1]):+5.1f} | {level[0]:5.1f} {level[1]:5.1f} "
+                f"{level[0] - level[1]:+4.1f} | {buzz[0]:4.0%} {buzz[1]:4.0%}"
             )
 
 
 def _measure(audio: np.ndarray, rate: int) -> list[float]:
-    """The median pitch, and the RMS level without the silence at either end."""
+    """The median pitch, the RMS level without the silence at either end, and the share of buzz.
+
+    A failing decoder repeats itself every frame, which a tracker takes for a pitch. Voiced frames
+    within 2 Hz of a multiple of that rate are counted as buzz, and left out of the median.
+    """
     audio = audio[slice(*speech_bounds(audio, rate))].astype(np.float64)
     track = parselmouth.Sound(audio, rate).to_pitch(pitch_floor=60, pitch_ceiling=600)
     pitch = track.selected_array["frequency"]
-    return [float(np.median(pitch[pitch > 0])), float(20 * np.log10(audio.std()))]
+    pitch = pitch[pitch > 0]
+    buzzes = abs(pitch - FRAME_RATE * np.round(pitch / FRAME_RATE)) < 2
+    return [float(np.median(pitch[~buzzes])), float(20 * np.log10(audio.std())), buzzes.mean()]
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from common import ROOT
 
 from data.checks import prepare_clips
 from data.corpus import Corpus
-from data.loaders import SpeechDataset
+from data.speech_batches import SpeechDataset
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS, SymbolTable
 from utils.settings import DatasetSettings, RunSettings

@@ -1,6 +1,7 @@
 """From corpora to the clips that can be used, with a reason for each one that cannot."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from data.audio import from_pcm16
-from data.cache import Entry, FeatureCache, cache_root, digest, load_arrays
+from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
 from data.demo import demo_corpus
 from data.features import AudioFeatures, TextFeatures
 from data.layouts.detect import read_corpus
@@ -116,6 +117,26 @@ def read_clips(
             for row in own
         ]
     return Prepared(outcomes)
+
+
+def cached(
+    clips: Sequence[Clip],
+    name: str,
+    settings: Mapping[str, object],
+    compute: Callable[[Clip], Features],
+) -> dict[Row, Entry]:
+    """More features of clips that are prepared, kept in their corpora's caches."""
+    by_row, by_corpus, entries = {clip.row: clip for clip in clips}, defaultdict(list), {}
+    for row, clip in by_row.items():
+        by_corpus[clip.cache].append(row)
+    for folder, rows in by_corpus.items():
+        cache = FeatureCache(folder, name, settings)
+        # One at a time, since a model that computes them uses every core.
+        filled = cache.fill(rows, lambda row: compute(by_row[row]), parallel=False)
+        for row, entry in zip(rows, filled, strict=True):
+            assert isinstance(entry, Entry)
+            entries[row] = entry
+    return entries
 
 
 def _outcome(

@@ -1,12 +1,13 @@
 """A run's training and validation clips, with their symbols and speakers."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from data.cache import digest
 from data.checks import phonemizer_fault, prepare_clips
-from data.clips import Clip
+from data.clips import Clip, Prepared
 from data.records import REPORT, duration, findings, write_records
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SPECIALS, SymbolTable
@@ -17,6 +18,8 @@ from utils.model_folder import ModelCard
 from utils.processes import in_turn
 from utils.run_folder import Run
 from utils.settings import DatasetSettings, RunSettings, Settings
+
+Refine = Callable[[Prepared], Prepared]
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Corpus:
             symbols=self.symbols.symbols,
             token_layout=self.symbols.layout,
             speakers=self.speakers,
-            default_speaker_id=min(i for i, name in enumerate(self.speakers) if name in trained),
+            default_speaker_id=next(
+                (i for i, own in enumerate(self.speakers) if own in trained), 0
+            ),
             default_language=Counter(c.language for c in self.train).most_common(1)[0][0],
             synthesis=self.config.synthesis,
             model=sizes.model_dump(),
@@ -55,32 +60,44 @@ class Corpus:
 
 
 def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
-    """Prepare `train_data` and `val_data`, once per machine, and say what was kept."""
-    config = run.config
-    front_end = FrontEnd(config.text)
-    with in_turn(run.accelerator.is_local_main_process):
-        train = _usable_clips(run, "train_data", front_end)
-        if config.val_data:
-            several = len({clip.row.speaker for clip in train}) > 1
-            val = _usable_clips(run, "val_data", front_end, among_speakers=several)
-            _warn_of_overlap(train, val)
-        elif config.validate_every is None:
-            val = []
-        else:
-            train, val = split(train, config.dataset_params)
+    """`load_clips`, with the symbols and speakers of a model that is to speak."""
+    config, front_end = run.config, FrontEnd(run.config.text)
+    train, val = load_clips(run, front_end)
     clips = train if val is train else train + val
     symbols = _symbol_table(clips, front_end, run.inherited)
     speakers = _speakers(train, val, run)
-    logger.info(
-        f"Kept {counted(len(clips), 'clip')}, {duration(sum(clip.seconds for clip in clips))}: "
-        f"{len(train):,} to train on and {len(val):,} to validate on"
-    )
     logger.info(f"{counted(len(speakers), 'speaker')}: {some_of(speakers)}")
     hop = config.audio.hop_length
     if short := [clip.row.id for clip in clips if clip.samples // hop < min_frames]:
         seconds = min_frames * hop / config.audio.sample_rate
         logger.info(f"Padded with silence to the model's {seconds:.2f} s: {some_of(short)}")
     return Corpus(config, train, val, front_end, symbols, speakers)
+
+
+def load_clips(
+    run: Run[RunSettings], front_end: FrontEnd, refine: Refine | None = None
+) -> tuple[list[Clip], list[Clip]]:
+    """Prepare `train_data` and `val_data`, once per machine, and say what was kept.
+
+    `refine` may add to the clips, or reject more of them, before they are recorded.
+    """
+    config = run.config
+    with in_turn(run.accelerator.is_local_main_process):
+        train = _usable_clips(run, "train_data", front_end, refine)
+        if config.val_data:
+            several = len({clip.row.speaker for clip in train}) > 1
+            val = _usable_clips(run, "val_data", front_end, refine, among_speakers=several)
+            _warn_of_overlap(train, val)
+        elif config.validate_every is None:
+            val = []
+        else:
+            train, val = split(train, config.dataset_params)
+    clips = train if val is train else train + val
+    logger.info(
+        f"Kept {counted(len(clips), 'clip')}, {duration(sum(clip.seconds for clip in clips))}: "
+        f"{len(train):,} to train on and {len(val):,} to validate on"
+    )
+    return train, val
 
 
 def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], list[Clip]]:
@@ -104,13 +121,18 @@ def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], lis
 
 
 def _usable_clips(
-    run: Run[RunSettings], key: str, front_end: FrontEnd, among_speakers: bool = False
+    run: Run[RunSettings],
+    key: str,
+    front_end: FrontEnd,
+    refine: Refine | None,
+    among_speakers: bool = False,
 ) -> list[Clip]:
     """The clips of `train_data` or `val_data`, with their records in a folder of that name."""
     config, folder = run.config, run.folder / key
     corpora: list[Path] = getattr(config, key)
     names = some_of(map(str, corpora))
     prepared = prepare_clips(corpora, config, front_end, among_speakers)
+    prepared = refine(prepared) if refine else prepared
     clips = prepared.clips
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")

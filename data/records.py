@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from data.layouts.manifests import FORMAT_VERSION
 from data.report import write_report
 from data.rows import kind_of
 from data.text.front_ends import FrontEnd
-from utils.errors import counted
+from utils.errors import UserError, counted
 from utils.files import write_pieces
 from utils.settings import CorpusSettings
 
@@ -22,15 +22,30 @@ LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py --transcribe
 def write_records(
     folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd
 ) -> None:
-    _write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
+    write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
+    write_rejections(folder, prepared)
+    write_report(
+        folder / REPORT, title, prepared, list(findings(prepared, config)), config, front_end
+    )
+
+
+def write_rejections(folder: Path, prepared: Prepared) -> None:
     rejected = (
         {"id": item.id, "source": str(item.source), "line": item.line, "reason": item.reason}
         for item in prepared.rejections
     )
-    _write_lines(folder / REJECTED, rejected)
-    write_report(
-        folder / REPORT, title, prepared, list(findings(prepared, config)), config, front_end
-    )
+    write_lines(folder / REJECTED, rejected)
+
+
+def refuse_writing_into(corpora: Sequence[Path], out: Path) -> None:
+    """A corpus that --transcribe made is the one exception: its report belongs beside it."""
+    if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in map(Path.resolve, corpora):
+        return
+    for corpus in map(Path.resolve, corpora):
+        if out.resolve().is_relative_to(corpus) or (
+            corpus.is_file() and corpus.parent == out.resolve()
+        ):
+            raise UserError(f"--out {out} would write into the corpus {corpus}. Choose another.")
 
 
 def findings(prepared: Prepared, config: CorpusSettings) -> Iterator[str]:
@@ -80,7 +95,7 @@ def _manifest_record(clip: Clip) -> dict[str, Any]:
     return record
 
 
-def _write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
+def write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
     # A file name in a legacy encoding becomes a JSON escape, which reads back as the same name.
     encode = json.JSONEncoder(ensure_ascii=False).encode
     write_pieces(path, (encode(record) + "\n" for record in records))

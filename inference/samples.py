@@ -2,7 +2,7 @@
 
 import torch
 
-from data.loaders import SpeechDataset, collate
+from data.speech_batches import SpeechDataset, collate
 from models.vits.model import Vits
 from utils.logs import TrainingLog
 from utils.plots import alignment_figure, mel_figure

@@ -60,7 +60,7 @@ class TrainingLog:
     def __init__(self, run: Run[RunSettings], steps: Steps[Any], optimizers: Optimizers) -> None:
         self._run, self._steps, self._networks = run, steps, optimizers.networks
         self._metrics = run.folder / "metrics.jsonl"
-        self._means, self._validation_means = Means(), Means()
+        self._means, self._validation_means, self._epoch_means = Means(), Means(), Means()
         self._validation: dict[str, float] = {}
         self._loss_names: list[str] = []
         self._board: SummaryWriter | None = None
@@ -106,6 +106,8 @@ class TrainingLog:
             self._loss_names = list(losses[0])
             for figures in (*losses, update.figures):
                 self._means.add({f"train/{name}": value for name, value in figures.items()})
+            for own, batch in zip(losses, steps.batches, strict=True):
+                self._epoch_means.add(own, len(batch.ids))
         seconds = sum(batch.seconds for batch in steps.batches)
         padded = sum(batch.padded_seconds for batch in steps.batches)
         speed = seconds * self._run.accelerator.num_processes / steps.step_seconds
@@ -116,6 +118,10 @@ class TrainingLog:
         if self._steps_taken == 1 and update.applied:  # so that the bar has figures from the start
             self._summarise({name: float(loss) for name, loss in losses[0].items()}, speed)
         self._refresh_bar()
+
+    def end_epoch(self) -> None:
+        """Add the mean losses since the last call to the next record. Call on every process."""
+        self._means.add({f"train/epoch_{k}": v for k, v in self._epoch_means.pop().items()})
 
     def add_validation(self, losses: Mapping[str, Tensor | float], clips: int) -> None:
         self._validation_means.add(losses, clips)

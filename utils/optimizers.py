@@ -1,5 +1,6 @@
 """Clips, steps and schedules a script's optimisers: all of them, or none."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from utils.parts import parameter_groups
 from utils.processes import on_any
-from utils.settings import OptimizerSettings
+from utils.settings import OneCycleSettings, OptimizerSettings
 
 
 class Update(NamedTuple):
@@ -24,7 +25,17 @@ def learning_rate(settings: OptimizerSettings, step: int, epoch: int, start: int
     warmup = min(1.0, max(0, since + 1) / max(1, settings.warmup_steps))
     fallen = min(1.0, max(0, step - settings.decay_start) / max(1, settings.decay_steps))
     decay = (1 - fallen * (1 - settings.decay_to)) * settings.epoch_decay**epoch
-    return settings.lr * warmup * decay
+    cycle = _one_cycle(settings, step) if isinstance(settings, OneCycleSettings) else 1.0
+    return settings.lr * warmup * decay * cycle
+
+
+def _one_cycle(settings: OneCycleSettings, step: int) -> float:
+    """As torch's OneCycleLR has it, but a function of the step, which holds its last value."""
+    first, last = 1 / 25, 1 / 25e4
+    peak, end = settings.pct_start * settings.cycle_steps - 1, settings.cycle_steps - 1
+    if step < peak:
+        return 1 + (first - 1) * (1 + math.cos(math.pi * step / peak)) / 2
+    return last + (1 - last) * (1 + math.cos(math.pi * min(1, (step - peak) / (end - peak)))) / 2
 
 
 def trained_parameters(network: nn.Module) -> list[nn.Parameter]:

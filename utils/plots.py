@@ -1,6 +1,7 @@
 """Figures for validation. They bypass pyplot, so they need no display and leak no windows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -14,6 +15,19 @@ def alignment_figure(alignment: Tensor, title: str) -> Figure:
         alignment.T.float().cpu().numpy(), origin="lower", aspect="auto", interpolation="nearest"
     )
     axes.set(xlabel="frame", ylabel="token", title=title)
+    return figure
+
+
+def boundary_figure(mel: Tensor, labels: Sequence[str], durations: Sequence[int]) -> Figure:
+    """A `(mels, frames)` spectrogram, with each label over its frames."""
+    figure = Figure(figsize=(min(40, max(8, mel.shape[1] / 25)), 3), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(mel.float().cpu().numpy(), origin="lower", aspect="auto", cmap="magma")
+    spans = [span for span in zip(labels, accumulate(durations), durations, strict=True) if span[2]]
+    axes.vlines([end - 0.5 for _, end, _ in spans], -0.5, len(mel) - 0.5, "white", linewidth=0.6)
+    middles = [end - 0.5 - frames / 2 for _, end, frames in spans]
+    axes.set_xticks(middles, [label for label, *_ in spans], parse_math=False)
+    axes.set(ylabel="mel band")
     return figure
 
 

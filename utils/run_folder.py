@@ -43,7 +43,7 @@ _FIXED = (
     "dataset_params.loudness",
     "dataset_params.trim_silence",
 )
-_MENDABLE = "text.dictionary"
+_MENDABLE = ("text.dictionary", "model.pauses.")
 _SIZES = ("audio", "model", "discriminator", "duration_discriminator", "wavlm_discriminator")
 _LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
 
@@ -68,6 +68,7 @@ def open_run(
     config: Config,
     recipe: Path,
     accelerator: Accelerator,
+    kind: str,
     read_pretrained: Callable[[Config, Accelerator], Pretrained] = _own_model,
 ) -> Iterator[Run[Config]]:
     """Take the run folder for this process, and refuse a config that cannot continue its run."""
@@ -92,6 +93,7 @@ def open_run(
             config = _with_corpora_found(config, folder)
             checkpoint = _choose_checkpoint(folder, config.resume_from)
         if checkpoint:
+            _check_kind(checkpoint.card, kind, f"{folder} holds a run", "Set log_dir to another.")
             # A fine-tuned run continues without its pretrained file, which gave it these sizes.
             sizes = {k: v for k, v in checkpoint.state.config.items() if k in _SIZES}
             sizes = sizes if checkpoint.state.config.get("pretrained_model") else {}
@@ -101,6 +103,7 @@ def open_run(
         elif config.pretrained_model:
             with in_turn(accelerator.is_local_main_process):  # it may fill a cache
                 stored = read_pretrained(config, accelerator)
+            _check_kind(stored.card, kind, "pretrained_model is", "Name another.")
             sizes = {"audio": stored.card.audio.model_dump(), "model": stored.card.model}
             config = inherit(config, stored.card, sizes | dict(stored.sections), "pretrained_model")
             _warn_of_another_front_end(stored.card, config)
@@ -108,6 +111,11 @@ def open_run(
         else:
             yield Run(folder, config, accelerator, None, None, backup=backup)
     accelerator.end_training()
+
+
+def _check_kind(card: ModelCard, kind: str, subject: str, remedy: str) -> None:
+    if card.kind != kind:
+        raise UserError(f"{subject} of kind '{card.kind}', and this trains '{kind}'. {remedy}")
 
 
 def _with_corpora_found(config: Config, folder: Path) -> Config:

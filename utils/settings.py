@@ -100,6 +100,10 @@ class AudioSettings(Settings):
     def bins(self) -> int:
         return self.n_fft // 2 + 1
 
+    @property
+    def frame_rate(self) -> float:
+        return self.sample_rate / self.hop_length
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.hop_length <= self.win_length <= self.n_fft:
@@ -194,6 +198,13 @@ class OptimizerSettings(Settings):
     @property
     def freezes(self) -> bool:
         return bool(self.freeze) or any(part.start_step for part in self.parts.values())
+
+
+class OneCycleSettings(OptimizerSettings):
+    """With `lr` as the peak of one cycle, which rises for the share `pct_start` of its steps."""
+
+    cycle_steps: PositiveInt = 600
+    pct_start: Fraction = 0.05
 
 
 class ScoringSettings(Settings):

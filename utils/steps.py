@@ -73,6 +73,11 @@ class Steps(Generic[Batch]):
         return self.position.epoch
 
     @property
+    def epoch_ended(self) -> bool:
+        """With the step that was just counted."""
+        return self.position.in_epoch == 0 and not self._interrupted
+
+    @property
     def validation_due(self) -> bool:
         # After a signal, the launcher leaves only seconds in which to save.
         every = self.config.validate_every

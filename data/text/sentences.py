@@ -2,9 +2,16 @@
 
 import re
 from collections.abc import Callable, Container, Sequence
-from difflib import SequenceMatcher
 from itertools import count
 from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+# With their accents and vowel signs, which Python does not count as letters. A Chinese letter, or a
+# sign, stands alone.
+_MARKS = r"\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0eff"
+_LETTERS = rf"(?:[^\W\u3400-\u9fff]|[{_MARKS}])+"
+_WORD = re.compile(rf"\s*(?:{_LETTERS}(?:['’.,]{_LETTERS})*|\S)")
 
 
 class Phone(NamedTuple):
@@ -46,11 +53,11 @@ def divide_among_words(
 
     Spaces between phones are no guide: espeak-ng joins "of the", and makes many words of "1984".
     """
-    texts = re.findall(r"\s*(?:\w+(?:['’.,]\w+)*|\S)", text) or [text]
+    texts = _WORD.findall(text) or [text]
     expected = [(s, index) for index, word in enumerate(texts) for s in alone(word.strip())]
     sounds = [symbol for symbol, _ in expected], [phone.symbol for phone in phones]
     owners: list[int | None] = [None] * len(phones)
-    for _, first, end, start, stop in SequenceMatcher(None, *sounds, autojunk=False).get_opcodes():
+    for _, first, end, start, stop in Levenshtein.opcodes(*sounds).as_list():
         for place in range(start, stop) if end > first else ():
             owners[place] = expected[first + (place - start) * (end - first) // (stop - start)][1]
     words, owner = [Word(word, []) for word in texts], 0

@@ -1,7 +1,7 @@
 """Computes a corpus's extras once, keeps them in its cache, and names its styles."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data.cache import Entry, FeatureCache, Features, load_arrays
-from data.clips import Clip
+from data.cache import Entry, Features, load_arrays
+from data.clips import Clip, cached
 from data.corpus import Corpus
 from data.features import AudioFeatures, TextFeatures
 from data.rows import Row
@@ -25,7 +25,7 @@ from utils.model_folder import ModelCard
 from utils.processes import in_turn
 from utils.run_folder import Run
 
-_VERSION = 1  # a part of the caches' keys
+_KEY = {"extras": 1}  # a version, as a part of the caches' keys
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,9 @@ def _text_cache(clips: Sequence[Clip], corpus: Corpus, text: TextExtras) -> dict
         sentences = front_end.sentences(clip.row.spoken, clip.language, by_word=bool(berts))
         return Features({}, text(sentences))
 
-    settings = TextFeatures(front_end).depends_on | {"layout": corpus.symbols.layout}
+    settings = TextFeatures(front_end).depends_on | {"layout": corpus.symbols.layout, **_KEY}
     settings["bert"] = {language: _identity(bert.name) for language, bert in berts.items()}
-    return _filled(clips, "BERT features" if berts else "tones", settings, compute)
+    return cached(clips, "BERT features" if berts else "tones", settings, compute)
 
 
 def _style_cache(clips: Sequence[Clip], corpus: Corpus, name: str) -> dict[Row, Entry]:
@@ -105,26 +105,7 @@ def _style_cache(clips: Sequence[Clip], corpus: Corpus, name: str) -> dict[Row, 
             raise UserError(f"{name} finds no style in {clip.row.audio}. Leave that clip out.")
         return Features({}, {"style": vector})
 
-    return _filled(clips, "styles", settings | {"encoder": _identity(name)}, compute)
-
-
-def _filled(
-    clips: Sequence[Clip],
-    name: str,
-    settings: Mapping[str, object],
-    compute: Callable[[Clip], Features],
-) -> dict[Row, Entry]:
-    by_row, by_corpus, entries = {clip.row: clip for clip in clips}, defaultdict(list), {}
-    for row, clip in by_row.items():
-        by_corpus[clip.cache].append(row)
-    for folder, rows in by_corpus.items():
-        cache = FeatureCache(folder, name, {**settings, "extras": _VERSION})
-        # One at a time, since the models themselves use every core.
-        filled = cache.fill(rows, lambda row: compute(by_row[row]), parallel=False)
-        for row, entry in zip(rows, filled, strict=True):
-            assert isinstance(entry, Entry)
-            entries[row] = entry
-    return entries
+    return cached(clips, "styles", settings | {"encoder": _identity(name), **_KEY}, compute)
 
 
 def _identity(model: str) -> list[object]:

@@ -12,7 +12,7 @@ from piper_reference import (
     shared_noise,
 )
 
-from data.loaders import Example, collate
+from data.speech_batches import Example, collate
 from inference.formats.vits_names import discriminator_names, generator_names
 from models.vits.model import Vits
 from models.vocoders.discriminators import Discriminators

@@ -3,7 +3,7 @@ import torch
 from accelerate import Accelerator
 from support import RECIPE, TINY
 
-from data.loaders import Example, collate
+from data.speech_batches import Example, collate
 from inference.starting import build_judges
 from models.layers.alignment import with_noise
 from models.layers.sequences import length_mask

@@ -1,0 +1,166 @@
+"""Trains aligners from scratch, and holds their boundaries on unseen clips against references."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+import soundfile
+from common import ROOT, measured, real_rows
+from rapidfuzz.distance import Levenshtein
+
+from data.textgrid_reading import read_textgrid
+from data.textgrids import Interval
+
+PAUSE_SECONDS = 0.1  # shorter ones in the references are not counted as missed
+
+
+class Labelled(NamedTuple):
+    audio: Path
+    text: str
+    reference: list[Interval]  # without the pauses
+
+
+class Task(NamedTuple):
+    read: Callable[[Path], list[Labelled]]
+    held_out: int  # its last clips
+    tier: str
+    settings: Sequence[str]
+
+
+def slt(speech: Path) -> list[Labelled]:
+    corpus, clips = speech / "cmu_arctic/cmu_us_slt_arctic", []
+    for row in real_rows(corpus):
+        lines = (corpus / "lab" / f"{row.id}.lab").read_text().splitlines()[1:]
+        ends, _, phones = zip(*map(str.split, lines), strict=True)
+        spans = map(Interval, map(float, ("0", *ends)), map(float, ends), phones)
+        clips.append(_given_its_phones(row.audio, [own for own in spans if own.label != "pau"]))
+    return clips
+
+
+def ljspeech(speech: Path) -> list[Labelled]:
+    corpus = speech / "LJSpeech-1.1"
+    return [
+        Labelled(row.audio, row.spoken, _spoken(corpus / f"TextGrid/{row.id}.TextGrid", "words"))
+        for row in real_rows(corpus)
+    ]
+
+
+def emodb(speech: Path) -> list[Labelled]:
+    """A stop's burst and aspiration join its closure, and rows with a diacritic alone are none."""
+    corpus, clips = speech / "emodb", []
+    for row in real_rows(corpus):
+        content = (corpus / f"lablaut/{row.id}xx.lablaut").read_text("latin-1")
+        rows = re.findall(r"(?m)^ *([\d.]+) +-?\d+ ([^\s+!-]\S*)", content)
+        rows = [(float(time), label.lstrip("_")) for time, label in rows if "asp" not in label]
+        spans = [Interval(a, b, own.replace("?", "ʔ")) for (a, own), (b, _) in pairwise(rows)]
+        if spans:  # one clip has no labels; a bracket marks a pause
+            clips.append(_given_its_phones(row.audio, [s for s in spans if s.label[0] != "("]))
+    # By sentence, so that the held-out ones have every speaker and emotion.
+    return sorted(clips, key=lambda clip: clip.audio.stem[2:])
+
+
+PHONES = ["text.phonemizer=none"]
+TASKS = {
+    "slt": Task(slt, 40, "phones", PHONES),
+    "ljspeech": Task(ljspeech, 20, "words", []),
+    "ljspeech-letters": Task(ljspeech, 20, "words", ["text.phonemizer=characters"]),
+    "emodb": Task(emodb, 30, "phones", PHONES),
+}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("speech", type=click.Path(exists=True, path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--task", "names", type=click.Choice(list(TASKS)), multiple=True)
+@click.option("--recipe", default="aligner.yml")
+@click.option("--join", type=float, default=0, help="Join clips until they last this many seconds.")
+@click.option("--on-training", is_flag=True, help="Score the training clips, as for tuning.")
+@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+def main(
+    speech: Path,
+    out: Path,
+    names: Sequence[str],
+    recipe: str,
+    join: float,
+    on_training: bool,
+    overrides: Sequence[str],
+) -> None:
+    """SPEECH holds the corpora. Each task's folder in OUT is made anew, with an empty cache."""
+    for name in names or TASKS:
+        task, folder = TASKS[name], out / name
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "clips").mkdir(parents=True)
+        clips = task.read(speech)
+        train, test = (
+            list(_joined(own, join, folder / "clips"))
+            for own in (clips[: -task.held_out], clips[-task.held_out :])
+        )
+        test = train if on_training else test
+        settings = [f"train_data={_listed(train, folder / 'train.txt')}", "max_minutes=4.5"]
+        settings += [f"log_dir={folder / 'run'}", *task.settings, *overrides]
+        options = "-p", ROOT / "Configs" / recipe, *(f"--set={own}" for own in settings)
+        usage = measured("train_aligner.py", *options, cache=folder)
+        listed = _listed(test, folder / "test.txt")
+        measured("align.py", folder / "run", listed, "--out", folder / "grids", cache=folder)
+        print(f"{name}: trained in {usage.seconds:.0f} s; {_scores(test, folder, task.tier)}")
+
+
+def _scores(clips: Sequence[Labelled], folder: Path, tier: str) -> str:
+    """Over the start and the end of every word or phone that both sides spell alike."""
+    errors, pauses, total = [], [], 0
+    for audio, _, reference in clips:
+        ours = _spoken(folder / "grids" / f"{audio.stem}.TextGrid", tier)
+        labels = ([own.label.lower() for own in spans] for spans in (ours, reference))
+        for first, second, size in Levenshtein.opcodes(*labels).as_matching_blocks():
+            same = list(zip(ours[first:], reference[second : second + size], strict=False))
+            errors += [own[end] - true[end] for own, true in same for end in (0, 1)]
+            pauses += [
+                own.start > before.end
+                for (before, true_before), (own, true) in pairwise(same)
+                if true.start - true_before.end >= PAUSE_SECONDS
+            ]
+        total += 2 * len(reference)
+    off = 1000 * np.abs(errors).round(9)
+    return (
+        f"mean error {off.mean():.1f} ms, {np.mean(off <= 25):.1%} within 25 ms, over {len(off):,} "
+        f"of {total:,} boundaries; found {sum(pauses)} of {len(pauses)} pauses"
+    )
+
+
+def _joined(clips: Sequence[Labelled], seconds: float, folder: Path) -> Iterator[Labelled]:
+    """Runs of clips as one, with nothing in the text to mark where they meet."""
+    waiting = list(clips)
+    while waiting and seconds:
+        pieces, texts, reference, elapsed, name = [], [], [], 0.0, waiting[0].audio.stem
+        while waiting and elapsed < seconds:
+            audio, text, spans = waiting.pop(0)
+            samples, rate = soundfile.read(audio)
+            pieces.append(samples)
+            texts.append(text)
+            reference += [Interval(a + elapsed, b + elapsed, label) for a, b, label in spans]
+            elapsed += len(samples) / rate
+        soundfile.write(folder / f"{name}.wav", np.concatenate(pieces), rate)
+        yield Labelled(folder / f"{name}.wav", " ".join(texts), reference)
+    yield from waiting
+
+
+def _given_its_phones(audio: Path, reference: list[Interval]) -> Labelled:
+    return Labelled(audio, " ".join(own.label for own in reference), reference)
+
+
+def _spoken(path: Path, tier: str) -> list[Interval]:
+    return [own for own in read_textgrid(path).tier(tier) if own.label]
+
+
+def _listed(clips: Sequence[Labelled], path: Path) -> Path:
+    path.write_text("".join(f"{own.audio.resolve()}|{own.text}\n" for own in clips), "utf-8")
+    return path
+
+
+if __name__ == "__main__":
+    main()

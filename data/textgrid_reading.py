@@ -1,0 +1,195 @@
+"""Reads TextGrids: Praat's long, short, chronological and binary forms, and MFA's JSON and CSV."""
+
+import csv
+import io
+import json
+import math
+import re
+import struct
+from collections import defaultdict
+from pathlib import Path
+
+from data.textgrids import Interval, TextGrid
+from utils.errors import UserError
+from utils.files import read_text
+
+Tiers = list[tuple[str, list[Interval]]]
+
+# Praat reads only the strings, the flags and the numbers that stand free; `!` begins a comment.
+_VALUE = re.compile(
+    r'"(?P<string>[^"]*(?:""[^"]*)*)"|![^\n]*|<(?P<flag>exists|absent)>|\[[^\]\n]*\]'
+    r"|(?<![^\s=])(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![^\s!])"
+)
+_SLACK = 1e-4  # seconds; tools round their times differently
+
+
+def read_textgrid(path: Path) -> TextGrid:
+    """Its interval tiers; point tiers are passed over. A repeated name gets a number."""
+    try:
+        with path.open("rb") as file:
+            is_binary = file.read(12) == b"ooBinaryFile"
+        # Beside UTF-8 and UTF-16, Praat can be set to write Latin-1.
+        seconds, tiers = (
+            _praat(_Binary(path.read_bytes()))
+            if is_binary
+            else _from_text(read_text(path, "latin-1"))
+        )
+        for name, intervals in tiers:
+            _check(name, intervals)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise UserError(f"{path} is no whole TextGrid: {error}.") from None
+    named: dict[str, list[Interval]] = {}
+    for number, (name, intervals) in enumerate(tiers, 1):
+        named[f"{name} ({number})" if name in named else name] = intervals
+    return TextGrid(max([seconds, *(own[-1].end for own in named.values() if own)]), named)
+
+
+class _Text:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._values = [match for match in _VALUE.finditer(text) if match.lastgroup][::-1]
+
+    @property
+    def ended(self) -> bool:
+        return not self._values
+
+    def string(self) -> str:
+        return self._next("string").replace('""', '"')
+
+    kind = string
+
+    def time(self) -> float:
+        return float(self._next("number"))
+
+    def count(self) -> int:
+        return int(self._next("number"))
+
+    def exists(self) -> bool:
+        return self._next("flag") == "exists"
+
+    def _next(self, kind: str) -> str:
+        if self.ended:
+            raise ValueError("it ends too early")
+        value = self._values.pop()
+        if value.lastgroup != kind:
+            line = self._text.count("\n", 0, value.start()) + 1
+            raise ValueError(f"line {line} has {value[0][:30]!r} where a {kind} should be")
+        return value[kind]
+
+
+class _Binary:
+    ended = True  # Praat alone writes this form, so its counts are trusted
+
+    def __init__(self, content: bytes) -> None:
+        self._file = io.BytesIO(content.removeprefix(b"ooBinaryFile"))
+
+    def kind(self) -> str:
+        return self._bytes(self._bytes(1)[0]).decode("latin-1")
+
+    def string(self) -> str:
+        if (length := int.from_bytes(self._bytes(2))) != 0xFFFF:
+            return self._bytes(length).decode("latin-1")
+        units = b""
+        for _ in range(int.from_bytes(self._bytes(2))):  # it counts a surrogate pair as one
+            units += self._bytes(2)
+            units += self._bytes(2) if 0xD8 <= units[-2] <= 0xDB else b""
+        return units.decode("utf-16-be")
+
+    def time(self) -> float:
+        return float(struct.unpack(">d", self._bytes(8))[0])
+
+    def count(self) -> int:
+        return int.from_bytes(self._bytes(4))
+
+    def exists(self) -> bool:
+        return self._bytes(1) != b"\0"
+
+    def _bytes(self, size: int) -> bytes:
+        if len(content := self._file.read(size)) < size:
+            raise ValueError("it ends too early")
+        return content
+
+
+def _from_text(text: str) -> tuple[float, Tiers]:
+    if text.lstrip().startswith("{"):
+        return _json(text)
+    if text.startswith("Begin,End,"):
+        return _csv(text)
+    values = _Text(text)
+    header = values.string() if '"' in text[:200] else ""
+    if header.startswith("Praat chronological TextGrid"):
+        return _chronological(values)
+    if not header.startswith("ooTextFile"):
+        raise ValueError('it does not begin with File type = "ooTextFile"')
+    return _praat(values)
+
+
+def _praat(values: _Text | _Binary) -> tuple[float, Tiers]:
+    if (kind := values.kind()) != "TextGrid":
+        raise ValueError(f"it holds a {kind[:30]}")
+    _, seconds, tiers = values.time(), values.time(), []
+    for _ in range(values.count() if values.exists() else 0):
+        kind, name, *_ = values.kind(), values.string(), values.time(), values.time()
+        items = [_item(values, kind) for _ in range(values.count())]
+        tiers += [(name, items)] if kind == "IntervalTier" else []
+    if not values.ended:
+        raise ValueError("it holds more than its sizes say")
+    return seconds, tiers
+
+
+def _chronological(values: _Text) -> tuple[float, Tiers]:
+    _, seconds = values.time(), values.time()
+    heads = [
+        (values.kind(), values.string(), values.time(), values.time())[:2]
+        for _ in range(values.count())
+    ]
+    items = defaultdict(list)
+    while not values.ended:
+        if not 0 <= (index := values.count() - 1) < len(heads):
+            raise ValueError(f"it has no tier {index + 1}")
+        items[index].append(_item(values, heads[index][0]))
+    return seconds, [(name, items[i]) for i, (k, name) in enumerate(heads) if k == "IntervalTier"]
+
+
+def _item(values: _Text | _Binary, kind: str) -> Interval:
+    if kind not in ("IntervalTier", "TextTier"):
+        raise ValueError(f"it has a tier of the class {kind[:30]!r}")
+    start = values.time()
+    return Interval(start, values.time() if kind == "IntervalTier" else start, values.string())
+
+
+def _json(text: str) -> tuple[float, Tiers]:
+    try:
+        content = json.loads(text)
+        return float(content["end"]), [
+            (name, [Interval(float(a), float(b), str(label)) for a, b, label in tier["entries"]])
+            for name, tier in content["tiers"].items()
+            if tier["type"] not in ("point", "TextTier")
+        ]
+    except (KeyError, TypeError, AttributeError, RecursionError):
+        raise ValueError("its JSON needs `end`, and `tiers` with a `type` and `entries`") from None
+
+
+def _csv(text: str) -> tuple[float, Tiers]:
+    """It leaves silence out, so the time after the last word is unknown."""
+    rows, items = csv.reader(io.StringIO(text)), defaultdict(list)
+    next(rows)
+    try:
+        for start, end, label, tier, speaker in filter(None, rows):
+            items[speaker, tier].append(Interval(float(start), float(end), label))
+    except (ValueError, csv.Error):
+        raise ValueError(f"line {rows.line_num} is not Begin,End,Label,Type,Speaker") from None
+    several = len({speaker for speaker, _ in items}) > 1
+    return 0.0, [
+        (f"{who} - {tier}" if several else tier, own) for (who, tier), own in items.items()
+    ]
+
+
+def _check(name: str, intervals: list[Interval]) -> None:
+    reached = -math.inf
+    for number, (start, end, _) in enumerate(intervals, 1):
+        if not (reached - _SLACK <= start <= end and math.isfinite(end - start)):
+            raise ValueError(f"interval {number} of '{name}' ({start} to {end}) is out of order")
+        reached = end

@@ -1,0 +1,116 @@
+"""Places a clip's words and phones in time, with a trained aligner."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+
+from data.batching import cut
+from data.clips import Clip
+from data.phone_batches import (
+    PAUSE,
+    PhoneDataset,
+    collate_phones,
+    phones_in,
+    places_in,
+    words_of,
+)
+from data.text.symbols import SymbolTable
+from data.textgrids import Interval, TextGrid
+from models.aligners.attention import AttentionAligner
+from models.aligners.building import AlignerModel, build_aligner
+from utils.console import logger
+from utils.errors import UserError, some_of
+from utils.logs import TrainingLog
+from utils.model_folder import ModelCard, invalid_card, load_weights
+from utils.plots import alignment_figure, boundary_figure
+from utils.pretrained import Pretrained
+
+_BATCH_SECONDS = 100
+
+
+class Aligned(NamedTuple):
+    clip: Clip
+    durations: list[int]  # frames, for each of `places_in(clip)`; 0 where there is no pause
+    confidence: float  # from 0 to 1
+    frame_rate: float
+
+    @property
+    def phones(self) -> list[tuple[str, int]]:
+        """Each phone and each pause that was found, with its frames. A pause's label is empty."""
+        places = zip(places_in(self.clip), self.durations, strict=True)
+        return [("" if label == PAUSE else label, frames) for label, frames in places if frames]
+
+    def textgrid(self) -> TextGrid:
+        """The last interval takes in the part of a frame at the recording's end."""
+        durations = iter(self.durations)
+        words = [("", next(durations))]
+        for word, phones in words_of(self.clip):
+            words += [(word, sum(next(durations) for _ in phones)), ("", next(durations))]
+        seconds = self.clip.sound.facts["recorded_seconds"]
+
+        def tier(spans: list[tuple[str, int]]) -> list[Interval]:
+            labels, frames = zip(*(span for span in spans if span[1]), strict=True)
+            times = [0.0, *(round(end / self.frame_rate, 6) for end in accumulate(frames[:-1]))]
+            return list(map(Interval, times, [*times[1:], seconds], labels))
+
+        return TextGrid(seconds, {"words": tier(words), "phones": tier(self.phones)})
+
+
+class Aligner:
+    def __init__(self, model: AlignerModel, card: ModelCard) -> None:
+        self.model, self.card = model, card
+
+    @classmethod
+    def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Aligner":
+        card, source = stored.card, Path(stored.source)
+        if card.kind != "aligner":
+            raise UserError(
+                f"{source} holds a model of kind '{card.kind}'. train_aligner.py makes an aligner."
+            )
+        try:
+            model = build_aligner(card)
+        except ValidationError as invalid:
+            raise invalid_card(source, invalid) from None
+        load_weights(model, stored.weights, source)
+        return cls(model.to(device).eval(), card)
+
+    def align(self, clips: Sequence[Clip]) -> Iterator[Aligned]:
+        """For clips that went through `with_words`, from the shortest to the longest."""
+        audio, device = self.card.audio, next(self.model.parameters()).device
+        if unknown := phones_in(clips) - set(self.card.symbols):
+            logger.warning(
+                f"The model has never met {some_of(sorted(unknown), 20)}, so it places them less "
+                "exactly. Train it on these clips too."
+            )
+        dataset = PhoneDataset(SymbolTable(self.card.symbols, "plain"), audio, clips)
+        seconds = np.array([clip.seconds for clip in clips])
+        for indices in cut(np.argsort(seconds, kind="stable"), seconds, None, _BATCH_SECONDS):
+            batch = collate_phones([dataset[index] for index in indices])
+            found = self.model.align(*(tensor.to(device) for tensor in batch.tensors))
+            for row, index in enumerate(indices):
+                durations = found.durations[row, : batch.token_lengths[row]].tolist()
+                confidence = float(found.confidence[row])
+                yield Aligned(clips[index], durations, confidence, audio.frame_rate)
+
+
+@torch.no_grad()
+def log_alignments(
+    model: AlignerModel, dataset: PhoneDataset, count: int, log: TrainingLog
+) -> None:
+    """Plot a few clips' boundaries, and the attention behind them if the model has any."""
+    device = next(model.parameters()).device
+    for index, clip in enumerate(dataset.clips[:count]):
+        batch = collate_phones([dataset[index]])
+        tensors = [tensor.to(device) for tensor in batch.tensors]
+        labels = [label.replace(PAUSE, "") for label in places_in(clip)]
+        durations = model.align(*tensors).durations[0].tolist()
+        log.add_figure(f"{clip.row.id}/phones", boundary_figure(batch.mel[0], labels, durations))
+        if isinstance(model, AttentionAligner):
+            attention = model(*tensors)
+            weights = attention.log_weights[0, :, : attention.token_lengths[0]].exp()
+            log.add_figure(f"{clip.row.id}/attention", alignment_figure(weights, "without a prior"))

@@ -1,0 +1,1 @@
+"""Networks that learn which frames belong to which phones."""

@@ -1,0 +1,158 @@
+"""Attention from frames to tokens by their distance (Badlani et al., 2021, arXiv 2108.10447)."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.aligners.search import PAUSE, Alignment, search_with_pauses
+from models.aligners.settings import AlignerSettings
+from models.layers.alignment import search_alignment
+from models.layers.convolution import Conv
+from models.layers.sequences import length_mask
+
+_IMPOSSIBLE = -1e4  # a padding token's log-weight: an infinity would spoil the gradients
+
+
+class Attention(NamedTuple):
+    log_weights: Tensor  # (batch, frames, tokens): with the prior, and not normalised after it
+    path: Tensor  # (batch, frames, tokens): 0 and 1, whose sums over frames are the durations
+    token_lengths: Tensor  # (batch,)
+    frame_lengths: Tensor  # (batch,)
+
+
+class DistanceAttention(nn.Module):
+    """The part that another model can hold, and feed with its own embeddings."""
+
+    def __init__(self, text_channels: int, mels: int, channels: int, temperature: float) -> None:
+        super().__init__()
+        self.temperature = temperature
+        self.keys = nn.Sequential(
+            Conv(text_channels, 2 * text_channels, 3), nn.ReLU(), Conv(2 * text_channels, channels)
+        )
+        self.queries = nn.Sequential(
+            *(Conv(mels, 2 * channels, 3), nn.ReLU()),
+            *(Conv(2 * channels, channels), nn.ReLU()),
+            Conv(channels, channels),
+        )
+
+    def forward(
+        self,
+        embedded: Tensor,
+        token_lengths: Tensor,
+        mel: Tensor,
+        frame_lengths: Tensor,
+        guidance: float = 1.0,
+    ) -> Attention:
+        """Align `(batch, tokens, text_channels)` with `(batch, mels, frames)`.
+
+        No clip may have fewer frames than tokens. `guidance` fades the prior from 1 to 0.
+        """
+        token_mask = length_mask(token_lengths, embedded.shape[1])
+        frame_mask = length_mask(frame_lengths, mel.shape[2])
+        log_weights = self.log_weights(embedded, token_mask, mel, frame_mask)
+        if guidance:
+            prior = beta_binomial_prior(token_lengths, frame_lengths, *log_weights.shape[1:])
+            log_weights = log_weights + (guidance * prior + (1 - guidance) + 1e-8).log()
+        path = search_alignment(log_weights.detach(), frame_mask, token_mask)
+        return Attention(log_weights, path, token_lengths, frame_lengths)
+
+    def log_weights(
+        self, embedded: Tensor, token_mask: Tensor, mel: Tensor, frame_mask: Tensor
+    ) -> Tensor:
+        """`(batch, frames, tokens)`, normalised over each clip's tokens, without the prior."""
+        keys, queries = self.keys(embedded * token_mask), self.queries((mel.mT + 5) * frame_mask)
+        with torch.autocast(mel.device.type, enabled=False):
+            keys, queries = keys.float(), queries.float()
+            # A query's own length is the same for all tokens, so it drops out of the softmax.
+            closeness = 2 * queries @ keys.mT - keys.square().sum(2)[:, None]
+            scores = (self.temperature * closeness).masked_fill(~token_mask.mT, -math.inf)
+            return scores.log_softmax(2).masked_fill(~token_mask.mT, _IMPOSSIBLE)
+
+
+class AttentionAligner(nn.Module):
+    """It trains on the phones and a pause at either end, which later stands for every pause."""
+
+    def __init__(self, sizes: AlignerSettings, rows: int, mels: int) -> None:
+        super().__init__()
+        self.pauses = sizes.pauses
+        self.phones = nn.Embedding(rows, sizes.text_channels)
+        self.attention = DistanceAttention(
+            sizes.text_channels, mels, sizes.attention_channels, sizes.temperature
+        )
+
+    def forward(
+        self,
+        tokens: Tensor,
+        token_lengths: Tensor,
+        mel: Tensor,
+        frame_lengths: Tensor,
+        guidance: float = 0.0,
+    ) -> Attention:
+        """From `(batch, mels, frames)` to `(batch, tokens)` without their inner pauses."""
+        embedded, kept = self._embedded(tokens, token_lengths)
+        attention: Attention = self.attention(embedded, kept.sum(1), mel, frame_lengths, guidance)
+        return attention
+
+    @torch.no_grad()
+    def align(
+        self, tokens: Tensor, token_lengths: Tensor, mel: Tensor, frame_lengths: Tensor
+    ) -> Alignment:
+        """Its confidence is the path's weight as a share of the best token's, frame by frame."""
+        embedded, kept = self._embedded(tokens, token_lengths)
+        masks = length_mask(kept.sum(1), tokens.shape[1]), length_mask(frame_lengths, mel.shape[2])
+        weights = self.attention.log_weights(embedded, masks[0], mel, masks[1])
+        weights = weights.take_along_dim(kept.cumsum(1)[:, None] - 1, 2)
+        last = weights.take_along_dim(token_lengths[:, None, None] - 1, 2)
+        scores = torch.where(tokens[:, None] == PAUSE, weights[..., :1].maximum(last), weights)
+        lengths = token_lengths, frame_lengths
+        path = search_with_pauses(scores[..., None], tokens, *lengths, self.pauses)
+        chosen = scores.take_along_dim(path.tokens[..., None], 2)[..., 0]
+        return Alignment.of(path, tokens, frame_lengths, chosen - weights.amax(2))
+
+    def _embedded(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The embeddings of the tokens that are kept, moved to the front, and which those are."""
+        places = torch.arange(tokens.shape[1], device=tokens.device)
+        kept = (tokens != PAUSE) | (places == 0) | (places == lengths[:, None] - 1)
+        order = (~kept).byte().argsort(dim=1, stable=True)
+        return self.phones(tokens.gather(1, order)), kept
+
+
+@torch.no_grad()
+def beta_binomial_prior(
+    token_lengths: Tensor, frame_lengths: Tensor, frames: int, tokens: int
+) -> Tensor:
+    """`(batch, frames, tokens)`: for each frame, a distribution over tokens near the diagonal."""
+    device = token_lengths.device
+    last, length = token_lengths[:, None, None] - 1, frame_lengths[:, None, None]
+    token = torch.arange(tokens, device=device).minimum(last)
+    frame = torch.arange(frames, device=device)[:, None].minimum(length - 1)
+    # With whole-number parameters, it is a ratio of binomial coefficients.
+    log_factorial = torch.arange(1, frames + tokens + 1, dtype=torch.float64).lgamma().to(device)
+
+    def log_choose(a: Tensor, b: Tensor) -> Tensor:
+        return log_factorial[a + b] - log_factorial[a] - log_factorial[b]
+
+    ways = log_choose(token, frame) + log_choose(last - token, length - 1 - frame)
+    prior = (ways - log_choose(last, length)).exp().float()
+    return prior * length_mask(token_lengths, tokens).mT
+
+
+def forward_sum_loss(attention: Attention, blank: float = -1.0) -> Tensor:
+    """Minus the log-probability of all monotonic paths, per token, as a mean over the batch.
+
+    Frames may also fall on a blank, whose log-weight is `blank`.
+    """
+    log_weights, _, token_lengths, frame_lengths = attention
+    batch, _, tokens = log_weights.shape
+    log_probabilities = F.pad(log_weights, (1, 0), value=blank).log_softmax(2).transpose(0, 1)
+    targets = torch.arange(1, tokens + 1, device=log_weights.device).expand(batch, -1)
+    return F.ctc_loss(log_probabilities, targets, frame_lengths, token_lengths)
+
+
+def binarisation_loss(attention: Attention) -> Tensor:
+    """Minus the soft attention's logarithm on the hard path, as a mean over the frames."""
+    soft = attention.log_weights.log_softmax(2).clamp(min=math.log(1e-12))
+    return -(soft * attention.path).sum() / attention.path.sum()

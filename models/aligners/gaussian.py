@@ -1,0 +1,152 @@
+"""Three Gaussian states in sequence for each phone, trained by alignment search from a flat start.
+
+Likelihood alone does not care which phone a transition belongs to. Two things keep a boundary in
+its middle: a phone's outer states lean towards their neighbours, both by the same share, and the
+states' own offsets can be trained late, once the phones have settled.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torchaudio.functional import create_dct
+
+from models.aligners.search import PAUSE, Alignment, Path, search_with_pauses
+from models.aligners.settings import AlignerSettings
+from models.layers.alignment import gaussian_scores
+from models.layers.sequences import length_mask
+
+STATES = 3
+_MIN_LOG_STD = math.log(0.2)  # digital silence has no variance at all
+_LOUD_WITHIN = 3.5  # of a clip's peak, in natural logarithms of magnitude: 30 dB
+_PRIOR, _NOISE = 12.0, 6.0  # at full guidance
+
+
+class GaussianAligner(nn.Module):
+    dct: Tensor
+
+    def __init__(self, sizes: AlignerSettings, symbols: int, rows: int, mels: int) -> None:
+        super().__init__()
+        self.symbols, self.pauses, width = symbols, sizes.pauses, 3 * sizes.cepstra
+        self.register_buffer("dct", create_dct(sizes.cepstra, mels, "ortho"), persistent=False)
+        # Both tables hold means, and then logarithms of deviations.
+        self.phones = nn.Embedding.from_pretrained(torch.zeros(rows, 2 * width), freeze=False)
+        offsets = torch.zeros(rows, STATES * 2 * width)
+        self.states = nn.Embedding.from_pretrained(offsets, freeze=False)
+        self.leaning = nn.Parameter(torch.tensor([[0.35], [0.0], [0.0]]).repeat(1, sizes.cepstra))
+        self.outer_log_std = nn.Parameter(torch.zeros(width))
+        self.phones.weight.data[PAUSE, 0] = -1.5  # all that is known at first: pauses are quiet
+
+    def forward(
+        self,
+        tokens: Tensor,
+        token_lengths: Tensor,
+        mel: Tensor,
+        frame_lengths: Tensor,
+        guidance: float = 0.0,
+    ) -> Tensor:
+        """Each frame's log-density on the best path: `(batch, frames)`, and 0 in the padding.
+
+        `tokens` is `(batch, tokens)`, and `mel` is `(batch, mels, frames)`. `guidance`, from 1 to
+        0, adds a prior for an even pace to the search, and noise, so that it explores.
+        """
+        with torch.autocast(mel.device.type, enabled=False):
+            features = self.features(mel, frame_lengths)
+            return self._best(features, tokens, token_lengths, frame_lengths, guidance)[1]
+
+    @torch.no_grad()
+    def align(
+        self, tokens: Tensor, token_lengths: Tensor, mel: Tensor, frame_lengths: Tensor
+    ) -> Alignment:
+        """Its confidence is the path's density as a share of the best state's, frame by frame."""
+        features = self.features(mel, frame_lengths)
+        path, density = self._best(features, tokens, token_lengths, frame_lengths)
+        every = torch.arange(self.symbols, device=tokens.device)[None]
+        mean, log_std = (own.flatten(1, 2) for own in self._alone(every))
+        free = gaussian_scores(features, mean, log_std.clamp(min=_MIN_LOG_STD)).amax(2)
+        return Alignment.of(path, tokens, frame_lengths, (density - free).clamp(max=0))
+
+    def features(self, mel: Tensor, frame_lengths: Tensor) -> Tensor:
+        """`(batch, frames, 3 * cepstra)`: cepstra and two orders of their slopes.
+
+        They are standardised over each clip's loud frames, which removes much of the speaker and
+        the microphone, however long the pauses are.
+        """
+        mel, mask = mel.float().mT, length_mask(frame_lengths, mel.shape[2])
+        level = mel.logsumexp(2, keepdim=True).masked_fill(~mask, -math.inf)
+        loud = (level > level.amax(1, keepdim=True) - _LOUD_WITHIN).float()
+        weights = loud / loud.sum(1, keepdim=True)
+        cepstra = mel @ self.dct
+        orders = [cepstra - (cepstra * weights).sum(1, keepdim=True)]
+        orders += [_slopes(orders[-1], frame_lengths)]
+        orders += [_slopes(orders[-1], frame_lengths)]
+        features = torch.cat(orders, 2)
+        return features * mask / ((features.square() * weights).sum(1, keepdim=True) + 1e-4).sqrt()
+
+    def _best(
+        self,
+        features: Tensor,
+        tokens: Tensor,
+        token_lengths: Tensor,
+        frame_lengths: Tensor,
+        guidance: float = 0.0,
+    ) -> tuple[Path, Tensor]:
+        mask = length_mask(frame_lengths, features.shape[1])[..., 0]
+        mean, log_std = (own.flatten(1, 2) for own in self._in_context(tokens))
+        scores = gaussian_scores(features, mean, log_std).unflatten(2, (-1, STATES))
+        if guidance:
+            prior = _PRIOR * _even_pace(features[..., 0], mask, tokens != PAUSE)
+            scores += (guidance * (prior + _NOISE * torch.randn_like(prior)))[..., None]
+        path = search_with_pauses(scores, tokens, token_lengths, frame_lengths, self.pauses)
+        # Only the chosen states' densities need a gradient.
+        chosen = (path.tokens * STATES + path.states)[..., None]
+        mean, log_std = (own.take_along_dim(chosen, 1) for own in (mean, log_std))
+        surprise = log_std + (((features - mean) / log_std.exp()).square() + math.log(math.tau)) / 2
+        return path, -surprise.sum(2) * mask
+
+    def _alone(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Means and log-deviations, as `(batch, tokens, STATES, width)`. A pause has one state."""
+        mean, log_std = self.phones(tokens)[:, :, None].chunk(2, 3)
+        level, slope, curve = mean.chunk(3, 3)
+        mean = torch.cat([level, 0 * slope, curve], 3)  # as a whole, a phone goes nowhere
+        offsets = self.states(tokens) * (tokens != PAUSE)[..., None]
+        mean_offset, log_std_offset = offsets.unflatten(2, (STATES, -1)).chunk(2, 3)
+        return mean + mean_offset, log_std + log_std_offset
+
+    def _in_context(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        levels = self.phones.weight[:, : self.leaning.shape[1]]
+        outer = []
+        for side, others in ((-1, _before(tokens)), (1, _before(tokens.flip(1)).flip(1))):
+            step = F.embedding(others, levels) - F.embedding(tokens, levels)
+            level, slope, curve = self.leaning
+            outer.append(torch.cat([step * level, side * step * slope, step * curve], 2))
+        leaning = torch.stack([outer[0], torch.zeros_like(outer[0]), outer[1]], 2)
+        widening = torch.stack([self.outer_log_std, 0 * self.outer_log_std, self.outer_log_std])
+        (mean, log_std), is_phone = self._alone(tokens), (tokens != PAUSE)[..., None, None]
+        return mean + leaning * is_phone, (log_std + widening * is_phone).clamp(min=_MIN_LOG_STD)
+
+
+def _before(tokens: Tensor) -> Tensor:
+    """The phone before each token, on the guess that there is no pause between the two."""
+    padded = F.pad(tokens, (2, 0), value=PAUSE)
+    return torch.where(padded[:, 1:-1] == PAUSE, padded[:, :-2], padded[:, 1:-1])
+
+
+def _slopes(values: Tensor, lengths: Tensor) -> Tensor:
+    """Of a line through five frames of `(batch, frames, channels)`. Each clip's ends repeat."""
+    frames = torch.arange(values.shape[1], device=values.device)[:, None]
+    last = lengths[:, None, None] - 1
+    shifted = (
+        shift * values.take_along_dim((frames + shift).clamp(min=0).minimum(last), 1)
+        for shift in (-2, -1, 1, 2)
+    )
+    return sum(shifted, torch.zeros_like(values)) / 10
+
+
+def _even_pace(level: Tensor, frame_mask: Tensor, are_phones: Tensor) -> Tensor:
+    """A `(batch, frames, tokens)` log-prior: phones pass evenly while there is sound."""
+    sounding, phones = torch.sigmoid(3 * (level + 2)) * frame_mask, are_phones.float()
+    count = phones.sum(1)[:, None, None]
+    elapsed = (sounding.cumsum(1) - sounding / 2) / sounding.sum(1, keepdim=True)
+    return -(elapsed[..., None] * count - (phones.cumsum(1) - phones / 2)[:, None]).square() / count

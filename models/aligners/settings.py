@@ -1,0 +1,24 @@
+"""The aligners' sizes, and how readily they find a pause."""
+
+from typing import Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from utils.settings import Settings
+
+
+class PauseSettings(Settings):
+    """Cost and bonus are in the units of the scores, which are natural logarithms."""
+
+    min_frames: PositiveInt = 5
+    cost: NonNegativeFloat = 12.0
+    bonus: NonNegativeFloat = 2.0
+
+
+class AlignerSettings(Settings):
+    method: Literal["gaussian", "attention"] = "gaussian"
+    pauses: PauseSettings = PauseSettings()
+    cepstra: PositiveInt = 13
+    text_channels: PositiveInt = 512
+    attention_channels: PositiveInt = 128
+    temperature: PositiveFloat = 0.0005
