@@ -14,8 +14,8 @@ load_only_params: true  # false takes its optimiser state too
 epochs: null       # the first limit reached ends the run
 max_steps: 600     # as optimizer_params.cycle_steps
 
-batch_size: 8      # clips per process and batch
-batch_seconds: null  # seconds of padded audio per batch, used when batch_size is null
+batch_size: null   # clips per process and batch
+batch_seconds: 40  # seconds of padded audio per batch, used when batch_size is null
 gradient_accumulation_steps: 1
 max_bad_steps: 5   # this many non-finite updates in a row stop the run
 
@@ -69,8 +69,8 @@ model:
   cepstra: 13
   pauses:
     min_frames: 5  # between words; those at either end may be shorter
-    cost: 12       # more finds fewer
-    bonus: 2       # per frame; more leaves breaths and echoes to the pause
+    cost: 4        # more finds fewer
+    bonus: 1.5     # per frame; more leaves breaths and echoes to the pause
 
 guidance_steps: 240  # over these, the prior for an even pace fades
 loss_weights:

@@ -14,8 +14,8 @@ load_only_params: true  # false takes its optimiser state too
 epochs: null       # the first limit reached ends the run
 max_steps: 600     # as optimizer_params.cycle_steps
 
-batch_size: 8      # clips per process and batch
-batch_seconds: null  # seconds of padded audio per batch, used when batch_size is null
+batch_size: null   # clips per process and batch
+batch_seconds: 40  # seconds of padded audio per batch, used when batch_size is null
 gradient_accumulation_steps: 1
 max_bad_steps: 5   # this many non-finite updates in a row stop the run
 
@@ -71,7 +71,7 @@ model:
   temperature: 0.0005  # multiplies the squared distances
   pauses:
     min_frames: 5  # between words; those at either end may be shorter
-    cost: 3        # more finds fewer
+    cost: 15       # more finds fewer
     bonus: 0       # per frame; more leaves breaths and echoes to the pause
 
 guidance_steps: 600  # over these, the beta-binomial prior fades

@@ -1,7 +1,9 @@
 """Trains aligners from scratch, and holds their boundaries on unseen clips against references."""
 
+import json
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -73,7 +75,12 @@ TASKS = {
 }
 
 
-@click.command(context_settings={"show_default": True})
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """SPEECH is the folder that holds the corpora."""
+
+
+@main.command()
 @click.argument("speech", type=click.Path(exists=True, path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--task", "names", type=click.Choice(list(TASKS)), multiple=True)
@@ -81,7 +88,7 @@ TASKS = {
 @click.option("--join", type=float, default=0, help="Join clips until they last this many seconds.")
 @click.option("--on-training", is_flag=True, help="Score the training clips, as for tuning.")
 @click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
-def main(
+def boundaries(
     speech: Path,
     out: Path,
     names: Sequence[str],
@@ -90,7 +97,7 @@ def main(
     on_training: bool,
     overrides: Sequence[str],
 ) -> None:
-    """SPEECH holds the corpora. Each task's folder in OUT is made anew, with an empty cache."""
+    """Each task's folder in OUT is made anew, with an empty cache."""
     for name in names or TASKS:
         task, folder = TASKS[name], out / name
         shutil.rmtree(folder, ignore_errors=True)
@@ -101,20 +108,64 @@ def main(
             for own in (clips[: -task.held_out], clips[-task.held_out :])
         )
         test = train if on_training else test
-        settings = [f"train_data={_listed(train, folder / 'train.txt')}", "max_minutes=4.5"]
+        settings = [f"train_data={listed(train, folder / 'train.txt')}", "max_minutes=4.5"]
         settings += [f"log_dir={folder / 'run'}", *task.settings, *overrides]
         options = "-p", ROOT / "Configs" / recipe, *(f"--set={own}" for own in settings)
         usage = measured("train_aligner.py", *options, cache=folder)
-        listed = _listed(test, folder / "test.txt")
-        measured("align.py", folder / "run", listed, "--out", folder / "grids", cache=folder)
-        print(f"{name}: trained in {usage.seconds:.0f} s; {_scores(test, folder, task.tier)}")
+        unseen = listed(test, folder / "test.txt")
+        measured("align.py", folder / "run", unseen, "--out", folder / "grids", cache=folder)
+        errors, pauses = boundary_errors(test, folder / "grids", task.tier)
+        print(
+            f"{name}: trained in {usage.seconds:.0f} s; mean error {errors.mean():.1f} ms, "
+            f"{np.mean(errors <= 25):.1%} within 25 ms, over {len(errors):,} of "
+            f"{sum(2 * len(clip.reference) for clip in test):,} boundaries; "
+            f"found {sum(pauses)} of {len(pauses)} pauses",
+            flush=True,
+        )
 
 
-def _scores(clips: Sequence[Labelled], folder: Path, tier: str) -> str:
-    """Over the start and the end of every word or phone that both sides spell alike."""
-    errors, pauses, total = [], [], 0
+@main.command()
+@click.argument("corpus", type=click.Path(exists=True, path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+def corpus(corpus: Path, out: Path) -> None:
+    """Speed, and whether spoilt transcripts stand out, on an English CORPUS. OUT must be new."""
+    out.mkdir(parents=True)
+    clips = [Labelled(row.audio, row.spoken, []) for row in real_rows(corpus)]
+    seconds, spoilt = sum(soundfile.info(clip.audio).duration for clip in clips), defaultdict(list)
+    for number, index in enumerate(range(0, len(clips) - 1, len(clips) // 30)[:30]):
+        words = clips[index].text.split()
+        kind, text = [
+            ("another clip's text", clips[index + 1].text),
+            ("the last third missing", " ".join(words[: 2 * len(words) // 3])),
+            ("one word wrong", " ".join([*words[:2], "newspaper", *words[3:]])),
+        ][number % 3]
+        clips[index] = clips[index]._replace(text=text)
+        spoilt[kind].append(clips[index].audio.stem)
+    listing = listed(clips, out / "list.txt")
+    settings = (
+        f"--set=train_data={listing}",
+        f"--set=log_dir={out / 'run'}",
+        "--set=max_minutes=4.5",
+    )
+    usage = measured("train_aligner.py", "-p", ROOT / "Configs/aligner.yml", *settings, cache=out)
+    print(f"Training on {seconds / 60:.0f} minutes: {usage}")
+    for state, cache in (("empty", out / "empty"), ("training's", out)):
+        usage = measured("align.py", out / "run", listing, "--out", out / "grids", cache=cache)
+        print(f"align.py, {state} cache: {usage}; {seconds / usage.seconds:.0f}x real time")
+    records = map(json.loads, (out / "grids/alignments.jsonl").read_text("utf-8").splitlines())
+    ranked = [own["id"] for own in sorted(records, key=lambda own: own["confidence"])]
+    for kind, names in spoilt.items():
+        places = sorted(ranked.index(name) + 1 for name in names if name in ranked)
+        print(f"With {kind}, places from the worst of {len(ranked):,}: {places}")
+
+
+def boundary_errors(
+    clips: Sequence[Labelled], grids: Path, tier: str
+) -> tuple[np.ndarray, list[bool]]:
+    """Milliseconds off, at both ends of all that both sides spell alike; and the pauses found."""
+    errors, pauses = [], []
     for audio, _, reference in clips:
-        ours = _spoken(folder / "grids" / f"{audio.stem}.TextGrid", tier)
+        ours = _spoken(grids / f"{audio.stem}.TextGrid", tier)
         labels = ([own.label.lower() for own in spans] for spans in (ours, reference))
         for first, second, size in Levenshtein.opcodes(*labels).as_matching_blocks():
             same = list(zip(ours[first:], reference[second : second + size], strict=False))
@@ -124,12 +175,7 @@ def _scores(clips: Sequence[Labelled], folder: Path, tier: str) -> str:
                 for (before, true_before), (own, true) in pairwise(same)
                 if true.start - true_before.end >= PAUSE_SECONDS
             ]
-        total += 2 * len(reference)
-    off = 1000 * np.abs(errors).round(9)
-    return (
-        f"mean error {off.mean():.1f} ms, {np.mean(off <= 25):.1%} within 25 ms, over {len(off):,} "
-        f"of {total:,} boundaries; found {sum(pauses)} of {len(pauses)} pauses"
-    )
+    return 1000 * np.abs(errors).round(9), pauses
 
 
 def _joined(clips: Sequence[Labelled], seconds: float, folder: Path) -> Iterator[Labelled]:
@@ -157,7 +203,7 @@ def _spoken(path: Path, tier: str) -> list[Interval]:
     return [own for own in read_textgrid(path).tier(tier) if own.label]
 
 
-def _listed(clips: Sequence[Labelled], path: Path) -> Path:
+def listed(clips: Sequence[Labelled], path: Path) -> Path:
     path.write_text("".join(f"{own.audio.resolve()}|{own.text}\n" for own in clips), "utf-8")
     return path
 

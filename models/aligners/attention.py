@@ -100,7 +100,7 @@ class AttentionAligner(nn.Module):
     def align(
         self, tokens: Tensor, token_lengths: Tensor, mel: Tensor, frame_lengths: Tensor
     ) -> Alignment:
-        """Its confidence is the path's weight as a share of the best token's, frame by frame."""
+        """Its confidence is the weight on the path's phone, wherever that stands in the text."""
         embedded, kept = self._embedded(tokens, token_lengths)
         masks = length_mask(kept.sum(1), tokens.shape[1]), length_mask(frame_lengths, mel.shape[2])
         weights = self.attention.log_weights(embedded, masks[0], mel, masks[1])
@@ -109,8 +109,9 @@ class AttentionAligner(nn.Module):
         scores = torch.where(tokens[:, None] == PAUSE, weights[..., :1].maximum(last), weights)
         lengths = token_lengths, frame_lengths
         path = search_with_pauses(scores[..., None], tokens, *lengths, self.pauses)
-        chosen = scores.take_along_dim(path.tokens[..., None], 2)[..., 0]
-        return Alignment.of(path, tokens, frame_lengths, chosen - weights.amax(2))
+        alike = (tokens[:, None] == tokens.gather(1, path.tokens)[..., None]) & kept[:, None]
+        fit = weights.masked_fill(~alike, -math.inf).logsumexp(2)
+        return Alignment.of(path, tokens, frame_lengths, fit.clamp(max=0))
 
     def _embedded(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The embeddings of the tokens that are kept, moved to the front, and which those are."""

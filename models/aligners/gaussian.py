@@ -18,8 +18,11 @@ from models.layers.alignment import gaussian_scores
 from models.layers.sequences import length_mask
 
 STATES = 3
-_MIN_LOG_STD = math.log(0.2)  # digital silence has no variance at all
+_MIN_LOG_STD = math.log(0.2)
+# Most silence is far steadier than a short pause, in which the last sound still dies away.
+_MIN_PAUSE_LOG_STD = math.log(0.5)
 _LOUD_WITHIN = 3.5  # of a clip's peak, in natural logarithms of magnitude: 30 dB
+_FARTHEST = 4.0  # deviations; digital silence would lie beyond any state's reach
 _PRIOR, _NOISE = 12.0, 6.0  # at full guidance
 
 
@@ -32,7 +35,8 @@ class GaussianAligner(nn.Module):
         self.register_buffer("dct", create_dct(sizes.cepstra, mels, "ortho"), persistent=False)
         # Both tables hold means, and then logarithms of deviations.
         self.phones = nn.Embedding.from_pretrained(torch.zeros(rows, 2 * width), freeze=False)
-        offsets = torch.zeros(rows, STATES * 2 * width)
+        # An offset for each state, and two more for the outer ones at a word's edges.
+        offsets = torch.zeros(rows, (STATES + 2) * 2 * width)
         self.states = nn.Embedding.from_pretrained(offsets, freeze=False)
         self.leaning = nn.Parameter(torch.tensor([[0.35], [0.0], [0.0]]).repeat(1, sizes.cepstra))
         self.outer_log_std = nn.Parameter(torch.zeros(width))
@@ -64,7 +68,7 @@ class GaussianAligner(nn.Module):
         path, density = self._best(features, tokens, token_lengths, frame_lengths)
         every = torch.arange(self.symbols, device=tokens.device)[None]
         mean, log_std = (own.flatten(1, 2) for own in self._alone(every))
-        free = gaussian_scores(features, mean, log_std.clamp(min=_MIN_LOG_STD)).amax(2)
+        free = gaussian_scores(features, mean, log_std).amax(2)
         return Alignment.of(path, tokens, frame_lengths, (density - free).clamp(max=0))
 
     def features(self, mel: Tensor, frame_lengths: Tensor) -> Tensor:
@@ -82,7 +86,8 @@ class GaussianAligner(nn.Module):
         orders += [_slopes(orders[-1], frame_lengths)]
         orders += [_slopes(orders[-1], frame_lengths)]
         features = torch.cat(orders, 2)
-        return features * mask / ((features.square() * weights).sum(1, keepdim=True) + 1e-4).sqrt()
+        deviations = ((features.square() * weights).sum(1, keepdim=True) + 1e-4).sqrt()
+        return (features / deviations).clamp(-_FARTHEST, _FARTHEST) * mask
 
     def _best(
         self,
@@ -110,9 +115,12 @@ class GaussianAligner(nn.Module):
         mean, log_std = self.phones(tokens)[:, :, None].chunk(2, 3)
         level, slope, curve = mean.chunk(3, 3)
         mean = torch.cat([level, 0 * slope, curve], 3)  # as a whole, a phone goes nowhere
-        offsets = self.states(tokens) * (tokens != PAUSE)[..., None]
-        mean_offset, log_std_offset = offsets.unflatten(2, (STATES, -1)).chunk(2, 3)
-        return mean + mean_offset, log_std + log_std_offset
+        pauses = F.pad(tokens == PAUSE, (1, 1))[..., None]
+        first, middle, last, initial, final = self.states(tokens).chunk(STATES + 2, 2)
+        offsets = [first + initial * pauses[:, :-2], middle, last + final * pauses[:, 2:]]
+        mean_offset, log_std_offset = (torch.stack(offsets, 2) * ~pauses[:, 1:-1, None]).chunk(2, 3)
+        least = torch.where(tokens == PAUSE, _MIN_PAUSE_LOG_STD, _MIN_LOG_STD)[..., None, None]
+        return mean + mean_offset, (log_std + log_std_offset).maximum(least)
 
     def _in_context(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         levels = self.phones.weight[:, : self.leaning.shape[1]]

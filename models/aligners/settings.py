@@ -11,8 +11,8 @@ class PauseSettings(Settings):
     """Cost and bonus are in the units of the scores, which are natural logarithms."""
 
     min_frames: PositiveInt = 5
-    cost: NonNegativeFloat = 12.0
-    bonus: NonNegativeFloat = 2.0
+    cost: NonNegativeFloat = 4.0
+    bonus: NonNegativeFloat = 1.5
 
 
 class AlignerSettings(Settings):

@@ -4,6 +4,7 @@ import pytest
 import yaml
 from support import RECIPE, ROOT
 
+import train_aligner
 from train_vits import Recipe
 from utils.config import flatten, load_config, load_sections
 from utils.errors import UserError
@@ -32,10 +33,13 @@ def test_recipes_are_complete(path):
     assert not {key for key in left_out if not re.match(optional, key)}
 
 
-def test_every_key_is_documented():
+@pytest.mark.parametrize(
+    ("schema", "recipe"), [(Recipe, "vits"), (train_aligner.Recipe, "aligner")]
+)
+def test_every_key_is_documented(schema, recipe):
     page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     documented = {key.rpartition(".")[2] for key in re.findall(r"`([\w.]+)`", page)}
-    keys = flatten(load_config(Recipe, RECIPE).model_dump())
+    keys = flatten(load_config(schema, ROOT / f"Configs/{recipe}.yml").model_dump())
     assert {key.rpartition(".")[2] for key in keys} <= documented
 
 

@@ -5,7 +5,7 @@ import torch
 from accelerate import Accelerator
 
 from utils.optimizers import Optimizers, learning_rate
-from utils.settings import OptimizerSettings
+from utils.settings import OneCycleSettings, OptimizerSettings
 
 SETTINGS = OptimizerSettings(lr=0.1, max_grad_norm=0.5, warmup_steps=2, epoch_decay=0.5)
 
@@ -110,3 +110,16 @@ def test_what_a_script_freezes_by_hand_stays_frozen():
         accelerator.backward(loss(a) + loss(b))
         optimizers.step([], step, epoch=0)
     assert torch.equal(a.weight, before)
+
+
+@pytest.mark.parametrize("pct_start", [0.0, 0.3])
+def test_one_cycle_is_torchs_and_holds_its_last_value(pct_start):
+    settings = OneCycleSettings(lr=0.1, cycle_steps=20, pct_start=pct_start)
+    optimizer = torch.optim.AdamW([torch.zeros(1)])
+    theirs = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 20, pct_start=pct_start)
+    for step in range(20):
+        expected = theirs.get_last_lr()[0]
+        assert learning_rate(settings, step, 0) == pytest.approx(expected)
+        optimizer.step()
+        theirs.step()
+    assert learning_rate(settings, 500, 0) == pytest.approx(expected)

@@ -1,0 +1,161 @@
+"""Both aligners against brute force and scipy, and with more and less padding."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import betabinom
+
+from models.aligners.attention import (
+    Attention,
+    AttentionAligner,
+    DistanceAttention,
+    beta_binomial_prior,
+    binarisation_loss,
+    forward_sum_loss,
+)
+from models.aligners.gaussian import GaussianAligner
+from models.aligners.search import PAUSE, search_with_pauses
+from models.aligners.settings import AlignerSettings, PauseSettings
+
+SEEDS = st.integers(0, 10**6)
+SIZES = AlignerSettings(cepstra=4, text_channels=8, attention_channels=8, temperature=0.5)
+
+
+def lengths(*values):
+    return torch.tensor(values)
+
+
+@given(SEEDS, st.integers(1, 3), st.integers(0, 2))
+def test_forward_sum_adds_up_every_path(seed, tokens, spare):
+    torch.manual_seed(seed)
+    frames = tokens + spare
+    log_weights = torch.randn(1, frames, tokens)
+    weights = F.pad(log_weights[0], (1, 0), value=-1.0).softmax(1).numpy()
+    total = sum(
+        math.prod(weights[range(frames), path])
+        for path in itertools.product(range(tokens + 1), repeat=frames)
+        if [token for token, _ in itertools.groupby(path) if token] == [*range(1, tokens + 1)]
+    )
+    loss = forward_sum_loss(Attention(log_weights, None, lengths(tokens), lengths(frames)))
+    assert float(loss) == pytest.approx(-math.log(total) / tokens, rel=1e-4)
+
+
+@pytest.mark.parametrize(("tokens", "frames"), [(1, 3), (4, 4), (7, 30), (250, 2000)])
+def test_the_prior_is_scipys_beta_binomial(tokens, frames):
+    prior = beta_binomial_prior(lengths(tokens), lengths(frames), frames + 2, tokens + 3)[0]
+    t = np.arange(1, frames + 1)[:, None]
+    expected = betabinom.pmf(np.arange(tokens + 3), tokens - 1, t, frames + 1 - t)
+    np.testing.assert_allclose(prior[:frames], expected, atol=1e-6)
+
+
+def test_attention_is_a_softmax_of_distances_and_binarisation_follows_its_path():
+    torch.manual_seed(0)
+    module, embedded, mel = (
+        DistanceAttention(8, 6, 8, 0.5),
+        torch.randn(1, 4, 8),
+        torch.randn(1, 6, 9),
+    )
+    attention = module(embedded, lengths(4), mel, lengths(9))
+    distances = torch.cdist(module.queries(mel.mT + 5), module.keys(embedded))
+    soft = (-0.5 * distances**2).softmax(2) * beta_binomial_prior(lengths(4), lengths(9), 9, 4)
+    torch.testing.assert_close(attention.log_weights.exp(), soft, atol=1e-5, rtol=1e-3)
+
+    log_soft = (soft / soft.sum(2, keepdim=True)).log()[0]
+    paths = (
+        np.searchsorted(cuts, range(9), "right") for cuts in itertools.combinations(range(1, 9), 3)
+    )
+    best = max(log_soft[range(9), path].mean() for path in paths)
+    torch.testing.assert_close(binarisation_loss(attention), -best, atol=1e-3, rtol=0)
+
+
+def best_by_brute_force(scores, tokens, pauses):
+    """Tries every count of frames for every state."""
+    frames, _, states = scores.shape
+    choices = []
+    for place, token in enumerate(tokens):
+        if token == PAUSE:
+            least = pauses.min_frames if 0 < place < len(tokens) - 1 else 1
+            choices.append((place, 0, [0, *range(least, frames)]))
+        else:
+            choices += [
+                (place, state, range(state in (0, states - 1), frames + 1))
+                for state in range(states)
+            ]
+
+    def paths(rest, left):
+        if not rest:
+            yield from [[]] * (left == 0)
+            return
+        (place, state, counts), *later = rest
+        for count in (count for count in counts if count <= left):
+            yield from ([(place, state)] * count + path for path in paths(later, left - count))
+
+    def total(path):
+        silent = [place for place, _ in path if tokens[place] == PAUSE]
+        inner = set(silent) - {0, len(tokens) - 1}
+        own = sum(scores[frame, place, state] for frame, (place, state) in enumerate(path))
+        return own + pauses.bonus * len(silent) - pauses.cost * len(inner)
+
+    return max(paths(choices, frames), key=total)
+
+
+@given(SEEDS, st.sampled_from([1, 2, 3]), st.integers(1, 3))
+def test_the_search_finds_the_best_of_all_paths_for_each_clip(seed, states, min_frames):
+    torch.manual_seed(seed)
+    pauses = PauseSettings(min_frames=min_frames, cost=0.5, bonus=0.25)
+    tokens = torch.tensor([[0, 5, 0, 5, 7, 0], [0, 3, 0, 0, 0, 0], [0, 4, 0, 2, 0, 0]])
+    counts, frames, scores = [6, 3, 5], [8, 2, 7], torch.randn(3, 8, 6, states)
+    found = search_with_pauses(scores, tokens, lengths(*counts), lengths(*frames), pauses)
+    for clip, (count, length) in enumerate(zip(counts, frames, strict=True)):
+        own = scores[clip, :length].numpy(), tokens[clip, :count].tolist()
+        path = list(zip(found.tokens[clip].tolist(), found.states[clip].tolist(), strict=True))
+        assert path[:length] == best_by_brute_force(*own, pauses)
+
+
+def randomised(model):
+    torch.manual_seed(0)
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    return model
+
+
+@pytest.mark.parametrize("method", ["gaussian", "attention"])
+def test_padding_changes_no_loss_gradient_or_duration(method):
+    is_gaussian = method == "gaussian"
+    model = randomised(
+        GaussianAligner(SIZES, 9, 9, 6) if is_gaussian else AttentionAligner(SIZES, 9, 6)
+    )
+    tokens, mel = torch.tensor([[0, 3, 4, 0, 4, 8, 2, 0]]), torch.randn(1, 6, 30)
+
+    def results(tokens, mel):
+        inputs = tokens, lengths(8), mel, lengths(30)
+        if is_gaussian:
+            loss = model(*inputs).sum()
+        else:
+            attention = model(*inputs, guidance=0.7)
+            loss = forward_sum_loss(attention) + binarisation_loss(attention)
+        found = model.align(*inputs)
+        assert found.durations.sum() == 30
+        gradients = torch.autograd.grad(loss, list(model.parameters()))
+        return loss, gradients, found.durations[:, :8], found.confidence
+
+    padded = results(F.pad(tokens, (0, 5)), F.pad(mel, (0, 11), value=50.0))
+    torch.testing.assert_close(padded, results(tokens, mel), atol=1e-4, rtol=1e-4)
+
+
+def test_the_gaussians_features_are_torchaudios_and_ignore_the_gain():
+    from torchaudio.functional import compute_deltas, create_dct
+
+    torch.manual_seed(0)
+    model, mel = GaussianAligner(SIZES, 9, 9, 6), 0.3 * torch.randn(1, 6, 40)
+    cepstra = create_dct(4, 6, "ortho").T @ (mel - mel.mean(2, keepdim=True))
+    slopes = compute_deltas(cepstra)
+    expected = torch.cat([cepstra, slopes, compute_deltas(slopes)], 1).mT
+    expected = expected / (expected.square().mean(1) + 1e-4).sqrt()
+    torch.testing.assert_close(model.features(mel - 3, lengths(40)), expected, atol=1e-3, rtol=0)
