@@ -4,10 +4,10 @@
 
 # The two lines to change for a real run:
 train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: 5     # 30 is enough for the styles to differ; null trains until you stop it
+max_minutes: 5     # 60 is enough for the styles to differ; null trains until you stop it
 
 # One of our runs, a Piper .onnx or .ckpt, an original VITS .pth or a transformers VitsModel.
-# Choose one in your language, and if you can, with a pitch like your speaker's.
+# Choose one in your language, whose pitch reaches as high and as low as your styles do.
 pretrained_model: hf://rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx
 load_only_params: true
 

@@ -33,7 +33,7 @@ Figures = dict[tuple[str, str], list[list[float]]]
 @click.command(context_settings={"show_default": True})
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--steps", type=int, default=800)
+@click.option("--steps", type=int, default=1400)
 @click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
 def main(corpus: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
     """Train in the folder OUT, or continue there, and speak sentences that were not trained on."""
