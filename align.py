@@ -70,7 +70,7 @@ def main(
     results = [found[clip.row.id] for clip in clips]
     write_lines(out / RESULTS, map(record, results))
     seconds = duration(sum(clip.seconds for clip in clips))
-    logger.info(f"Wrote {counted(len(clips), 'TextGrid')} ({seconds}) and {RESULTS} to {out}")
+    logger.info(f"Wrote {counted(len(clips), 'TextGrid')} and {RESULTS} to {out}: {seconds}")
     if prepared.rejections:
         logger.info(f"Left out {len(prepared.rejections):,}, which are in {out / REJECTED}")
     list_worst(results, worst)

@@ -169,7 +169,7 @@ def boundary_errors(
         labels = ([own.label.lower() for own in spans] for spans in (ours, reference))
         for first, second, size in Levenshtein.opcodes(*labels).as_matching_blocks():
             same = list(zip(ours[first:], reference[second : second + size], strict=False))
-            errors += [own[end] - true[end] for own, true in same for end in (0, 1)]
+            errors += [off for a, b in same for off in (a.start - b.start, a.end - b.end)]
             pauses += [
                 own.start > before.end
                 for (before, true_before), (own, true) in pairwise(same)

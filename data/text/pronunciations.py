@@ -68,7 +68,8 @@ def _alone(word: str, language: str, front_end: FrontEnd) -> list[str]:
 
 def _grouped(word: str) -> list[str]:
     """Code points as phones: a letter or a diphthong, with its stress and its other marks."""
-    phones, stress = [], ""
+    phones: list[str] = []
+    stress = ""
     for sign in word:
         modifies = sign in _MODIFIERS or unicodedata.combining(sign)
         if sign in _STRESS:

@@ -8,6 +8,7 @@ import pytest
 import soundfile
 from support import call, prepare, read_lines
 
+import align
 import train_vits
 from inference.voice import Voice
 from utils.model_folder import read_tensors
@@ -43,3 +44,19 @@ def test_a_manifest_keeps_every_field(stored, tmp_path):
     )
     for old, new in zip(before, after, strict=True):
         assert old | {"audio": str(stored / "corpus" / old["audio"])} == new
+
+
+def test_a_model_with_styles_and_languages_speaks_as_it_did():
+    stored = Path(__file__).parent / "v2"
+    voice = Voice.load(stored / "styled")
+    audio = voice.speak("ab ba", "bob", language="de", style="calm", noise=0, duration_noise=0)
+    np.testing.assert_allclose(audio, soundfile.read(stored / "styled.wav")[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["gaussian", "attention"])
+def test_an_aligner_aligns_as_it_did(method, tmp_path):
+    stored = Path(__file__).parent / "v2"
+    call(align.main, stored / method, stored / "corpus", "--out", tmp_path)
+    files = stored / f"{method}.jsonl", tmp_path / "alignments.jsonl"
+    for old, new in zip(*map(read_lines, files), strict=True):
+        assert old | {"confidence": pytest.approx(old["confidence"], abs=2e-4)} == new
