@@ -14,13 +14,18 @@ from data.text.front_ends import FrontEnd
 from data.textgrids import write_textgrid
 from inference.aligning import Aligned, Aligner
 from inference.formats.sources import read_model
+from models.aligners.settings import AlignerSettings
 from utils.config import config_options, load_sections
 from utils.console import logger, progress
-from utils.errors import UserError, counted
+from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
 from utils.settings import CorpusSettings
 
 RESULTS, FORMAT_VERSION = "alignments.jsonl", 1
+
+
+class Options(CorpusSettings):
+    model: AlignerSettings = AlignerSettings()
 
 
 @click.command(context_settings={"show_default": True})
@@ -44,11 +49,16 @@ def main(
 ) -> None:
     """Align CORPUS (folders or lists) with MODEL: a run or model folder, or hf://owner/repo/path.
 
-    -p and --set give the text and dataset_params keys.
+    -p and --set give the keys of text, dataset_params and model.pauses.
     """
     refuse_writing_into(corpus, out)
-    given = load_sections(CorpusSettings, config_path, overrides)
+    earlier = {path.stem for path in out.glob("*.TextGrid")}
+    if earlier and not (out / REJECTED).exists():
+        raise UserError(f"--out {out} holds TextGrids that align.py did not write. Choose another.")
+    given = load_sections(Options, config_path, overrides)
     aligner = Aligner.from_stored(read_model(model), "cuda" if torch.cuda.is_available() else "cpu")
+    pauses = given.model.pauses.model_dump(exclude_unset=True)
+    aligner.model.pauses = aligner.model.pauses.model_copy(update=pauses)
     config = settings_for(aligner.card, given)
     front_end = FrontEnd(config.text)
     front_end.warn_unless(aligner.card.phonemizer_version)
@@ -73,11 +83,18 @@ def main(
     logger.info(f"Wrote {counted(len(clips), 'TextGrid')} and {RESULTS} to {out}: {seconds}")
     if prepared.rejections:
         logger.info(f"Left out {len(prepared.rejections):,}, which are in {out / REJECTED}")
+    if stale := sorted(earlier - found.keys()):
+        logger.warning(f"These TextGrids are an earlier run's, not this one's: {some_of(stale)}")
     list_worst(results, worst)
 
 
 def settings_for(card: ModelCard, given: CorpusSettings) -> CorpusSettings:
     """Nothing is trimmed, since the times are to be those of the recordings."""
+    for key, value in given.audio.model_dump(exclude_unset=True).items():
+        if value != getattr(card.audio, key):
+            raise UserError(
+                f"audio.{key} is {value}, but the model's is {getattr(card.audio, key)}."
+            )
     dataset = given.dataset_params.model_copy(update={"trim_silence": False})
     return CorpusSettings(audio=card.audio, text=given.text.over(card.text), dataset_params=dataset)
 

@@ -1,5 +1,6 @@
 """Speak text with a trained model."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,10 @@ def main(
         raise click.UsageError("Give either --text or --text-file.")
     if style is not None and reference is not None:
         raise click.UsageError("Give either --style or --reference.")
+
+    for name, value in (controls | {"style_weight": style_weight}).items():
+        if isinstance(value, float) and math.isnan(value):
+            raise click.UsageError(f"--{name.replace('_', '-')} must be a number.")
 
     entries = read_dictionary(dictionary) if dictionary else {}
     voice = Voice.load(model, "cuda" if torch.cuda.is_available() else "cpu")

@@ -1,5 +1,6 @@
 """Train an aligner: accelerate launch train_aligner.py -p Configs/aligner.yml"""
 
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -102,7 +103,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
                 log.write()
             if steps.saving_due:
                 checkpoints.save()
-    log.say_what_next(f"python align.py {run.folder} {config.train_data[0]} --out runs/textgrids")
+    given = run.folder, *config.train_data, "-p", run.folder / "config.yml"
+    log.say_what_next(f"python align.py {shlex.join(map(str, given))} --out runs/textgrids")
 
 
 @click.command()

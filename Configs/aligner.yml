@@ -69,6 +69,7 @@ model:
   cepstra: 13
   pauses:
     min_frames: 5  # between words; those at either end may be shorter
+    sure_frames: 25  # stillness that lasts this long is all but surely one
     cost: 4        # more finds fewer
     bonus: 1.5     # per frame; more leaves breaths and echoes to the pause
 

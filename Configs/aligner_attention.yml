@@ -71,6 +71,7 @@ model:
   temperature: 0.0005  # multiplies the squared distances
   pauses:
     min_frames: 5  # between words; those at either end may be shorter
+    sure_frames: 25  # stillness that lasts this long is all but surely one
     cost: 15       # more finds fewer
     bonus: 0       # per frame; more leaves breaths and echoes to the pause
 

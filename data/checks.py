@@ -46,8 +46,8 @@ def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | Non
             f"{_reader(first, text)} cannot read {len(unreadable):,} of {len(clips):,} "
             f"transcripts, such as {first.text['unreadable'][:10]!r} in {first.row.source}, line "
             f"{first.row.line}. Set text.language to their language, or text.phonemizer to "
-            "multilingual for Japanese and Mandarin, or to characters (or to none, if they are "
-            "phonemes already)."
+            "multilingual for Japanese and Mandarin, to characters for other writing and for IPA, "
+            "or to none if a space follows every phone."
         )
     foreign = [clip.row for clip in clips if _is_foreign(clip, text)]
     if 2 * len(foreign) > len(clips):

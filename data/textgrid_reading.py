@@ -23,8 +23,9 @@ _VALUE = re.compile(
 _SLACK = 1e-4  # seconds; tools round their times differently
 
 
-def read_textgrid(path: Path) -> TextGrid:
+def read_textgrid(path: Path | str) -> TextGrid:
     """Its interval tiers; point tiers are passed over. A repeated name gets a number."""
+    path = Path(path)
     try:
         with path.open("rb") as file:
             is_binary = file.read(12) == b"ooBinaryFile"
@@ -34,6 +35,8 @@ def read_textgrid(path: Path) -> TextGrid:
             if is_binary
             else _from_text(read_text(path, "latin-1"))
         )
+        if not math.isfinite(seconds):
+            raise ValueError(f"it ends at {seconds}")
         for name, intervals in tiers:
             _check(name, intervals)
     except OSError as error:
@@ -122,7 +125,7 @@ def _from_text(text: str) -> tuple[float, Tiers]:
     if header.startswith("Praat chronological TextGrid"):
         return _chronological(values)
     if not header.startswith("ooTextFile"):
-        raise ValueError('it does not begin with File type = "ooTextFile"')
+        raise ValueError('it begins with neither File type = "ooTextFile" nor Begin,End,Label')
     return _praat(values)
 
 

@@ -25,13 +25,19 @@ class TextGrid(NamedTuple):
 
     def tier(self, name: str, speaker: str | None = None) -> list[Interval]:
         """`words` or `phones`, from 0 to the end, with one empty interval for each silence."""
-        own = [key for key in self.tiers if key.rpartition(" - ")[2].strip().lower() == name]
-        own = [key for key in own if key.startswith(f"{speaker} - ")] or own
+        own = [
+            key
+            for key in self.tiers
+            for owner, _, kind in [key.rpartition(" - ")]
+            if kind.strip().lower() == name.lower() and (speaker is None or owner in ("", speaker))
+        ]
         if len(own) != 1:
-            raise UserError(f"Of the tiers {some_of(self.tiers)}, not just one is '{name}'.")
+            wanted = f"{speaker} - {name}" if speaker else name
+            raise UserError(f"Of the tiers {some_of(self.tiers)}, not just one is '{wanted}'.")
+        silences = ("", "<eps>") if name.lower() == "words" else ("", *_SILENCES)
         intervals, reached = [], 0.0
         for start, end, label in self.tiers[own[0]]:
-            if label.strip() not in ("", *_SILENCES):
+            if label.strip() not in silences:
                 intervals += [Interval(reached, start, "")] * (start > reached)
                 intervals.append(Interval(start, end, label.strip()))
                 reached = end

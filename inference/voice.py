@@ -205,6 +205,8 @@ def _style_of(clip: Path, encoder: str) -> np.ndarray:
         recording = read_recording(clip, _MAX_REFERENCE_SECONDS, None)
     except UnusableClipError as error:
         raise UserError(f"The reference clip {clip} cannot be used: {error}.") from None
+    if np.abs(recording.samples).max() < 1e-3:
+        raise UserError(f"The reference clip {clip} cannot be used: it is silent.")
     with torch.random.fork_rng([]):  # building the encoder draws random numbers
         return style_encoder(encoder)(downmix(recording.samples), recording.sample_rate)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelInfo
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelInfo, get_token
 from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import disable_progress_bars
 
@@ -37,6 +37,9 @@ class Backup:
         self._folder, self._config, self._repo = folder, config, config.repo_id
         self._name = folder.resolve().name
         self._address = f"hf://{self._repo}/{self._name}"
+        self._way_back = (
+            f"To continue the backup's run instead, move {folder} away, and launch again."
+        )
         self._api, self._lock = HfApi(), threading.Lock()
         self._waiting: tuple[Path, int] | None = None
         self._worker: threading.Thread | None = None
@@ -57,10 +60,13 @@ class Backup:
         ]
         if not (lacks_run or lacking):
             return
-        with self._warning("Cannot look for a backup in", ""), self._scratch() as aside:
+        anew = f" Training starts anew. {self._way_back}" if lacks_run else ""
+        with self._warning("Cannot look for a backup in", anew), self._scratch() as aside:
             try:
                 info = self._api.model_info(self._repo, timeout=_TIMEOUT)
             except RepositoryNotFoundError:
+                if not get_token():  # a private repository looks absent to strangers
+                    raise UserError("you are not logged in. Run `hf auth login`") from None
                 logger.info(f"There is no backup yet, or no access to it: {self._address}")
                 return
             files = self._files(info)
@@ -129,9 +135,14 @@ class Backup:
             with self._scratch() as aside:
                 theirs = json.loads(self._download(MARKER, info, aside).read_bytes())
             if theirs["run"] != marker["run"]:
-                raise UserError("it holds another run of this name. Change log_dir or repo_id")
+                raise UserError(
+                    f"it holds another run of this name. Change repo_id. {self._way_back}"
+                )
             if theirs["step"] > step and not self._goes_back:
-                raise UserError(f"it is at step {theirs['step']}, ahead of this folder's {step}")
+                raise UserError(
+                    f"it is at step {theirs['step']}, ahead of this folder's {step}. "
+                    + self._way_back
+                )
         (staged / MARKER).write_text(json.dumps(marker), encoding="utf-8")
 
         stale = [name for name in there if name.startswith("checkpoints/")]

@@ -15,7 +15,8 @@ def read_dictionary(path: Path) -> dict[str, str]:
     for number, line in enumerate(unicodedata.normalize("NFC", read_text(path)).split("\n"), 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
-        cells = [cell.strip() for cell in re.split(r"\s*[|\t]\s*", line.strip())]
+        cells = re.split(r"\s*[|\t]\s*", line.strip())
+        cells = [" ".join(re.sub('^"(.*)"$', r"\1", cell).split()) for cell in cells]
         if len(cells) != 2 or not all(cells):
             raise UserError(
                 f"{path}, line {number}: write it as word|pronunciation, not {line[:60]!r}."

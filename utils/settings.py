@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from utils.dictionaries import read_dictionary
+from utils.errors import UserError
 
 HUB = "hf://"
 
@@ -145,7 +146,13 @@ class TextSettings(InheritedSettings):
 def _with_dictionary_read(text: object) -> object:
     """A config may name a file of entries. The model then stores the entries themselves."""
     if isinstance(text, dict) and isinstance(text.get("dictionary"), str):
-        return text | {"dictionary": read_dictionary(Path(text["dictionary"]).expanduser())}
+        path = Path(text["dictionary"]).expanduser()
+        if not path.exists():
+            raise UserError(
+                f"text.dictionary: {path} does not exist. Null keeps the entries that a run or a "
+                "pretrained model has stored."
+            )
+        return text | {"dictionary": read_dictionary(path)}
     return text
 
 

@@ -9,7 +9,7 @@ from data.layouts.fields import make_row, numbered_lines
 from data.rows import Rejection, Row
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
-from utils.names import is_stock_name
+from utils.names import corpus_name, is_stock_name
 from utils.settings import DatasetSettings
 
 # Each ending with the field that it holds, best first.
@@ -52,12 +52,12 @@ def is_document(name: str) -> bool:
 def read_sidecars(
     root: Path, folders: Iterable[tuple[Path, list[str]]], settings: DatasetSettings
 ) -> list[Row | Rejection]:
-    """Clips in `folders` of `root`. A top folder with a name of its own is a speaker."""
+    """Clips in `folders` of `root`. A top folder with a name of its own is a speaker or a style."""
     rows: list[Row | Rejection] = []
     for folder, names in folders:
         clips = list(filter(is_audio, names))
         speaker = next((p for p in folder.relative_to(root).parts if not is_stock_name(p)), "")
-        speaker = speaker if settings.sub_folders == "speakers" else ""
+        speaker = speaker if settings.sub_folders == "speakers" else corpus_name(root)
         rows += _pair(folder, clips, transcripts_in(folder, names, clips), speaker, settings)
     return rows
 

@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 # A letter of a script that puts spaces between its words.
 _SPACED = r"[^\W_\u0e00-\u0eff\u3005\u3040-\u30ff\u3400-\u9fff]"
+# The curly apostrophe, and the full-width forms of ASCII.
+_VARIANTS = {chr(code): chr(code + 0xFEE0) for code in range(0x21, 0x7F)} | {"'": "’"}
+_TO_USUAL = str.maketrans({variant: usual for usual, variant in _VARIANTS.items()})
 
 
 class WordList:
     """Matches whole words, the longest first. An entry without capitals matches in any case."""
 
     def __init__(self, entries: Mapping[str, str]) -> None:
-        self.entries = {unicodedata.normalize("NFC", word): said for word, said in entries.items()}
+        self.entries = {_usual(word): said for word, said in entries.items()}
         words = sorted(self.entries, key=lambda word: (-len(word), word == word.lower()))
         self._pattern = re.compile("|".join(map(_as_pattern, words)) or "(?!)")
 
@@ -20,7 +23,8 @@ class WordList:
         """The text in pieces: each entry with its pronunciation, and the rest with `None`."""
         end = 0
         for match in self._pattern.finditer(text):
-            if said := self.entries.get(match[0]) or self.entries.get(match[0].lower()):
+            word = _usual(match[0])
+            if said := self.entries.get(word) or self.entries.get(word.lower()):
                 yield text[end : match.start()], None
                 yield match[0], said
                 end = match.end()
@@ -30,13 +34,16 @@ class WordList:
 class Dictionary:
     """One language's entries. `/…/` gives a word's phones, and anything else respells it."""
 
-    def __init__(self, entries: Mapping[str, str], language: str, languages: list[str]) -> None:
+    def __init__(
+        self, entries: Mapping[str, str], language: str, language_of: Callable[[str], str | None]
+    ) -> None:
+        """`language_of` knows the prefixes, such as `ja:`, that keep an entry to one language."""
         own: dict[str, str] = {}
         for key, said in entries.items():
             prefix, colon, word = key.partition(":")
-            if not (colon and word and prefix in languages):
+            if not (colon and word and language_of(prefix)):
                 own.setdefault(key, said)
-            elif prefix == language:
+            elif language_of(prefix) == language:
                 own[word.strip()] = said
         given = {word for word, said in own.items() if re.fullmatch("/.*/", said)}
         self.phones = {word: own[word][1:-1].strip() for word in sorted(given)}
@@ -54,6 +61,15 @@ def _respelt(word: str, said: str | None) -> str:
 
 def _as_pattern(word: str) -> str:
     before = f"(?<!{_SPACED})" if re.match(_SPACED, word[0]) else ""
-    after = f"(?!{_SPACED})" if re.match(_SPACED, word[-1]) else ""
+    # "won" is no part of "won't", but "Ann" is of "Ann's".
+    after = rf"(?!{_SPACED}|['’](?!s\b){_SPACED})" if re.match(_SPACED, word[-1]) else ""
     case = "i" if word == word.lower() else ""
-    return f"{before}(?{case}:{re.escape(word)}){after}"
+    letters = (
+        f"[{re.escape(own)}{_VARIANTS[own]}]" if own in _VARIANTS else re.escape(own)
+        for own in word
+    )
+    return f"{before}(?{case}:{''.join(letters)}){after}"
+
+
+def _usual(word: str) -> str:
+    return unicodedata.normalize("NFC", word).translate(_TO_USUAL)

@@ -36,12 +36,16 @@ class FrontEnd:
         self.is_multilingual = settings.phonemizer == "multilingual"
         languages = settings.languages
         self._dictionaries = {
-            language: Dictionary(settings.dictionary, language, languages) for language in languages
+            language: Dictionary(settings.dictionary, language, self.language_of)
+            for language in languages
         }
         self._given = {name: WordList(own.phones) for name, own in self._dictionaries.items()}
         if settings.phonemizer == "espeak":
             for language in languages:
                 espeak.check_language(language)
+                for word, said in self._given[language].entries.items():
+                    if re.search("[A-WYZ]", said):  # Piper's table has an X
+                        raise UserError(f"text.dictionary: /{said}/, for {word!r}, must be IPA.")
             self.version = espeak.version()
         elif self.is_multilingual:
             self.version = reader.version()

@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from data.text.front_ends import FrontEnd
+from data.text.front_ends import FrontEnd, language_family
 from data.text.sentences import Phone, divide_among_words
 
 VERSION = 1  # a part of the cache's key
 
-_SILENCES = ("sil", "sp", "pau", "SP", "<eps>", "_")  # as other tools write them
+_SILENCES = ("sil", "SIL", "sp", "pau", "SP", "<eps>", "_")  # as other tools write them
 _PUNCTUATION = ".,!?;:…-–—'\"()[]¡¿«»‘’“”„。，、！？；：「」『』（）《》।؟،؛"
 _STRESS = "ˈˌ"
 _JOINED = ("aɪ", "aʊ", "eɪ", "oʊ", "əʊ", "ɔɪ", "ɔø", "ɔʏ", "tʃ", "dʒ", "tɕ", "dʑ")
-_TONES = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+_TONES = _DIGITS + "˥˦˧˨˩"
+_TONAL = ("vi", "zh", "hak", "th", "shn", "my")  # in which espeak-ng writes tone 3 as ɜ
 _MODIFIERS = "ːˑʲʰʷˤ˞ʼ" + _TONES
 
 
@@ -53,7 +55,8 @@ def _phones(text: str, language: str, front_end: FrontEnd) -> list[str]:
     if front_end.is_multilingual or front_end.settings.phonemizer == "none":
         return [symbol for own in sentences for symbol in own.split() if _sounds(symbol)]
     if front_end.settings.phonemizer == "espeak":  # its digits are tones
-        sentences = [own.translate(str.maketrans("0123456789", _TONES)) for own in sentences]
+        tones = str.maketrans("0123456789ɜ", _DIGITS + "ɜ³"[language_family(language) in _TONAL])
+        sentences = [own.translate(tones) for own in sentences]
     words = (word for sentence in sentences for word in sentence.split())
     return [phone for word in words for phone in _grouped(word)]
 
@@ -72,11 +75,12 @@ def _grouped(word: str) -> list[str]:
     stress = ""
     for sign in word:
         modifies = sign in _MODIFIERS or unicodedata.combining(sign)
+        modifies = modifies or "".join(phones).endswith(("\u0361", "\u035c"))  # after a tie bar
         if sign in _STRESS:
             stress = sign
         elif phones and (modifies or (not stress and bare(phones[-1]) + sign in _JOINED)):
             phones[-1] += sign
-        elif _sounds(sign):
+        elif unicodedata.category(sign)[0] in "LMN" or sign in "%&@+=$£€¥":
             phones.append(stress + sign)
             stress = ""
     return phones

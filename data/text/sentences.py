@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Container, Sequence
 from itertools import count
 from typing import NamedTuple
+from unicodedata import category
 
 from rapidfuzz.distance import Levenshtein
 
 # With their accents and vowel signs, which Python does not count as letters. A Chinese letter, or a
-# sign, stands alone.
-_MARKS = r"\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0eff"
-_LETTERS = rf"(?:[^\W\u3400-\u9fff]|[{_MARKS}])+"
-_WORD = re.compile(rf"\s*(?:{_LETTERS}(?:['’.,]{_LETTERS})*|\S)")
+# sign other than a number's, stands alone.
+_MARKS = "".join(sign for sign in map(chr, range(0x300, 0x2000)) if category(sign)[0] == "M")
+_LETTERS = rf"(?:[^\W\u3400-\u9fff]|[{_MARKS}\u200c\u200d˥-˩˞])+"
+_WORD = re.compile(rf"\s*(?:(?:(?<!\S)[-−]?[$£€¥]?(?=\d))?{_LETTERS}(?:['’.,]{_LETTERS})*|\S)")
 
 
 class Phone(NamedTuple):

@@ -45,7 +45,12 @@ def with_extras(run: Run[VitsRunSettings], corpus: Corpus) -> tuple[ModelCard, C
     clips = corpus.train if corpus.val is corpus.train else corpus.train + corpus.val
     channels = dict(before.feature_channels) if before else {}
     styles = dict(zip(before.styles, before.style_vectors, strict=True)) if before else {}
-    supplied = read_style_vectors(config.style_vectors) if config.style_vectors else {}
+    supplied = {}
+    if config.style_vectors and run.checkpoint and not config.style_vectors.exists():
+        logger.warning(f"{config.style_vectors} does not exist, so the checkpoint's styles stay.")
+        supplied = {name: np.array(vector) for name, vector in styles.items()}
+    elif config.style_vectors:
+        supplied = read_style_vectors(config.style_vectors)
     inputs = config.model.inputs
     if supplied and not inputs.style:
         raise UserError(

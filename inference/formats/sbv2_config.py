@@ -49,6 +49,7 @@ class _Ours(Foreign):
 
     card: dict[str, Any] = {}
     inputs: dict[str, Any] | None = None
+    styles: dict[str, str] = {}  # digests of the model's own vectors, which show later edits
 
 
 class Sbv2Config(Foreign):

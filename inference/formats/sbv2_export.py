@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data.cache import digest
 from data.text.symbols import MULTILINGUAL_SYMBOLS
 from inference.formats.foreign_json import read_foreign_json
 from inference.formats.sbv2_config import (
@@ -21,6 +23,7 @@ from inference.formats.sbv2_config import (
     Sbv2Config,
     sbv2_config,
 )
+from inference.formats.sbv2_models import newest_voice
 from inference.formats.sbv2_names import their_name
 from inference.formats.style_files import read_style_vectors
 from inference.formats.vits_names import DIRECTION
@@ -28,7 +31,7 @@ from models.vits.model import POSTERIOR_ENCODER, SYMBOL_TABLE, Vits, build_vits
 from models.vits.settings import InputSettings, VitsSettings
 from utils.console import logger
 from utils.errors import UserError, some_of
-from utils.files import written_aside
+from utils.files import read_text, written_aside
 from utils.model_folder import CARD, ModelCard, write_tensors
 from utils.names import model_name
 
@@ -44,7 +47,9 @@ def export_sbv2(vits: Vits, card: ModelCard, folder: Path, epoch: int, step: int
         )
     for difference in _differences(card, sizes.inputs, jp_extra):
         logger.warning(difference)
-    styles = _styles(card, folder)
+    own = dict(zip(card.styles, np.array(card.style_vectors, np.float32), strict=True))
+    own = own or {"Neutral": np.zeros(STYLE_CHANNELS, np.float32)}
+    styles = own | _edited_styles(folder, sbv2_config(card, "", [], jp_extra))
     blocks, has_pairs = len(sizes.decoder.resblock_kernels), sizes.decoder.resblock_type == 1
     tensors = {
         their_name(name, jp_extra, blocks, has_pairs): tensor
@@ -55,10 +60,13 @@ def export_sbv2(vits: Vits, card: ModelCard, folder: Path, epoch: int, step: int
     with written_aside(folder) as aside:
         aside.mkdir()
         config = sbv2_config(card, name, list(styles), jp_extra)
+        config["voxloop"]["styles"] = {key: digest(vector.tolist()) for key, vector in own.items()}
         text = json.dumps(config, ensure_ascii=False, indent=2)
         (aside / CARD).write_text(text, encoding="utf-8")
         np.save(aside / STYLE_VECTORS, np.stack(list(styles.values())))
         write_tensors(aside / file, tensors | {"iteration": torch.tensor([epoch])})
+    if (newest := newest_voice(folder)).name != file:
+        logger.warning(f"{folder} as a MODEL means {newest.name}, which has a higher step.")
     return folder / file
 
 
@@ -100,20 +108,22 @@ def _differences(card: ModelCard, inputs: InputSettings, jp_extra: bool) -> Iter
         yield "Style-Bert-VITS2 does not use the model's pronunciation dictionary."
 
 
-def _styles(card: ModelCard, folder: Path) -> dict[str, np.ndarray]:
-    own = dict(zip(card.styles, np.array(card.style_vectors, np.float32), strict=True))
-    own = own or {"Neutral": np.zeros(STYLE_CHANNELS, np.float32)}
+def _edited_styles(folder: Path, wanted: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Those that were changed or added in an earlier export, which must be of the same networks."""
     if not (folder / CARD).exists():
-        return own
+        return {}
     config = read_foreign_json(folder / CARD, Sbv2Config)
-    if not config.voxloop.card or list(config.data.spk2id) != card.speakers:
+    is_alike = json.loads(read_text(folder / CARD)).get("model") == wanted["model"]
+    if not (config.voxloop.card and is_alike and config.data.spk2id == wanted["data"]["spk2id"]):
         raise UserError(f"-o {folder} holds another model. Choose a new folder.")
     if not (folder / STYLE_VECTORS).exists():
-        return own
+        return {}
     there = read_style_vectors(folder / STYLE_VECTORS, config.data.style2id)
-    if edited := [name for name in there if not np.array_equal(there[name], own.get(name, []))]:
+    written = config.voxloop.styles
+    edited = {name: own for name, own in there.items() if digest(own.tolist()) != written.get(name)}
+    if edited:
         logger.warning(f"Kept the styles in {folder}, not the model's, for {some_of(edited)}.")
-    return own | there
+    return edited
 
 
 def _filled_out(

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from models.aligners.search import PAUSE, Alignment, search_with_pauses
 from models.aligners.settings import AlignerSettings
+from models.aligners.stillness import pause_evidence
 from models.layers.alignment import search_alignment
 from models.layers.convolution import Conv
 from models.layers.sequences import length_mask
@@ -106,7 +107,9 @@ class AttentionAligner(nn.Module):
         weights = self.attention.log_weights(embedded, masks[0], mel, masks[1])
         weights = weights.take_along_dim(kept.cumsum(1)[:, None] - 1, 2)
         last = weights.take_along_dim(token_lengths[:, None, None] - 1, 2)
-        scores = torch.where(tokens[:, None] == PAUSE, weights[..., :1].maximum(last), weights)
+        evidence = pause_evidence(mel, frame_lengths, self.pauses.sure_frames)[..., None]
+        silent = weights[..., :1].maximum(last) + evidence
+        scores = torch.where(tokens[:, None] == PAUSE, silent, weights)
         lengths = token_lengths, frame_lengths
         path = search_with_pauses(scores[..., None], tokens, *lengths, self.pauses)
         alike = (tokens[:, None] == tokens.gather(1, path.tokens)[..., None]) & kept[:, None]

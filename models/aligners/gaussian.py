@@ -14,6 +14,7 @@ from torchaudio.functional import create_dct
 
 from models.aligners.search import PAUSE, Alignment, Path, search_with_pauses
 from models.aligners.settings import AlignerSettings
+from models.aligners.stillness import loud_frames, pause_evidence
 from models.layers.alignment import gaussian_scores
 from models.layers.sequences import length_mask
 
@@ -21,7 +22,6 @@ STATES = 3
 _MIN_LOG_STD = math.log(0.2)
 # Most silence is far steadier than a short pause, in which the last sound still dies away.
 _MIN_PAUSE_LOG_STD = math.log(0.5)
-_LOUD_WITHIN = 3.5  # of a clip's peak, in natural logarithms of magnitude: 30 dB
 _FARTHEST = 4.0  # deviations; digital silence would lie beyond any state's reach
 _PRIOR, _NOISE = 12.0, 6.0  # at full guidance
 
@@ -57,7 +57,7 @@ class GaussianAligner(nn.Module):
         """
         with torch.autocast(mel.device.type, enabled=False):
             features = self.features(mel, frame_lengths)
-            return self._best(features, tokens, token_lengths, frame_lengths, guidance)[1]
+            return self._best(features, tokens, token_lengths, mel, frame_lengths, guidance)[1]
 
     @torch.no_grad()
     def align(
@@ -65,7 +65,7 @@ class GaussianAligner(nn.Module):
     ) -> Alignment:
         """Its confidence is the path's density as a share of the best state's, frame by frame."""
         features = self.features(mel, frame_lengths)
-        path, density = self._best(features, tokens, token_lengths, frame_lengths)
+        path, density = self._best(features, tokens, token_lengths, mel, frame_lengths)
         every = torch.arange(self.symbols, device=tokens.device)[None]
         mean, log_std = (own.flatten(1, 2) for own in self._alone(every))
         free = gaussian_scores(features, mean, log_std).amax(2)
@@ -77,11 +77,10 @@ class GaussianAligner(nn.Module):
         They are standardised over each clip's loud frames, which removes much of the speaker and
         the microphone, however long the pauses are.
         """
-        mel, mask = mel.float().mT, length_mask(frame_lengths, mel.shape[2])
-        level = mel.logsumexp(2, keepdim=True).masked_fill(~mask, -math.inf)
-        loud = (level > level.amax(1, keepdim=True) - _LOUD_WITHIN).float()
+        mask = length_mask(frame_lengths, mel.shape[2])
+        loud = loud_frames(mel, frame_lengths).float()[..., None]
         weights = loud / loud.sum(1, keepdim=True)
-        cepstra = mel @ self.dct
+        cepstra = mel.float().mT @ self.dct
         orders = [cepstra - (cepstra * weights).sum(1, keepdim=True)]
         orders += [_slopes(orders[-1], frame_lengths)]
         orders += [_slopes(orders[-1], frame_lengths)]
@@ -94,12 +93,15 @@ class GaussianAligner(nn.Module):
         features: Tensor,
         tokens: Tensor,
         token_lengths: Tensor,
+        mel: Tensor,
         frame_lengths: Tensor,
         guidance: float = 0.0,
     ) -> tuple[Path, Tensor]:
         mask = length_mask(frame_lengths, features.shape[1])[..., 0]
         mean, log_std = (own.flatten(1, 2) for own in self._in_context(tokens))
         scores = gaussian_scores(features, mean, log_std).unflatten(2, (-1, STATES))
+        evidence = pause_evidence(mel, frame_lengths, self.pauses.sure_frames)
+        scores[..., 0] += evidence[..., None] * (tokens == PAUSE)[:, None]
         if guidance:
             prior = _PRIOR * _even_pace(features[..., 0], mask, tokens != PAUSE)
             scores += (guidance * (prior + _NOISE * torch.randn_like(prior)))[..., None]

@@ -11,6 +11,7 @@ class PauseSettings(Settings):
     """Cost and bonus are in the units of the scores, which are natural logarithms."""
 
     min_frames: PositiveInt = 5
+    sure_frames: PositiveInt = 25
     cost: NonNegativeFloat = 4.0
     bonus: NonNegativeFloat = 1.5
 

@@ -32,6 +32,13 @@ def test_respellings_match_whole_words_and_mind_capitals(phonemizer):
     assert ours == said("Us, United States gifts. Jif, picture.", phonemizer=phonemizer)
 
 
+def test_apostrophes_and_language_prefixes():
+    entries = {"won": "wan", "en:O'Shea": "Shay"}
+    assert said("O’Shea's won, or won't.", dictionary=entries) == said("Shay's wan, or won't.")
+    with pytest.raises(UserError, match="must be IPA"):
+        said("A cat.", dictionary={"cat": "/K AE1 T/"})
+
+
 def test_an_entry_makes_a_foreign_word_readable():
     assert FrontEnd(TextSettings()).unreadable("in 東京") == "東京"
     assert not FrontEnd(TextSettings(dictionary={"東京": "/tˈoʊkjoʊ/"})).unreadable("in 東京")

@@ -103,6 +103,11 @@ def test_the_moraic_nasal_can_be_merged():
         ("ja", "１，２００円と3本", "千二百円と三本"),
         ("ja", "¥300、10:30", "三百円、十時三十分"),
         ("zh", "2023年有3.5%的人花了1,200元", "二零二三年有百分之三点五的人花了一千二百元"),
+        ("ja", "-5度", "マイナス五度"),
+        ("zh", "2024-03-05，气温-5℃", "二零二四年三月五日，气温负五摄氏度"),
+        ("zh", "3½。138-1234-5678", "三又二分之一。一三八，一二三四，五六七八"),
+        ("en", "1½ for $1.5M", "one and one half for one point five million dollars"),
+        ("en", "A vitamin A, Q&A", "a vitamin ay, Q and ay"),
         ("zh", "2个，10:05，010", "两个，十点零五分，零一零"),
     ],
 )
@@ -140,6 +145,7 @@ def test_every_mandarin_syllable_is_split_as_upstream_splits_it():
         b for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF) for b in (row, cell)
     )
     letters = {pypinyin.lazy_pinyin(letter)[0]: letter for letter in common.decode("gb2312")}
+    assert [s for s, _ in phones(letters.pop("yo"), "zh")] == ["y", "o"]  # upstream loses the y
     text = ",".join(letters.values())
     assert len(letters) > 380
     assert [s for s, _ in phones(text, "zh")] == [s for s, _ in their_reading(text, "zh")[0]]
@@ -204,6 +210,10 @@ def test_dictionary_entries_go_to_the_language_of_their_notation():
 def test_an_entry_in_no_notation_is_refused_by_name(said):
     with pytest.raises(UserError, match="'word'"):
         front_end(dictionary={"word": said})
+
+
+def test_an_entry_takes_any_name_of_its_language_and_full_width_letters():
+    assert phones("ＡＢＣ", "ja", dictionary={"JP:ABC": "りんご"}) == phones("りんご", "ja")
 
 
 def test_another_language_is_refused():

@@ -22,6 +22,7 @@ from models.aligners.attention import (
 from models.aligners.gaussian import GaussianAligner
 from models.aligners.search import PAUSE, search_with_pauses
 from models.aligners.settings import AlignerSettings, PauseSettings
+from models.aligners.stillness import pause_evidence
 
 SEEDS = st.integers(0, 10**6)
 SIZES = AlignerSettings(cepstra=4, text_channels=8, attention_channels=8, temperature=0.5)
@@ -159,3 +160,10 @@ def test_the_gaussians_features_are_torchaudios_and_ignore_the_gain():
     expected = torch.cat([cepstra, slopes, compute_deltas(slopes)], 1).mT
     expected = expected / (expected.square().mean(1) + 1e-4).sqrt()
     torch.testing.assert_close(model.features(mel - 3, lengths(40)), expected, atol=1e-3, rtol=0)
+
+
+def test_long_stillness_is_evidence_of_a_pause_and_a_stops_closure_is_not():
+    levels = [0.0] * 20 + [-8.0] * 12 + [0.0] * 20 + [-8.0] * 40 + [0.0] * 8
+    mel = torch.tensor(levels).expand(1, 6, -1)
+    evidence = pause_evidence(F.pad(mel, (0, 30), value=-20.0), lengths(100), frames=25)[0]
+    assert evidence.nonzero()[:, 0].tolist() == list(range(58, 86))

@@ -146,6 +146,22 @@ def test_a_new_phone_is_named_when_aligning_and_learnt_from_a_pretrained_model(
 
 
 @gaussian_alone
+def test_align_takes_a_runs_config_and_other_pauses_and_minds_what_is_there(
+    learnt, tones, tmp_path
+):
+    given = learnt[1], tones[0], "--out", tmp_path, "-p", learnt[1] / "config.yml"
+    (tmp_path / "mine.TextGrid").write_text("corrected")
+    assert "did not write" in call(align.main, *given).output
+    (tmp_path / "mine.TextGrid").unlink()
+    succeeds(align.main, *given, "--set=model.pauses.cost=1e6")
+    assert not any("" in own["phones"][1:-1] for own in read_lines(tmp_path / "alignments.jsonl"))
+    assert "an earlier run's" in succeeds(
+        align.main, *given, "--set=dataset_params.max_seconds=1.4"
+    )
+    assert "the model's is 160" in call(align.main, *given, "--set=audio.hop_length=256").output
+
+
+@gaussian_alone
 def test_models_of_another_kind_are_refused(learnt, trained, tones, tmp_path):
     results = [
         call(align.main, trained, tones[0], "--out", tmp_path / "out"),

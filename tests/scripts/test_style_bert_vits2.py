@@ -185,6 +185,9 @@ def test_the_export_loads_in_upstreams_class_and_reads_back(styled, tmp_path):
     assert "will not speak properly" in output  # its BERTs are others
     config = HyperParameters.load_from_json(out / "config.json")
     theirs = get_net_g(str(out / "mine_e1_s3.safetensors"), config.version, "cpu", config)
+    assert "Kept" not in succeeds(
+        call(export.main, styled[0], "--format=style-bert-vits2", "-o", out)
+    )
     assert config.data.style2id == {"Neutral": 0, "glad": 1, "sad": 2}
 
     voice = Voice.load(styled[0])
@@ -249,6 +252,16 @@ def test_new_inputs_change_nothing_until_they_are_trained(
     assert not torch.equal(*(end.speak(text, style=own, **QUIET) for own in ("loud", "Neutral")))
     assert end.card.style_vectors == [[1] * 256, list(range(256))]
     assert end.read("ich", "de")[0].phones[-1] == ("\u0327", 0, 1)
+
+
+def test_folders_of_clips_with_their_transcripts_are_styles_of_one_speaker(tmp_path):
+    for number, style in enumerate(["glad", "sad"] * 2):
+        clip = write_clip(tmp_path / f"ann/raw/{style}/{number}.wav", SENTENCES[number])
+        clip.with_suffix(".txt").write_text(SENTENCES[number])
+    own = "dataset_params.sub_folders=styles", "model.inputs.style=resemblyzer", "max_steps=1"
+    succeeds(train(tmp_path / "ann", tmp_path / "run", *own, "validate_every=null"))
+    card = read_card(tmp_path / "run/model")
+    assert (card.speakers, card.styles) == (["ann"], ["Neutral", "glad", "sad"])
 
 
 def test_piper_gets_a_voice_in_one_style(corpus, tmp_path):

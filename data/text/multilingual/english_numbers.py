@@ -10,6 +10,7 @@ _MONEY = {
     "€": ("euro", "euros", "cent", "cents"),
     "¥": ("yen", "yen", "sen", "sen"),
 }
+_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 _SIGNS = {"%": "percent", "&": "and", "+": "plus", "=": "equals", "@": "at", "°": "degrees"}
 _ABBREVIATIONS = {
     "Mr": "Mister",
@@ -39,6 +40,15 @@ def written_out(text: str) -> str:
     text = re.sub(r"(?<=\d) ?([ap])\.?m\b(?:\.(?=\s*[a-z,]))?", _half_of_day, text, flags=re.I)
     text = re.sub(r"(?<!\S)[-−](?=[$£€¥]?\d)", "minus ", text)
     text = re.sub(r"(?<![\w.])\.(?=\d)", "0.", text)
+    text = re.sub(r"(?<=\d) (?=\d⁄)", " and ", text)
+    text = re.sub(
+        rf"([$£€¥]{_NUMBER})(k|m|bn?)\b",
+        lambda m: f"{m[1]} {_SCALES[m[2][0].lower()]}",
+        text,
+        flags=re.I,
+    )
+    # The letter, which the dictionary would take for the article.
+    text = re.sub(r"(?<=[A-Z][.&])A\b|(?<=[a-z] )A\b(?! [A-Z])|\bA(?=[.&][A-Z]\b)", "Ay", text)
     for pattern, words in (
         (rf"([$£€¥]) ?({_NUMBER})( (?:thousand|million|billion|trillion)\b)?", _money),
         (r"(?<![\d:])([01]?\d|2[0-4]):([0-5]\d)(?![\d:])", _time),

@@ -53,6 +53,7 @@ def read(text: str, given: WordList) -> list[Word]:
 
 def _normalised(text: str) -> str:
     """Open JTalk reads plain numbers itself, with their counters."""
+    text = re.sub(r"(?<![\dA-Za-z])[-−](?=\d)", "マイナス", text)
     text = re.sub(r"([¥$€£])(\d[\d,]*(?:\.\d+)?)", lambda m: m[2] + _MONEY[m[1]], text)
     text = re.sub(r"(?<![\d:])(\d\d?):([0-5]\d)(?![\d:])", _time, text)
     text = re.sub(r"(?<=[ぁ-ゖァ-ヺー])[~〜]+", lambda m: "ー" * len(m[0]), text)

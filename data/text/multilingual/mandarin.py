@@ -105,10 +105,14 @@ def _written_out(text: str) -> str:
     import cn2an
 
     text = re.sub(r"(?<![\d:.])[1-9]\d{0,2}(,\d{3})+(?!\d)", lambda m: m[0].replace(",", ""), text)
-    text = text.replace("°C", "℃").replace("⁄", "/")
+    text = text.replace("°C", "℃")
+    text = re.sub(r"(?<=\d) (?=\d⁄)", "又", text).replace("⁄", "/")
     text = re.sub(r"([¥$€£])(\d+(?:\.\d+)?)", lambda m: m[2] + _MONEY[m[1]], text)
     text = re.sub(r"(?<![\d:])(\d\d?):([0-5]\d)(?![\d:])", _time, text)
+    text = re.sub(r"(?<!\d)(\d{4})([-/])0?(1?\d)\2(?:0(?=\d))?(\d\d?)(?!\d)", r"\1年\3月\4日", text)
+    text = re.sub(r"\d+(?:-\d+){2,}", lambda m: m[0].translate(_DIGITS).replace("-", ","), text)
     text = re.sub(r"(?<=\d)[-~–](?=\d)", "到", text)
+    text = re.sub(r"(?<![A-Za-z%℃])[-−](?=\d)", "负", text)
     # Telephone numbers and other codes are read digit by digit.
     text = re.sub(r"(?<![\d.])(?:0\d+|\d{10,})", lambda m: m[0].translate(_DIGITS), text)
     text = re.sub(r"(?<![\d.第])2(?=[个位只本次种天岁件条张点块])", "两", text)

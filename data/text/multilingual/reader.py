@@ -1,6 +1,7 @@
 """Hands a text to its language's front end, and accounts for all that was not pronounced."""
 
 import importlib.metadata
+import re
 import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
@@ -82,7 +83,8 @@ def read(text: str, language: str, given: WordList, merge_n: bool) -> Reading:
 
 
 def _plain(text: str) -> str:
-    """NFKC, which would turn the ellipsis into three full stops."""
+    """NFKC, which would turn the ellipsis into three full stops, and 1½ into 11/2."""
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
     return "…".join(unicodedata.normalize("NFKC", part) for part in text.split("…"))
 
 
