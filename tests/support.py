@@ -74,6 +74,11 @@ def call(command, *arguments):
         reset_accelerate()
 
 
+def succeeds(result):
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
 def training_arguments(corpus, folder, *overrides, recipe=RECIPE):
     settings = [*TINY, f"train_data={corpus}", f"log_dir={folder}", *overrides]
     return ["-p", str(recipe), *(f"--set={setting}" for setting in settings)]

@@ -20,7 +20,15 @@ _MARKS: dict[TokenLayout, list[list[int]]] = {
     "blanks": [[0], [], []],
     "plain": [[], [], []],
 }
-_OURS = ("format_version", "audio", "text", "phonemizer_version", "symbols", "speakers")
+_OURS = (
+    "format_version",
+    "audio",
+    "text",
+    "default_language",
+    "phonemizer_version",
+    "symbols",
+    "speakers",
+)
 
 
 class _Audio(Foreign):
@@ -97,10 +105,11 @@ def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
         )
     if card.text.dictionary:
         logger.warning("Piper does not use the model's pronunciation dictionary.")
+    language = card.default_language or card.text.language
+    is_espeak = card.text.phonemizer == "espeak"
     if card.text.other_languages:
-        logger.warning(f"Piper will read all text as {card.text.language}.")
+        logger.warning(f"Piper will read all text as {language}.")
     ids = {symbol: [index] for index, symbol in enumerate(card.symbols)}
-    language, is_espeak = card.text.language, card.text.phonemizer == "espeak"
     if not is_espeak:  # we put text in lower case, and Piper does not
         ids = {s.upper(): own for s, own in ids.items() if len(s.upper()) == 1} | ids
     composed = [s for s in card.symbols if unicodedata.normalize("NFD", s) != s]

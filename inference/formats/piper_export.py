@@ -69,7 +69,7 @@ def export_piper(vits: Vits, card: ModelCard, path: Path, style: Tensor | None =
 
 @torch.no_grad()
 def _without_extras(vits: Vits, card: ModelCard, style: Tensor | None) -> tuple[Vits, ModelCard]:
-    """Inputs that are the same for every token can be added to the symbols' embeddings."""
+    """Inputs that depend on nothing but the symbol can be added to its embedding."""
     if vits.inputs.bert:
         raise UserError("Piper has no BERT features to give, and this model needs them.")
     styles: dict[str, object] = {"styles": [], "style_vectors": [], "feature_channels": {}}
@@ -77,7 +77,11 @@ def _without_extras(vits: Vits, card: ModelCard, style: Tensor | None) -> tuple[
     weights = {
         name: own for name, own in vits.state_dict().items() if not name.startswith("inputs.")
     }
-    extras = {} if style is None else {"style": style[None]}
+    language = card.text.languages.index(card.default_language or card.text.language)
+    extras = {"languages": torch.full((1, len(weights[SYMBOL_TABLE])), language)}
+    if card.token_layout != "plain":
+        extras["languages"][0, 0] = 0  # the blank belongs to the first language in any text
+    extras |= {} if style is None else {"style": style[None]}
     weights[SYMBOL_TABLE] = vits.inputs(weights[SYMBOL_TABLE][None], extras)[0]
     plain = build_vits(card).eval()
     plain.load_state_dict(weights)

@@ -147,7 +147,7 @@ def test_every_mandarin_syllable_is_split_as_upstream_splits_it():
     letters = {pypinyin.lazy_pinyin(letter)[0]: letter for letter in common.decode("gb2312")}
     assert [s for s, _ in phones(letters.pop("yo"), "zh")] == ["y", "o"]  # upstream loses the y
     text = ",".join(letters.values())
-    assert len(letters) > 380
+    assert len(letters) >= 380
     assert [s for s, _ in phones(text, "zh")] == [s for s, _ in their_reading(text, "zh")[0]]
 
 

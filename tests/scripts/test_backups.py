@@ -4,7 +4,7 @@ import threading
 import pytest
 from huggingface_hub import constants
 from mock_hub import MockHub
-from support import read_lines, same_checkpoint, train
+from support import read_lines, same_checkpoint, succeeds, train
 
 from utils.steps import Steps
 
@@ -22,11 +22,6 @@ def hub(monkeypatch):
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield server
         server.shutdown()
-
-
-def succeeds(result):
-    assert result.exit_code == 0, result.output
-    return result.output
 
 
 def folders(hub):

@@ -5,9 +5,10 @@ import pytest
 import soundfile
 import torch
 from foreign_models import JOHN, assert_same_audio, onnx_audio, write_transformers
-from support import call, run
+from support import call, run, succeeds, train, write_clip
 
 import export
+from data.demo import SENTENCES
 from data.text.front_ends import FrontEnd
 from inference.formats import piper_export
 from inference.formats.piper_config import piper_config
@@ -51,6 +52,20 @@ def test_piper_finds_the_language_by_whichever_name_we_had(trained, language):
     config = piper_config(read_card(trained / "model").model_copy(update={"text": text}), 256)
     (theirs,) = piper.EspeakPhonemizer().phonemize(config["espeak"]["voice"], "10")
     assert ["".join(theirs)] == FrontEnd(text).phonemize("10").sentences
+
+
+def test_piper_reads_in_the_language_that_we_speak_by_default(tmp_path):
+    rows = ["audio|language|text"]
+    for number, text in enumerate(SENTENCES[:4]):
+        rows.append(f"{write_clip(tmp_path / f'{number}.wav', text)}|de|{text}")
+    (tmp_path / "list.csv").write_text("\n".join(rows))
+    options = "text.other_languages=de", "model.inputs.languages=true", "validate_every=null"
+    succeeds(train(tmp_path / "list.csv", tmp_path / "run", "max_steps=1", *options))
+    file = tmp_path / "voice.onnx"
+    output = succeeds(call(export.main, tmp_path / "run", "--format=piper", "-o", file))
+    assert "Piper will read all text as de" in output
+    ours = Voice.load(tmp_path / "run").speak("Gute Nacht.", **QUIET)
+    assert_same_audio(ours, spoken_by_piper(file, text="Gute Nacht."))
 
 
 def test_piper_speaks_a_model_that_reads_letters(tmp_path):

@@ -20,6 +20,7 @@ from support import (
     read_lines,
     run,
     same_checkpoint,
+    succeeds,
     train,
     training_arguments,
     write_corpus,
@@ -41,11 +42,6 @@ STAGES = [
     "save_every=1",
     "keep_checkpoints=9",
 ]
-
-
-def succeeds(result):
-    assert result.exit_code == 0, result.output
-    return result.output
 
 
 def changed(before, after):

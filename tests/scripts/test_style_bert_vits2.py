@@ -13,6 +13,7 @@ from support import (
     read_lines,
     run,
     same_checkpoint,
+    succeeds,
     train,
     training_arguments,
     two_processes,
@@ -39,11 +40,6 @@ SMALL = [
     "wavlm_discriminator.channels=4",
     "alignment_noise_steps=3",
 ]
-
-
-def succeeds(result):
-    assert result.exit_code == 0, result.output
-    return result.output
 
 
 @pytest.fixture(scope="module")

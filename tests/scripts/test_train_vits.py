@@ -13,6 +13,7 @@ from support import (
     same_checkpoint,
     same_tensors,
     spoken,
+    succeeds,
     train,
     write_corpus,
 )
@@ -32,11 +33,6 @@ LOSSES = ["mel", "kl", "duration", "adversarial", "features", "discriminator"]
 @pytest.fixture
 def copy(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "copy")
-
-
-def succeeds(result):
-    assert result.exit_code == 0, result.output
-    return result.output
 
 
 def fails(result):
