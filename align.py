@@ -18,6 +18,7 @@ from models.aligners.settings import AlignerSettings
 from utils.config import config_options, load_sections
 from utils.console import logger, progress
 from utils.errors import UserError, counted, some_of
+from utils.hardware import keep_freed_memory
 from utils.model_folder import ModelCard
 from utils.settings import CorpusSettings
 
@@ -73,6 +74,7 @@ def main(
     if not clips:
         raise UserError("No clip can be aligned.")
 
+    keep_freed_memory()
     found = {}
     for aligned in progress(aligner.align(clips), len(clips), "Aligning"):
         write_textgrid(out / f"{aligned.clip.row.id}.TextGrid", aligned.textgrid())

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from data.loaders import Loaders
 from data.phone_batches import PhoneBatch, PhoneDataset, collate_phones, load_phone_corpus
-from inference.aligning import log_alignments
+from inference.alignment_plots import log_alignments
 from models.aligners.attention import Attention, binarisation_loss, forward_sum_loss
 from models.aligners.building import build_aligner
 from models.aligners.settings import AlignerSettings

@@ -21,13 +21,10 @@ from data.phone_batches import (
 )
 from data.text.symbols import SymbolTable
 from data.textgrids import Interval, TextGrid
-from models.aligners.attention import AttentionAligner
 from models.aligners.building import AlignerModel, build_aligner
 from utils.console import logger
 from utils.errors import UserError, some_of
-from utils.logs import TrainingLog
 from utils.model_folder import ModelCard, invalid_card, load_weights
-from utils.plots import alignment_figure, boundary_figure
 from utils.pretrained import Pretrained
 
 _BATCH_SECONDS = 100
@@ -96,21 +93,3 @@ class Aligner:
                 durations = found.durations[row, : batch.token_lengths[row]].tolist()
                 confidence = float(found.confidence[row])
                 yield Aligned(clips[index], durations, confidence, audio.frame_rate)
-
-
-@torch.no_grad()
-def log_alignments(
-    model: AlignerModel, dataset: PhoneDataset, count: int, log: TrainingLog
-) -> None:
-    """Plot a few clips' boundaries, and the attention behind them if the model has any."""
-    device = next(model.parameters()).device
-    for index, clip in enumerate(dataset.clips[:count]):
-        batch = collate_phones([dataset[index]])
-        tensors = [tensor.to(device) for tensor in batch.tensors]
-        labels = [label.replace(PAUSE, "") for label in places_in(clip)]
-        durations = model.align(*tensors).durations[0].tolist()
-        log.add_figure(f"{clip.row.id}/phones", boundary_figure(batch.mel[0], labels, durations))
-        if isinstance(model, AttentionAligner):
-            attention = model(*tensors)
-            weights = attention.log_weights[0, :, : attention.token_lengths[0]].exp()
-            log.add_figure(f"{clip.row.id}/attention", alignment_figure(weights, "without a prior"))

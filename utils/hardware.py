@@ -42,7 +42,7 @@ def start_accelerator(config: RunSettings) -> Accelerator:
         )
     if accelerator.device.type == "cpu":
         _use_every_core()
-        _keep_freed_memory()
+        keep_freed_memory()
     set_seed(config.seed, device_specific=True)
     return accelerator
 
@@ -88,7 +88,7 @@ def _use_every_core() -> None:
         torch.set_num_threads(max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Stop glibc from returning large tensors to the kernel, which zeroes them anew each step."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

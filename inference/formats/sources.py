@@ -8,7 +8,6 @@ from torch import Tensor
 
 from inference.formats.hub import FILE_KINDS, companions, fetch, is_voice_file
 from inference.formats.pickles import read_pickle
-from inference.formats.piper_onnx import read_piper_onnx
 from inference.formats.sbv2_models import TELLTALE, newest_voice, read_sbv2
 from inference.formats.transformers_vits import read_transformers_vits
 from inference.formats.vits_checkpoints import read_original_checkpoint, read_piper_checkpoint
@@ -64,6 +63,8 @@ def _read_file(path: Path, for_training: bool) -> Pretrained:
         return found
 
     if path.suffix == ".onnx":
+        from inference.formats.piper_onnx import read_piper_onnx  # onnx is slow to import
+
         return read_piper_onnx(path, config())
     content = {"model": read_tensors(path)} if path.suffix == ".safetensors" else read_pickle(path)
     if _has_tensors(content, "model", TELLTALE):

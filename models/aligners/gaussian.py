@@ -145,10 +145,10 @@ def _before(tokens: Tensor) -> Tensor:
 
 def _slopes(values: Tensor, lengths: Tensor) -> Tensor:
     """Of a line through five frames of `(batch, frames, channels)`. Each clip's ends repeat."""
-    frames = torch.arange(values.shape[1], device=values.device)[:, None]
-    last = lengths[:, None, None] - 1
+    clips, frames = (torch.arange(size, device=values.device) for size in values.shape[:2])
+    last = lengths[:, None] - 1
     shifted = (
-        shift * values.take_along_dim((frames + shift).clamp(min=0).minimum(last), 1)
+        shift * values[clips[:, None], (frames + shift).clamp(min=0).minimum(last)]
         for shift in (-2, -1, 1, 2)
     )
     return sum(shifted, torch.zeros_like(values)) / 10
