@@ -150,7 +150,7 @@ def onnx_audio(path, tokens, length_scale=1.0, speaker_id=None):
     return onnxruntime.InferenceSession(path).run(None, inputs)[0].ravel()
 
 
-def assert_same_audio(ours, theirs):
+def assert_same_audio(ours, theirs, within=1e-4):
     theirs = np.asarray(theirs).ravel()
     assert theirs.std() > 1e-3, "silence would match anything"
-    np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(ours, theirs, atol=within, rtol=0)

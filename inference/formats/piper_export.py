@@ -21,7 +21,7 @@ from utils.files import written_aside
 from utils.model_folder import ModelCard
 
 CHECKED_LENGTHS = (3, 11, 47, 211)  # tokens; the graph is traced at none of these
-TOLERANCE = 1e-3  # of full scale; float32 rounding stays ten times below it
+TOLERANCE = 1e-3  # of full scale; float32 rounding alone can reach 2e-4
 _OPSET = 17  # the attention's scatter needs 16, and Piper's oldest runtime reads up to 18
 _INPUTS = ["input", "input_lengths", "scales", "sid"]
 

@@ -13,7 +13,7 @@ from data.text.front_ends import FrontEnd
 from inference.formats import piper_export
 from inference.formats.piper_config import piper_config
 from inference.voice import Voice
-from utils.model_folder import read_card
+from utils.model_folder import WEIGHTS, read_card, read_tensors, write_tensors
 from utils.settings import TextSettings
 
 TEXT = "Well, is the harbour near?"
@@ -49,7 +49,8 @@ def test_piper_speaks_each_speaker_as_we_do(trained, tmp_path):
 def test_piper_finds_the_language_by_whichever_name_we_had(trained, language):
     piper = pytest.importorskip("piper.phonemize_espeak", reason="needs requirements-dev.txt")
     text = TextSettings(language=language)
-    config = piper_config(read_card(trained / "model").model_copy(update={"text": text}), 256)
+    changes = {"text": text, "default_language": language}
+    config = piper_config(read_card(trained / "model").model_copy(update=changes), 256)
     (theirs,) = piper.EspeakPhonemizer().phonemize(config["espeak"]["voice"], "10")
     assert ["".join(theirs)] == FrontEnd(text).phonemize("10").sentences
 
@@ -61,6 +62,12 @@ def test_piper_reads_in_the_language_that_we_speak_by_default(tmp_path):
     (tmp_path / "list.csv").write_text("\n".join(rows))
     options = "text.other_languages=de", "model.inputs.languages=true", "validate_every=null"
     succeeds(train(tmp_path / "list.csv", tmp_path / "run", "max_steps=1", *options))
+    # One step leaves the voice nearly silent, and its languages nearly alike.
+    stored = tmp_path / "run/model" / WEIGHTS
+    weights = {name: own.clone() for name, own in read_tensors(stored).items()}
+    weights["inputs.languages.weight"].normal_(generator=torch.Generator().manual_seed(0))
+    weights["decoder.output.weight"] *= 100
+    write_tensors(stored, weights)
     file = tmp_path / "voice.onnx"
     output = succeeds(call(export.main, tmp_path / "run", "--format=piper", "-o", file))
     assert "Piper will read all text as de" in output
@@ -85,7 +92,8 @@ def test_a_published_voice_comes_out_as_it_went_in(tmp_path):
     file = tmp_path / "john.onnx"
     assert call(export.main, JOHN, "--format=piper", "-o", file).exit_code == 0
     voice = Voice.load(JOHN)
-    assert_same_audio(voice.speak(TEXT, **QUIET), spoken_by_piper(file))
+    # This voice's flow magnifies float32 rounding to 1e-4, and Piper's 16 bits add up to 6e-5.
+    assert_same_audio(voice.speak(TEXT, **QUIET), spoken_by_piper(file), within=2e-4)
 
     (tokens,) = voice.sentences(TEXT)
     assert_same_audio(voice.speak(TEXT, speed=0.5, **QUIET), onnx_audio(file, tokens, 2.0))
