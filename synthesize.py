@@ -1,4 +1,4 @@
-"""Speak text with a trained model."""
+"""Speak text with a trained model, or send a recording or a mel through a vocoder."""
 
 import math
 from collections.abc import Iterable
@@ -6,17 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 import soundfile
 import torch
+from click.core import ParameterSource
+from pydantic import ValidationError
 from torch import Tensor
 
+from data.mel_files import read_mel
+from data.streaming import checked_blocks
+from inference.formats.sources import read_model
+from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, WINDOW_FRAMES, Vocoder, check_mel_folder
 from inference.voice import Voice
+from models.vocoders.settings import ScheduleSettings
 from utils.console import logger
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
 from utils.files import read_text, written_aside
 
 FORMATS = ("wav", "flac", "ogg", "mp3")
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -24,12 +33,16 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("model")
 @click.option("--text", help="The text to speak, of any length.")
 @click.option("--text-file", type=click.Path(path_type=Path), help="A file with a text per line.")
+@click.option("--audio", type=FILE, help="A recording for a vocoder to copy, through its mel.")
+@click.option("--mel", type=FILE, help="A (mels, frames) .npy file for a vocoder to voice.")
+@click.option("--vocoder", help="For MODEL's mels, if MODEL is none; by default Griffin-Lim.")
+@click.option("--schedule", help="WaveGrad's noise variances, such as 1e-5,1e-3,0.1.")
 @click.option(
     "-o",
     "--out",
     type=click.Path(path_type=Path),
     required=True,
-    help="An audio file for --text; a folder for --text-file (0001.wav, 0002.wav, ...).",
+    help="An audio file; a folder for --text-file (0001.wav, 0002.wav, ...).",
 )
 @click.option("--speaker", help="A speaker's name; by default the first that it was trained on.")
 @click.option("--language", help="In a model with several; by default its corpus's commonest.")
@@ -49,6 +62,82 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--seed", type=click.IntRange(0, 2**63), help="Makes the result repeatable.")
 def main(
     model: str,
+    out: Path,
+    audio: Path | None,
+    mel: Path | None,
+    vocoder: str | None,
+    schedule: str | None,
+    seed: int | None,
+    **speech: Any,
+) -> None:
+    """Speak with MODEL: one of ours, another tool's file, or hf://owner/repo/path.
+
+    Speed and noise default to the model's own settings.
+    """
+    sources = [audio, mel, speech["text"], speech["text_file"]]
+    if sum(source is not None for source in sources) != 1:
+        raise click.UsageError("Give either --text or --text-file; to a vocoder, --audio or --mel.")
+    if speech["text_file"] is None and out.suffix[1:].lower() not in FORMATS:
+        raise UserError(f"-o {out}: end the name in one of .{', .'.join(FORMATS)}.")
+    if source := audio or mel:
+        refuse_options(speech, "is for speaking a text")
+        if out.resolve() == source.resolve():
+            raise UserError(f"-o {out} is the input itself. Choose another name.")
+        vocode(chosen_vocoder(model, vocoder, schedule), source, audio is None, out, seed)
+    else:
+        refuse_options(["vocoder", "schedule"], "has no use with VITS, which makes its own audio")
+        speak(model, out=out, seed=seed, **speech)
+
+
+def refuse_options(names: Iterable[str], reason: str) -> None:
+    context = click.get_current_context()
+    for name in names:
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
+
+
+def chosen_vocoder(model: str, given: str | None, schedule: str | None) -> Vocoder:
+    """MODEL itself, or else one that is paired with it."""
+    stored = None if model == GRIFFIN_LIM else read_model(model)
+    if stored and stored.card.kind != "vocoder":
+        vocoder = Vocoder.paired(given, stored.card.audio, model, DEVICE)
+    elif given:
+        raise click.UsageError(f"{model} is a vocoder itself, so leave --vocoder out.")
+    elif stored:
+        vocoder = Vocoder.from_stored(stored, DEVICE)
+    else:
+        vocoder = Vocoder.griffin_lim(USUAL_MELS, DEVICE)
+    if schedule is not None:
+        try:
+            vocoder.use_schedule(
+                ScheduleSettings.model_validate(
+                    {"betas": schedule.strip("[] ").split(",")}
+                ).variances()
+            )
+        except ValidationError:
+            raise UserError(
+                f"--schedule {schedule}: give numbers between 0 and 1, with commas."
+            ) from None
+    return vocoder
+
+
+def vocode(vocoder: Vocoder, source: Path, is_mel: bool, out: Path, seed: int | None) -> None:
+    if seed is not None:
+        torch.manual_seed(seed)
+    if is_mel:
+        check_mel_folder(source.parent, vocoder.name, vocoder.audio)
+        mel = read_mel(source, vocoder.audio.n_mels)
+        parts = np.array_split(mel, mel.shape[1] // WINDOW_FRAMES + 1, axis=1)
+        pieces = vocoder.stream(torch.from_numpy(part.astype(np.float32)) for part in parts)
+    else:
+        blocks = checked_blocks(source, vocoder.sample_rate)
+        pieces = vocoder.stream_copy(map(torch.from_numpy, blocks))
+    seconds = write_audio(out, pieces, vocoder.sample_rate)
+    logger.info(f"Wrote {out} ({seconds:.1f} s at {vocoder.sample_rate} Hz)")
+
+
+def speak(
+    model: str,
     text: str | None,
     text_file: Path | None,
     out: Path,
@@ -60,15 +149,9 @@ def main(
     seed: int | None,
     **controls: Any,
 ) -> None:
-    """Speak with MODEL: one of ours, another tool's file, or hf://owner/repo/path.
-
-    Speed and noise default to the model's own settings.
-    """
-    if text is not None and text_file is None:
-        if out.suffix[1:].lower() not in FORMATS:
-            raise UserError(f"-o {out}: end the name in one of .{', .'.join(FORMATS)}.")
-        jobs = [("--text", text, out)]
-    elif text_file is not None and text is None:
+    if text_file is None:
+        jobs = [("--text", text or "", out)]
+    else:
         lines = [
             (n, line) for n, line in enumerate(read_text(text_file).split("\n"), 1) if line.strip()
         ]
@@ -78,8 +161,6 @@ def main(
         ]
         if not jobs:
             raise UserError(f"{text_file} holds no text.")
-    else:
-        raise click.UsageError("Give either --text or --text-file.")
     if style is not None and reference is not None:
         raise click.UsageError("Give either --style or --reference.")
 
@@ -88,7 +169,7 @@ def main(
             raise click.UsageError(f"--{name.replace('_', '-')} must be a number.")
 
     entries = read_dictionary(dictionary) if dictionary else {}
-    voice = Voice.load(model, "cuda" if torch.cuda.is_available() else "cpu")
+    voice = Voice.load(model, DEVICE)
     voice = voice.with_dictionary(entries) if entries else voice
     controls["style"] = voice.style_vector(reference or style, style_weight)
     speakers = voice.card.speakers

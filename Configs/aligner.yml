@@ -49,6 +49,7 @@ audio:  # 10 ms frames
   n_mels: 40
   f_min: 20
   f_max: null         # null is half the sample rate
+  mel_convention: vits
 
 dataset_params:
   columns: null       # null detects them; or name them, as in [audio, text, speaker]

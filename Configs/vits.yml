@@ -61,6 +61,7 @@ audio:
   n_mels: 80
   f_min: 0
   f_max: null         # null is half the sample rate
+  mel_convention: vits
 
 dataset_params:
   columns: null       # null detects them; or name them, as in [audio, speaker, text]

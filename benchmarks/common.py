@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ sys.path.insert(0, str(ROOT))
 from data.layouts.detect import read_corpus  # noqa: E402
 from data.rows import Row  # noqa: E402
 from utils.settings import DatasetSettings  # noqa: E402
+
+HELD_OUT = 20  # a corpus's last rows are its test set
 
 
 class Usage(NamedTuple):
@@ -42,3 +45,9 @@ def measured(script: str, *arguments: object, cache: Path) -> Usage:
 
 def real_rows(corpus: Path) -> list[Row]:
     return [row for row in read_corpus(corpus, DatasetSettings()) if isinstance(row, Row)]
+
+
+def listed(rows: Sequence[Row], path: Path) -> Path:
+    lines = (f"{row.audio.resolve()}|{row.spoken}\n" for row in rows)
+    path.write_text("".join(lines), encoding="utf-8")
+    return path

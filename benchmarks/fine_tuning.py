@@ -4,16 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 import soundfile
-from common import ROOT, real_rows
+from common import HELD_OUT, ROOT, listed, real_rows
 
-from data.rows import Row
-
-HELD_OUT = 20
 JOHN = "hf://rhasspy/piper-voices/en/en_US/john/medium/en_US-john-medium.onnx"
 
 
@@ -38,7 +34,7 @@ def main(
     for row in rows[:-HELD_OUT]:
         seconds += soundfile.info(row.audio).duration
         kept += [row] if seconds <= 60 * audio_minutes else []
-    train, test = _listed(kept, out / "train.csv"), _listed(rows[-HELD_OUT:], out / "test.csv")
+    train, test = listed(kept, out / "train.csv"), listed(rows[-HELD_OUT:], out / "test.csv")
 
     def run(*command: object) -> None:
         environment = os.environ | {"VOXLOOP_CACHE": str(out / "cache")}
@@ -53,12 +49,6 @@ def main(
     print(f"Training took {(time.perf_counter() - began) / 60:.1f} minutes in all.", flush=True)
     files = ["--json", out / "scores.json", "--page", out / "scores.html"]
     run(ROOT / "score.py", base, out / "run", test, "--reference", train, *files)
-
-
-def _listed(rows: Sequence[Row], path: Path) -> Path:
-    lines = (f"{row.audio.resolve()}|{row.spoken}\n" for row in rows)
-    path.write_text("".join(lines), encoding="utf-8")
-    return path
 
 
 if __name__ == "__main__":

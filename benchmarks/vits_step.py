@@ -1,23 +1,18 @@
 """Our training epoch beside Piper's: python benchmarks/vits_step.py corpora/LJSpeech-1.1
 
 Both trainers run as their own processes, ours through the plain `accelerate launch` command. They
-take turns an epoch at a time while the other is suspended, so that both meet the same noise from
-the machine, and one clock outside them times both. Needs Linux and requirements-dev.txt.
+take turns, as turns.py describes. Needs Linux and requirements-dev.txt.
 """
 
 import importlib.metadata
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import click
-import psutil
 import torch
-from common import ROOT
+from turns import compare
 
 from data.checks import prepare_clips
 from data.corpus import Corpus
@@ -25,44 +20,6 @@ from data.speech_batches import SpeechDataset
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS, SymbolTable
 from utils.settings import DatasetSettings, RunSettings
-
-
-class Trainer:
-    """A training process that prints `| epoch N |` as each epoch ends."""
-
-    def __init__(self, command: list[str]) -> None:
-        self.process = subprocess.Popen(
-            command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        )
-        self._output: list[str] = []
-
-    def time_epoch(self, epoch: int) -> float:
-        assert self.process.stdout is not None
-        began = time.perf_counter()
-        for process in self._family():
-            process.resume()
-        for line in self.process.stdout:
-            self._output.append(line)
-            if f"| epoch {epoch} |" in line:
-                for process in self._family():
-                    process.suspend()
-                return time.perf_counter() - began
-        raise click.ClickException("A trainer ended early:\n" + "".join(self._output[-30:]))
-
-    def peak_gigabytes(self) -> float:
-        """Peak resident memory, summed over its processes (for us, the launcher too)."""
-        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self._family())
-        return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e9
-
-    def end(self) -> None:
-        if self.process.poll() is None:
-            for process in self._family():
-                process.kill()
-        self.process.wait()
-
-    def _family(self) -> list[psutil.Process]:
-        parent = psutil.Process(self.process.pid)
-        return [parent, *parent.children(recursive=True)]
 
 
 def write_clips(corpus: Path, count: int, scratch: Path) -> float:
@@ -118,41 +75,7 @@ def main(
             f"{clips} clips, {seconds:.0f} s, batch {batch_size}, {os.cpu_count()} cores, ", end=""
         )
         print(", ".join(versions), flush=True)
-        times, peaks = take_turns(commands, epochs)
-
-    for name, own in times.items():
-        print(
-            f"{name:8} median epoch {statistics.median(own):6.1f} s ({min(own):.1f} to "
-            f"{max(own):.1f}), {seconds / statistics.median(own):.1f} audio s/s, "
-            f"peak memory {peaks[name]:.2f} GB"
-        )
-    ratios = [piper / ours for ours, piper in zip(times["voxloop"], times["Piper"], strict=True)]
-    print(
-        f"Speed ratio: median {statistics.median(ratios):.2f} "
-        f"({min(ratios):.2f} to {max(ratios):.2f})"
-    )
-    print(f"Memory ratio: {peaks['voxloop'] / peaks['Piper']:.2f}")
-
-
-def take_turns(
-    commands: dict[str, list[str]], epochs: int
-) -> tuple[dict[str, list[float]], dict[str, float]]:
-    trainers: dict[str, Trainer] = {}
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    try:
-        for name, command in commands.items():
-            trainers[name] = Trainer(command)
-            print(
-                f"{name}: start-up and first epoch {trainers[name].time_epoch(1):.1f} s", flush=True
-            )
-        for epoch in range(2, epochs + 2):
-            for name, trainer in trainers.items():
-                times[name].append(trainer.time_epoch(epoch))
-                print(f"{name}: epoch {epoch} {times[name][-1]:.1f} s", flush=True)
-        return times, {name: trainer.peak_gigabytes() for name, trainer in trainers.items()}
-    finally:
-        for trainer in trainers.values():
-            trainer.end()
+        compare(commands, epochs, seconds)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,9 @@ class BatchPlan:
     all processes), so that processes stay in step without dropping a clip. Clips repeat only when
     there are too few for that.
 
+    With `counts_visits`, clip `i` is `i + epoch * clips`, so that a dataset can give another part
+    of it in each epoch without drawing from any shared random stream.
+
     It has no `batch_size` or `set_epoch`, on purpose: Accelerate would regroup the batches, and
     reset the epoch.
     """
@@ -32,8 +35,9 @@ class BatchPlan:
         group_by_length: bool,
         batches_per_step: int,
         seed: int,
+        counts_visits: bool = False,
     ) -> None:
-        self._seconds = np.asarray(seconds)
+        self._seconds, self._counts_visits = np.asarray(seconds), counts_visits
         self._size, self._budget = batch_size, batch_seconds
         self._grouped, self._per_step, self._seed = group_by_length, batches_per_step, seed
         self._start = (0, 0)
@@ -67,7 +71,8 @@ class BatchPlan:
         if epoch == 0:  # if memory is short, let that show at the first step
             costs = [len(batch) * self._seconds[batch].max() for batch in batches]
             batches.insert(0, batches.pop(int(np.argmax(costs))))
-        return batches
+        offset = epoch * len(order) * self._counts_visits
+        return [[index + offset for index in batch] for batch in batches] if offset else batches
 
     def _whole_steps(self, batches: list[list[int]]) -> list[list[int]]:
         repeats = itertools.cycle(range(len(batches)))

@@ -22,7 +22,7 @@ _LOW_BANDWIDTH = 0.5  # of what the model's sample rate can carry
 def prepare_clips(
     corpora: Sequence[Path],
     config: CorpusSettings,
-    front_end: FrontEnd,
+    front_end: FrontEnd | None,
     among_speakers: bool = False,
 ) -> Prepared:
     """`read_clips`, and then every check."""
@@ -88,7 +88,7 @@ class Checks:
             doubts.append(f"other language: marked '{marked}', read as '{clip.language}'")
         if signs := clip.text["unspoken"]:
             doubts.append(f"unspoken signs: {signs[:20]!r} has no pronunciation")
-        if self._trusts_symbols:
+        if self._trusts_symbols and clip.sentences:
             rate = clip.speaking_rate
             if fault_in_rate := self._impossible_rate(clip, rate):
                 return clip.row.rejected(fault_in_rate)
@@ -133,7 +133,7 @@ def _reader(clip: Clip, text: TextSettings) -> str:
 
 
 def _is_foreign(clip: Clip, text: TextSettings) -> bool:
-    if clip.row.language is None or text.phonemizer != "espeak":
+    if clip.row.language is None or not clip.language or text.phonemizer != "espeak":
         return False
     marked = language_family(clip.row.language)
     # Only two-letter codes are compared: a name such as "english" says nothing certain.

@@ -11,11 +11,12 @@ import numpy as np
 from data.audio import from_pcm16
 from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
 from data.demo import demo_corpus
-from data.features import AudioFeatures, TextFeatures
+from data.features import NO_TEXT, AudioFeatures, TextFeatures
 from data.layouts.detect import read_corpus
 from data.naming import with_speakers, with_unique_ids, without_repeats
 from data.rows import Rejection, Row, UnusableClipError
 from data.text.front_ends import FrontEnd
+from data.untranscribed import divided, without_need_of_text
 from utils.console import logger
 from utils.errors import UserError, counted
 from utils.names import corpus_name
@@ -84,33 +85,38 @@ class Prepared:
 def read_clips(
     corpora: Sequence[Path],
     config: CorpusSettings,
-    front_end: FrontEnd,
+    front_end: FrontEnd | None,
     among_speakers: bool = False,
 ) -> Prepared:
-    """Read, decode and phonemise. `among_speakers` says that these clips join several speakers'."""
+    """Read, decode and phonemise. `among_speakers` says that these clips join several speakers'.
+
+    Without a `front_end`, no clip needs a transcript, and long recordings are divided.
+    """
     settings = config.dataset_params
     root = cache_root(settings.cache_dir)
+    audio = AudioFeatures(config.audio.sample_rate, settings)
     rows: list[Row | Rejection] = []
     places: dict[Path, range] = {}
     for corpus in dict.fromkeys(corpora):
         corpus = demo_corpus(root) if str(corpus) == "demo" else corpus
-        read = read_corpus(corpus, settings)
+        folder = root / f"{corpus_name(corpus)}-{digest(str(corpus.resolve()))}"
+        read = read_corpus(corpus, settings, needs_text=front_end is not None)
+        if front_end is None:
+            read = divided(without_need_of_text(read), audio, folder)
         if faults := [row for row in read if isinstance(row, Rejection)]:  # before the slow part
             logger.info(
                 f"{len(faults):,} of {counted(len(read), 'line')} failed, first {faults[0]}"
             )
-        folder = root / f"{corpus_name(corpus)}-{digest(str(corpus.resolve()))}"
         if folder not in places:
             places[folder] = range(len(rows), len(rows) + len(read))
             rows += read
     rows = with_speakers(with_unique_ids(without_repeats(rows)), among_speakers)
 
-    audio, text = AudioFeatures(config.audio.sample_rate, settings), TextFeatures(front_end)
     outcomes: list[Clip | Rejection] = []
     for folder, indices in places.items():
         own = rows[indices.start : indices.stop]
         sound = [row for row in own if isinstance(row, Row)]
-        texts = iter(FeatureCache(folder, "text", text.depends_on).fill(sound, text))
+        texts = iter(_texts(sound, folder, front_end))
         sounds = iter(FeatureCache(folder, "audio", audio.depends_on).fill(sound, audio))
         outcomes += [
             _outcome(row, folder, next(sounds), next(texts)) if isinstance(row, Row) else row
@@ -137,6 +143,15 @@ def cached(
             assert isinstance(entry, Entry)
             entries[row] = entry
     return entries
+
+
+def _texts(
+    rows: Sequence[Row], cache: Path, front_end: FrontEnd | None
+) -> Sequence[Entry | UnusableClipError]:
+    if front_end is None:
+        return [Entry(NO_TEXT, None)] * len(rows)
+    text = TextFeatures(front_end)
+    return FeatureCache(cache, "text", text.depends_on).fill(rows, text)
 
 
 def _outcome(

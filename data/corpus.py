@@ -23,10 +23,18 @@ Refine = Callable[[Prepared], Prepared]
 
 
 @dataclass(frozen=True)
-class Corpus:
+class Recordings:
     config: RunSettings
     train: list[Clip]
     val: list[Clip]
+
+    def identity(self) -> list[str]:
+        """What a checkpoint keeps in order to know this corpus again."""
+        return sorted(_identity(self.train if self.config.val_data else self.train + self.val))
+
+
+@dataclass(frozen=True)
+class Corpus(Recordings):
     front_end: FrontEnd
     symbols: SymbolTable
     speakers: list[str]
@@ -54,10 +62,6 @@ class Corpus:
             model=sizes.model_dump(),
         )
 
-    def identity(self) -> list[str]:
-        """What a checkpoint keeps in order to know this corpus again."""
-        return sorted(_identity(self.train if self.config.val_data else self.train + self.val))
-
 
 def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
     """`load_clips`, with the symbols and speakers of a model that is to speak."""
@@ -75,11 +79,12 @@ def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
 
 
 def load_clips(
-    run: Run[RunSettings], front_end: FrontEnd, refine: Refine | None = None
+    run: Run[RunSettings], front_end: FrontEnd | None, refine: Refine | None = None
 ) -> tuple[list[Clip], list[Clip]]:
     """Prepare `train_data` and `val_data`, once per machine, and say what was kept.
 
-    `refine` may add to the clips, or reject more of them, before they are recorded.
+    `refine` may add to the clips, or reject more of them, before they are recorded. Without a
+    `front_end`, only their audio is used.
     """
     config = run.config
     with in_turn(run.accelerator.is_local_main_process):
@@ -123,7 +128,7 @@ def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], lis
 def _usable_clips(
     run: Run[RunSettings],
     key: str,
-    front_end: FrontEnd,
+    front_end: FrontEnd | None,
     refine: Refine | None,
     among_speakers: bool = False,
 ) -> list[Clip]:

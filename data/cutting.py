@@ -1,16 +1,14 @@
 """Finds where to cut a long recording into clips, with Silero's voice-activity model."""
 
-import itertools
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import soxr
 import torch
 
-from data.audio import downmix
 from data.decoding import open_audio, stated_seconds
+from data.streaming import BLOCK_SECONDS, mono_blocks
 from utils.console import progress
 
 Span = tuple[float, float]  # seconds
@@ -18,7 +16,6 @@ Span = tuple[float, float]  # seconds
 MIN_SECONDS, MAX_SECONDS = 1.0, 15.0
 _RATE, _WINDOW = 16000, 512  # what the model takes
 FRAME_SECONDS = _WINDOW / _RATE
-_BLOCK_SECONDS = 30
 _SPEECH, _MAYBE_SPEECH = 0.5, 0.3  # a run above the second is speech if it reaches the first
 _PAUSE_SECONDS = 0.45  # a longer pause always ends a clip, unless that leaves one too short
 _MARGIN_SECONDS = 0.25  # kept around the speech, since the model misses faint consonants
@@ -92,17 +89,10 @@ def _divide(
 def _windows(path: Path) -> Iterator[np.ndarray]:
     """Blocks of `(windows, _WINDOW)` samples at the model's rate."""
     with open_audio(path) as file:
-        resampler = soxr.ResampleStream(file.samplerate, _RATE, 1)
-        size = _BLOCK_SECONDS * file.samplerate
-        blocks = int(stated_seconds(file) // _BLOCK_SECONDS) + 1
-        left_over = np.zeros(0, np.float32)
-        for _ in progress(itertools.count(), blocks, f"Finding speech in {path.name}"):
-            samples = file.read(size, "float32", always_2d=True)
-            last = len(samples) < size
-            mono = downmix(samples) if len(samples) else samples[:, 0]
-            audio = np.concatenate([left_over, resampler.resample_chunk(mono, last)])
-            audio = np.pad(audio, (0, -len(audio) % _WINDOW if last else 0))
+        blocks, left_over = mono_blocks(file, _RATE), np.zeros(0, np.float32)
+        count = int(stated_seconds(file) // BLOCK_SECONDS) + 1
+        for block in progress(blocks, count, f"Finding speech in {path.name}"):
+            audio = np.concatenate([left_over, block])
             whole, left_over = np.split(audio, [len(audio) - len(audio) % _WINDOW])
             yield whole.reshape(-1, _WINDOW)
-            if last:
-                return
+        yield np.pad(left_over, (0, -len(left_over) % _WINDOW)).reshape(-1, _WINDOW)

@@ -37,7 +37,7 @@ def read_recording(path: Path, max_seconds: float, span: Span | None = None) -> 
             )
         if span and (not seconds or start + seconds + _SEGMENT_SLACK_SECONDS < (end or 0)):
             raise UnusableClipError(f"bad segment: {path} ends before {end or start:.2f} s")
-        if not span and _is_cut_short(file, len(samples)):
+        if not span and is_cut_short(file, len(samples)):
             raise UnusableClipError(f"undecodable: {path} is cut short, as by an unfinished copy")
     if len(samples) == 0:
         raise UnusableClipError(f"silent: {path} holds no samples")
@@ -138,7 +138,7 @@ def _states_its_length(mp3: Path) -> bool:
         return re.search(b"Xing|Info", file.read(64)) is not None
 
 
-def _is_cut_short(file: soundfile.SoundFile, decoded: int) -> bool:
+def is_cut_short(file: soundfile.SoundFile, decoded: int) -> bool:
     """libsndfile reads a truncated file without complaint, and at most notes it in its log."""
     if file.format == "OGG":
         return "lacks an end-of-stream bit" in file.extra_info and "Junk after" in file.extra_info

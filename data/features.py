@@ -10,7 +10,7 @@ from data.audio import downmix, resample, to_pcm16
 from data.cache import Features
 from data.decoding import read_recording
 from data.rows import Row, UnusableClipError
-from data.text.front_ends import FrontEnd
+from data.text.front_ends import FrontEnd, Phonemes
 from utils.settings import DatasetSettings
 
 # Raise this when the functions below give other results, so that old caches are not used.
@@ -18,6 +18,9 @@ _VERSION = 1
 _SILENT_BELOW_DB = -60
 _TRIM_MARGIN_SECONDS = 0.1
 _MAX_PEAK_DB = -0.1
+
+# What stands for `TextFeatures` where only the audio is used.
+NO_TEXT = Phonemes([])._asdict() | {"lengths": [], "unreadable": "", "language": ""}
 
 
 class AudioFeatures:

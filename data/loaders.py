@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from data.batching import BatchPlan, cut
 from data.clips import Clip
-from data.corpus import Corpus
+from data.corpus import Recordings
 from utils.cores import end_workers_at_exit, outlast_signals, usable_cores
 
 Examples = TypeVar("Examples", bound=Dataset[Any])
@@ -20,25 +20,32 @@ Batch = TypeVar("Batch")
 
 
 class Loaders(Generic[Examples, Batch]):
-    """A corpus's prepared loaders: `train` never ends, and `val` gives each clip to one process."""
+    """A corpus's prepared loaders: `train` never ends, and `val` gives each clip to one process.
+
+    With `segment_seconds`, the dataset is indexed by visits (see `BatchPlan`), and gives that much
+    of a clip at each. Validation pays `val_visits` to each clip.
+    """
 
     def __init__(
         self,
-        corpus: Corpus,
+        corpus: Recordings,
         accelerator: Accelerator,
         dataset: Callable[[Sequence[Clip]], Examples],
         collate: Callable[[Any], Batch],
+        segment_seconds: float | None = None,
+        val_visits: int = 1,
     ) -> None:
         config = corpus.config
         self.plan = BatchPlan(
-            [clip.seconds for clip in corpus.train],
+            [segment_seconds or clip.seconds for clip in corpus.train],
             batch_size=config.batch_size,
             batch_seconds=config.batch_seconds,
             group_by_length=config.dataset_params.group_by_length,
             batches_per_step=accelerator.num_processes * accelerator.gradient_accumulation_steps,
             seed=config.seed,
+            counts_visits=segment_seconds is not None,
         )
-        seconds = np.array([clip.seconds for clip in corpus.val])
+        seconds = np.array([segment_seconds or clip.seconds for clip in corpus.val] * val_visits)
         by_length = np.argsort(seconds, kind="stable")
         val_batches = (
             cut(by_length, seconds, config.batch_size, config.batch_seconds) if corpus.val else []

@@ -20,7 +20,11 @@ LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py --transcribe
 
 
 def write_records(
-    folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd
+    folder: Path,
+    title: str,
+    prepared: Prepared,
+    config: CorpusSettings,
+    front_end: FrontEnd | None,
 ) -> None:
     write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
     write_rejections(folder, prepared)

@@ -47,18 +47,18 @@ def write_report(
     prepared: Prepared,
     findings: Sequence[str],
     config: CorpusSettings,
-    front_end: FrontEnd,
+    front_end: FrontEnd | None,
 ) -> None:
     clips = prepared.clips
     speakers: dict[str, list[float]] = defaultdict(list)
     sentences = (sentence for clip in clips for sentence in clip.sentences)
-    symbols = Counter(chain.from_iterable(map(front_end.symbols, sentences)))
+    symbols = Counter(chain.from_iterable(map(front_end.symbols, sentences) if front_end else []))
     for clip in clips:
         speakers[clip.row.speaker].append(clip.seconds)
     measures = {
         "Length, seconds": [clip.seconds for clip in clips],
         "Loudness as recorded, LUFS": [clip.sound.facts["loudness"] for clip in clips],
-        "Speaking rate, symbols a second": [clip.speaking_rate for clip in clips],
+        "Speaking rate, symbols a second": [clip.speaking_rate for clip in clips if front_end],
     }
     rejected, doubtful = _listings(prepared.rejections), _listings(clips)
     is_espeak = config.text.phonemizer == "espeak"

@@ -54,7 +54,10 @@ class Voice:
     def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Voice":
         card, source = stored.card, Path(stored.source)
         if card.kind != "vits":
-            raise UserError(f"{source} holds a model of kind '{card.kind}', not a VITS voice.")
+            hint = " Give it --audio or --mel." if card.kind == "vocoder" else ""
+            raise UserError(
+                f"{source} holds a model of kind '{card.kind}', not a VITS voice.{hint}"
+            )
         try:
             model = build_vits(card)
         except ValidationError as invalid:

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 import yaml
@@ -195,5 +195,7 @@ _OTHER_NAMES = {
 def _keys(schema: type[Settings], prefix: str = "") -> Iterator[str]:
     for name, field in schema.model_fields.items():
         yield prefix + name
-        if isinstance(field.default, Settings):
-            yield from _keys(type(field.default), f"{prefix}{name}.")
+        # A section may be optional.
+        for kind in get_args(field.annotation) if field.default is None else [field.annotation]:
+            if isinstance(kind, type(Settings)):
+                yield from _keys(kind, f"{prefix}{name}.")

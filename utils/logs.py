@@ -66,6 +66,7 @@ class TrainingLog:
         self._board: SummaryWriter | None = None
         self._bar: tqdm[Any] | None = None
         self._began, self._steps_taken, self._summary = time.monotonic(), 0, ""
+        self._epoch_began = self._began
 
     def __enter__(self) -> Self:
         sizes = (
@@ -120,8 +121,15 @@ class TrainingLog:
         self._refresh_bar()
 
     def end_epoch(self) -> None:
-        """Add the mean losses since the last call to the next record. Call on every process."""
-        self._means.add({f"train/epoch_{k}": v for k, v in self._epoch_means.pop().items()})
+        """Add the mean losses and the time since the last call to the next record.
+
+        Call on every process.
+        """
+        means, seconds = self._epoch_means.pop(), time.monotonic() - self._epoch_began
+        self._epoch_began += seconds
+        self._means.add({f"train/epoch_{name}": mean for name, mean in means.items()})
+        self._means.add({"perf/epoch_seconds": seconds})
+        logger.debug(f"Epoch {self._steps.epoch} took {seconds:.1f} s: {_listed(means)}")
 
     def add_validation(self, losses: Mapping[str, Tensor | float], clips: int) -> None:
         self._validation_means.add(losses, clips)
@@ -165,6 +173,17 @@ class TrainingLog:
         with written_aside(self._sample(name, ".png"), durable=False) as aside:
             figure.savefig(aside, format="png")
         self._board.add_figure(name, figure, self._steps.number, close=False)
+
+    def add_parameters(self) -> None:
+        """Each tensor's histogram, mean, deviation and extremes, to TensorBoard alone."""
+        assert self._board is not None
+        for title, network in self._networks.items():
+            for name, parameter in network.named_parameters():
+                values, tag = parameter.detach().float().cpu(), f"parameters/{title}.{name}"
+                figures = values.mean(), values.std(correction=0), values.min(), values.max()
+                for kind, figure in zip(("mean", "std", "min", "max"), figures, strict=True):
+                    self._board.add_scalar(f"{tag}/{kind}", figure, self._steps.number)
+                self._board.add_histogram(tag, values, self._steps.number)
 
     def say_what_next(self, try_it: str) -> None:
         """The closing lines. `try_it` is a command that uses the model."""

@@ -14,7 +14,7 @@ from utils.errors import UserError, some_of
 from utils.files import read_versioned_json, written_aside
 from utils.settings import AudioSettings, Settings, SynthesisSettings, TextSettings, TokenLayout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS, CARD = "model.safetensors", "config.json"
 
 Weights = nn.Module | Mapping[str, Tensor]

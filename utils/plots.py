@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
+import numpy as np
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -41,4 +42,22 @@ def mel_figure(mels: Mapping[str, Tensor]) -> Figure:
         )
         axes.set(ylabel="mel band", title=title)
     rows[-1].set(xlabel="frame", xlim=(0, max(mel.shape[1] for mel in mels.values())))
+    return figure
+
+
+def waveform_figure(signals: Mapping[str, Tensor], sample_rate: int) -> Figure:
+    """Titled `(samples,)` signals on the same scales: whole, and where the first is loudest."""
+    figure = Figure(figsize=(10, 1.8 * len(signals)), layout="constrained")
+    rows = figure.subplots(
+        len(signals), 2, squeeze=False, sharex="col", sharey=True, width_ratios=[2, 1]
+    )
+    peak, reach = int(next(iter(signals.values())).abs().argmax()), sample_rate // 60
+    for (whole, close), (title, signal) in zip(rows, signals.items(), strict=True):
+        samples, seconds = signal.float().cpu().numpy(), np.arange(len(signal)) / sample_rate
+        near = slice(max(0, peak - reach), peak + reach)
+        whole.plot(seconds, samples, linewidth=0.4)
+        close.plot(seconds[near], samples[near], linewidth=0.8)
+        whole.set(title=title)
+    for axes in rows[-1]:
+        axes.set(xlabel="seconds")
     return figure

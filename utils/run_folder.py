@@ -43,7 +43,12 @@ _FIXED = (
     "dataset_params.loudness",
     "dataset_params.trim_silence",
 )
-_MENDABLE = ("text.dictionary", "model.pauses.")
+_MENDABLE = (
+    "text.dictionary",
+    "model.pauses.",
+    "model.wavegrad.inference_schedule.",
+    "model.wavernn.fold_",
+)
 _SIZES = ("audio", "model", "discriminator", "duration_discriminator", "wavlm_discriminator")
 _LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
 
@@ -165,6 +170,8 @@ def _choose_checkpoint(folder: Path, resume_from: Path | None) -> Checkpoint | N
 def _changes(before: Mapping[str, Any], config: RunSettings) -> dict[str, str]:
     """Each key that differs, described. Keys that only one side knows are not changes."""
     old, new = flatten(before), flatten(config.model_dump(mode="json"))
+    for side in (old, new):  # so that a section differs from a null in its place
+        side |= {".".join(key.split(".")[:2]): "set" for key in side if key.count(".") > 1}
     return {
         key: f"{key} ({old[key]}, now {new[key]})".replace("None", "null")
         for key in new

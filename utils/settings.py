@@ -67,6 +67,7 @@ Column = Literal["audio", "text", "normalised", "speaker", "language", "style", 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
 TokenLayout = Literal["piper", "blanks", "framed", "plain"]
+MelConvention = Literal["vits", "hifigan", "speecht5"]  # see utils/spectrograms.py
 # The multilingual front end's languages in the order of their ids, each with its first tone's id.
 FIRST_TONES = {"zh": 0, "ja": 6, "en": 8}
 TONES = 12
@@ -76,10 +77,15 @@ Score = Literal[
     "similarity",
     "mel_cepstral_distortion",
     "pitch_error",
+    "stoi",
+    "pesq",
+    "mel_distance",
     "mos",
     "real_time_factor",
 ]
-HIGHER_IS_BETTER = ("similarity", "mos")
+HIGHER_IS_BETTER = ("similarity", "stoi", "pesq", "mos")
+TEXT_SCORES = ("word_error", "character_error")  # which need a transcript
+COPY_SCORES = ("stoi", "pesq", "mel_distance")  # which need audio that keeps the recording's timing
 
 
 class Settings(BaseModel):
@@ -96,6 +102,7 @@ class AudioSettings(Settings):
     n_mels: PositiveInt = 80
     f_min: NonNegativeFloat = 0.0
     f_max: PositiveFloat | None = None
+    mel_convention: MelConvention = "vits"
 
     @property
     def bins(self) -> int:
@@ -105,11 +112,24 @@ class AudioSettings(Settings):
     def frame_rate(self) -> float:
         return self.sample_rate / self.hop_length
 
+    @property
+    def top_frequency(self) -> float:
+        return self.f_max or self.sample_rate / 2
+
+    def full_band(self) -> Self:
+        """For comparing two signals: a vocoder must also get right what its input leaves out."""
+        return self.model_copy(update={"f_min": 0.0, "f_max": None, "mel_convention": "vits"})
+
+    def differences(self, other: Self) -> list[str]:
+        """Each key in which two mel definitions differ, with this one's value first."""
+        own, theirs = (s.model_dump() | {"f_max": s.top_frequency} for s in (self, other))
+        return [f"audio.{k} ({own[k]} and {theirs[k]})" for k in own if own[k] != theirs[k]]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.hop_length <= self.win_length <= self.n_fft:
             raise ValueError("hop_length, win_length and n_fft must rise in that order")
-        if not self.f_min < (self.f_max or self.sample_rate / 2) <= self.sample_rate / 2:
+        if not self.f_min < self.top_frequency <= self.sample_rate / 2:
             raise ValueError("f_max must lie above f_min, and at most at half of sample_rate")
         return self
 

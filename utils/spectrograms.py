@@ -1,11 +1,28 @@
-"""Spectrograms as VITS and HiFi-GAN define them, always in float32."""
+"""Spectrograms as VITS, HiFi-GAN and SpeechT5 define them, always in float32."""
+
+import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 import torchaudio.functional
 from torch import Tensor, nn
 
-from utils.settings import AudioSettings
+from utils.settings import AudioSettings, MelConvention
+
+
+class _Convention(NamedTuple):
+    added_power: float  # to each bin, before the square root
+    floor: float  # of each band, before the logarithm
+    base: float = math.e
+    centred: bool = False  # on the first sample of its hop, and not on the middle one
+
+
+_CONVENTIONS: dict[MelConvention, _Convention] = {
+    "vits": _Convention(1e-6, 1e-5),
+    "hifigan": _Convention(1e-9, 1e-5),
+    "speecht5": _Convention(0.0, 1e-10, base=10, centred=True),
+}
 
 
 class Spectrograms(nn.Module):
@@ -16,11 +33,12 @@ class Spectrograms(nn.Module):
 
     def __init__(self, audio: AudioSettings) -> None:
         super().__init__()
-        self.audio = audio
+        self.audio, self._convention = audio, _CONVENTIONS[audio.mel_convention]
+        self.nepers = math.log(self._convention.base)  # in one unit of these logarithms
         filters = torchaudio.functional.melscale_fbanks(
             audio.bins,
             audio.f_min,
-            audio.f_max or audio.sample_rate / 2,
+            audio.top_frequency,
             audio.n_mels,
             audio.sample_rate,
             norm="slaney",
@@ -29,14 +47,29 @@ class Spectrograms(nn.Module):
         self.register_buffer("mel_filters", filters.T.contiguous(), persistent=False)
         self.register_buffer("window", torch.hann_window(audio.win_length), persistent=False)
 
-    def linear(self, audio: Tensor) -> Tensor:
-        """`(batch, 1, samples)` to `(batch, bins, frames)` magnitudes."""
-        settings = self.audio
-        overlap = settings.n_fft - settings.hop_length
-        # A signal too short to be reflected is the few frames of a one-letter text.
-        mode = "reflect" if audio.shape[2] > overlap - overlap // 2 else "constant"
+    @property
+    def margins(self) -> tuple[int, int]:
+        """How many samples the frames reach before and after the hops that they stand for."""
+        size, overlap = self.audio.n_fft, self.audio.n_fft - self.audio.hop_length
+        before = size // 2 if self._convention.centred else overlap // 2
+        return before, overlap - before
+
+    def inverse_filters(self) -> Tensor:
+        """`(bins, mels)`: the least magnitudes that give some bands, negative ones allowed."""
+        return torch.linalg.pinv(self.mel_filters.double(), rtol=1e-3).float()
+
+    def linear(self, audio: Tensor, has_margins: bool = False) -> Tensor:
+        """`(batch, 1, samples)` to `(batch, bins, frames)` magnitudes.
+
+        A part of a longer signal `has_margins` of real samples, which otherwise are reflected.
+        """
+        settings, audio = self.audio, audio.float()
+        if not has_margins:
+            # A signal too short to be reflected is the few frames of a one-letter text.
+            mode = "reflect" if audio.shape[2] > max(self.margins) else "constant"
+            audio = F.pad(audio, self.margins, mode=mode)
         spectrum = torch.stft(
-            F.pad(audio.float(), (overlap // 2, overlap - overlap // 2), mode=mode).squeeze(1),
+            audio.squeeze(1),
             settings.n_fft,
             settings.hop_length,
             settings.win_length,
@@ -44,22 +77,29 @@ class Spectrograms(nn.Module):
             center=False,
             return_complex=True,
         )
-        return (spectrum.real.square() + spectrum.imag.square() + 1e-6).sqrt()
+        power = spectrum.real.square() + spectrum.imag.square()
+        return (power + self._convention.added_power).sqrt()
 
     def to_mel(self, linear: Tensor) -> Tensor:
-        """`(batch, bins, frames)` magnitudes to `(batch, mels, frames)` natural logarithms."""
+        """`(batch, bins, frames)` magnitudes to `(batch, mels, frames)` logarithms."""
         with torch.autocast(linear.device.type, enabled=False):
-            return (self.mel_filters @ linear.float()).clamp(min=1e-5).log()
+            bands = (self.mel_filters @ linear.float()).clamp(min=self._convention.floor)
+        return bands.log() / self.nepers
 
-    def mel(self, audio: Tensor) -> Tensor:
-        """`(batch, 1, samples)` to `(batch, mels, frames)` natural logarithms."""
-        return self.to_mel(self.linear(audio))
+    def mel(self, audio: Tensor, has_margins: bool = False) -> Tensor:
+        """`(batch, 1, samples)` to `(batch, mels, frames)` logarithms."""
+        return self.to_mel(self.linear(audio, has_margins))
+
+
+def centred_stft(audio: Tensor, size: int) -> Tensor:
+    """`(batch, 1, samples)` to a complex `(batch, size / 2 + 1, frames)`, hopping a quarter."""
+    window = torch.hann_window(size, device=audio.device)
+    return torch.stft(
+        audio[:, 0].float(), size, window=window, pad_mode="constant", return_complex=True
+    )
 
 
 def magnitudes(audio: Tensor, size: int) -> Tensor:
-    """`(batch, 1, samples)` to a centred `(batch, size / 2 + 1, frames)`, hopping a quarter."""
-    window = torch.hann_window(size, device=audio.device)
-    spectrum = torch.stft(
-        audio[:, 0].float(), size, window=window, pad_mode="constant", return_complex=True
-    )
+    """Those of `centred_stft`."""
+    spectrum = centred_stft(audio, size)
     return (spectrum.real.square() + spectrum.imag.square() + 1e-7).sqrt()

@@ -30,12 +30,22 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 _TRANSCRIBE = "To cut and transcribe recordings: python prepare_data.py {} --out DIR --transcribe"
 
 
-def read_corpus(corpus: Path, settings: DatasetSettings) -> list[Row | Rejection]:
-    """Every clip that a folder or a list names, in its order, as a row or as a rejection."""
+def read_corpus(
+    corpus: Path, settings: DatasetSettings, needs_text: bool = True
+) -> list[Row | Rejection]:
+    """Every clip that a folder or a list names, in its order, as a row or as a rejection.
+
+    Unless it `needs_text`, bare audio is a corpus too, whose clips are rejected one by one.
+    """
     path = Path(os.path.abspath(corpus))
     if not path.exists():
         raise UserError(f"The corpus {corpus} does not exist (looked from {Path.cwd()}).")
-    rows = _read_folder(path, settings) if path.is_dir() else _read_file(path, settings)
+    if path.is_dir():
+        rows = _read_folder(path, settings, needs_text)
+    elif is_audio(path.name) and not needs_text:
+        rows = read_sidecars(path.parent, [(path.parent, [path.name])], settings)
+    else:
+        rows = _read_file(path, settings)
     if not rows:
         raise UserError(f"There are no clips in {corpus}. docs/data.md shows the layouts.")
     return rows
@@ -74,7 +84,7 @@ def _read_known(
     return read_vctk(folder, settings) if is_vctk(folder) else None
 
 
-def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]:
+def _read_folder(root: Path, settings: DatasetSettings, needs_text: bool) -> list[Row | Rejection]:
     """Corpora in sub-folders combine, and audio outside all of them needs transcripts beside it."""
     rows: list[Row | Rejection] = []
     corpora: list[Path] = []
@@ -98,7 +108,7 @@ def _read_folder(root: Path, settings: DatasetSettings) -> list[Row | Rejection]
         for place, error in unreadable:
             if folder.is_relative_to(place) and not has_sidecars(folder, names):
                 raise error
-    if loose and not rows and not any(has_sidecars(*folder) for folder in loose):
+    if needs_text and loose and not rows and not any(has_sidecars(*folder) for folder in loose):
         workbooks = [path.name for path in root.iterdir() if path.suffix.lower() in _WORKBOOKS]
         remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _TRANSCRIBE.format(root)
         raise UserError(f"{root} has audio, but no list of it and no .txt beside it.\n{remedy}")

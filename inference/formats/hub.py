@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 
 import huggingface_hub
 
+from inference.formats.hifigan_files import PREPROCESSOR
 from inference.formats.sbv2_config import STYLE_VECTORS
 from inference.formats.transformers_vits import PICKLED_WEIGHTS, TOKENIZER, VOCABULARY
 from utils.checkpoint_format import STATE, TENSORS
@@ -14,17 +15,20 @@ from utils.model_folder import CARD, WEIGHTS
 
 _ADDRESS = re.compile(r"hf://(?:(dataset)s/)?([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?")
 FILE_KINDS = (".onnx", ".ckpt", ".pth")
+_HIFIGAN = re.compile(r"g_\d+|generator(_\w+)?(\.pt|\.pth\.tar)?")  # as its authors name them
 
 
 def is_voice_file(name: str) -> bool:
     """Whether a file stands for a voice by itself, and not as a part of its folder."""
+    if _HIFIGAN.fullmatch(name):
+        return True
     return name.endswith((*FILE_KINDS, ".safetensors")) and name not in (WEIGHTS, TENSORS)
 
 
 def companions(name: str) -> list[str]:
     """What may lie beside a voice file: its configs by preference, then its discriminator."""
     configs = [f"{name}.json", f"{Path(name).stem}.json", CARD]
-    return [*configs, re.sub("^G_", "D_", name)]
+    return [*configs, re.sub("^g_", "do_", re.sub("^G_", "D_", name))]
 
 
 def fetch(address: str, for_training: bool) -> Path:
@@ -50,7 +54,8 @@ def fetch(address: str, for_training: bool) -> Path:
         if file := first(path.parent, path.name):
             *configs, judges = companions(path.name)
             first(path.parent, *configs)
-            for prefix in ("D", "DUR", "WD") if for_training and judges != path.name else ():
+            prefixes = ("do",) if judges.startswith("do_") else ("D", "DUR", "WD")
+            for prefix in prefixes if for_training and judges != path.name else ():
                 first(path.parent, prefix + path.name[1:])
             if path.suffix == ".safetensors":
                 first(path.parent, STYLE_VECTORS)
@@ -60,7 +65,8 @@ def fetch(address: str, for_training: bool) -> Path:
         for folder in (path, path / "model"):
             if (card := first(folder, CARD)) and first(folder, WEIGHTS, PICKLED_WEIGHTS):
                 is_ours = b'"format_version"' in card.read_bytes()
-                for name in (STATE, TENSORS) * for_training if is_ours else (VOCABULARY, TOKENIZER):
+                theirs = VOCABULARY, TOKENIZER, PREPROCESSOR
+                for name in (STATE, TENSORS) * for_training if is_ours else theirs:
                     first(folder, name)
                 return card.parent
     raise UserError(

@@ -1,18 +1,14 @@
 """Writes a VITS model as a Piper voice, and checks it in onnxruntime."""
 
 import json
-import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import parametrize
-from torch.overrides import TorchFunctionMode
 
+from inference.formats.onnx_tracing import PlainTransposes, trace
 from inference.formats.piper_config import piper_config
 from inference.formats.piper_onnx import SIZES_KEY
 from models.vits.model import SYMBOL_TABLE, Vits, build_vits
@@ -22,7 +18,6 @@ from utils.model_folder import ModelCard
 
 CHECKED_LENGTHS = (3, 11, 47, 211)  # tokens; the graph is traced at none of these
 TOLERANCE = 1e-3  # of full scale; float32 rounding alone can reach 2e-4
-_OPSET = 17  # the attention's scatter needs 16, and Piper's oldest runtime reads up to 18
 _INPUTS = ["input", "input_lengths", "scales", "sid"]
 
 
@@ -37,20 +32,9 @@ class _PiperGraph(nn.Module):
         """`scales` is (noise, length, duration noise). Returns `(batch, 1, 1, samples)`."""
         speaker = self.vits.speaker_vectors(lengths * 0 if speaker_ids is None else speaker_ids)
         controls = 1 / scales[1], scales[0], scales[2], self.sdp_ratio
-        with _PlainTransposes():
+        with PlainTransposes():
             draft = self.vits.draft(tokens, lengths, speaker, *controls)
             return self.vits.decoder(draft.latent.mT, speaker).unsqueeze(1)
-
-
-class _PlainTransposes(TorchFunctionMode):
-    """The exporter knows `transpose`, but not its short form, `mT`."""
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        if getattr(func, "__self__", None) is Tensor.mT:
-            return args[0].transpose(-2, -1)
-        return func(*args, **(kwargs or {}))
 
 
 def export_piper(vits: Vits, card: ModelCard, path: Path, style: Tensor | None = None) -> float:
@@ -100,27 +84,11 @@ def _inputs(card: ModelCard, length: int, stretch: float, speaker_id: int) -> li
 def _trace(vits: Vits, card: ModelCard, path: Path) -> None:
     folded = build_vits(card).eval()
     folded.load_state_dict(vits.state_dict())
-    for module in list(folded.modules()):
-        if parametrize.is_parametrized(module):
-            parametrize.remove_parametrizations(module, "weight")
-    inputs = _inputs(card, 20, 1.0, 0)
-    axes = {name: {0: "batch_size"} for name in _INPUTS[: len(inputs)] if name != "scales"}
+    inputs = dict(zip(_INPUTS, _inputs(card, 20, 1.0, 0), strict=False))
+    axes = {name: {0: "batch_size"} for name in inputs if name != "scales"}
     axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            _PiperGraph(folded, card.synthesis.sdp_ratio).eval(),
-            tuple(inputs),
-            path,
-            dynamo=False,  # the newer exporter cannot follow a length that the model itself decides
-            opset_version=_OPSET,
-            do_constant_folding=False,  # the tensors keep their names, and so can be read back
-            input_names=_INPUTS[: len(inputs)],
-            output_names=["output"],
-            dynamic_axes=axes,
-        )
-    model = onnx.load(path, format="protobuf")
-    onnx.helper.set_model_props(model, {SIZES_KEY: json.dumps(card.model)})
-    onnx.save(model, path, format="protobuf")
+    graph = _PiperGraph(folded, card.synthesis.sdp_ratio)
+    trace(graph, inputs, "output", axes, {SIZES_KEY: json.dumps(card.model)}, path)
 
 
 @torch.no_grad()

@@ -6,6 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
+from inference.formats.hifigan_files import (
+    MODEL_TYPES,
+    read_official_hifigan,
+    read_speecht5_hifigan,
+)
 from inference.formats.hub import FILE_KINDS, companions, fetch, is_voice_file
 from inference.formats.pickles import read_pickle
 from inference.formats.sbv2_models import TELLTALE, newest_voice, read_sbv2
@@ -31,8 +36,13 @@ def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
     if is_voice_file(path.name) and not path.is_dir():
         return _read_file(path, for_training)
     folder = path.parent if path.is_file() else path
-    if _json(folder / CARD).get("model_type") == "vits":
+    described = _json(folder / CARD)
+    if described.get("model_type") == "vits":
         return read_transformers_vits(folder)
+    if described.get("model_type") in MODEL_TYPES:
+        return read_speecht5_hifigan(folder)
+    if path.is_file() and path.name != CARD and "hop_size" in described:  # a HiFi-GAN, renamed
+        return _read_file(path, for_training)
     return read_own_model(path, for_training)
 
 
@@ -71,13 +81,16 @@ def _read_file(path: Path, for_training: bool) -> Pretrained:
         return read_sbv2(path, content, for_training)
     if _has_tensors(content, "state_dict", "model_g."):
         return read_piper_checkpoint(path, content, found, for_training)
+    has_judges = for_training and judges != path and judges.is_file()
     if _has_tensors(content, "model", "enc_p.") and path.suffix != ".safetensors":
-        has_judges = for_training and judges != path and judges.is_file()
         beside = read_pickle(judges) if has_judges else None
         return read_original_checkpoint(path, content, config(), beside)
+    if _has_tensors(content, "generator", "conv_pre."):
+        beside = read_pickle(judges) if has_judges else None
+        return read_official_hifigan(path, content["generator"], config(), beside)
     raise UserError(
         f"{path} is neither a Piper checkpoint nor the generator (G_N.pth) of a VITS "
-        "or a Style-Bert-VITS2."
+        "or a Style-Bert-VITS2, nor that (g_N) of a HiFi-GAN."
     )
 
 

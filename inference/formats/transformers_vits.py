@@ -85,10 +85,7 @@ def read_transformers_vits(folder: Path) -> Pretrained:
     vocabulary = read_foreign_json(folder / VOCABULARY, RootModel[dict[str, Id]]).root
     if tokenizer.is_uroman:
         logger.warning(f"{folder} reads only text that was romanised, as the uroman tool does.")
-    pickled = (folder / PICKLED_WEIGHTS).exists() and not (folder / WEIGHTS).exists()
-    weights = _renamed(
-        read_pickle(folder / PICKLED_WEIGHTS) if pickled else read_tensors(folder / WEIGHTS)
-    )
+    weights = _renamed(read_transformers_weights(folder))
     letters = {"phonemizer": "letters", "language": tokenizer.language}
     window = 2 * (config.spectrogram_bins - 1)
     return vits_from(
@@ -113,6 +110,11 @@ def read_transformers_vits(folder: Path) -> Pretrained:
             "duration_noise": config.noise_scale_duration,
         },
     )
+
+
+def read_transformers_weights(folder: Path) -> dict[str, Tensor]:
+    pickled = (folder / PICKLED_WEIGHTS).exists() and not (folder / WEIGHTS).exists()
+    return read_pickle(folder / PICKLED_WEIGHTS) if pickled else read_tensors(folder / WEIGHTS)
 
 
 def _renamed(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

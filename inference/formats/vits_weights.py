@@ -56,7 +56,9 @@ def speaker_count(weights: Mapping[str, Tensor]) -> int:
     return len(weights["speakers.weight"]) if "speakers.weight" in weights else 1
 
 
-def fitted(weights: Mapping[str, Tensor], network: nn.Module, path: Path) -> dict[str, Tensor]:
+def fitted(
+    weights: Mapping[str, Tensor], network: nn.Module, path: Path, kind: str = "VITS"
+) -> dict[str, Tensor]:
     """`weights` in the form that `network` keeps them in. Only training's parts may be absent."""
     expected = network.state_dict()
     result = {}
@@ -78,7 +80,7 @@ def fitted(weights: Mapping[str, Tensor], network: nn.Module, path: Path) -> dic
     misfits += [n for n in expected if n not in result and not n.startswith(TRAINING_ONLY)]
     if misfits:
         raise UserError(
-            f"{path} is a kind of VITS that we cannot build, or has another model's config "
+            f"{path} is a kind of {kind} that we cannot build, or has another model's config "
             f"beside it. These tensors do not fit: {some_of(misfits, 3)}."
         )
     return {name: tensor.reshape(expected[name].shape) for name, tensor in result.items()}

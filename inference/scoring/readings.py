@@ -1,4 +1,4 @@
-"""Has a voice read the texts of some clips, for `score.py` and during validation."""
+"""Has a voice read some clips, or a vocoder copy them, for `score.py` and during validation."""
 
 import time
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from data.audio import resample
 from data.clips import Clip
-from data.corpus import Corpus
+from data.corpus import Recordings
 from inference.scoring.scorer import Reading, Scorer
+from inference.vocoder import Vocoder
 from inference.voice import Voice
 from models.vits.model import Vits
 from utils.console import is_main_process, progress
@@ -53,10 +55,24 @@ def read_aloud(
     return readings
 
 
+def copy_aloud(
+    vocoder: Vocoder, clips: Sequence[Clip], sample_rate: int, seed: int
+) -> list[Reading]:
+    """`read_aloud` for a vocoder, of clips that were prepared at `sample_rate`."""
+    readings = []
+    for number, clip in enumerate(progress(clips, len(clips), "Copying")):
+        recording = torch.from_numpy(resample(clip.audio(), sample_rate, vocoder.sample_rate))
+        torch.manual_seed(seed + number)
+        began = time.perf_counter()
+        audio = np.nan_to_num(vocoder.copy(recording).numpy())
+        readings.append(Reading(audio, vocoder.sample_rate, time.perf_counter() - began))
+    return readings
+
+
 class ValidationScores:
     """The config's `scoring` of the validation clips. Only the main process does the work."""
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Recordings) -> None:
         config = corpus.config
         self._seed, self._scorer = config.seed, None
         if config.scores and is_main_process():
@@ -73,3 +89,9 @@ class ValidationScores:
         if self._scorer is None:
             return {}
         return self._scorer(read_aloud(Voice(model, card), self._scorer.clips, self._seed))
+
+    def of_copies(self, vocoder: Vocoder) -> dict[str, float]:
+        if self._scorer is None:
+            return {}
+        clips = self._scorer.clips
+        return self._scorer(copy_aloud(vocoder, clips, vocoder.sample_rate, self._seed))

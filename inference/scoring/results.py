@@ -22,6 +22,9 @@ _HEADINGS = {
     "similarity": ("Similarity", "{:.3f}"),
     "mel_cepstral_distortion": ("MCD (dB)", "{:.2f}"),
     "pitch_error": ("Pitch error (cents)", "{:.0f}"),
+    "stoi": ("STOI", "{:.3f}"),
+    "pesq": ("PESQ", "{:.2f}"),
+    "mel_distance": ("Mel distance", "{:.3f}"),
     "mos": ("Predicted MOS", "{:.2f}"),
     "real_time_factor": ("Real-time factor", "{:.3f}"),
 }

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from data.audio import resample
 from data.clips import Clip
 from data.text.front_ends import language_family
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
+from inference.scoring.copies import mel_distance, pesq, stoi
 from inference.scoring.distances import Contours, contours, distances
 from inference.scoring.mos import predicted_mos
 from inference.scoring.similarity import SpeakerEncoder, cosine
@@ -26,10 +28,14 @@ PACKAGES: dict[Score, tuple[str, ...]] = {
     "similarity": ("resemblyzer",),
     "mel_cepstral_distortion": ("librosa", "praat-parselmouth"),
     "pitch_error": ("librosa", "praat-parselmouth"),
+    "stoi": ("pystoi",),
+    "pesq": ("pesq",),
+    "mel_distance": (),
     "mos": ("speechmos", "librosa", "requests"),
     "real_time_factor": (),
 }
 _ERRORS = {"word_error": word_errors, "character_error": character_errors}
+_OF_COPIES = {"stoi": stoi, "pesq": pesq, "mel_distance": mel_distance}
 
 
 @dataclass
@@ -119,6 +125,10 @@ class Scorer:
                 self._recorded_contours[clip.row.id] = contours(clip.audio(), self._rate)
             found = distances(contours(audio, rate), self._recorded_contours[clip.row.id])
             scores["mel_cepstral_distortion"], scores["pitch_error"] = found
+        if (wanted := _OF_COPIES.keys() & self.scores) and not is_recording:
+            copy = resample(audio, rate, self._rate)[: clip.samples]
+            copy = np.pad(copy, (0, clip.samples - len(copy)))  # resampling may round down
+            scores |= {name: _OF_COPIES[name](clip.audio(), copy, self._rate) for name in wanted}
         if "mos" in self.scores:
             scores["mos"] = predicted_mos(audio, rate)
         reading.scores = {name: value for name, value in scores.items() if name in self.scores}

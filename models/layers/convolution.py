@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from models.layers.matrix_forms import (
     WINOGRAD_KERNELS,
     Convolution,
+    fourier_convolution,
     unrolled_convolution,
     winograd_convolution,
 )
@@ -48,11 +49,26 @@ class Conv(nn.Conv1d):
         if dense and kernel == stride == 1:
             return partial(F.linear, weight=weight.squeeze(2), bias=bias)
         wide = min(self.in_channels, self.out_channels) >= _WIDE
-        if dense and wide and bias is not None and self.training and _is_cpu_float32(weight):
-            if stride == 1 and kernel in WINOGRAD_KERNELS:
+        if (
+            wide
+            and self.dilation[0] == 1
+            and bias is not None
+            and self.training
+            and _is_cpu_float32(weight)
+        ):
+            if self._suits_fourier():
+                return fourier_convolution(weight, bias, stride, self.groups)
+            if dense and stride == 1 and kernel in WINOGRAD_KERNELS:
                 return winograd_convolution(weight, bias)
-            return unrolled_convolution(weight, bias, stride)
+            if dense:
+                return unrolled_convolution(weight, bias, stride)
         return partial(self._channels_last, weight=weight)
+
+    def _suits_fourier(self) -> bool:
+        """HiFi-GAN's residual blocks and its scale discriminator, where it was measured to pay."""
+        if self.groups == 1:
+            return 7 <= self.kernel_size[0] <= 41 and self.in_channels == self.out_channels
+        return 21 <= self.kernel_size[0] <= 41 and self.in_channels >= 8 * self.groups
 
     def _channels_last(self, x: Tensor, weight: Tensor) -> Tensor:
         image = F.conv2d(

@@ -1,4 +1,4 @@
-"""Dense convolutions as matrix products, which a CPU runs faster than its convolution kernels.
+"""Convolutions as matrix products, which a CPU runs faster than its convolution kernels.
 
 Each function lays the weight out once and returns the convolution, so that several inputs can share
 that work. All pad with `kernel // 2` zeros on both sides.
@@ -73,6 +73,51 @@ def _winograd_transforms(kernel: int) -> tuple[Tensor, Tensor, Tensor]:
     return tensor(interpolate.T), tensor(evaluate(kernel)), tensor(evaluate(_TILE).T)
 
 
+def fourier_convolution(weight: Tensor, bias: Tensor, stride: int, groups: int) -> Convolution:
+    """Overlap-save: a tile's spectrum times the kernel's, for long kernels.
+
+    A stride's phases count as channels. With 41 taps at stride 2, an output then costs 3 products
+    in place of 21.
+    """
+    kernel = weight.shape[2]
+    taps = -(-kernel // stride)
+    size = 32 if taps <= 11 else 64 if taps <= 21 else 128
+    to_real, to_imaginary, from_real, from_imaginary = _fourier_transforms(size, taps)
+    weight = F.pad(weight, (0, taps * stride - kernel))
+    weight = rearrange(weight, "(g o) i (tap phase) -> tap g (phase i) o", g=groups, phase=stride)
+
+    def spectrum(x: Tensor) -> tuple[Tensor, Tensor]:
+        """`(time, groups, rows, columns)` to two `(frequencies * groups, rows, columns)`."""
+        flat, shape = x.flatten(1), (-1, *x.shape[2:])
+        return (to_real[:, : len(x)] @ flat).view(shape), (to_imaginary[:, : len(x)] @ flat).view(
+            shape
+        )
+
+    kernel_real, kernel_imaginary = spectrum(weight)
+
+    def convolve(x: Tensor) -> Tensor:
+        batch, length, _ = x.shape
+        tiles = _Windows.apply(x, size * stride, (size - taps + 1) * stride, kernel // 2)
+        pattern = "b tile (t phase) (g i) -> t g (b tile) (phase i)"
+        a, b = spectrum(rearrange(tiles, pattern, phase=stride, g=groups))
+        # Times the kernel's conjugate, since a convolution layer correlates.
+        real = (a @ kernel_real).baddbmm_(b, kernel_imaginary).view(len(to_real), -1)
+        imaginary = (b @ kernel_real).baddbmm_(a, kernel_imaginary, alpha=-1).view_as(real)
+        y = (from_real @ real).addmm_(from_imaginary, imaginary)
+        y = rearrange(y, "t (g b tile o) -> b (tile t) (g o)", g=groups, b=batch, o=weight.shape[3])
+        return y[:, : -(-length // stride)] + bias
+
+    return convolve
+
+
+@cache
+def _fourier_transforms(size: int, taps: int) -> list[Tensor]:
+    """To a spectrum's two parts, and from them to the outputs that do not wrap around."""
+    forward, unit = np.fft.rfft(np.eye(size), axis=0), np.eye(size // 2 + 1)
+    back = (np.fft.irfft(basis, axis=0)[: size - taps + 1] for basis in (unit, 1j * unit))
+    return [torch.tensor(own, dtype=torch.float32) for own in (forward.real, forward.imag, *back)]
+
+
 class _Windows(torch.autograd.Function):
     """`(batch, time, channels)` to `(batch, ceil(time / step), size, channels)`, zero-padded.
 
@@ -93,6 +138,7 @@ class _Windows(torch.autograd.Function):
         length, padded, step, left = ctx.geometry
         batch, count, size, channels = gradient.shape
         summed = gradient.new_zeros(batch, max(padded, left + length), channels)
-        for tap in range(size):
-            summed[:, tap::step][:, :count] += gradient[:, :, tap]
+        for tap in range(0, size, step):  # as many taps at a time as cannot overlap
+            taps = gradient[:, :, tap : tap + step]
+            summed[:, tap:].unfold(1, taps.shape[2], step)[:, :count].mT.add_(taps)
         return summed[:, left : left + length], None, None, None

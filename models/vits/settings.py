@@ -2,25 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from models.vocoders.settings import DecoderSettings, Kernel
 from utils.settings import Settings
 
-
-def _odd(size: int) -> int:
-    if size % 2 == 0:
-        raise ValueError("a kernel size must be odd")
-    return size
-
-
-Kernel = Annotated[PositiveInt, AfterValidator(_odd)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -47,28 +33,6 @@ class InputSettings(Settings):
     languages: bool = False
     bert: Annotated[dict[str, str], BeforeValidator(_streams)] = {}  # a model for each language
     style: str | None = None  # the encoder
-
-
-class DecoderSettings(Settings):
-    channels: PositiveInt = 256
-    upsample_rates: list[PositiveInt] = [8, 8, 4]
-    upsample_kernels: list[PositiveInt] = [16, 16, 8]
-    resblock_type: Annotated[int, Field(ge=1, le=2)] = 2
-    resblock_kernels: Annotated[list[Kernel], Field(min_length=1)] = [3, 5, 7]
-    resblock_dilations: list[list[PositiveInt]] = [[1, 2], [2, 6], [3, 12]]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        rates, kernels = self.upsample_rates, self.upsample_kernels
-        if len(rates) != len(kernels):
-            raise ValueError("upsample_kernels needs one entry for each of upsample_rates")
-        if any(k < rate or (k - rate) % 2 for rate, k in zip(rates, kernels, strict=True)):
-            raise ValueError("each of upsample_kernels must be its rate plus an even number")
-        if self.channels < 2 ** len(rates):
-            raise ValueError("channels is too small to be halved at each of upsample_rates")
-        if len(self.resblock_kernels) != len(self.resblock_dilations):
-            raise ValueError("resblock_dilations needs one list for each of resblock_kernels")
-        return self
 
 
 class VitsSettings(Settings):

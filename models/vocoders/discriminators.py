@@ -1,4 +1,4 @@
-"""The scale and period discriminators of HiFi-GAN, as VITS combines them."""
+"""Discriminators of waveforms, in any combination."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -12,9 +12,11 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 
 from models.layers.convolution import Conv
+from models.vocoders.random_windows import RandomWindow
 from utils.spectrograms import magnitudes
 
 Norm = Literal["weight", "spectral"]
+ScaleDesign = Literal["vits", "hifigan", "melgan"]
 
 
 class Verdict(NamedTuple):
@@ -26,11 +28,21 @@ class Verdict(NamedTuple):
 
 
 class ConvStack(nn.Module):
-    """Convolutions over the audio's `period` interleaved phases, each phase as its own row."""
+    """Convolutions over the audio's `period` interleaved phases, each phase as its own row.
 
-    def __init__(self, convs: Sequence[Conv], period: int, norm: Norm) -> None:
+    `pools` first lower the sample rate.
+    """
+
+    def __init__(
+        self,
+        convs: Sequence[Conv],
+        period: int,
+        norm: Norm,
+        slope: float = 0.1,
+        pools: Sequence[nn.Module] = (),
+    ) -> None:
         super().__init__()
-        self.period = period
+        self.period, self.slope, self.pools = period, slope, nn.Sequential(*pools)
         normalise = weight_norm if norm == "weight" else spectral_norm
         score = Conv(convs[-1].out_channels, 1, 3)
         self.convs = nn.ModuleList(normalise(conv) for conv in [*convs, score])
@@ -48,19 +60,43 @@ class ConvStack(nn.Module):
             convolve = conv.prepared()
             real, fake = convolve(real), convolve(fake)
             if conv is not self.convs[-1]:
-                real, fake = F.leaky_relu(real, 0.1), F.leaky_relu(fake, 0.1)
+                real, fake = F.leaky_relu(real, self.slope), F.leaky_relu(fake, self.slope)
             outputs.append((real, fake))
         return outputs
 
     def _phases(self, audio: Tensor) -> Tensor:
+        audio = self.pools(audio)
         audio = F.pad(audio, (0, -audio.shape[2] % self.period), mode="reflect")
         return rearrange(audio, "b 1 (t phase) -> (b phase) t 1", phase=self.period)
 
 
-def scale_discriminator(channels: int, norm: Norm) -> ConvStack:
-    widths = [channels // 64, channels // 16, channels // 4, channels, channels]
+def scale_discriminator(
+    channels: int, norm: Norm, design: ScaleDesign = "vits", halvings: int = 0
+) -> ConvStack:
+    """For audio whose sample rate is halved so many times."""
+    if design == "hifigan":
+        return _hifigan_scale(channels, norm if halvings else "spectral", halvings)
+    widths = [channels // 64, channels // 16, channels // 4]
+    widths += [channels, channels] if design == "vits" else [channels // 2]
     grouped = [Conv(a, b, 41, stride=4, groups=a // gcd(a, 4)) for a, b in pairwise(widths)]
-    return ConvStack([Conv(1, widths[0], 15), *grouped, Conv(channels, channels, 5)], 1, norm)
+    convs = [Conv(1, widths[0], 15), *grouped, Conv(widths[-1], widths[-1], 5)]
+    pools = [nn.AvgPool1d(4, 2, 1, count_include_pad=False)] * halvings
+    return ConvStack(convs, 1, norm, 0.1 if design == "vits" else 0.2, pools)
+
+
+def _hifigan_scale(channels: int, norm: Norm, halvings: int) -> ConvStack:
+    widths = [channels // 8, channels // 8, channels // 4, channels // 2, channels, channels]
+    layers = zip(pairwise(widths), (2, 2, 4, 4, 1), (4, 16, 16, 16, 16), strict=True)
+    grouped = [Conv(a, b, 41, stride=s, groups=gcd(a, groups)) for (a, b), s, groups in layers]
+    convs = [Conv(1, widths[0], 15), *grouped, Conv(channels, channels, 5)]
+    return ConvStack(convs, 1, norm, pools=[nn.AvgPool1d(4, 2, 2)] * halvings)
+
+
+def dilated_discriminator(channels: int, layers: int, norm: Norm) -> ConvStack:
+    """Parallel WaveGAN's, which scores every sample. Its `layers` do not count the last."""
+    width = channels // 16
+    dilated = [Conv(width, width, 3, dilation=dilation) for dilation in range(1, layers)]
+    return ConvStack([Conv(1, width, 3), *dilated], 1, norm, slope=0.2)
 
 
 def period_discriminator(channels: int, period: int, norm: Norm) -> ConvStack:
@@ -98,9 +134,10 @@ class SpectrumStack(nn.Module):
 
 
 class Discriminators(nn.Module):
-    """One scale discriminator, one per period, and one per resolution, which is an FFT size.
+    """The defaults are VITS's. A resolution is an FFT size, and a window is in samples.
 
-    `channels` is the width of the widest layers of the first two kinds.
+    `channels` is the width of the period discriminators' widest layers, and all other kinds but
+    the resolutions grow with it. `mels` and `hop_length` describe what the windows are shown.
     """
 
     def __init__(
@@ -109,18 +146,40 @@ class Discriminators(nn.Module):
         channels: int = 1024,
         norm: Norm = "weight",
         resolutions: Sequence[int] = (),
+        *,
+        scales: int = 1,
+        scale_design: ScaleDesign = "vits",
+        dilated_layers: int = 0,
+        windows: Sequence[int] = (),
+        mels: int = 80,
+        hop_length: int = 256,
     ) -> None:
         super().__init__()
-        self.stacks = nn.ModuleList([scale_discriminator(channels, norm)])
+        self.stacks = nn.ModuleList(
+            scale_discriminator(channels, norm, scale_design, n) for n in range(scales)
+        )
         self.stacks.extend(period_discriminator(channels, period, norm) for period in periods)
         self.stacks.extend(SpectrumStack(size, norm) for size in resolutions)
+        if dilated_layers:
+            self.stacks.append(dilated_discriminator(channels, dilated_layers, norm))
+        self.windows = nn.ModuleList(
+            RandomWindow(size, hop_length, channels // 16, conditioning)
+            for size in windows
+            for conditioning in (0, mels)
+        )
 
-    def forward(self, real: Tensor, fake: Tensor) -> tuple[Verdict, Verdict]:
-        """The verdicts on real and on generated audio, both `(batch, 1, samples)`."""
+    def forward(
+        self, real: Tensor, fake: Tensor, mel: Tensor | None = None
+    ) -> tuple[Verdict, Verdict]:
+        """The verdicts on real and on generated audio, both `(batch, 1, samples)`.
+
+        `mel`, `(batch, mels, frames)`, is what both should sound like. Only the windows need it.
+        """
         on_real, on_fake = Verdict([], []), Verdict([], [])
-        for stack in self.stacks:
-            layers = zip(*stack(real, fake), strict=True)
-            for verdict, features in zip((on_real, on_fake), layers, strict=True):
+        outputs = [stack(real, fake) for stack in self.stacks]
+        for layers in outputs + [window(real, fake, mel) for window in self.windows]:
+            halves = zip(*layers, strict=True)
+            for verdict, features in zip((on_real, on_fake), halves, strict=True):
                 verdict.scores.append(features[-1])
                 verdict.features.extend(features)
         return on_real, on_fake

@@ -1,7 +1,9 @@
 """The HiFi-GAN generator (Kong, Kim and Bae, 2020, arXiv 2010.05646)."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
@@ -60,6 +62,7 @@ class HifiGan(nn.Module):
         resblock_kernels: Sequence[int],
         resblock_dilations: Sequence[Sequence[int]],
         speaker_channels: int = 0,
+        output_bias: bool = False,
     ) -> None:
         super().__init__()
         self.input = Conv(inputs, channels, 7)
@@ -74,7 +77,7 @@ class HifiGan(nn.Module):
                 for size, dilations in zip(resblock_kernels, resblock_dilations, strict=True)
             ]
             self.stages.append(UpsamplingStage(upsample, blocks))
-        self.output = Conv(channels, 1, 7, bias=False)
+        self.output = Conv(channels, 1, 7, bias=output_bias)
 
     def forward(self, features: Tensor, speaker: Tensor | None = None) -> Tensor:
         """`(batch, inputs, frames)` to `(batch, 1, samples)` in [-1, 1].
@@ -86,3 +89,20 @@ class HifiGan(nn.Module):
             x = x + self.speaker(speaker)
         # Published weights were trained with this smaller slope before the last layer.
         return self.output(F.leaky_relu(self.stages(x), 0.01)).float().tanh().mT
+
+
+class HifiGanVocoder(nn.Module):
+    """VITS's decoder on mels, which an imported model may first shift and scale."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, mels: int, **sizes: Any) -> None:
+        super().__init__()
+        self.decoder = HifiGan(mels, **sizes, output_bias=True)
+        self.register_buffer("mean", torch.zeros(mels))
+        self.register_buffer("scale", torch.ones(mels))
+
+    def forward(self, mel: Tensor) -> Tensor:
+        """`(batch, mels, frames)` to `(batch, 1, samples)`."""
+        return self.decoder((mel - self.mean[:, None]) / self.scale[:, None])

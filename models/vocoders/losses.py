@@ -1,23 +1,34 @@
-"""Least-squares adversarial losses and feature matching: unweighted float32 scalars."""
+"""Adversarial, feature and spectral losses: unweighted float32 scalars."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from torch import Tensor
 
 from models.vocoders.discriminators import Verdict
-from utils.spectrograms import magnitudes
+from models.vocoders.pqmf import BANDS, split_bands
+from utils.spectrograms import centred_stft, magnitudes
+
+Criterion = Literal["least_squares", "hinge"]
 
 
-def discriminator_loss(real: Verdict, fake: Verdict) -> Tensor:
-    """Small when the discriminators score real audio 1 and generated audio 0."""
-    return _distance(real, 1.0) + _distance(fake, 0.0)
+def discriminator_loss(
+    real: Verdict, fake: Verdict, criterion: Criterion = "least_squares"
+) -> Tensor:
+    """Small when real audio scores 1, and generated audio 0 (by the hinge, -1 or less)."""
+    if criterion == "hinge":
+        return _summed(real, lambda s: F.relu(1 - s)) + _summed(fake, lambda s: F.relu(1 + s))
+    return _summed(real, lambda s: (s - 1).square()) + _summed(fake, torch.square)
 
 
-def adversarial_loss(fake: Verdict) -> Tensor:
+def adversarial_loss(fake: Verdict, criterion: Criterion = "least_squares") -> Tensor:
     """Small when the discriminators score generated audio 1."""
-    return _distance(fake, 1.0)
+    if criterion == "hinge":
+        return _summed(fake, lambda s: F.relu(1 - s))
+    return _summed(fake, lambda s: (s - 1).square())
 
 
 def feature_loss(real: Verdict, fake: Verdict) -> Tensor:
@@ -26,8 +37,8 @@ def feature_loss(real: Verdict, fake: Verdict) -> Tensor:
     return _total(F.l1_loss(feature.float(), target.detach().float()) for feature, target in pairs)
 
 
-def _distance(verdict: Verdict, target: float) -> Tensor:
-    errors, mask = [(score.float() - target).square() for score in verdict.scores], verdict.mask
+def _summed(verdict: Verdict, error: Callable[[Tensor], Tensor]) -> Tensor:
+    errors, mask = [error(score.float()) for score in verdict.scores], verdict.mask
     return _total(e.mean() if mask is None else (e * mask).sum() / mask.sum() for e in errors)
 
 
@@ -46,3 +57,32 @@ def stft_loss(real: Tensor, fake: Tensor, sizes: Sequence[int] = (256, 1024, 204
         convergence = (made - target).norm() / target.norm()
         losses.append(convergence + F.l1_loss(made.log(), target.log()))
     return _total(losses) / len(sizes)
+
+
+def subband_loss(real: Tensor, fake: Tensor, sizes: Sequence[int] = (256, 1024, 2048)) -> Tensor:
+    """`stft_loss` within each PQMF band, over windows that last as long as `sizes` samples.
+
+    Splitting undoes merging, so for multi-band MelGAN these are the bands that it generated.
+    """
+    real, fake = (rearrange(split_bands(x), "b band t -> (b band) 1 t") for x in (real, fake))
+    return stft_loss(real, fake, [size // BANDS for size in sizes])
+
+
+def phase_loss(real: Tensor, fake: Tensor, size: int = 1024) -> Tensor:
+    """How far the phase's steps between frames and between bins are from the recording's.
+
+    These are the instantaneous frequency and the group delay (Ai and Ling, arXiv 2211.15974), which
+    a mel determines, unlike the phase itself. Each bin counts by its real magnitude.
+    """
+    target, made = centred_stft(real, size), centred_stft(fake, size)
+    weights = _length(target.real, target.imag)
+    ratio = made * target.conj()
+    length = _length(ratio.real, ratio.imag)
+    cosine, sine = ratio.real / length, ratio.imag / length
+    over_bins = _length(cosine.diff(dim=1), sine.diff(dim=1)) * weights[:, 1:]
+    over_frames = _length(cosine.diff(dim=2), sine.diff(dim=2)) * weights[:, :, 1:]
+    return (over_bins.mean() + over_frames.mean()) / weights.mean()
+
+
+def _length(x: Tensor, y: Tensor) -> Tensor:
+    return (x.square() + y.square() + 1e-10).sqrt()

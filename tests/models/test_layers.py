@@ -51,6 +51,19 @@ def test_every_form_of_conv_equals_conv1d(
     assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
 
 
+@pytest.mark.parametrize(
+    ("kernel", "stride", "groups"), [(7, 1, 1), (11, 2, 1), (41, 1, 16), (41, 2, 4), (41, 4, 16)]
+)
+@given(batch=st.integers(1, 2), length=st.integers(1, 300))
+def test_the_fourier_form_equals_conv1d_over_several_tiles(kernel, stride, groups, batch, length):
+    torch.manual_seed(0)
+    conv = Conv(128, 128, kernel, stride=stride, groups=groups)
+    assert conv.prepared().__qualname__.startswith("fourier")
+    x = torch.randn(batch, length, 128, requires_grad=True)
+    reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
+    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+
+
 def test_upsample_equals_conv_transpose1d():
     layer, x = Upsample(6, 3, 16, 8), torch.randn(2, 5, 6, requires_grad=True)
     reference = F.conv_transpose1d(x.mT, layer.weight, layer.bias, 8, 4).mT

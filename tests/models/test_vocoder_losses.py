@@ -3,8 +3,15 @@ import math
 import pytest
 import torch
 
-from models.vocoders.discriminators import Discriminators
-from models.vocoders.losses import adversarial_loss, discriminator_loss, stft_loss
+from models.vocoders.discriminators import Discriminators, Verdict
+from models.vocoders.losses import (
+    adversarial_loss,
+    discriminator_loss,
+    phase_loss,
+    stft_loss,
+    subband_loss,
+)
+from models.vocoders.pqmf import merge_bands
 
 
 def test_the_stft_loss_of_a_gain_is_known_in_closed_form():
@@ -27,3 +34,29 @@ def test_a_spectrogram_discriminator_tells_quiet_harmonics_from_noise():
     assert on_real.scores[-1].mean() - on_fake.scores[-1].mean() > 0.7
     adversarial_loss(on_fake._replace(scores=on_fake.scores[-1:])).backward()
     assert fake.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("criterion", "of_discriminator", "of_generator"),
+    [("least_squares", (1 + 1) / 2 + (4 + 0.25) / 2, (9 + 0.25) / 2), ("hinge", 0.5 + 0.75, 1.75)],
+)
+def test_the_adversarial_criteria_by_hand(criterion, of_discriminator, of_generator):
+    real, fake = (Verdict([torch.tensor(scores)] * 3, []) for scores in ([2.0, 0.0], [-2.0, 0.5]))
+    assert discriminator_loss(real, fake, criterion) == 3 * of_discriminator
+    assert adversarial_loss(fake, criterion) == 3 * of_generator
+
+
+def test_the_subband_loss_counts_each_band_for_a_quarter():
+    bands = torch.randn(2, 4, 8192, generator=torch.Generator().manual_seed(0))
+    one_quieter = bands * torch.tensor([1, 1, 0.25, 1])[:, None]
+    loss = subband_loss(merge_bands(bands), merge_bands(one_quieter))
+    assert loss == pytest.approx(0.75 / 2 + math.log(4) / 4, rel=0.02)
+
+
+def test_the_phase_loss_sees_a_tones_frequency_but_not_its_phase_or_level():
+    time = torch.arange(100_000.0, dtype=torch.float64)[None, None]
+    tone = torch.sin(0.3 * time)
+    assert phase_loss(tone, 0.1 * torch.sin(0.3 * time + 2)) < 0.02
+    drift = 0.5  # radians in each hop of 256 samples
+    detuned = torch.sin((0.3 + drift / 256) * time)
+    assert phase_loss(tone, detuned) == pytest.approx(2 * math.sin(drift / 2), rel=0.25)

@@ -5,6 +5,8 @@ import yaml
 from support import RECIPE, ROOT
 
 import train_aligner
+import train_vocoder
+from inference.vocoder import USUAL_MELS
 from train_vits import Recipe
 from utils.config import flatten, load_config, load_sections
 from utils.errors import UserError
@@ -34,7 +36,25 @@ def test_recipes_are_complete(path):
 
 
 @pytest.mark.parametrize(
-    ("schema", "recipe"), [(Recipe, "vits"), (train_aligner.Recipe, "aligner")]
+    "path", sorted((ROOT / "Configs").glob("vocoder*.yml")), ids=lambda p: p.name
+)
+def test_vocoder_recipes_are_complete_and_share_one_mel_definition(path):
+    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    config = load_config(train_vocoder.Recipe, path)
+    unused = r"text|synthesis|scoring\.recogniser|model\.\w+$"
+    if not config.model.is_adversarial:
+        unused += "|.*discriminator|loss_weights|stft_sizes|adversarial"
+    assert not {k for k in flatten(config.model_dump()).keys() - written if not re.match(unused, k)}
+    assert config.audio == USUAL_MELS
+
+
+@pytest.mark.parametrize(
+    ("schema", "recipe"),
+    [
+        (Recipe, "vits"),
+        (train_aligner.Recipe, "aligner"),
+        *((train_vocoder.Recipe, path.stem) for path in sorted(ROOT.glob("Configs/vocoder*.yml"))),
+    ],
 )
 def test_every_key_is_documented(schema, recipe):
     page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")

@@ -1,0 +1,90 @@
+"""Times two trainers, each in its own process.
+
+They take turns an epoch at a time while the other is suspended, so that both meet the same noise
+from the machine, and one clock outside them times both.
+"""
+
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+import click
+import psutil
+from common import ROOT
+
+
+class Trainer:
+    """A training process that prints `| epoch N |` as each epoch ends."""
+
+    def __init__(self, command: list[str]) -> None:
+        self.process = subprocess.Popen(
+            command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        self._output: list[str] = []
+
+    def time_epoch(self, epoch: int) -> float:
+        assert self.process.stdout is not None
+        began = time.perf_counter()
+        for process in self._family():
+            process.resume()
+        for line in self.process.stdout:
+            self._output.append(line)
+            if f"| epoch {epoch} |" in line:
+                for process in self._family():
+                    process.suspend()
+                return time.perf_counter() - began
+        raise click.ClickException("A trainer ended early:\n" + "".join(self._output[-30:]))
+
+    def peak_gigabytes(self) -> float:
+        """Peak resident memory, summed over its processes (for us, the launcher too)."""
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self._family())
+        return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e9
+
+    def end(self) -> None:
+        if self.process.poll() is None:
+            for process in self._family():
+                process.kill()
+        self.process.wait()
+
+    def _family(self) -> list[psutil.Process]:
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
+
+def compare(commands: dict[str, list[str]], epochs: int, seconds: float) -> None:
+    """`commands` has ours and then the peer's. An epoch holds so many `seconds` of audio."""
+    (ours, peer), (times, peaks) = commands, take_turns(commands, epochs)
+    for name, own in times.items():
+        print(
+            f"{name:8} median epoch {statistics.median(own):6.1f} s ({min(own):.1f} to "
+            f"{max(own):.1f}), {seconds / statistics.median(own):.1f} audio s/s, "
+            f"peak memory {peaks[name]:.2f} GB"
+        )
+    ratios = [theirs / own for own, theirs in zip(times[ours], times[peer], strict=True)]
+    print(
+        f"Speed ratio: median {statistics.median(ratios):.2f} "
+        f"({min(ratios):.2f} to {max(ratios):.2f})"
+    )
+    print(f"Memory ratio: {peaks[ours] / peaks[peer]:.2f}")
+
+
+def take_turns(
+    commands: dict[str, list[str]], epochs: int
+) -> tuple[dict[str, list[float]], dict[str, float]]:
+    trainers: dict[str, Trainer] = {}
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    try:
+        for name, command in commands.items():
+            trainers[name] = Trainer(command)
+            print(
+                f"{name}: start-up and first epoch {trainers[name].time_epoch(1):.1f} s", flush=True
+            )
+        for epoch in range(2, epochs + 2):
+            for name, trainer in trainers.items():
+                times[name].append(trainer.time_epoch(epoch))
+                print(f"{name}: epoch {epoch} {times[name][-1]:.1f} s", flush=True)
+        return times, {name: trainer.peak_gigabytes() for name, trainer in trainers.items()}
+    finally:
+        for trainer in trainers.values():
+            trainer.end()

@@ -1,0 +1,72 @@
+"""Rows for a model that reads no text: those without a transcript count, and long ones are cut."""
+
+import math
+from pathlib import Path
+
+from data.cache import Entry, FeatureCache, Features
+from data.decoding import open_audio
+from data.features import AudioFeatures
+from data.rows import Rejection, Row, kind_of
+from utils.console import logger
+from utils.errors import counted
+
+# An epoch takes one segment from each clip, so pieces should be about as long as other clips.
+_PIECE_SECONDS = 10.0
+_TEXT_FAULTS = ("no transcript", "unreadable transcript")
+
+
+def without_need_of_text(rows: list[Row | Rejection]) -> list[Row | Rejection]:
+    """Undo what was rejected for its text alone. If some clips then lack a speaker, all do."""
+
+    def restored(row: Row | Rejection) -> Row | Rejection:
+        if isinstance(row, Row):
+            return row._replace(doubts=tuple(d for d in row.doubts if "text" not in kind_of(d)))
+        return row.row if row.row and kind_of(row.reason) in _TEXT_FAULTS else row
+
+    rows = list(map(restored, rows))
+    if all(row.speaker for row in rows if isinstance(row, Row)):
+        return rows
+    return [row._replace(speaker="") if isinstance(row, Row) else row for row in rows]
+
+
+def divided(
+    rows: list[Row | Rejection], audio: AudioFeatures, cache: Path
+) -> list[Row | Rejection]:
+    """Each row that is too long as even pieces, `<id>_0001` and so on, which cover all of it."""
+    sound = [row for row in rows if isinstance(row, Row)]
+    outcomes = FeatureCache(cache, "audio", audio.depends_on).fill(sound, audio)
+    long = [
+        row
+        for row, outcome in zip(sound, outcomes, strict=True)
+        if not isinstance(outcome, Entry) and kind_of(str(outcome)) == "too long"
+    ]
+    longest = min(_PIECE_SECONDS, 0.99 * audio.settings.max_seconds)
+    pieces: dict[Row | Rejection, list[Row]] = {
+        row: _pieces(row, length.facts["seconds"], longest)
+        for row, length in zip(
+            long, FeatureCache(cache, "length", {}).fill(long, _length), strict=True
+        )
+        if isinstance(length, Entry)
+    }
+    if pieces:
+        total = sum(map(len, pieces.values()))
+        logger.info(f"Divided {counted(len(pieces), 'long recording')} into {total:,} clips.")
+    return [piece for row in rows for piece in pieces.get(row, [row])]
+
+
+def _length(row: Row) -> Features:
+    """By decoding, since an MP3's header may only guess."""
+    with open_audio(row.audio) as file:
+        samples = sum(iter(lambda: len(file.read(1 << 20, "int16")), 0))
+        return Features({"seconds": samples / file.samplerate})
+
+
+def _pieces(row: Row, file_seconds: float, longest: float) -> list[Row]:
+    start, end = row.span or (0.0, None)
+    seconds = min(end or math.inf, file_seconds) - start
+    count = math.ceil(seconds / longest)
+    edges = [round(start + seconds * index / count, 6) for index in range(count + 1)]
+    return [
+        row._replace(id=f"{row.id}_{n:04}", text="", normalised=None, span=(edges[n - 1], edges[n]))
+        for n in range(1, count + 1)
+    ]

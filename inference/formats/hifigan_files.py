@@ -1,0 +1,191 @@
+"""HiFi-GAN vocoders from its authors' repository, and from transformers' `SpeechT5HifiGan`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import PositiveInt, ValidationError
+from torch import Tensor
+
+from inference.formats.foreign_json import Foreign, misread, read_foreign_json
+from inference.formats.transformers_vits import read_transformers_weights
+from inference.formats.vits_names import (
+    DIRECTION,
+    MAGNITUDE,
+    WEIGHT_NORM,
+    Rules,
+    count,
+    numbered_blocks,
+    renamed,
+)
+from inference.formats.vits_weights import fitted
+from models.vocoders.building import build_vocoder, vocoder_card
+from models.vocoders.discriminators import Discriminators
+from models.vocoders.settings import VocoderDiscriminatorSettings, VocoderSettings
+from utils.checkpoint_format import prefixed
+from utils.errors import UserError
+from utils.model_folder import CARD
+from utils.pretrained import Pretrained
+from utils.settings import AudioSettings
+
+MODEL_TYPES = ("speecht5_hifigan", "hifigan")  # the second is what microsoft/speecht5_hifigan says
+PREPROCESSOR = "preprocessor_config.json"
+
+_GENERATOR: Rules = [
+    (r"^(ups|upsampler)\.(\d+)", r"decoder.stages.\2.upsample"),
+    (r"\.convs1?\.", ".dilated."),
+    (r"\.convs2\.", ".undilated."),
+    (r"^conv_pre", "decoder.input"),
+    (r"^conv_post", "decoder.output"),
+]
+_DISCRIMINATORS: Rules = [
+    (r"^(msd.*)conv_post", r"\1convs.7"),
+    (r"^(mpd.*)conv_post", r"\1convs.5"),
+    (r"^(msd\.discriminators\.0\..*)weight_([uv])", r"\1parametrizations.weight.0._\2"),
+    (r"weight_orig", "parametrizations.weight.original"),
+    (r"^msd\.discriminators", "stacks"),
+    (r"^mpd\.discriminators\.(\d+)", lambda m: f"stacks.{3 + int(m[1])}"),
+    *WEIGHT_NORM,
+]
+
+
+class _Sizes(Foreign):
+    upsample_initial_channel: PositiveInt = 512
+    upsample_rates: list[PositiveInt] = [4, 4, 4, 4]
+    upsample_kernel_sizes: list[PositiveInt] = [8, 8, 8, 8]
+    resblock_kernel_sizes: list[PositiveInt] = [3, 7, 11]
+    resblock_dilation_sizes: list[list[PositiveInt]] = [[1, 3, 5]] * 3
+
+
+class _Official(_Sizes):
+    sampling_rate: int
+    num_mels: int
+    n_fft: int
+    hop_size: int
+    win_size: int
+    fmin: float
+    fmax: float | None
+
+
+class _SpeechT5(_Sizes):
+    sampling_rate: int = 16000
+    model_in_dim: int = 80
+    normalize_before: bool = True
+    leaky_relu_slope: Literal[0.1] = 0.1  # type: ignore[valid-type]
+
+
+class _Extractor(Foreign):
+    """`SpeechT5FeatureExtractor`, whose lengths are in milliseconds."""
+
+    sampling_rate: int = 16000
+    num_mel_bins: int = 80
+    hop_length: PositiveInt = 16
+    win_length: PositiveInt = 64
+    fmin: float = 80
+    fmax: float = 7600
+    win_function: Literal["hann_window", "hann"] = "hann_window"
+    mel_floor: Literal[1e-10] = 1e-10  # type: ignore[valid-type]
+
+
+def read_official_hifigan(
+    path: Path, tensors: Mapping[str, Tensor], config_path: Path, judges: Mapping[str, Any] | None
+) -> Pretrained:
+    """`tensors` are those of a `g_*` file, and `judges` is the content of its `do_*`."""
+    config = read_foreign_json(config_path, _Official)
+    audio = {
+        "sample_rate": config.sampling_rate,
+        "n_fft": config.n_fft,
+        "win_length": config.win_size,
+        "hop_length": config.hop_size,
+        "n_mels": config.num_mels,
+        "f_min": config.fmin,
+        "f_max": config.fmax,
+        "mel_convention": "hifigan",
+    }
+    vocoder = _vocoder(path, tensors, config, config_path, audio)
+    if judges is None:
+        return vocoder
+    sizes = VocoderDiscriminatorSettings()
+    theirs = {
+        renamed(f"{kind}.{name}", _DISCRIMINATORS): tensor
+        for kind in ("msd", "mpd")
+        for name, tensor in judges.get(kind, {}).items()
+    }
+    source = path.with_name(f"do{path.name[1:]}")
+    weights = fitted(theirs, Discriminators(**dict(sizes)), source, "HiFi-GAN discriminator")
+    training = prefixed("network/discriminator/", weights)
+    return replace(vocoder, training=training, sections={"discriminator": sizes.model_dump()})
+
+
+def read_speecht5_hifigan(folder: Path) -> Pretrained:
+    config, described = read_foreign_json(folder / CARD, _SpeechT5), folder / PREPROCESSOR
+    mels = read_foreign_json(described, _Extractor) if described.exists() else _Extractor()
+    hop, window = (ms * mels.sampling_rate // 1000 for ms in (mels.hop_length, mels.win_length))
+    theirs = config.sampling_rate, config.model_in_dim, math.prod(config.upsample_rates)
+    if theirs != (mels.sampling_rate, mels.num_mel_bins, hop):
+        raise UserError(
+            f"{folder} makes {theirs[0]} Hz from {theirs[1]} mels at a hop of {theirs[2]}, unlike "
+            f"the SpeechT5 feature extractor. Describe its mels in {described}."
+        )
+    audio = {
+        "sample_rate": mels.sampling_rate,
+        "n_fft": 2 ** (window - 1).bit_length(),
+        "win_length": window,
+        "hop_length": hop,
+        "n_mels": mels.num_mel_bins,
+        "f_min": mels.fmin,
+        "f_max": mels.fmax,
+        "mel_convention": "speecht5",
+    }
+    tensors = read_transformers_weights(folder)
+    if not config.normalize_before:
+        tensors = {name: own for name, own in tensors.items() if name not in ("mean", "scale")}
+    return _vocoder(folder, tensors, config, folder / CARD, audio)
+
+
+def _vocoder(
+    path: Path,
+    tensors: Mapping[str, Tensor],
+    config: _Sizes,
+    config_path: Path,
+    audio: Mapping[str, Any],
+) -> Pretrained:
+    names = list(tensors)
+    doubled = count(names, "resblocks.0.convs1.")
+    units = doubled or count(names, "resblocks.0.convs.")
+    decoder = {
+        "channels": config.upsample_initial_channel,
+        "upsample_rates": config.upsample_rates,
+        "upsample_kernels": config.upsample_kernel_sizes,
+        "resblock_type": 1 if doubled else 2,
+        "resblock_kernels": config.resblock_kernel_sizes,
+        # The original's type 2 ignores a third dilation that its config may name.
+        "resblock_dilations": [own[:units] for own in config.resblock_dilation_sizes],
+    }
+    try:
+        sizes = VocoderSettings.model_validate({"hifigan": decoder})
+        card = vocoder_card(AudioSettings.model_validate(audio), sizes)
+    except ValidationError as invalid:
+        raise misread(config_path, invalid) from None
+    if math.prod(config.upsample_rates) != card.audio.hop_length:
+        raise UserError(f"{config_path}: upsample_rates do not multiply to hop_size.")
+    rules = [*numbered_blocks(names, "resblocks.", len(config.upsample_rates)), *_GENERATOR]
+    weights = {renamed(name, rules): tensor for name, tensor in _folded(tensors).items()}
+    neutral = {"mean": torch.zeros(card.audio.n_mels), "scale": torch.ones(card.audio.n_mels)}
+    weights = fitted(neutral | weights, build_vocoder(card), path, "HiFi-GAN")
+    return Pretrained(str(path), card, weights)
+
+
+def _folded(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Without weight normalisation, which our first and last layers lack."""
+    plain = {renamed(name, WEIGHT_NORM): tensor.float() for name, tensor in tensors.items()}
+    for name in [name for name in plain if name.endswith(DIRECTION)]:
+        module, direction = name.removesuffix(DIRECTION), plain[name]
+        if module + MAGNITUDE in plain:
+            magnitude = plain.pop(module + MAGNITUDE)
+            norms = torch.linalg.vector_norm(direction, dim=(1, 2), keepdim=True)
+            plain[f"{module}weight"] = plain.pop(name) * magnitude / norms
+    return plain

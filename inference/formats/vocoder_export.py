@@ -1,0 +1,72 @@
+"""Writes a GAN vocoder's generator as ONNX, and checks it in onnxruntime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from inference.formats.onnx_tracing import PlainTransposes, trace
+from models.vocoders.building import build_vocoder
+from models.vocoders.settings import VocoderSettings
+from utils.errors import UserError
+from utils.files import written_aside
+from utils.model_folder import ModelCard
+from utils.spectrograms import Spectrograms
+
+CHECKED_SHAPES = ((1, 7), (3, 50), (1, 211))  # batch and frames; it is traced at none of these
+TOLERANCE = 1e-3  # of full scale
+AUDIO_KEY = "voxloop.audio"  # in the file's metadata: the mel definition, as JSON
+
+
+class _Graph(nn.Module):
+    def __init__(self, generator: nn.Module) -> None:
+        super().__init__()
+        self.generator = generator
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        with PlainTransposes():
+            return self.generator(*inputs).clamp(-1, 1)
+
+
+def export_vocoder(generator: nn.Module, card: ModelCard, path: Path) -> float:
+    """Write `path`, unless its output differs. Returns onnxruntime's largest error."""
+    if not (sizes := VocoderSettings.model_validate(card.model)).is_adversarial:
+        raise UserError(
+            f"Only GAN generators export to ONNX, and this is a {sizes.name}, which runs in a loop."
+        )
+    copy = build_vocoder(card)
+    copy.load_state_dict(generator.state_dict())
+    inputs = _inputs(card, batch=2, frames=20)
+    axes = {
+        name: {0: "batch", 2: "frames" if name == "mel" else "samples"}
+        for name in (*inputs, "audio")
+    }
+    with written_aside(path) as aside:
+        trace(_Graph(copy), inputs, "audio", axes, {AUDIO_KEY: card.audio.model_dump_json()}, aside)
+        session = onnxruntime.InferenceSession(aside, providers=["CPUExecutionProvider"])
+        return max(_error(session, generator, _inputs(card, *shape)) for shape in CHECKED_SHAPES)
+
+
+def _inputs(card: ModelCard, batch: int, frames: int) -> dict[str, Tensor]:
+    """The mel of a swelling hiss. Parallel WaveGAN also takes noise."""
+    draw, samples = torch.Generator().manual_seed(frames), frames * card.audio.hop_length
+    noise = torch.randn(batch, 1, samples, generator=draw)
+    mel = Spectrograms(card.audio).mel(noise * torch.linspace(0, 0.05, samples))
+    return {"mel": mel, "noise": noise} if card.model.get("parallel_wavegan") else {"mel": mel}
+
+
+@torch.no_grad()
+def _error(
+    session: onnxruntime.InferenceSession, generator: nn.Module, inputs: dict[str, Tensor]
+) -> float:
+    ours = _Graph(generator)(*inputs.values()).numpy()
+    (theirs,) = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
+    error = float(np.abs(ours - theirs).max()) if ours.shape == theirs.shape else np.inf
+    if not error <= TOLERANCE:
+        raise UserError(
+            f"Nothing was exported: onnxruntime gives audio of shape {theirs.shape} and PyTorch "
+            f"{ours.shape}, which differ by {error:.2g}. Check the model with synthesize.py."
+        )
+    return error

@@ -1,0 +1,70 @@
+"""Searches for the few-step noise schedule with which a trained WaveGrad copies speech best."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data.audio import resample
+from data.clips import Clip
+from inference.vocoder import Vocoder
+from models.vocoders.wavegrad import WaveGrad
+from utils.console import logger, progress
+from utils.errors import UserError
+from utils.spectrograms import Spectrograms
+
+Schedule = tuple[float, ...]
+
+_CLIPS, _FRAMES = 4, 32
+_FIRSTS, _LASTS = (1e-6, 1e-5, 1e-4), (0.01, 0.1, 0.7)
+_FACTORS = (3.0, 1.5)  # by which a variance is moved, in each round
+
+
+def search_schedule(
+    vocoder: Vocoder, clips: Sequence[Clip], sample_rate: int, steps: int, seed: int = 0
+) -> list[float]:
+    """The best of some geometric schedules, improved one variance at a time.
+
+    That costs at most `9 + 4 * steps` trials, where a grid of three values would cost `3 ** steps`.
+    Every trial meets the same noise, on the loudest part of a few clips.
+    """
+    model = vocoder.model
+    if not isinstance(model, WaveGrad):
+        raise UserError(f"A noise schedule is for WaveGrad, and {vocoder.name} is none.")
+    device, size = model.levels.device, _FRAMES * vocoder.audio.hop_length
+    signals = (resample(clip.audio(), sample_rate, vocoder.sample_rate) for clip in clips[:_CLIPS])
+    audio = torch.stack([_loudest(torch.from_numpy(signal), size) for signal in signals])[:, None]
+    full_band = Spectrograms(vocoder.audio.full_band())
+    mel, target = Spectrograms(vocoder.audio).mel(audio).to(device), full_band.mel(audio)
+
+    @cache
+    def distance(schedule: Schedule) -> float:
+        torch.manual_seed(seed)
+        found = F.l1_loss(full_band.mel(model.synthesize(mel, schedule).cpu()), target)
+        return float(found.nan_to_num(math.inf))
+
+    starts = [_rounded(np.geomspace(last, first, steps)) for first in _FIRSTS for last in _LASTS]
+    best = start = min(progress(starts, len(starts), "Trying schedules"), key=distance)
+    moves = [(factor, step) for factor in _FACTORS for step in reversed(range(steps))]
+    for factor, step in progress(moves, len(moves), "Improving the best"):
+        moved = (best[step] * factor, best[step] / factor)
+        nearby = [
+            _rounded([*best[:step], beta, *best[step + 1 :]]) for beta in moved if beta < 0.99
+        ]
+        best = min([best, *nearby], key=distance)
+    logger.info(f"Mel distance: {distance(start):.3f} at first, {distance(best):.3f} in the end.")
+    return list(best)
+
+
+def _rounded(betas: Sequence[float] | np.ndarray) -> Schedule:
+    """Rising, and just as they will be printed."""
+    return tuple(sorted(float(f"{beta:.2g}") for beta in betas))
+
+
+def _loudest(audio: Tensor, size: int) -> Tensor:
+    windows = F.pad(audio, (0, max(0, size - len(audio)))).unfold(0, size, size // 4)
+    return windows[windows.square().sum(1).argmax()]

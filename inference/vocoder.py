@@ -1,0 +1,145 @@
+"""Mels or recordings of any length to audio, with a trained vocoder or with Griffin-Lim."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from inference.formats.sources import read_model
+from models.vocoders.building import build_vocoder
+from models.vocoders.crossfades import joined
+from models.vocoders.griffin_lim import GriffinLim
+from models.vocoders.wavegrad import WaveGrad
+from models.vocoders.wavernn import WaveRnn
+from utils.console import logger
+from utils.errors import UserError
+from utils.model_folder import CARD, invalid_card, load_weights, read_card
+from utils.pretrained import Pretrained
+from utils.settings import AudioSettings
+from utils.spectrograms import Spectrograms
+
+GRIFFIN_LIM = "griffin-lim"  # stands for a MODEL
+USUAL_MELS = AudioSettings(f_max=8000, mel_convention="hifigan")  # those of the vocoder recipes
+
+WINDOW_FRAMES = 1024  # voiced at a time
+_CONTEXT_FRAMES = 64  # on each side of those: more than any recipe's generator can see
+_FADE_FRAMES = 2  # between windows, which differ there if the vocoder draws noise
+_MIN_FRAMES = 16  # that convolutions can reflect
+
+
+class Vocoder:
+    """Audio comes back on the CPU, as `(samples,)` in [-1, 1]."""
+
+    def __init__(self, model: nn.Module, audio: AudioSettings, name: str = "the vocoder") -> None:
+        self.model, self.audio, self.name = model, audio, name
+        self.sample_rate, self._spectrograms = audio.sample_rate, Spectrograms(audio)
+
+    @classmethod
+    def load(cls, source: Path | str, device: torch.device | str = "cpu") -> "Vocoder":
+        """From one of our folders, a HiFi-GAN of another tool's, or `hf://owner/repo/path`."""
+        return cls.from_stored(read_model(source), device)
+
+    @classmethod
+    def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Vocoder":
+        card, source = stored.card, Path(stored.source)
+        if card.kind != "vocoder":
+            raise UserError(f"{source} holds a model of kind '{card.kind}', not a vocoder.")
+        try:
+            model = build_vocoder(card)
+        except ValidationError as invalid:
+            raise invalid_card(source, invalid) from None
+        load_weights(model, stored.weights, source)
+        return cls(model.to(device).eval(), card.audio, stored.source)
+
+    @classmethod
+    def griffin_lim(cls, audio: AudioSettings, device: torch.device | str = "cpu") -> "Vocoder":
+        return cls(GriffinLim(audio).to(device), audio, "Griffin-Lim")
+
+    @classmethod
+    def paired(
+        cls,
+        source: Path | str | None,
+        audio: AudioSettings,
+        owner: str,
+        device: torch.device | str = "cpu",
+    ) -> "Vocoder":
+        """A vocoder for the mels of `owner`, which `audio` defines. `None` is Griffin-Lim."""
+        if source is None:
+            logger.info("No --vocoder was given, so this uses Griffin-Lim. It sounds metallic.")
+        if source is None or source == GRIFFIN_LIM:
+            return cls.griffin_lim(audio, device)
+        vocoder = cls.load(source, device)
+        refuse_other_mels(owner, audio, vocoder.name, vocoder.audio)
+        return vocoder
+
+    def use_schedule(self, betas: Sequence[float]) -> None:
+        if not isinstance(self.model, WaveGrad):
+            raise UserError(f"A noise schedule is for WaveGrad, and {self.name} is none.")
+        self.model.schedule = betas
+
+    def vocode(self, mel: Tensor) -> Tensor:
+        """`(mels, frames)` to `frames * hop_length` samples."""
+        return torch.cat(list(self.stream([mel])))
+
+    def copy(self, audio: Tensor) -> Tensor:
+        """`(samples,)` at `sample_rate`, through its mel, to just as many samples."""
+        return torch.cat(list(self.stream_copy([audio])))
+
+    def stream(self, mels: Iterable[Tensor]) -> Iterator[Tensor]:
+        """`vocode` of consecutive parts, in memory that does not grow with their number."""
+        return self._in_windows(mels, 1, self._voiced)
+
+    def stream_copy(self, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
+        """Likewise for `copy`."""
+        return self._in_windows(blocks, self.audio.hop_length, self._copied)
+
+    def _in_windows(
+        self, parts: Iterable[Tensor], per_frame: int, voice: Callable[[Tensor], Tensor]
+    ) -> Iterator[Tensor]:
+        hop = self.audio.hop_length
+
+        def windows() -> Iterator[Tensor]:
+            held, lead = torch.empty(0), 0  # `lead` frames of it are only context
+            for part in parts:
+                held = torch.cat([held, part.cpu()], dim=-1)
+                while held.shape[-1] >= (lead + WINDOW_FRAMES + 2 * _CONTEXT_FRAMES) * per_frame:
+                    end = lead + WINDOW_FRAMES
+                    audio = voice(held[..., : (end + _CONTEXT_FRAMES) * per_frame])
+                    yield audio[lead * hop : (end + _FADE_FRAMES) * hop]
+                    held, lead = held[..., (end - _CONTEXT_FRAMES) * per_frame :], _CONTEXT_FRAMES
+            yield voice(held)[lead * hop :]
+
+        return (piece.clamp(-1, 1) for piece in joined(windows(), _FADE_FRAMES * hop))
+
+    def _copied(self, audio: Tensor) -> Tensor:
+        whole_frames = F.pad(audio, (0, -len(audio) % self.audio.hop_length))
+        return self._voiced(self._spectrograms.mel(whole_frames[None, None])[0])[: len(audio)]
+
+    @torch.no_grad()
+    def _voiced(self, mel: Tensor) -> Tensor:
+        model, frames = self.model, mel.shape[1]
+        device = next(iter([*model.parameters(), *model.buffers()])).device
+        mel = F.pad(mel[None].float(), (0, max(0, _MIN_FRAMES - frames)), "replicate").to(device)
+        audio = model.synthesize(mel) if isinstance(model, WaveGrad | WaveRnn) else model(mel)
+        return audio[0, 0, : frames * self.audio.hop_length].cpu()
+
+
+def refuse_other_mels(owner: str, own: AudioSettings, vocoder: str, wanted: AudioSettings) -> None:
+    if differences := own.differences(wanted):
+        raise UserError(
+            f"{owner} and {vocoder} define their mels differently: {', '.join(differences)}.\n"
+            "Use a vocoder that was trained with the first one's audio section."
+        )
+
+
+def check_mel_folder(folder: Path, vocoder: str, wanted: AudioSettings) -> None:
+    """A folder of mels may hold the `config.json` of the model that predicted them."""
+    if _is_ours(folder / CARD):
+        refuse_other_mels(str(folder / CARD), read_card(folder).audio, vocoder, wanted)
+
+
+def _is_ours(card: Path) -> bool:
+    return card.is_file() and b'"format_version"' in card.read_bytes()

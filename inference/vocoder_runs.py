@@ -1,0 +1,92 @@
+"""What a vocoder's run asks for: its settings, its loaders, and the model that it starts from."""
+
+from functools import partial
+from typing import Annotated, Self
+
+from accelerate import Accelerator
+from pydantic import Field, PositiveInt, model_validator
+
+from data.corpus import Recordings, load_clips
+from data.loaders import Loaders
+from data.mel_files import TeacherMels
+from data.segment_batches import SegmentBatch, SegmentDataset, collate_segments
+from inference.formats.sources import read_model
+from inference.vocoder import check_mel_folder
+from models.vocoders import random_windows
+from models.vocoders.discriminators import Discriminators
+from models.vocoders.settings import VocoderDiscriminatorSettings, VocoderSettings
+from models.vocoders.wavernn import CONTEXT_FRAMES
+from utils.console import logger
+from utils.errors import some_of
+from utils.pretrained import Pretrained
+from utils.run_folder import Run
+from utils.settings import TEXT_SCORES, OptimizerSettings, RunSettings, UserPath
+
+
+class VocoderRunSettings(RunSettings):
+    model: VocoderSettings
+    segment_frames: Annotated[int, Field(ge=1, le=4096)] = 32
+    validation_segments: PositiveInt = 4
+    sample_seconds: Annotated[float, Field(ge=0.1)] = 4.0
+    log_parameters: bool = False
+    teacher_mels: UserPath | None = None
+    discriminator: VocoderDiscriminatorSettings = VocoderDiscriminatorSettings()
+    separate_discriminator_batch: bool = False
+    optimizer_params: OptimizerSettings = OptimizerSettings()
+    discriminator_optimizer_params: OptimizerSettings = OptimizerSettings()
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        hop, samples = self.audio.hop_length, self.segment_frames * self.audio.hop_length
+        self.model.check_hop(hop)
+        if wanted := [score for score in self.scores if score in TEXT_SCORES]:
+            raise ValueError(f"{wanted[0]} needs a text, and a vocoder reads none. Try stoi")
+        if not self.model.is_adversarial:
+            return self
+        if samples < self.audio.n_fft or self.segment_frames < 4:
+            raise ValueError("segment_frames must be 4 or more, and cover audio.n_fft samples")
+        for size in self.discriminator.windows:
+            if size > samples or not random_windows.fits(size, hop):
+                raise ValueError(
+                    f"discriminator.windows: {size} must be {2 * hop} times a divisor of {hop}, "
+                    f"and within the {samples} samples of segment_frames"
+                )
+        return self
+
+
+def starting_vocoder(config: VocoderRunSettings, _: Accelerator) -> Pretrained:
+    return read_model(str(config.pretrained_model), for_training=True)
+
+
+def build_discriminator(config: VocoderRunSettings) -> Discriminators | None:
+    if not config.model.is_adversarial or config.discriminator.is_empty:
+        return None
+    audio = config.audio
+    return Discriminators(
+        **dict(config.discriminator), mels=audio.n_mels, hop_length=audio.hop_length
+    )
+
+
+def load_segments(
+    run: Run[VocoderRunSettings],
+) -> tuple[Recordings, Loaders[SegmentDataset, SegmentBatch]]:
+    config, teacher = run.config, None
+    if config.teacher_mels:
+        check_mel_folder(config.teacher_mels, "this run", config.audio)
+        teacher = TeacherMels(config.teacher_mels, config.audio)
+    recordings = Recordings(config, *load_clips(run, None, teacher.checked if teacher else None))
+    seconds = config.segment_frames / config.audio.frame_rate
+    if short := [clip.row.id for clip in recordings.train if clip.seconds < seconds]:
+        logger.info(f"Padded with silence to a segment's {seconds:.2f} s: {some_of(short)}")
+    dataset = partial(
+        SegmentDataset,
+        audio=config.audio,
+        frames=config.segment_frames,
+        seed=config.seed,
+        context=CONTEXT_FRAMES if config.model.wavernn else 0,
+        with_others=config.separate_discriminator_batch and config.model.is_adversarial,
+        teacher=teacher,
+    )
+    return recordings, Loaders(
+        recordings, run.accelerator, dataset, collate_segments, seconds, config.validation_segments
+    )

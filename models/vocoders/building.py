@@ -1,0 +1,52 @@
+"""From a model card to its vocoder."""
+
+from torch import nn
+
+from models.vocoders.hifigan import HifiGanVocoder
+from models.vocoders.melgan import MelGan
+from models.vocoders.parallel_wavegan import ParallelWaveGan
+from models.vocoders.sample_distributions import Bits, Distribution, Gaussian, LogisticMixture
+from models.vocoders.settings import VocoderSettings, WaveRnnSettings
+from models.vocoders.vocos import Vocos
+from models.vocoders.wavegrad import WaveGrad
+from models.vocoders.wavernn import WaveRnn
+from utils.model_folder import ModelCard
+from utils.settings import AudioSettings, TextSettings
+
+
+def vocoder_card(audio: AudioSettings, sizes: VocoderSettings) -> ModelCard:
+    """A vocoder reads no text, and serves any speaker."""
+    return ModelCard(
+        kind="vocoder",
+        audio=audio,
+        text=TextSettings(),
+        phonemizer_version="",
+        symbols=[],
+        speakers=[],
+        model=sizes.model_dump(exclude_none=True),
+    )
+
+
+def build_vocoder(card: ModelCard) -> nn.Module:
+    """A GAN's `forward` turns mels into audio. The others' gives a loss, and they `synthesize`."""
+    sizes, mels = VocoderSettings.model_validate(card.model), card.audio.n_mels
+    if sizes.vocos:
+        return Vocos(card.audio, **dict(sizes.vocos))
+    if sizes.hifigan:
+        return HifiGanVocoder(mels, **dict(sizes.hifigan))
+    if sizes.melgan:
+        return MelGan(mels, **dict(sizes.melgan))
+    if sizes.parallel_wavegan:
+        return ParallelWaveGan(mels, **dict(sizes.parallel_wavegan))
+    if sizes.wavegrad:
+        schedules = {k: own.variances() for k, own in sizes.wavegrad if k.endswith("schedule")}
+        return WaveGrad(mels, **dict(sizes.wavegrad) | schedules)
+    assert sizes.wavernn
+    core = sizes.wavernn.model_dump(exclude={"output", "bits", "mu_law", "mixtures"})
+    return WaveRnn(mels, _distribution(sizes.wavernn), **core)
+
+
+def _distribution(sizes: WaveRnnSettings) -> Distribution:
+    if sizes.output == "bits":
+        return Bits(sizes.bits, sizes.mu_law)
+    return Gaussian() if sizes.output == "gaussian" else LogisticMixture(sizes.mixtures)

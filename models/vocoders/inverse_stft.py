@@ -1,0 +1,47 @@
+"""From frames back to audio: the inverse of `Spectrograms`' framing."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from utils.settings import AudioSettings
+from utils.spectrograms import Spectrograms
+
+
+class InverseStft(nn.Module):
+    """Unlike `torch.istft`, it gives `frames * hop` samples, never waits for a GPU, and exports."""
+
+    window: Tensor
+
+    def __init__(self, audio: AudioSettings) -> None:
+        super().__init__()
+        self.size, self.hop_length = audio.n_fft, audio.hop_length
+        self.margins, spare = Spectrograms(audio).margins, audio.n_fft - audio.win_length
+        window = F.pad(torch.hann_window(audio.win_length), (spare // 2, spare - spare // 2))
+        self.register_buffer("window", window, persistent=False)
+
+    def forward(self, real: Tensor, imaginary: Tensor) -> Tensor:
+        """Two `(batch, frames, bins)` to `(batch, 1, samples)`."""
+        before, after = self.margins
+        return self.with_margins(real, imaginary)[:, None, before : -after or None]
+
+    def with_margins(self, real: Tensor, imaginary: Tensor) -> Tensor:
+        """`(batch, samples)`, as far as the frames reach."""
+        if torch.onnx.is_in_onnx_export():  # which knows no complex numbers
+            unit = np.eye(self.size // 2 + 1)
+            from_real, from_imaginary = (
+                torch.from_numpy(np.fft.irfft(basis, self.size)).float()
+                for basis in (unit, 1j * unit)
+            )
+            frames = real @ from_real + imaginary @ from_imaginary
+        else:
+            frames = torch.fft.irfft(torch.complex(real, imaginary), self.size)
+        weights = self._overlap_add(torch.ones_like(frames[:1]) * self.window.square())
+        return self._overlap_add(frames * self.window) / weights.clamp(min=1e-3)
+
+    def _overlap_add(self, frames: Tensor) -> Tensor:
+        spare = -self.size % self.hop_length
+        hops = (F.pad(frames, (0, spare)) if spare else frames).split(self.hop_length, dim=2)
+        first, *later = (F.pad(hop, (0, 0, n, len(hops) - 1 - n)) for n, hop in enumerate(hops))
+        return sum(later, start=first).flatten(1)[:, : -spare or None]

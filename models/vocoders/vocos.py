@@ -1,0 +1,93 @@
+"""Vocos (Siuzdak, arXiv 2306.00814): ConvNeXt blocks at the frame rate, then an inverse STFT."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.layers.convolution import Conv
+from models.vocoders.conditioning import standardised
+from models.vocoders.inverse_stft import InverseStft
+from utils.settings import AudioSettings
+from utils.spectrograms import Spectrograms
+
+_MAX_LOG_MAGNITUDE = 6.0  # above a full-scale tone's; it keeps `exp` finite
+
+
+class ConvNextBlock(nn.Module):
+    def __init__(self, channels: int, inner_channels: int, scale: float) -> None:
+        super().__init__()
+        self.depthwise = Conv(channels, channels, 7, groups=channels)
+        self.norm = nn.LayerNorm(channels, eps=1e-6)
+        self.expand = nn.Linear(channels, inner_channels)
+        self.contract = nn.Linear(inner_channels, channels)
+        self.scale = nn.Parameter(torch.full((channels,), scale))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`(batch, time, channels)` to the same."""
+        return x + self.scale * self.contract(F.gelu(self.expand(self.norm(self.depthwise(x)))))
+
+
+class MelPrior(nn.Module):
+    """The magnitudes that a mel implies, as in FreeV (Lv et al., arXiv 2406.08196)."""
+
+    inverse: Tensor
+    envelope: Tensor
+
+    def __init__(self, audio: AudioSettings) -> None:
+        super().__init__()
+        spectrograms = Spectrograms(audio)
+        filters, self.nepers = spectrograms.mel_filters, spectrograms.nepers
+        # Each bin's level between its bands. Those that no band covers take the nearest bin's.
+        covered = filters.sum(0).nonzero()[:, 0]
+        nearest = covered[(covered - torch.arange(audio.bins)[:, None]).abs().argmin(1)]
+        shares = (filters / filters.sum(0))[:, nearest]
+        self.register_buffer("envelope", shares / filters.sum(1, keepdim=True).clamp(min=1e-9))
+        self.register_buffer("inverse", spectrograms.inverse_filters().T.contiguous())
+
+    def forward(self, mel: Tensor) -> Tensor:
+        """`(batch, mels, frames)` to `(batch, frames, bins)` natural logarithms."""
+        with torch.autocast(mel.device.type, enabled=False):
+            bands = (mel.mT * self.nepers).exp()
+            # The pseudo-inverse sharpens the harmonics, but goes below zero between them.
+            magnitudes = torch.maximum(bands @ self.inverse, 0.1 * bands @ self.envelope)
+        return magnitudes.clamp(min=1e-4).log()
+
+
+class Vocos(nn.Module):
+    """With a `mel_prior`, the network only corrects magnitudes that are roughly right already."""
+
+    def __init__(
+        self,
+        audio: AudioSettings,
+        *,
+        channels: int,
+        inner_channels: int,
+        layers: int,
+        mel_prior: bool,
+    ) -> None:
+        super().__init__()
+        self.backbone = nn.Sequential(
+            Conv(audio.n_mels, channels, 7),
+            nn.LayerNorm(channels, eps=1e-6),
+            *(ConvNextBlock(channels, inner_channels, 1 / layers) for _ in range(layers)),
+            nn.LayerNorm(channels, eps=1e-6),
+        )
+        self.head = nn.Linear(channels, 2 * audio.bins)
+        for module in self.modules():
+            if isinstance(module, nn.Linear | Conv):
+                nn.init.trunc_normal_(module.weight, std=0.02)
+                nn.init.zeros_(module.get_parameter("bias"))
+        self.prior = MelPrior(audio) if mel_prior else None
+        self.inverse = InverseStft(audio)
+
+    def forward(self, mel: Tensor) -> Tensor:
+        """`(batch, mels, frames)` to `(batch, 1, samples)`."""
+        level, phase = self.head(self.backbone(standardised(mel))).float().chunk(2, dim=2)
+        if self.prior is not None:
+            level = level + self.prior(mel)
+        magnitude = level.clamp(max=_MAX_LOG_MAGNITUDE).exp()
+        # Phases of zero then put a pulse in the frame's middle, where the window lets it through.
+        phase = phase + math.pi * (torch.arange(phase.shape[2], device=phase.device) % 2)
+        return self.inverse(magnitude * phase.cos(), magnitude * phase.sin())

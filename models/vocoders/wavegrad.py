@@ -1,0 +1,144 @@
+"""WaveGrad (Chen et al., arXiv 2009.00713): a diffusion model, told a continuous noise level."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.layers.convolution import Conv, zeroed
+from models.vocoders.conditioning import repeated, standardised
+
+_SLOPE = 0.2
+
+
+class Film(nn.Module):
+    """What the noisy audio and its level tell the upsampling block of the same rate."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.input = Conv(inputs, inputs, 3)
+        self.output = Conv(inputs, 2 * outputs, 3)
+
+    def forward(self, x: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+        """A scale and a shift, each `(batch, time, outputs)`, for `(batch,)` levels."""
+        rates = torch.logspace(0, -4, x.shape[2] // 2 + 1, device=x.device)[:-1]
+        angles = 5000 * level[:, None, None] * rates
+        x = F.leaky_relu(self.input(x), _SLOPE) + torch.cat([angles.sin(), angles.cos()], dim=2)
+        scale, shift = self.output(x).chunk(2, dim=2)
+        return 1 + scale, shift
+
+
+class UpBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, rate: int, dilations: Sequence[int]) -> None:
+        super().__init__()
+        self.rate, self.shortcut = rate, Conv(inputs, outputs)
+        self.convs = nn.ModuleList(
+            Conv(outputs if index else inputs, outputs, 3, dilation=dilation)
+            for index, dilation in enumerate(dilations)
+        )
+
+    def forward(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        """`(batch, time, inputs)` to `(batch, time * rate, outputs)`."""
+
+        def modulated(index: int, hidden: Tensor) -> Tensor:
+            return self.convs[index](F.leaky_relu(torch.addcmul(shift, scale, hidden), _SLOPE))
+
+        first = self.convs[0](repeated(F.leaky_relu(x, _SLOPE), self.rate))
+        x = repeated(self.shortcut(x), self.rate) + modulated(1, first)
+        return x + modulated(3, modulated(2, x))
+
+
+class DownBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, rate: int) -> None:
+        super().__init__()
+        self.rate, self.shortcut = rate, Conv(inputs, outputs)
+        self.convs = nn.ModuleList(
+            Conv(inputs if dilation == 1 else outputs, outputs, 3, dilation=dilation)
+            for dilation in (1, 2, 4)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        """`(batch, time, inputs)` to `(batch, time / rate, outputs)`."""
+        branch = x = x[:, :: self.rate]
+        for conv in self.convs:
+            branch = conv(F.leaky_relu(branch, _SLOPE))
+        return self.shortcut(x) + branch
+
+
+class WaveGrad(nn.Module):
+    """A schedule is each step's noise variance, beta. A level is the clean audio's amplitude."""
+
+    levels: Tensor
+
+    def __init__(
+        self,
+        mels: int,
+        *,
+        channels: int,
+        upsample_rates: Sequence[int],
+        upsample_channels: Sequence[int],
+        downsample_channels: Sequence[int],
+        training_schedule: Sequence[float],
+        inference_schedule: Sequence[float],
+    ) -> None:
+        super().__init__()
+        self.hop_length, self.schedule = math.prod(upsample_rates), inference_schedule
+        self.register_buffer("levels", torch.tensor(_levels(training_schedule)), persistent=False)
+        rates, up, down = upsample_rates, [channels, *upsample_channels], downsample_channels
+        self.mel_input = Conv(mels, channels, 3)
+        self.up = nn.ModuleList(
+            UpBlock(up[i], up[i + 1], rate, (1, 2, 1, 2) if i < 2 else (1, 2, 4, 8))
+            for i, rate in enumerate(rates)
+        )
+        self.down = nn.ModuleList([Conv(1, down[0], 5)])
+        self.down.extend(DownBlock(down[i - 1], down[i], rates[-i]) for i in range(1, len(rates)))
+        self.films = nn.ModuleList(map(Film, down, reversed(upsample_channels)))
+        self.output = zeroed(Conv(up[-1], 1, 3))
+
+    def forward(self, mel: Tensor, audio: Tensor) -> Tensor:
+        """The loss, on `(batch, mels, frames)` and the `(batch, 1, samples)` that it stands for."""
+        level, noise = self.draw_levels(len(audio)), torch.randn_like(audio)
+        amplitude = level[:, None, None]
+        noisy = amplitude * audio + (1 - amplitude.square()).sqrt() * noise
+        return F.l1_loss(self.predict_noise(mel, noisy, level), noise)
+
+    def draw_levels(self, count: int) -> Tensor:
+        """`(count,)`, each from anywhere within a random step, so that any schedule will serve."""
+        step = torch.randint(1, len(self.levels), (count,), device=self.levels.device)
+        within = torch.rand(count, device=self.levels.device)
+        return self.levels[step].lerp(self.levels[step - 1], within)
+
+    def predict_noise(self, mel: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
+        """The unit Gaussian noise in `(batch, 1, samples)`, at `(batch,)` levels."""
+        x, modulations = noisy.mT, []
+        for down, film in zip(self.down, self.films, strict=True):
+            x = down(x)
+            modulations.append(film(x, level))
+        x = self.mel_input(standardised(mel))
+        for up in self.up:
+            x = up(x, *modulations.pop())
+        return self.output(x).float().mT
+
+    @torch.no_grad()
+    def synthesize(self, mel: Tensor, schedule: Sequence[float] | None = None) -> Tensor:
+        """`(batch, mels, frames)` to `(batch, 1, samples)`, by the model's schedule or another."""
+        schedule = schedule or self.schedule
+        levels = _levels(schedule)
+        audio = torch.randn(len(mel), 1, mel.shape[2] * self.hop_length, device=mel.device)
+        # Speech is quiet, so this is the spread of the last step even where that is not pure noise.
+        audio = audio * math.sqrt(1 - levels[-1] ** 2)
+        for step, beta in reversed(list(enumerate(schedule, start=1))):
+            variance, next_variance = 1 - levels[step] ** 2, 1 - levels[step - 1] ** 2
+            noise = self.predict_noise(mel, audio, mel.new_full((len(mel),), levels[step]))
+            audio = (audio - beta / math.sqrt(variance) * noise) / math.sqrt(1 - beta)
+            audio = audio + math.sqrt(beta * next_variance / variance) * torch.randn_like(audio)
+        return audio.clamp(-1, 1)
+
+
+def _levels(schedule: Sequence[float]) -> list[float]:
+    """After 0, 1, 2, ... steps."""
+    return list(accumulate((math.sqrt(1 - beta) for beta in schedule), mul, initial=1.0))

@@ -1,0 +1,148 @@
+"""synthesize.py and score.py with vocoders."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pystoi
+import pytest
+import soundfile
+import torch
+from support import RATE, call, run, succeeds, train
+from vocoders import card_of, sentence, untrained, write_audio
+
+import score
+import synthesize
+from inference.scoring.copies import stoi
+from inference.vocoder import USUAL_MELS, Vocoder
+from utils.model_folder import write_model
+from utils.spectrograms import Spectrograms
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """A folder with a recording, and untrained vocoders called `vocos` and `wavegrad`."""
+    write_audio(tmp_path / "audio/in.wav", sentence())
+    for name, recipe in [("vocos", "vocoder"), ("wavegrad", "vocoder_wavegrad")]:
+        write_model(tmp_path / name, card_of(recipe), untrained(recipe).model)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def copy(*arguments):
+    said = succeeds(call(synthesize.main, *arguments, "-o", "out.wav"))
+    return soundfile.read("out.wav", dtype="float32")[0], said
+
+
+def test_a_long_file_is_copied_sample_for_sample(here):
+    path = write_audio(here / "long.flac", np.resize(sentence(), 31 * RATE + 5))
+    run("synthesize.py", here / "vocos", "--audio", path, "-o", here / "out.wav")
+    audio = torch.from_numpy(soundfile.read(path, dtype="float32")[0])
+    expected = Vocoder.load("vocos").copy(audio)
+    np.testing.assert_allclose(soundfile.read("out.wav")[0], expected, atol=1e-4)
+    assert len(expected) == len(audio)
+
+
+def test_other_rates_and_stereo_keep_their_timing(here):
+    import soxr
+
+    stereo = soxr.resample(sentence().numpy(), RATE, 48000)[:, None] * [1, 0.5]
+    audio, _ = copy("griffin-lim", "--audio", write_audio(here / "stereo.wav", stereo, 48000))
+    assert len(audio) == len(sentence())
+    assert stoi(sentence().numpy(), audio, RATE) > 0.9
+
+
+def test_a_mel_file_is_voiced_unless_its_model_defines_mels_otherwise(here, trained):
+    mel = Spectrograms(USUAL_MELS).mel(sentence()[None, None])[0]
+    np.save("mel.npy", mel)
+    audio, _ = copy("vocos", "--mel=mel.npy")
+    np.testing.assert_allclose(audio, Vocoder.load("vocos").vocode(mel), atol=1e-4)
+    shutil.copy(trained / "model/config.json", here)
+    result = call(synthesize.main, "vocos", "--mel=mel.npy", "-o", "other.wav")
+    assert "define their mels differently" in result.output
+
+
+def test_a_models_mels_go_through_griffin_lim_or_a_vocoder_that_suits_them(here, trained, corpus):
+    audio, said = copy(trained, "--audio=audio/in.wav")
+    assert "this uses Griffin-Lim" in said
+    assert stoi(sentence().numpy(), audio, RATE) > 0.9
+    result = call(
+        synthesize.main, trained, "--audio=audio/in.wav", "--vocoder=vocos", "-o", "x.wav"
+    )
+    assert result.exit_code == 1
+    assert f"{trained} and vocos define their mels differently: audio.f_max" in result.output
+    mels = "audio={f_max: 8000, mel_convention: hifigan}"
+    succeeds(train(corpus, here / "suits", mels, "max_steps=1"))
+    paired, _ = copy("suits", "--audio=audio/in.wav", "--vocoder=vocos")
+    assert (paired == copy("vocos", "--audio=audio/in.wav")[0]).all()
+
+
+def test_wavegrad_follows_its_seed_and_the_schedule(here):
+    options = "wavegrad", "--audio=audio/in.wav", "--seed=1"
+    assert (copy(*options)[0] == copy(*options)[0]).all()
+    # Untrained, it removes no noise, so the output is as loud as the schedule's noise.
+    assert copy(*options, "--schedule=1e-4")[0].std() == pytest.approx(0.01, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("vocos --text=Hello", "Give it --audio or --mel"),
+        ("vocos --text=Hello --audio=audio/in.wav", "Give either"),
+        ("vocos --text=Hello --vocoder=vocos", "--vocoder has no use with VITS"),
+        ("vocos --audio=audio/in.wav --speed=2", "--speed is for speaking a text"),
+        ("vocos --audio=audio/in.wav --vocoder=vocos", "is a vocoder itself"),
+        ("vocos --audio=audio/in.wav --schedule=0.1", "is for WaveGrad"),
+        ("wavegrad --audio=audio/in.wav --schedule=0.1,2", "between 0 and 1"),
+        ("vocos --audio=vocos/config.json", "Cannot decode vocos/config.json"),
+        ("vocos --audio=cut.wav", "cut.wav is cut short"),
+        ("vocos --audio=empty.wav", "empty.wav holds no samples"),
+        ("vocos --audio=nan.wav", "nan.wav has samples that are not numbers"),
+        ("vocos --audio=audio/in.wav -o audio/in.wav", "is the input itself"),
+    ],
+)
+def test_mistakes_are_named_and_write_nothing(here, arguments, expected):
+    (here / "cut.wav").write_bytes((here / "audio/in.wav").read_bytes()[:30_000])
+    write_audio(here / "empty.wav", np.zeros(0))
+    soundfile.write("nan.wav", np.full(999, np.nan), RATE, "FLOAT")
+    result = call(synthesize.main, "-o", "out.wav", *arguments.split())
+    assert result.exit_code
+    assert expected in result.output
+    assert not list(here.glob("*out.wav*"))
+
+
+def test_a_vocoder_is_scored_on_bare_audio_beside_griffin_lim(here):
+    said = succeeds(call(score.main, "vocos", "audio", "--json=s.json", "--page=s.html"))
+    assert re.search("STOI +PESQ +Mel distance +Predicted MOS +Real-time factor", said)
+    ours, griffin_lim = json.loads((here / "s.json").read_text())["models"]
+    recording, copied = soundfile.read("audio/in.wav")[0], copy("vocos", "--audio=audio/in.wav")[0]
+    assert ours["stoi"] == pytest.approx(pystoi.stoi(recording, copied, RATE), abs=1e-3)
+    assert griffin_lim["name"] == "Griffin-Lim"
+    assert griffin_lim["stoi"] > ours["stoi"]
+    assert ours["real_time_factor"] > 0
+    assert (here / "s.html").read_text().count("<audio") == 3
+
+
+def test_the_schedule_search_runs_on_the_stored_weights(here):
+    options = "audio", "--search-schedule=2", "--only=mel_distance", "--json=s.json"
+    said = succeeds(call(score.main, "wavegrad", *options))
+    own, searched, _ = json.loads((here / "s.json").read_text())["models"]
+    assert searched["mel_distance"] < own["mel_distance"]
+    model = untrained("vocoder_wavegrad").model
+    torch.nn.init.constant_(model.output.weight, 3)
+    write_model(here / "wavegrad", card_of("vocoder_wavegrad"), model)
+    distances = re.search("Mel distance: .*", said)[0]
+    assert distances not in succeeds(call(score.main, "wavegrad", *options))
+    copy("wavegrad", "--audio=audio/in.wav", *re.search(r"--schedule \S+", said)[0].split())
+
+
+def test_scores_that_do_not_apply_are_refused(here, trained, corpus):
+    for arguments, expected in [
+        (["vocos", corpus, "--only=word_error"], "is for voices"),
+        ([trained, corpus, "--only=stoi"], "is for vocoders"),
+        (["vocos", trained, corpus], "not a vocoder"),
+        (["vocos", corpus, "--search-schedule=2"], "is for WaveGrad"),
+    ]:
+        assert expected in call(score.main, *arguments).output
+    assert "stoi is for vocoders" in train(corpus, here / "run", "best_by=stoi").output

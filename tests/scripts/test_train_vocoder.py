@@ -1,0 +1,239 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from accelerate import Accelerator
+from support import LAUNCH, read_lines, run, same_checkpoint, same_tensors, succeeds, two_processes
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from vocoders import TINY, arguments, config_of, sentence, train, untrained, write_audio
+
+from data.segment_batches import SegmentBatch, Segments
+from inference.vocoder import USUAL_MELS
+from inference.vocoder_runs import build_discriminator
+from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss
+from train_vocoder import backpropagate
+from utils.checkpoint_format import section
+from utils.model_folder import read_tensors
+from utils.spectrograms import Spectrograms
+
+NONE = "discriminator={periods: [], scales: 0, resolutions: []}"
+EVERY_KIND = (
+    "discriminator={periods: [2], scales: 2, resolutions: [256], "
+    "dilated_layers: 2, windows: [1024]}"
+)
+UNWEIGHTED = (
+    "loss_weights={mel: 0, stft: 0, subband_stft: 0, phase: 0, adversarial: 0, features: 0}"
+)
+LATE = ["discriminator_optimizer_params.start_step=2", "adversarial_start=3"]
+
+
+def segments(number):
+    audio = sentence(number)[4096:8192].view(2, 1, 2048)
+    return Segments(audio, Spectrograms(USUAL_MELS).mel(audio))
+
+
+def gradients(*overrides, step=0):
+    """Of one step: both networks, with their gradients."""
+    config, generator = config_of("vocoder", *overrides), untrained("vocoder").model
+    discriminator = build_discriminator(config)
+    others = segments(1) if config.separate_discriminator_batch else None
+    batch, spectrograms = SegmentBatch([], 1, 1, segments(0), others), Spectrograms(config.audio)
+    backpropagate(Accelerator(), generator, discriminator, spectrograms, batch, config, step)
+    return generator, discriminator
+
+
+def flat(network):
+    return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
+
+
+@pytest.mark.parametrize("criterion", ["least_squares", "hinge"])
+@pytest.mark.parametrize(
+    "loss", ["mel", "stft", "subband_stft", "phase", "adversarial", "features"]
+)
+def test_each_loss_reaches_the_generator_by_its_weight(loss, criterion):
+    settings = UNWEIGHTED, f"adversarial_criterion={criterion}"
+    once, thrice = (flat(gradients(*settings, f"loss_weights.{loss}={w}")[0]) for w in (1, 3))
+    assert once.norm() > 1e-6
+    assert (thrice - 3 * once).norm() < 1e-3 * once.norm()
+
+
+@pytest.mark.parametrize(
+    "kind", ["periods=[3]", "scales=2", "resolutions=[256]", "dilated_layers=3", "windows=[2048]"]
+)
+def test_each_discriminator_alone_teaches_and_learns(kind):
+    settings = UNWEIGHTED, "loss_weights.adversarial=1", NONE, f"discriminator.{kind}"
+    generator, discriminator = gradients(*settings, "discriminator.channels=256")
+    assert flat(generator).any()
+    assert flat(discriminator).any()
+
+
+@pytest.mark.parametrize("separate", [False, True])
+def test_the_shared_pass_gives_the_gradients_of_two_plain_ones(separate):
+    weights = UNWEIGHTED, "loss_weights={adversarial: 1, features: 2}"
+    generator, judge = gradients(*weights, f"separate_discriminator_batch={separate}")
+    shared = flat(generator), flat(judge)
+    generator.zero_grad()
+    real, fake = judge(segments(0).audio, generator(segments(0).mel))
+    (adversarial_loss(fake) + 2 * feature_loss(real, fake)).backward()
+    judge.zero_grad()
+    audio, mel = segments(int(separate))
+    discriminator_loss(*judge(audio, generator(mel).detach())).backward()
+    torch.testing.assert_close(shared, (flat(generator), flat(judge)))
+
+
+def test_the_discriminator_first_waits_then_learns_and_then_teaches():
+    alone = flat(gradients(NONE)[0])
+    waiting, learning, teaching = (gradients(*LATE, step=step) for step in (1, 2, 3))
+    assert all(parameter.grad is None for parameter in waiting[1].parameters())
+    assert flat(learning[1]).any()
+    assert torch.equal(flat(waiting[0]), alone)
+    torch.testing.assert_close(flat(learning[0]), alone)
+    assert not torch.allclose(flat(teaching[0]), alone)
+
+
+@pytest.mark.parametrize("recipe", [name for name in TINY if not name.endswith(("v1", "v2"))])
+def test_every_recipe_trains_and_resumes_exactly(recipe, corpus, tmp_path):
+    settings = [EVERY_KIND, *LATE, "batch_size=3"]
+    succeeds(train(recipe, corpus, tmp_path / "whole", *settings, "max_steps=4"))
+    for steps in (1, 3, 4):
+        succeeds(train(recipe, corpus, tmp_path / "parts", *settings, f"max_steps={steps}"))
+    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_4" for own in ("whole", "parts")))
+    weights = (tmp_path / f"whole/checkpoints/step_{n}/model.safetensors" for n in (2, 4))
+    assert not same_tensors(*weights)
+
+
+@pytest.mark.parametrize("recipe", ["vocoder", "vocoder_wavernn"])
+def test_two_processes_give_one_large_batch_across_a_late_start_and_a_resume(
+    recipe, corpus, tmp_path
+):
+    """Two processes see the very batches that one does with two accumulation steps."""
+    settings = [*LATE, "separate_discriminator_batch=true", "optimizer_params.warmup_steps=0"]
+    settings += [f"{own}optimizer_params.eps=1e-3" for own in ("", "discriminator_")]
+    for steps in (1, 5):
+        given = arguments(recipe, corpus, tmp_path / "two", *settings, f"max_steps={steps}")
+        run(*two_processes(), "train_vocoder.py", *given, ACCELERATE_USE_CPU="true")
+    alone = *settings, "max_steps=5", "gradient_accumulation_steps=2"
+    succeeds(train(recipe, corpus, tmp_path / "one", *alone))
+    for name in ("model", "training"):
+        one, two = (
+            read_tensors(tmp_path / own / f"checkpoints/step_5/{name}.safetensors")
+            for own in ("one", "two")
+        )
+        # Batch norms' running statistics are the first process's alone.
+        for key in (k for k in one if not k.startswith("random") and "running" not in k):
+            if not key.endswith("num_batches_tracked"):
+                torch.testing.assert_close(one[key], two[key], atol=2e-4, rtol=1e-2, msg=key)
+    steps = {int(own) for k, own in section("optimizer/", two).items() if k.endswith("/step")}
+    assert steps == ({5, 3} if recipe == "vocoder" else {5})
+
+
+def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
+    for number in range(5):
+        write_audio(tmp_path / "audio" / f"{number}.flac", sentence(number))
+    settings = ["epochs=2", "log_every=100", "validation_samples=1", "log_parameters=true"]
+    settings += ["best_by=stoi", "dataset_params.loader_workers=1"]
+    folder = tmp_path / "run"
+    given = arguments("vocoder", tmp_path / "audio", folder, *settings)
+    assert "4 to train on" in run(*LAUNCH, "--mixed_precision=bf16", "train_vocoder.py", *given)
+
+    first, *epochs = read_lines(folder / "metrics.jsonl")
+    assert [record["step"] for record in epochs] == [2, 4]
+    for record in epochs:
+        assert record["train/epoch_mel"] == pytest.approx(record["train/mel"])
+        assert 0 < record["perf/epoch_seconds"] >= 2 * record["perf/step_seconds"]
+    assert {"val/mel", "val/stft", "val/stoi"} <= first.keys()
+    assert "val/discriminator" in epochs[-1]
+    files = sorted(path.name[2:] for path in (folder / "samples/step_4").iterdir())
+    assert files == ["generated.wav", "mel.png", "recording.wav", "waveform.png"]
+    tags = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()
+    assert "parameters/generator.head.weight" in tags["histograms"]
+    assert "parameters/generator.head.weight/std" in tags["scalars"]
+    assert "Symbol" not in (folder / "train_data/report.html").read_text(encoding="utf-8")
+    again = train("vocoder", folder / "train_data/manifest.jsonl", tmp_path / "b", "max_steps=1")
+    assert "Kept 5 clips" in succeeds(again)
+
+
+def test_it_learns_real_speech(speech, tmp_path):
+    files = sorted((speech / "kathleen/data").glob("*.flac"))[:24]
+    (tmp_path / "list.txt").write_text("".join(f"{file}|Some words.\n" for file in files))
+    sizes = "model.vocos={channels: 64, inner_channels: 192, layers: 2}", NONE, "segment_frames=16"
+    settings = "max_steps=250", "batch_size=4", "save_every=999", "scoring.scores=[stoi]"
+    succeeds(train("vocoder", tmp_path / "list.txt", tmp_path / "run", *sizes, *settings))
+    first, *_, last = read_lines(tmp_path / "run/metrics.jsonl")
+    assert last["val/mel"] < 0.7 * first["val/mel"]
+    assert last["val/stoi"] > first["val/stoi"] + 0.01
+
+
+@pytest.fixture
+def teacher(corpus, tmp_path):
+    """Mels that are a little off, as a model's would be."""
+    (tmp_path / "mels").mkdir()
+    for path in corpus.glob("wavs/*"):
+        audio = torch.from_numpy(soundfile.read(path, dtype="float32")[0])
+        mel = Spectrograms(USUAL_MELS).mel(audio[None, None])[0]
+        np.save(tmp_path / "mels" / path.stem, mel + 1)
+    return tmp_path / "mels"
+
+
+def test_fine_tuning_on_teacher_mels_learns_their_bias(corpus, teacher, tmp_path):
+    succeeds(train("vocoder", corpus, tmp_path / "base", "max_steps=1"))
+    np.save(teacher / "clip1.npy", np.load(teacher / "clip1.npy")[:, :-3])
+    (teacher / "clip2.npy").unlink()
+    shutil.copy(tmp_path / "base/model/config.json", teacher)
+    settings = [f"pretrained_model={tmp_path / 'base'}", f"teacher_mels={teacher}", "max_steps=30"]
+    settings += ["optimizer_params={lr: 0.01, warmup_steps: 0}", "validation_samples=1"]
+    settings += ["validation_segments=16", "save_every=99"]
+    succeeds(train("vocoder", corpus, tmp_path / "tuned", *settings))
+    first, *_, last = read_lines(tmp_path / "tuned/metrics.jsonl")
+    assert last["val/mel"] < 0.85 * first["val/mel"]
+    short, missing = read_lines(tmp_path / "tuned/train_data/rejected.jsonl")
+    assert "frames, and its audio has" in short["reason"]
+    assert "clip2.npy" in missing["reason"]
+
+
+def test_teacher_mels_of_another_kind_are_refused(corpus, teacher, trained, tmp_path):
+    def refusal():
+        result = train("vocoder", corpus, tmp_path / "run", f"teacher_mels={teacher}")
+        assert result.exit_code == 1
+        return result.output
+
+    for path in teacher.iterdir():
+        np.save(path, np.load(path) / np.log(10))
+    assert "nepers from the recordings' own" in refusal()
+    shutil.copy(trained / "model/config.json", teacher)
+    assert "audio.f_max (11025.0 and 8000.0), audio.mel_convention (vits and hifigan)" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "override", "expected"),
+    [
+        ("vocoder", "model.melgan.channels=64", "exactly one of the sections"),
+        ("vocoder", "model.vocos.chanels=64", "Did you mean 'model.vocos.channels'"),
+        ("vocoder_multiband_melgan", "model.melgan.multi_band=false", "give 64 samples a frame"),
+        ("vocoder_wavernn", "audio.hop_length=300", "audio.hop_length is 300"),
+        ("vocoder", "discriminator.windows=[4096]", "within the 2048 samples"),
+        ("vocoder", "discriminator.windows=[1536]", "times a divisor of 256"),
+        ("vocoder", "segment_frames=3", "segment_frames must be 4 or more"),
+        ("vocoder", UNWEIGHTED, "nothing to learn from"),
+        ("vocoder", "best_by=word_error", "a vocoder reads none"),
+        ("vocoder", "teacher_mels=absent", "teacher_mels: absent is no folder"),
+    ],
+)
+def test_mistakes_are_named(recipe, override, expected, corpus, tmp_path):
+    result = train(recipe, corpus, tmp_path, override, "max_steps=1")
+    assert result.exit_code == 1
+    assert expected in result.output
+
+
+def test_a_run_may_change_its_inference_schedule_but_not_its_network(corpus, trained, tmp_path):
+    succeeds(train("vocoder_wavegrad", corpus, tmp_path, "max_steps=1"))
+    schedule = "model.wavegrad.inference_schedule.betas=[0.001, 0.1]"
+    succeeds(train("vocoder_wavegrad", corpus, tmp_path, "max_steps=2", schedule))
+    card = json.loads((tmp_path / "model/config.json").read_text())
+    assert card["model"]["wavegrad"]["inference_schedule"]["betas"] == [0.001, 0.1]
+    assert "model.wavegrad (set, now null)" in train("vocoder", corpus, tmp_path).output
+    other = train("vocoder", corpus, tmp_path / "other", f"pretrained_model={trained}")
+    assert "of kind 'vits'" in other.output

@@ -1,0 +1,84 @@
+"""Tiny vocoders, and a way to train them."""
+
+import soundfile
+import torch
+from support import RATE, ROOT, call, spoken
+
+from data.demo import SENTENCES
+from inference.vocoder import Vocoder
+from models.vocoders.building import build_vocoder
+from utils.config import load_config
+
+TINY = {
+    "vocoder": "model.vocos={channels: 16, inner_channels: 16, layers: 1}",
+    "vocoder_vocos": "model.vocos={channels: 16, inner_channels: 16, layers: 1}",
+    "vocoder_hifigan_v1": "model.hifigan.channels=16",
+    "vocoder_hifigan_v2": "model.hifigan.channels=16",
+    "vocoder_hifigan_v3": "model.hifigan.channels=16",
+    "vocoder_melgan": "model.melgan.channels=32",
+    "vocoder_multiband_melgan": "model.melgan.channels=32",
+    "vocoder_parallel_wavegan": "model.parallel_wavegan={channels: 4, layers: 3}",
+    "vocoder_wavegrad": "model.wavegrad={channels: 8, upsample_channels: [8, 8, 4, 4, 4], "
+    "downsample_channels: [4, 4, 4, 8, 8], inference_schedule: {steps: 3}}",
+    "vocoder_wavernn": "model.wavernn={channels: 8, auxiliary_channels: 8, auxiliary_layers: 1, "
+    "fold_samples: 200, fold_overlap: 40}",
+}
+GANS = [name for name in TINY if not name.endswith(("wavegrad", "wavernn"))]
+QUICK = [
+    "discriminator={channels: 64}",
+    "discriminator_optimizer_params.start_step=0",
+    "adversarial_start=0",
+    "segment_frames=8",
+    "batch_size=2",
+    "max_minutes=null",
+    "log_every=1",
+    "save_every=2",
+    "validation_segments=1",
+    "validation_samples=0",
+]
+
+
+def recipe_path(recipe):
+    return ROOT / "Configs" / f"{recipe}.yml"
+
+
+def config_of(recipe, *overrides, tiny=True):
+    import train_vocoder
+
+    sizes = [TINY[recipe], *QUICK] if tiny else []
+    return load_config(train_vocoder.Recipe, recipe_path(recipe), [*sizes, *overrides])
+
+
+def card_of(recipe, *overrides, tiny=True):
+    from models.vocoders.building import vocoder_card
+
+    config = config_of(recipe, *overrides, tiny=tiny)
+    return vocoder_card(config.audio, config.model)
+
+
+def untrained(recipe, *overrides):
+    torch.manual_seed(0)
+    card = card_of(recipe, *overrides)
+    return Vocoder(build_vocoder(card).eval(), card.audio)
+
+
+def arguments(recipe, corpus, folder, *overrides):
+    settings = [TINY[recipe], *QUICK, f"train_data={corpus}", f"log_dir={folder}", *overrides]
+    return ["-p", recipe_path(recipe), *(f"--set={setting}" for setting in settings)]
+
+
+def train(recipe, corpus, folder, *overrides):
+    import train_vocoder
+
+    return call(train_vocoder.main, *arguments(recipe, corpus, folder, *overrides))
+
+
+def sentence(number=0):
+    """`(samples,)` at `RATE`."""
+    return torch.from_numpy(spoken(SENTENCES[number])).float()
+
+
+def write_audio(path, audio, rate=RATE):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, audio, rate)
+    return path

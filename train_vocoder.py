@@ -1,0 +1,210 @@
+"""Train a vocoder: accelerate launch train_vocoder.py -p Configs/vocoder.yml"""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+import click
+import torch
+import torch.nn.functional as F
+from accelerate import Accelerator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from torch import Tensor, nn
+
+from data.segment_batches import SegmentBatch
+from inference.scoring.readings import ValidationScores
+from inference.vocoder import Vocoder
+from inference.vocoder_runs import (
+    VocoderRunSettings,
+    build_discriminator,
+    load_segments,
+    starting_vocoder,
+)
+from inference.vocoder_samples import log_copies
+from models.vocoders.building import build_vocoder, vocoder_card
+from models.vocoders.losses import (
+    Criterion,
+    adversarial_loss,
+    discriminator_loss,
+    feature_loss,
+    phase_loss,
+    stft_loss,
+    subband_loss,
+)
+from models.vocoders.settings import FftSize
+from utils.checkpoints import Checkpoints
+from utils.config import config_options, load_config
+from utils.hardware import evaluating, start_accelerator
+from utils.logs import TrainingLog
+from utils.optimizers import Optimizers, trained_parameters
+from utils.run_folder import Run, open_run
+from utils.settings import Settings
+from utils.spectrograms import Spectrograms
+from utils.steps import Steps
+
+
+class LossWeights(Settings):
+    mel: NonNegativeFloat = 45.0
+    stft: NonNegativeFloat = 0.0
+    subband_stft: NonNegativeFloat = 0.0
+    phase: NonNegativeFloat = 0.0
+    adversarial: NonNegativeFloat = 1.0
+    features: NonNegativeFloat = 2.0
+
+
+class Recipe(VocoderRunSettings):
+    loss_weights: LossWeights = LossWeights()
+    stft_sizes: Annotated[list[FftSize], Field(min_length=1)] = [256, 1024, 2048]
+    adversarial_criterion: Criterion = "least_squares"
+    adversarial_start: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _check_losses(self) -> Self:
+        weights = self.loss_weights
+        waits = self.adversarial_start or self.discriminator_optimizer_params.start_step
+        is_judged = (weights.adversarial or weights.features) and not self.discriminator.is_empty
+        spectral = weights.mel, weights.stft, weights.subband_stft, weights.phase
+        if not any(spectral) and (waits or not is_judged):
+            raise ValueError("loss_weights leave the generator nothing to learn from at step 0")
+        return self
+
+
+def compute_losses(
+    generator: nn.Module,
+    discriminator: nn.Module | None,
+    spectrograms: Spectrograms,
+    batch: SegmentBatch,
+    config: Recipe,
+) -> dict[str, Tensor]:
+    """A GAN's forward pass, and every loss, unweighted."""
+    losses, criterion = {}, config.adversarial_criterion
+    if discriminator is not None and batch.others:
+        with torch.no_grad():
+            generated = generator(batch.others.mel)
+        real, fake = discriminator(batch.others.audio, generated, batch.others.mel)
+        losses["discriminator"] = discriminator_loss(real, fake, criterion)
+
+    audio, mel = batch.segments
+    generated = generator(mel)
+    losses["mel"] = F.l1_loss(spectrograms.mel(generated), spectrograms.mel(audio))
+    if config.loss_weights.stft:
+        losses["stft"] = stft_loss(audio, generated, config.stft_sizes)
+    if config.loss_weights.subband_stft:
+        losses["subband_stft"] = subband_loss(audio, generated, config.stft_sizes)
+    if config.loss_weights.phase:
+        losses["phase"] = phase_loss(audio, generated, config.audio.n_fft)
+    if discriminator is not None:
+        real, fake = discriminator(audio, generated, mel)
+        losses["adversarial"] = adversarial_loss(fake, criterion)
+        if config.loss_weights.features:
+            losses["features"] = feature_loss(real, fake)
+        if not batch.others:
+            losses["discriminator"] = discriminator_loss(real, fake, criterion)
+    return losses
+
+
+def backpropagate(
+    accelerator: Accelerator,
+    generator: nn.Module,
+    discriminator: nn.Module | None,
+    spectrograms: Spectrograms,
+    batch: SegmentBatch,
+    config: Recipe,
+    step: int = 0,
+) -> dict[str, Tensor]:
+    """Add one batch's gradients to a GAN's networks, as far as they have started at `step`."""
+    if step < config.discriminator_optimizer_params.start_step:
+        discriminator = None
+    weights = {name: weight for name, weight in config.loss_weights if weight}
+    if step < config.adversarial_start:  # a new discriminator has to learn before it can teach
+        weights = {n: w for n, w in weights.items() if n not in ("adversarial", "features")}
+    with accelerator.accumulate(*filter(None, [generator, discriminator])):
+        losses = compute_losses(generator, discriminator, spectrograms, batch, config)
+        generator_loss = sum(weights[name] * losses[name] for name in weights if name in losses)
+        # One discriminator pass serves both losses: `inputs` sends each to its own network alone.
+        if discriminator is not None:
+            own = trained_parameters(discriminator)
+            accelerator.backward(losses["discriminator"], inputs=own, retain_graph=True)
+        accelerator.backward(generator_loss, inputs=trained_parameters(generator))
+    return {name: loss.detach() for name, loss in losses.items()}
+
+
+def train(run: Run[Recipe], config: Recipe) -> None:
+    accelerator, (recordings, loaders) = run.accelerator, load_segments(run)
+    spectrograms = Spectrograms(config.audio.full_band()).to(accelerator.device)
+    card, score = vocoder_card(config.audio, config.model), ValidationScores(recordings)
+
+    bare, bare_discriminator = build_vocoder(card), build_discriminator(config)
+    generator, discriminator = accelerator.prepare(bare, bare_discriminator)
+    networks = {"generator": (generator, config.optimizer_params)}
+    if discriminator is not None:
+        networks["discriminator"] = discriminator, config.discriminator_optimizer_params
+    optimizers = Optimizers(accelerator, **networks)
+    steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
+    checkpoints = Checkpoints(run, card, optimizers, steps, recordings.identity())
+    checkpoints.restore()
+
+    def validate() -> None:
+        # On the bare networks, since processes may hold unequal numbers of batches.
+        has_started = steps.number > config.discriminator_optimizer_params.start_step
+        judge = bare_discriminator if has_started else None
+        with evaluating(*optimizers.networks.values(), seed=config.seed):
+            for batch in loaders.val:
+                if config.model.is_adversarial:
+                    losses = compute_losses(bare, judge, spectrograms, batch, config)
+                else:
+                    losses = {"loss": bare(batch.segments.mel, batch.segments.audio)}
+                log.add_validation(losses, clips=len(batch.ids))
+            if accelerator.is_main_process:
+                vocoder = Vocoder(bare, config.audio)
+                log_copies(vocoder, loaders.val_set, config, log)
+                log.add_validation(score.of_copies(vocoder), clips=1)
+                if config.log_parameters:
+                    log.add_parameters()
+        results = log.end_validation()
+        checkpoints.keep_if_best(results["mel" if config.model.is_adversarial else "loss"], results)
+
+    def end_step(losses: list[dict[str, Tensor]]) -> None:
+        update = optimizers.step(losses, steps.number, steps.epoch)
+        steps.count(update)
+        log.add_step(losses, update)
+        if steps.epoch_ended:
+            log.end_epoch()
+        if steps.validation_due:
+            validate()
+        if steps.logging_due or steps.epoch_ended:
+            log.write()
+        if steps.saving_due:
+            checkpoints.save()
+
+    with TrainingLog(run, steps, optimizers) as log:
+        if run.checkpoint is None and config.validate_every:
+            validate()
+            log.write()
+        if config.model.is_adversarial:
+            gan = accelerator, generator, discriminator, spectrograms
+            for batches in steps:
+                end_step([backpropagate(*gan, batch, config, steps.number) for batch in batches])
+        else:  # WaveGrad and WaveRNN compute their one loss themselves
+            for batches in steps:
+                losses = []
+                for batch in batches:
+                    with accelerator.accumulate(generator):
+                        loss = generator(batch.segments.mel, batch.segments.audio)
+                        accelerator.backward(loss)
+                    losses.append({"loss": loss.detach()})
+                end_step(losses)
+    log.say_what_next(f"python synthesize.py {run.folder} --audio in.wav -o copy.wav")
+
+
+@click.command()
+@config_options()
+def main(config_path: Path, overrides: tuple[str, ...]) -> None:
+    """Train a vocoder on any recordings, or continue the run that the same command began."""
+    config = load_config(Recipe, config_path, overrides)
+    accelerator = start_accelerator(config)
+    with open_run(config, config_path, accelerator, "vocoder", starting_vocoder) as run:
+        train(run, run.config)
+
+
+if __name__ == "__main__":
+    main()
