@@ -31,6 +31,7 @@ SHOWN_REJECTIONS = 5
     "--transcribe", is_flag=True, help="CORPUS is long recordings: cut and transcribe them."
 )
 @click.option("--check-transcripts", is_flag=True, help="Reject clips that say something else.")
+@click.option("--audio-only", is_flag=True, help="Read CORPUS as a vocoder does, without text.")
 @click.option(
     "--recogniser", metavar="MODEL", help="A Whisper or wav2vec2 model: hub id or folder."
 )
@@ -41,11 +42,14 @@ def main(
     overrides: tuple[str, ...],
     transcribe: bool,
     check_transcripts: bool,
+    audio_only: bool,
     recogniser: str | None,
 ) -> None:
     """Read CORPUS (folders or lists), and write manifest.jsonl, rejected.jsonl and report.html."""
     config = load_sections(CorpusSettings, config_path, overrides)
-    front_end = FrontEnd(config.text)
+    if audio_only and (transcribe or check_transcripts):
+        raise click.UsageError("--audio-only has no transcripts to make or to check.")
+    front_end = None if audio_only else FrontEnd(config.text)
     corpora, unread = list(corpus), []
     if check_transcripts:
         require("--check-transcripts", "transformers", "jiwer")
@@ -59,7 +63,7 @@ def main(
 
     prepared = prepare_clips(corpora, config, front_end)
     fault = phonemizer_fault(prepared.clips, config)
-    if check_transcripts and not fault:
+    if check_transcripts and front_end and not fault:
         prepared = without_wrong_transcripts(prepared, config, front_end, recogniser)
     write_records(out, some_of(map(str, corpora)), prepared, config, front_end)
     summarise(prepared, config, out)
@@ -69,12 +73,13 @@ def main(
         logger.info(f"Read {out / 'metadata.csv'} through, and correct it: a model wrote it.")
     source = out if transcribe and not check_transcripts else out / MANIFEST
     settings = [f"train_data={source}", *overrides]
+    recipe = "vocoder" if audio_only else "vits"
     words = [
         "-p",
-        str(config_path or "Configs/vits.yml"),
+        str(config_path or f"Configs/{recipe}.yml"),
         *(w for s in settings for w in ("--set", s)),
     ]
-    logger.info(f"To train: accelerate launch train_vits.py {shlex.join(words)}")
+    logger.info(f"To train: accelerate launch train_{recipe}.py {shlex.join(words)}")
 
 
 def make_corpus(

@@ -129,7 +129,7 @@ def vocoder_readers(
     first = next(iter(vocoders.values()))
     for name, own in stored.items() if steps else ():
         vocoder = Vocoder.from_stored(own, DEVICE)
-        vocoder.use_schedule(found := search_schedule(vocoder, clips, rate, steps or 1, seed))
+        vocoder.wavegrad.schedule = found = search_schedule(vocoder, clips, rate, steps or 1, seed)
         logger.info(f"Found for {name}: --schedule {','.join(map(str, found))}")
         vocoders[f"{name}, {counted(len(found), 'step')}"] = vocoder
     vocoders["Griffin-Lim"] = Vocoder.griffin_lim(first.audio)

@@ -10,7 +10,6 @@ import numpy as np
 import soundfile
 import torch
 from click.core import ParameterSource
-from pydantic import ValidationError
 from torch import Tensor
 
 from data.mel_files import read_mel
@@ -18,7 +17,6 @@ from data.streaming import checked_blocks
 from inference.formats.sources import read_model
 from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, WINDOW_FRAMES, Vocoder, check_mel_folder
 from inference.voice import Voice
-from models.vocoders.settings import ScheduleSettings
 from utils.console import logger
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
@@ -29,6 +27,13 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
+def variances(text: str) -> list[float]:
+    betas = [float(number) for number in text.strip("[] ").split(",")]
+    if not all(0 < beta < 1 for beta in betas):
+        raise ValueError("give numbers between 0 and 1")
+    return betas
+
+
 @click.command(context_settings={"show_default": True})
 @click.argument("model")
 @click.option("--text", help="The text to speak, of any length.")
@@ -36,7 +41,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--audio", type=FILE, help="A recording for a vocoder to copy, through its mel.")
 @click.option("--mel", type=FILE, help="A (mels, frames) .npy file for a vocoder to voice.")
 @click.option("--vocoder", help="For MODEL's mels, if MODEL is none; by default Griffin-Lim.")
-@click.option("--schedule", help="WaveGrad's noise variances, such as 1e-5,1e-3,0.1.")
+@click.option("--schedule", type=variances, help="WaveGrad's betas, such as 1e-5,1e-3,0.1.")
 @click.option(
     "-o",
     "--out",
@@ -66,7 +71,7 @@ def main(
     audio: Path | None,
     mel: Path | None,
     vocoder: str | None,
-    schedule: str | None,
+    schedule: list[float] | None,
     seed: int | None,
     **speech: Any,
 ) -> None:
@@ -96,7 +101,7 @@ def refuse_options(names: Iterable[str], reason: str) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
 
 
-def chosen_vocoder(model: str, given: str | None, schedule: str | None) -> Vocoder:
+def chosen_vocoder(model: str, given: str | None, schedule: list[float] | None) -> Vocoder:
     """MODEL itself, or else one that is paired with it."""
     stored = None if model == GRIFFIN_LIM else read_model(model)
     if stored and stored.card.kind != "vocoder":
@@ -107,17 +112,8 @@ def chosen_vocoder(model: str, given: str | None, schedule: str | None) -> Vocod
         vocoder = Vocoder.from_stored(stored, DEVICE)
     else:
         vocoder = Vocoder.griffin_lim(USUAL_MELS, DEVICE)
-    if schedule is not None:
-        try:
-            vocoder.use_schedule(
-                ScheduleSettings.model_validate(
-                    {"betas": schedule.strip("[] ").split(",")}
-                ).variances()
-            )
-        except ValidationError:
-            raise UserError(
-                f"--schedule {schedule}: give numbers between 0 and 1, with commas."
-            ) from None
+    if schedule:
+        vocoder.wavegrad.schedule = schedule
     return vocoder
 
 
@@ -127,6 +123,8 @@ def vocode(vocoder: Vocoder, source: Path, is_mel: bool, out: Path, seed: int | 
     if is_mel:
         check_mel_folder(source.parent, vocoder.name, vocoder.audio)
         mel = read_mel(source, vocoder.audio.n_mels)
+        if len(mel) == mel.shape[1]:
+            logger.warning(f"{source} is square, and is taken to be (mels, frames).")
         parts = np.array_split(mel, mel.shape[1] // WINDOW_FRAMES + 1, axis=1)
         pieces = vocoder.stream(torch.from_numpy(part.astype(np.float32)) for part in parts)
     else:
@@ -196,6 +194,8 @@ def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float
         soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file,
     ):
         for piece in pieces:
+            if not piece.isfinite().all():
+                raise UserError(f"{path} was not written: the model's output is not finite.")
             file.write(piece.numpy())
         return float(file.frames / sample_rate)
 

@@ -1,13 +1,13 @@
 """Train a vocoder: accelerate launch train_vocoder.py -p Configs/vocoder.yml"""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 import click
 import torch
 import torch.nn.functional as F
 from accelerate import Accelerator
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import NonNegativeFloat, model_validator
 from torch import Tensor, nn
 
 from data.segment_batches import SegmentBatch
@@ -22,7 +22,6 @@ from inference.vocoder_runs import (
 from inference.vocoder_samples import log_copies
 from models.vocoders.building import build_vocoder, vocoder_card
 from models.vocoders.losses import (
-    Criterion,
     adversarial_loss,
     discriminator_loss,
     feature_loss,
@@ -30,7 +29,6 @@ from models.vocoders.losses import (
     stft_loss,
     subband_loss,
 )
-from models.vocoders.settings import FftSize
 from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
 from utils.hardware import evaluating, start_accelerator
@@ -53,17 +51,10 @@ class LossWeights(Settings):
 
 class Recipe(VocoderRunSettings):
     loss_weights: LossWeights = LossWeights()
-    stft_sizes: Annotated[list[FftSize], Field(min_length=1)] = [256, 1024, 2048]
-    adversarial_criterion: Criterion = "least_squares"
-    adversarial_start: NonNegativeInt = 0
 
     @model_validator(mode="after")
     def _check_losses(self) -> Self:
-        weights = self.loss_weights
-        waits = self.adversarial_start or self.discriminator_optimizer_params.start_step
-        is_judged = (weights.adversarial or weights.features) and not self.discriminator.is_empty
-        spectral = weights.mel, weights.stft, weights.subband_stft, weights.phase
-        if not any(spectral) and (waits or not is_judged):
+        if not self.weights_at(0, self.loss_weights):
             raise ValueError("loss_weights leave the generator nothing to learn from at step 0")
         return self
 
@@ -114,12 +105,10 @@ def backpropagate(
     """Add one batch's gradients to a GAN's networks, as far as they have started at `step`."""
     if step < config.discriminator_optimizer_params.start_step:
         discriminator = None
-    weights = {name: weight for name, weight in config.loss_weights if weight}
-    if step < config.adversarial_start:  # a new discriminator has to learn before it can teach
-        weights = {n: w for n, w in weights.items() if n not in ("adversarial", "features")}
+    weights = config.weights_at(step, config.loss_weights)
     with accelerator.accumulate(*filter(None, [generator, discriminator])):
         losses = compute_losses(generator, discriminator, spectrograms, batch, config)
-        generator_loss = sum(weights[name] * losses[name] for name in weights if name in losses)
+        generator_loss = sum(weight * losses[name] for name, weight in weights.items())
         # One discriminator pass serves both losses: `inputs` sends each to its own network alone.
         if discriminator is not None:
             own = trained_parameters(discriminator)

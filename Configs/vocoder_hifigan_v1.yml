@@ -105,10 +105,10 @@ optimizer_params:  # AdamW
   weight_decay: 0.01
   max_grad_norm: null  # null does not clip
   warmup_steps: 0
-  epoch_decay: 0.999  # the rate is multiplied by this after each epoch
+  epoch_decay: 1  # the rate is multiplied by this after each epoch
   decay_start: 0  # from this step, the rate falls in a line,
-  decay_steps: 0  # for this many steps,
-  decay_to: 1  # to this share of lr
+  decay_steps: 2500000  # for this many steps,
+  decay_to: 0.05  # to this share of lr
   start_step: 0
   parts: {}
   freeze: []
@@ -120,10 +120,10 @@ discriminator_optimizer_params:
   weight_decay: 0.01
   max_grad_norm: null
   warmup_steps: 0
-  epoch_decay: 0.999
+  epoch_decay: 1
   decay_start: 0
-  decay_steps: 0
-  decay_to: 1
+  decay_steps: 2500000
+  decay_to: 0.05
   start_step: 0  # before this step it is not even run
   parts: {}
   freeze: []

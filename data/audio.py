@@ -1,24 +1,43 @@
 """Conversions of decoded audio: channels, sample rate and sample format."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 import soxr
 
 
-def downmix(samples: np.ndarray) -> np.ndarray:
-    """`(samples, channels)` to `(samples,)`, without a constant offset.
+class Mix(NamedTuple):
+    """How to make one channel of several, without a constant offset."""
 
-    Dead channels are left out and inverted ones turned over, since a plain mean would halve or
-    cancel the voice.
-    """
-    offsets = samples.mean(0)
-    samples = samples - np.where(np.abs(offsets) > 0.01, offsets, 0)
-    if samples.shape[1] == 1:
-        return samples[:, 0]
-    power = np.square(samples).mean(0)
-    live = power >= power.max() / 1000
-    lead = samples[:, np.argmax(power >= power.max() / 2)]
-    signs = np.where(np.einsum("sc,s->c", samples, lead) < 0, -1, 1)
-    return np.einsum("sc,c->s", samples, (signs * live / live.sum()).astype(np.float32))
+    offsets: np.ndarray  # (channels,)
+    weights: np.ndarray  # (channels,)
+
+    @classmethod
+    def of(cls, blocks: Iterable[np.ndarray]) -> "Mix":
+        """For a recording in blocks of `(samples, channels)`, which must not all be empty.
+
+        Dead channels are left out and inverted ones turned over, since a plain mean would halve or
+        cancel the voice.
+        """
+        moments = [(len(own), own.sum(0), np.einsum("sc,sd->cd", own, own)) for own in blocks]
+        count, sums, products = (np.sum(own, axis=0) for own in zip(*moments, strict=True))
+        offsets = np.where(np.abs(sums / count) > 0.01, sums / count, 0)
+        covariance = products / count - np.outer(offsets, offsets)
+        power = covariance.diagonal().clip(min=0)
+        live = ~(power < power.max() / 1000)
+        signs = np.where(covariance[np.argmax(power >= power.max() / 2)] < 0, -1, 1)
+        return cls(offsets.astype(np.float32), (signs * live / live.sum()).astype(np.float32))
+
+    def __call__(self, samples: np.ndarray) -> np.ndarray:
+        """`(samples, channels)` to `(samples,)`."""
+        mono: np.ndarray = np.einsum("sc,c->s", samples - self.offsets, self.weights)
+        return mono
+
+
+def downmix(samples: np.ndarray) -> np.ndarray:
+    """`(samples, channels)` to `(samples,)`, by their own `Mix`."""
+    return Mix.of([samples])(samples)
 
 
 def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:

@@ -23,7 +23,8 @@ class Loaders(Generic[Examples, Batch]):
     """A corpus's prepared loaders: `train` never ends, and `val` gives each clip to one process.
 
     With `segment_seconds`, the dataset is indexed by visits (see `BatchPlan`), and gives that much
-    of a clip at each. Validation pays `val_visits` to each clip.
+    of a clip at each. Some clips get more than one in an epoch, so that every batch is full however
+    small the corpus. Validation pays `val_visits` to each clip.
     """
 
     def __init__(
@@ -36,12 +37,17 @@ class Loaders(Generic[Examples, Batch]):
         val_visits: int = 1,
     ) -> None:
         config = corpus.config
+        per_step = accelerator.num_processes * accelerator.gradient_accumulation_steps
+        lengths, size = [clip.seconds for clip in corpus.train], config.batch_size
+        if segment_seconds:
+            size = size or max(1, int((config.batch_seconds or 0) / segment_seconds))
+            lengths = [segment_seconds] * (len(lengths) + -len(lengths) % (size * per_step))
         self.plan = BatchPlan(
-            [segment_seconds or clip.seconds for clip in corpus.train],
-            batch_size=config.batch_size,
+            lengths,
+            batch_size=size,
             batch_seconds=config.batch_seconds,
             group_by_length=config.dataset_params.group_by_length,
-            batches_per_step=accelerator.num_processes * accelerator.gradient_accumulation_steps,
+            batches_per_step=per_step,
             seed=config.seed,
             counts_visits=segment_seconds is not None,
         )

@@ -14,12 +14,13 @@ from utils.spectrograms import Spectrograms
 
 _SPARE_FRAMES = 2  # tools differ by this much in how they pad a signal
 _COMPARED_CLIPS = 16
+_LEAST, _MOST = -30.0, 10.0  # far beyond the floors, and beyond full scale
 # In nepers. A good model's mels are about 0.5 from the real ones; in another base, about 3.
 _MAX_DISTANCE = 1.5
 
 
 def read_mel(path: Path, mels: int) -> np.ndarray:
-    """`(mels, frames)`, mapped and not yet read. The file may also hold its transpose."""
+    """`(mels, frames)`, mapped. The file may also hold its transpose, unless square."""
     try:
         stored = np.load(path, mmap_mode="r", allow_pickle=False)
     except OSError as error:
@@ -31,8 +32,14 @@ def read_mel(path: Path, mels: int) -> np.ndarray:
     mel: np.ndarray = stored[0] if stored.ndim == 3 and len(stored) == 1 else stored
     if mel.ndim != 2 or mel.size == 0 or mels not in mel.shape:
         raise UserError(f"{path} has the shape {stored.shape}, and not ({mels}, frames).")
-    if not np.isfinite([mel.min(), mel.max()]).all():
+    least, most = float(mel.min()), float(mel.max())
+    if not np.isfinite([least, most]).all():
         raise UserError(f"{path} has values that are not finite.")
+    if not _LEAST < least < 0 or most > _MOST:
+        raise UserError(
+            f"{path} ranges from {least:.3g} to {most:.3g}, so it holds no logarithms of "
+            "magnitudes. Decibels, powers and plain magnitudes do not suit a vocoder."
+        )
     return mel if len(mel) == mels else mel.T
 
 
@@ -50,7 +57,10 @@ class TeacherMels:
         mel, frames = read_mel(path, self._audio.n_mels), clip.samples // self._audio.hop_length
         if abs(mel.shape[1] - frames) > _SPARE_FRAMES:
             raise UserError(f"{path} has {mel.shape[1]} frames, and its audio has {frames}.")
-        return torch.from_numpy(mel.take(range(frames), axis=1, mode="clip").astype(np.float32))
+        if len(mel) == mel.shape[1]:  # only its content can tell which way round it is
+            both = _fitted(mel, frames), _fitted(mel.T, frames)
+            return min(both, key=lambda own: self._distance(clip, own))
+        return _fitted(mel, frames)
 
     def checked(self, prepared: Prepared) -> Prepared:
         """Reject the clips without a usable mel, and refuse mels that are not of this kind."""
@@ -64,16 +74,20 @@ class TeacherMels:
 
         prepared = prepared.judged(judge)
         if compared := prepared.clips[:_COMPARED_CLIPS]:
-            distance = float(np.median([self._distance(clip) for clip in compared]))
+            distance = float(np.median([self._distance(clip, self(clip)) for clip in compared]))
             if distance > _MAX_DISTANCE:
                 raise UserError(
                     f"teacher_mels: those in {self._folder} are {distance:.1f} nepers from the "
-                    "recordings' own, so they are defined otherwise, or normalised. Make the "
-                    "recipe's audio section match the model that predicted them."
+                    "recordings' own, so they are defined otherwise, or normalised. The audio "
+                    "section, which a pretrained_model brings, must be that of their model."
                 )
         return prepared
 
-    def _distance(self, clip: Clip) -> float:
+    def _distance(self, clip: Clip, mel: Tensor) -> float:
         spectrograms = Spectrograms(self._audio)
         real = spectrograms.mel(torch.from_numpy(clip.audio())[None, None])[0]
-        return float((self(clip) - real).abs().mean()) * spectrograms.nepers
+        return float((mel - real).abs().mean()) * spectrograms.nepers
+
+
+def _fitted(mel: np.ndarray, frames: int) -> Tensor:
+    return torch.from_numpy(mel.take(range(frames), axis=1, mode="clip").astype(np.float32))

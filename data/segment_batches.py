@@ -64,7 +64,7 @@ class SegmentDataset(Dataset[SegmentExample]):
         if self._with_others:
             clips.append(self.clips[(visit + int(random.integers(1, max(2, count)))) % count])
         segments = [self._segment(clip, random) for clip in clips]
-        seconds = len(clips) * self._frames / self.audio.frame_rate
+        seconds = self._frames / self.audio.frame_rate  # what the generator learns from
         return SegmentExample([clip.row.id for clip in clips], seconds, segments)
 
     def _segment(self, clip: Clip, random: np.random.Generator) -> Segments:

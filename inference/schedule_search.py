@@ -12,9 +12,7 @@ from torch import Tensor
 from data.audio import resample
 from data.clips import Clip
 from inference.vocoder import Vocoder
-from models.vocoders.wavegrad import WaveGrad
 from utils.console import logger, progress
-from utils.errors import UserError
 from utils.spectrograms import Spectrograms
 
 Schedule = tuple[float, ...]
@@ -32,9 +30,7 @@ def search_schedule(
     That costs at most `9 + 4 * steps` trials, where a grid of three values would cost `3 ** steps`.
     Every trial meets the same noise, on the loudest part of a few clips.
     """
-    model = vocoder.model
-    if not isinstance(model, WaveGrad):
-        raise UserError(f"A noise schedule is for WaveGrad, and {vocoder.name} is none.")
+    model = vocoder.wavegrad
     device, size = model.levels.device, _FRAMES * vocoder.audio.hop_length
     signals = (resample(clip.audio(), sample_rate, vocoder.sample_rate) for clip in clips[:_CLIPS])
     audio = torch.stack([_loudest(torch.from_numpy(signal), size) for signal in signals])[:, None]

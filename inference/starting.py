@@ -54,6 +54,8 @@ class VitsRunSettings(RunSettings):
                 f"model.decoder.upsample_rates multiply to {upsampling}, "
                 f"but must give audio.hop_length, {hop}"
             )
+        if self.audio.mel_convention == "speecht5":
+            raise ValueError("audio.mel_convention speecht5 is for vocoders")
         if wanted := [score for score in self.scores if score in COPY_SCORES]:
             raise ValueError(f"{wanted[0]} is for vocoders, which keep a recording's timing")
         if self.segment_frames * hop < self.audio.n_fft:

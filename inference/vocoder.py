@@ -1,6 +1,6 @@
 """Mels or recordings of any length to audio, with a trained vocoder or with Griffin-Lim."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import torch
@@ -16,7 +16,7 @@ from models.vocoders.wavegrad import WaveGrad
 from models.vocoders.wavernn import WaveRnn
 from utils.console import logger
 from utils.errors import UserError
-from utils.model_folder import CARD, invalid_card, load_weights, read_card
+from utils.model_folder import CARD, has_our_card, invalid_card, load_weights, read_card
 from utils.pretrained import Pretrained
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
@@ -75,10 +75,12 @@ class Vocoder:
         refuse_other_mels(owner, audio, vocoder.name, vocoder.audio)
         return vocoder
 
-    def use_schedule(self, betas: Sequence[float]) -> None:
+    @property
+    def wavegrad(self) -> WaveGrad:
+        """The model, for whoever would change its `schedule`."""
         if not isinstance(self.model, WaveGrad):
             raise UserError(f"A noise schedule is for WaveGrad, and {self.name} is none.")
-        self.model.schedule = betas
+        return self.model
 
     def vocode(self, mel: Tensor) -> Tensor:
         """`(mels, frames)` to `frames * hop_length` samples."""
@@ -137,9 +139,5 @@ def refuse_other_mels(owner: str, own: AudioSettings, vocoder: str, wanted: Audi
 
 def check_mel_folder(folder: Path, vocoder: str, wanted: AudioSettings) -> None:
     """A folder of mels may hold the `config.json` of the model that predicted them."""
-    if _is_ours(folder / CARD):
+    if has_our_card(folder):
         refuse_other_mels(str(folder / CARD), read_card(folder).audio, vocoder, wanted)
-
-
-def _is_ours(card: Path) -> bool:
-    return card.is_file() and b'"format_version"' in card.read_bytes()

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Self
 
 from accelerate import Accelerator
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from data.corpus import Recordings, load_clips
 from data.loaders import Loaders
@@ -14,13 +14,14 @@ from inference.formats.sources import read_model
 from inference.vocoder import check_mel_folder
 from models.vocoders import random_windows
 from models.vocoders.discriminators import Discriminators
-from models.vocoders.settings import VocoderDiscriminatorSettings, VocoderSettings
+from models.vocoders.losses import Criterion
+from models.vocoders.settings import FftSize, VocoderDiscriminatorSettings, VocoderSettings
 from models.vocoders.wavernn import CONTEXT_FRAMES
 from utils.console import logger
 from utils.errors import some_of
 from utils.pretrained import Pretrained
 from utils.run_folder import Run
-from utils.settings import TEXT_SCORES, OptimizerSettings, RunSettings, UserPath
+from utils.settings import TEXT_SCORES, OptimizerSettings, RunSettings, Settings, UserPath
 
 
 class VocoderRunSettings(RunSettings):
@@ -32,8 +33,17 @@ class VocoderRunSettings(RunSettings):
     teacher_mels: UserPath | None = None
     discriminator: VocoderDiscriminatorSettings = VocoderDiscriminatorSettings()
     separate_discriminator_batch: bool = False
+    stft_sizes: Annotated[list[FftSize], Field(min_length=1)] = [256, 1024, 2048]
+    adversarial_criterion: Criterion = "least_squares"
+    adversarial_start: NonNegativeInt = 0
     optimizer_params: OptimizerSettings = OptimizerSettings()
     discriminator_optimizer_params: OptimizerSettings = OptimizerSettings()
+
+    def weights_at(self, step: int, weights: Settings) -> dict[str, float]:
+        """Of the losses that count at `step`. A discriminator must learn before it can teach."""
+        start = max(self.adversarial_start, self.discriminator_optimizer_params.start_step)
+        waiting = ("adversarial", "features") if step < start or self.discriminator.is_empty else ()
+        return {name: weight for name, weight in weights if weight and name not in waiting}
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -55,7 +65,13 @@ class VocoderRunSettings(RunSettings):
 
 
 def starting_vocoder(config: VocoderRunSettings, _: Accelerator) -> Pretrained:
-    return read_model(str(config.pretrained_model), for_training=True)
+    stored = read_model(str(config.pretrained_model), for_training=True)
+    if stored.card.kind == "vocoder" and not stored.card.model.get(config.model.name):
+        logger.warning(
+            f"pretrained_model is a {', '.join(stored.card.model)}, and this recipe's rates and "
+            f"losses are for a {config.model.name}. Its own recipe in Configs/ will suit it better."
+        )
+    return stored
 
 
 def build_discriminator(config: VocoderRunSettings) -> Discriminators | None:

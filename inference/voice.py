@@ -54,7 +54,7 @@ class Voice:
     def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Voice":
         card, source = stored.card, Path(stored.source)
         if card.kind != "vits":
-            hint = " Give it --audio or --mel." if card.kind == "vocoder" else ""
+            hint = " It copies audio, and reads no text." if card.kind == "vocoder" else ""
             raise UserError(
                 f"{source} holds a model of kind '{card.kind}', not a VITS voice.{hint}"
             )

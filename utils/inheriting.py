@@ -13,11 +13,13 @@ from utils.settings import RunSettings
 
 Config = TypeVar("Config", bound=RunSettings)
 
+_CHOICES = ("dropout", "inference_schedule", "fold_samples", "fold_overlap")
+
 
 def inherit(config: Config, card: ModelCard, sizes: Mapping[str, Any], source: str) -> Config:
     """`config` with the sections in `sizes` replaced, and its null keys filled from `card`."""
     own = config.model_dump()
-    values = own | {name: _keep_dropout(sizes[name], own[name]) for name in sizes if name in own}
+    values = own | {name: _keep_choices(sizes[name], own[name]) for name in sizes if name in own}
     values["text"] = config.text.over(card.text).model_dump()
     values["synthesis"] = config.synthesis.over(card.synthesis).model_dump()
     try:
@@ -32,9 +34,9 @@ def inherit(config: Config, card: ModelCard, sizes: Mapping[str, Any], source: s
     return inherited
 
 
-def _keep_dropout(stored: Any, own: Any) -> Any:
-    """Dropout stands among the sizes, but is a choice of training's, and no file need hold it."""
+def _keep_choices(stored: Any, own: Any) -> Any:
+    """Some keys stand among the sizes, but no weight depends on them."""
     if not (isinstance(stored, Mapping) and isinstance(own, Mapping)):
         return stored
-    merged = {key: _keep_dropout(value, own.get(key)) for key, value in stored.items()}
-    return merged | {key: value for key, value in own.items() if key.endswith("dropout")}
+    merged = {key: _keep_choices(value, own.get(key)) for key, value in stored.items()}
+    return merged | {key: value for key, value in own.items() if key.endswith(_CHOICES)}

@@ -66,7 +66,7 @@ class TrainingLog:
         self._board: SummaryWriter | None = None
         self._bar: tqdm[Any] | None = None
         self._began, self._steps_taken, self._summary = time.monotonic(), 0, ""
-        self._epoch_began = self._began
+        self._epoch_seconds = 0.0
 
     def __enter__(self) -> Self:
         sizes = (
@@ -103,6 +103,7 @@ class TrainingLog:
         """Note the step that was just counted, with the losses of each of its batches."""
         steps = self._steps
         self._steps_taken += 1
+        self._epoch_seconds += steps.step_seconds
         if update.applied:
             self._loss_names = list(losses[0])
             for figures in (*losses, update.figures):
@@ -121,12 +122,11 @@ class TrainingLog:
         self._refresh_bar()
 
     def end_epoch(self) -> None:
-        """Add the mean losses and the time since the last call to the next record.
+        """Add the mean losses and the steps' time since the last call to the next record.
 
         Call on every process.
         """
-        means, seconds = self._epoch_means.pop(), time.monotonic() - self._epoch_began
-        self._epoch_began += seconds
+        means, seconds, self._epoch_seconds = self._epoch_means.pop(), self._epoch_seconds, 0.0
         self._means.add({f"train/epoch_{name}": mean for name, mean in means.items()})
         self._means.add({"perf/epoch_seconds": seconds})
         logger.debug(f"Epoch {self._steps.epoch} took {seconds:.1f} s: {_listed(means)}")

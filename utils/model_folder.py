@@ -66,6 +66,11 @@ def find_model_folder(path: Path) -> Path:
     raise UserError(f"{path} {fault}. Give a run folder, or its model/, best/ or a checkpoint.")
 
 
+def has_our_card(folder: Path) -> bool:
+    """Other tools write a `config.json` too."""
+    return (folder / CARD).is_file() and b'"format_version"' in (folder / CARD).read_bytes()
+
+
 def read_card(folder: Path) -> ModelCard:
     try:
         return ModelCard.model_validate(read_versioned_json(folder / CARD, FORMAT_VERSION))

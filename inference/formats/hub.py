@@ -11,7 +11,7 @@ from inference.formats.transformers_vits import PICKLED_WEIGHTS, TOKENIZER, VOCA
 from utils.checkpoint_format import STATE, TENSORS
 from utils.console import logger
 from utils.errors import UserError
-from utils.model_folder import CARD, WEIGHTS
+from utils.model_folder import CARD, WEIGHTS, has_our_card
 
 _ADDRESS = re.compile(r"hf://(?:(dataset)s/)?([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?")
 FILE_KINDS = (".onnx", ".ckpt", ".pth")
@@ -50,21 +50,20 @@ def fetch(address: str, for_training: bool) -> Path:
         return None
 
     logger.info(f"Fetching {address}")
-    if is_voice_file(path.name):
-        if file := first(path.parent, path.name):
-            *configs, judges = companions(path.name)
-            first(path.parent, *configs)
-            prefixes = ("do",) if judges.startswith("do_") else ("D", "DUR", "WD")
-            for prefix in prefixes if for_training and judges != path.name else ():
-                first(path.parent, prefix + path.name[1:])
-            if path.suffix == ".safetensors":
-                first(path.parent, STYLE_VECTORS)
-            return file
-    else:
+    if is_voice_file(path.name) and (file := first(path.parent, path.name)):
+        *configs, judges = companions(path.name)
+        first(path.parent, *configs)
+        prefixes = ("do",) if judges.startswith("do_") else ("D", "DUR", "WD")
+        for prefix in prefixes if for_training and judges != path.name else ():
+            first(path.parent, prefix + path.name[1:])
+        if path.suffix == ".safetensors":
+            first(path.parent, STYLE_VECTORS)
+        return file
+    if not (is_voice_file(path.name) and path.suffix):  # `generator` may be a folder's name too
         path = path.parent if path.name in (CARD, WEIGHTS, PICKLED_WEIGHTS) else path
         for folder in (path, path / "model"):
             if (card := first(folder, CARD)) and first(folder, WEIGHTS, PICKLED_WEIGHTS):
-                is_ours = b'"format_version"' in card.read_bytes()
+                is_ours = has_our_card(card.parent)
                 theirs = VOCABULARY, TOKENIZER, PREPROCESSOR
                 for name in (STATE, TENSORS) * for_training if is_ours else theirs:
                     first(folder, name)

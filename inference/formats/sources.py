@@ -52,7 +52,7 @@ def _voice_in(folder: Path) -> Path:
         return folder
     if _is_sbv2(folder) or (folder.name == "models" and _is_sbv2(folder.parent)):
         return newest_voice(folder)
-    files = sorted(path for path in folder.iterdir() if is_voice_file(path.name))
+    files = sorted(path for path in folder.iterdir() if is_voice_file(path.name) and path.is_file())
     files = [path for path in files if not path.name.startswith(("D_", "DUR_", "WD_", "."))]
     if len(files) > 1:
         raise UserError(

@@ -132,7 +132,8 @@ class WaveGrad(nn.Module):
         # Speech is quiet, so this is the spread of the last step even where that is not pure noise.
         audio = audio * math.sqrt(1 - levels[-1] ** 2)
         for step, beta in reversed(list(enumerate(schedule, start=1))):
-            variance, next_variance = 1 - levels[step] ** 2, 1 - levels[step - 1] ** 2
+            next_variance = 1 - levels[step - 1] ** 2
+            variance = next_variance + beta * (1 - next_variance)
             noise = self.predict_noise(mel, audio, mel.new_full((len(mel),), levels[step]))
             audio = (audio - beta / math.sqrt(variance) * noise) / math.sqrt(1 - beta)
             audio = audio + math.sqrt(beta * next_variance / variance) * torch.randn_like(audio)

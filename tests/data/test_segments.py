@@ -7,10 +7,12 @@ import torch
 from support import RATE
 from vocoders import sentence, write_audio
 
+from data.audio import downmix
 from data.batching import BatchPlan
 from data.checks import prepare_clips
 from data.mel_files import TeacherMels, read_mel
 from data.segment_batches import SegmentDataset, collate_segments
+from data.streaming import checked_blocks
 from inference.vocoder import USUAL_MELS
 from utils.errors import UserError
 from utils.settings import CorpusSettings
@@ -98,7 +100,7 @@ def test_the_other_segments_are_from_other_clips_and_short_clips_are_padded(clip
     assert all(own != other for own, other in zip(batch.ids[::2], batch.ids[1::2], strict=True))
     assert batch.segments.audio.shape == batch.others.audio.shape == (12, 1, 40 * 256)
     assert not batch.segments.audio[0, 0, 9000:].any()
-    assert batch.seconds == pytest.approx(24 * 40 * 256 / RATE)
+    assert batch.seconds == pytest.approx(12 * 40 * 256 / RATE)
 
 
 @pytest.mark.parametrize("frames", [8, 40])
@@ -119,6 +121,22 @@ def test_teacher_mels_replace_the_real_ones_frame_for_frame(clips, tmp_path, fra
         np.testing.assert_allclose(mel[:, : expected.shape[1]], expected)
 
 
+def test_a_square_teacher_mel_is_read_the_right_way_round(tmp_path):
+    (clip,) = prepared(write_audio(tmp_path / "a.wav", sentence()[: 80 * 256])).clips
+    for stored in (mel_of(clip.audio()), mel_of(clip.audio()).T):
+        np.save(tmp_path / "a.npy", stored)
+        assert torch.equal(TeacherMels(tmp_path, USUAL_MELS)(clip), mel_of(clip.audio()))
+
+
+def test_a_long_stereo_file_is_mixed_alike_throughout(tmp_path):
+    stereo = np.random.default_rng(0).normal(0, 0.1, (30 * 8000 + 3, 2)).repeat(2, axis=0)
+    stereo[: 30 * 8000, 1] = 0  # the second speaker has not begun
+    path = write_audio(tmp_path / "talk.wav", stereo, 8000)
+    streamed = np.concatenate(list(checked_blocks(path, 8000)))
+    np.testing.assert_allclose(streamed, downmix(soundfile.read(path)[0]), atol=1e-6)
+    np.testing.assert_allclose(streamed[:999], stereo[:999, 0] / 2, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("write", "expected"),
     [
@@ -128,6 +146,8 @@ def test_teacher_mels_replace_the_real_ones_frame_for_frame(clips, tmp_path, fra
         (lambda path: np.save(path, np.zeros((80, 9), int)), "array of floats"),
         (lambda path: np.save(path, np.zeros((64, 9))), r"\(64, 9\), and not \(80, frames\)"),
         (lambda path: np.save(path, np.zeros((80, 0))), r"\(80, 0\)"),
+        (lambda path: np.save(path, np.full((80, 9), -80.0)), "no logarithms"),
+        (lambda path: np.save(path, np.full((80, 9), 0.5)), "no logarithms"),
         (lambda path: np.save(path, np.full((80, 9), -np.inf)), "not finite"),
     ],
 )

@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import torch
 from support import call, prepare, read_lines
 
 import align
 import train_vits
+import train_vocoder
+from inference.vocoder import Vocoder
 from inference.voice import Voice
 from utils.model_folder import read_tensors
 
@@ -60,3 +63,24 @@ def test_an_aligner_aligns_as_it_did(method, tmp_path):
     files = stored / f"{method}.jsonl", tmp_path / "alignments.jsonl"
     for old, new in zip(*map(read_lines, files), strict=True):
         assert old | {"confidence": pytest.approx(old["confidence"], abs=2e-4)} == new
+
+
+@pytest.mark.parametrize(
+    "name", ["vocos", "hifigan", "melgan", "parallel_wavegan", "wavegrad", "wavernn"]
+)
+def test_a_vocoder_computes_what_it_did(name):
+    """With the noise given, since torch's random numbers may change between its versions."""
+    stored = Path(__file__).parent / "v3" / name
+    model, known = Vocoder.load(stored).model, read_tensors(stored / "known.safetensors")
+    inputs = [known[key] for key in ("mel", "audio", "level") if key in known]
+    with torch.no_grad():
+        found = model.predict_noise(*inputs) if name == "wavegrad" else model(*inputs)
+    torch.testing.assert_close(found, known["output"])
+
+
+def test_a_vocoders_run_continues_with_every_kind_of_discriminator(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v3", tmp_path / "copy"))
+    result = call(train_vocoder.main, "-p", "vocoder_run/config.yml", "--set=max_steps=3")
+    assert "Resuming from" in result.output
+    state = read_tensors(Path("vocoder_run/checkpoints/step_3/training.safetensors"))
+    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}

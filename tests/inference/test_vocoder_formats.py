@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import librosa
 import numpy as np
@@ -98,6 +99,22 @@ def test_an_official_checkpoint_sounds_as_it_did(tmp_path, config, name, given):
     assert ours.audio == USUAL_MELS
 
 
+def test_both_kinds_are_fetched_from_a_hub_with_what_they_need(tmp_path, monkeypatch):
+    def download(_, name, **__):
+        (tmp_path / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
+        return shutil.copy(tmp_path / "hub" / name, tmp_path / "cache" / name)
+
+    write_speecht5(tmp_path / "hub/generator")
+    (tmp_path / "hub/generator/preprocessor_config.json").write_text('{"fmin": 0}')
+    write_official(tmp_path / "hub")
+    (tmp_path / "hub/do_00001000").write_text("damaged")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert Vocoder.load("hf://me/vocoders/generator").audio.f_min == 0
+    assert Vocoder.load("hf://me/vocoders/g_00001000").audio == USUAL_MELS
+    with pytest.raises(UserError, match="cache/do_00001000"):
+        read_model("hf://me/vocoders/g_00001000", for_training=True)
+
+
 def test_the_hifigan_mel_is_as_its_authors_define_it():
     audio = sentence().numpy() / 100  # so quiet that the floors matter
     spectrum = librosa.stft(np.pad(audio, 384, "reflect"), n_fft=1024, hop_length=256, center=False)
@@ -126,6 +143,7 @@ def test_official_discriminators_judge_as_they_did_and_go_on_training(tmp_path, 
     settings = [f"pretrained_model={tmp_path / 'g_00001000'}", "validate_every=null"]
     settings += ["max_steps=1", "batch_size=1", "segment_frames=4"]
     said = succeeds(train("vocoder", corpus, tmp_path / "run", *settings))
+    assert "pretrained_model is a hifigan" in said
     assert re.search("Loaded decoder.*discriminator", said)
     assert read_card(tmp_path / "run/model").model == stored.card.model
 

@@ -1,5 +1,7 @@
 import math
 
+import librosa
+import numpy as np
 import pytest
 import torch
 
@@ -53,10 +55,17 @@ def test_the_subband_loss_counts_each_band_for_a_quarter():
     assert loss == pytest.approx(0.75 / 2 + math.log(4) / 4, rel=0.02)
 
 
-def test_the_phase_loss_sees_a_tones_frequency_but_not_its_phase_or_level():
+def test_the_phase_loss_ignores_a_constant_phase_and_the_level():
     time = torch.arange(100_000.0, dtype=torch.float64)[None, None]
-    tone = torch.sin(0.3 * time)
-    assert phase_loss(tone, 0.1 * torch.sin(0.3 * time + 2)) < 0.02
-    drift = 0.5  # radians in each hop of 256 samples
-    detuned = torch.sin((0.3 + drift / 256) * time)
-    assert phase_loss(tone, detuned) == pytest.approx(2 * math.sin(drift / 2), rel=0.25)
+    assert phase_loss(torch.sin(0.3 * time), 0.1 * torch.sin(0.3 * time + 2)) < 0.02
+
+
+def test_the_phase_loss_is_the_weighted_chord_between_librosas_phase_steps():
+    real, noise = torch.randn(2, 1, 1, 8000, generator=torch.Generator().manual_seed(0))
+    fake, expected = real + 0.3 * noise, 0
+    target, made = (librosa.stft(own[0, 0].numpy(), n_fft=1024) for own in (real, fake))
+    for axis in (0, 1):
+        angles = np.diff(np.angle(made), axis=axis) - np.diff(np.angle(target), axis=axis)
+        weights = np.delete(np.abs(target), 0, axis) / np.abs(target).mean()
+        expected += (2 * np.abs(np.sin(angles / 2)) * weights).mean()
+    assert phase_loss(real, fake) == pytest.approx(expected, rel=1e-3)

@@ -88,7 +88,7 @@ def test_wavegrad_follows_its_seed_and_the_schedule(here):
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        ("vocos --text=Hello", "Give it --audio or --mel"),
+        ("vocos --text=Hello", "It copies audio"),
         ("vocos --text=Hello --audio=audio/in.wav", "Give either"),
         ("vocos --text=Hello --vocoder=vocos", "--vocoder has no use with VITS"),
         ("vocos --audio=audio/in.wav --speed=2", "--speed is for speaking a text"),

@@ -6,7 +6,16 @@ import pytest
 import soundfile
 import torch
 from accelerate import Accelerator
-from support import LAUNCH, read_lines, run, same_checkpoint, same_tensors, succeeds, two_processes
+from support import (
+    LAUNCH,
+    prepare,
+    read_lines,
+    run,
+    same_checkpoint,
+    same_tensors,
+    succeeds,
+    two_processes,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from vocoders import TINY, arguments, config_of, sentence, train, untrained, write_audio
 
@@ -70,17 +79,19 @@ def test_each_discriminator_alone_teaches_and_learns(kind):
     assert flat(discriminator).any()
 
 
+@pytest.mark.parametrize("criterion", ["least_squares", "hinge"])
 @pytest.mark.parametrize("separate", [False, True])
-def test_the_shared_pass_gives_the_gradients_of_two_plain_ones(separate):
+def test_the_shared_pass_gives_the_gradients_of_two_plain_ones(separate, criterion):
     weights = UNWEIGHTED, "loss_weights={adversarial: 1, features: 2}"
-    generator, judge = gradients(*weights, f"separate_discriminator_batch={separate}")
+    choices = f"separate_discriminator_batch={separate}", f"adversarial_criterion={criterion}"
+    generator, judge = gradients(*weights, *choices)
     shared = flat(generator), flat(judge)
     generator.zero_grad()
     real, fake = judge(segments(0).audio, generator(segments(0).mel))
-    (adversarial_loss(fake) + 2 * feature_loss(real, fake)).backward()
+    (adversarial_loss(fake, criterion) + 2 * feature_loss(real, fake)).backward()
     judge.zero_grad()
     audio, mel = segments(int(separate))
-    discriminator_loss(*judge(audio, generator(mel).detach())).backward()
+    discriminator_loss(*judge(audio, generator(mel).detach()), criterion).backward()
     torch.testing.assert_close(shared, (flat(generator), flat(judge)))
 
 
@@ -143,7 +154,7 @@ def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
     assert [record["step"] for record in epochs] == [2, 4]
     for record in epochs:
         assert record["train/epoch_mel"] == pytest.approx(record["train/mel"])
-        assert 0 < record["perf/epoch_seconds"] >= 2 * record["perf/step_seconds"]
+        assert record["perf/epoch_seconds"] == pytest.approx(2 * record["perf/step_seconds"])
     assert {"val/mel", "val/stft", "val/stoi"} <= first.keys()
     assert "val/discriminator" in epochs[-1]
     files = sorted(path.name[2:] for path in (folder / "samples/step_4").iterdir())
@@ -156,15 +167,25 @@ def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
     assert "Kept 5 clips" in succeeds(again)
 
 
+def test_one_clip_fills_a_batch(tmp_path):
+    clip = write_audio(tmp_path / "audio/only.wav", sentence())
+    assert "train_vocoder.py" in succeeds(prepare(clip.parent, "--audio-only", "--out", tmp_path))
+    settings = "batch_size=null", "batch_seconds=1", "max_steps=1"
+    succeeds(train("vocoder", tmp_path / "manifest.jsonl", tmp_path / "run", *settings))
+    record = read_lines(tmp_path / "run/metrics.jsonl")[-1]
+    seconds = record["perf/audio_seconds_per_second"] * record["perf/step_seconds"]
+    assert seconds == pytest.approx(10 * 8 * 256 / 22050)
+
+
 def test_it_learns_real_speech(speech, tmp_path):
     files = sorted((speech / "kathleen/data").glob("*.flac"))[:24]
     (tmp_path / "list.txt").write_text("".join(f"{file}|Some words.\n" for file in files))
-    sizes = "model.vocos={channels: 64, inner_channels: 192, layers: 2}", NONE, "segment_frames=16"
-    settings = "max_steps=250", "batch_size=4", "save_every=999", "scoring.scores=[stoi]"
+    sizes = "model.vocos={channels: 64, layers: 2, mel_prior: false}", NONE, "segment_frames=16"
+    settings = "max_steps=200", "batch_size=4", "save_every=999", "scoring.scores=[stoi]"
     succeeds(train("vocoder", tmp_path / "list.txt", tmp_path / "run", *sizes, *settings))
     first, *_, last = read_lines(tmp_path / "run/metrics.jsonl")
     assert last["val/mel"] < 0.7 * first["val/mel"]
-    assert last["val/stoi"] > first["val/stoi"] + 0.01
+    assert last["val/stoi"] > first["val/stoi"] + 0.2
 
 
 @pytest.fixture
@@ -232,8 +253,11 @@ def test_a_run_may_change_its_inference_schedule_but_not_its_network(corpus, tra
     succeeds(train("vocoder_wavegrad", corpus, tmp_path, "max_steps=1"))
     schedule = "model.wavegrad.inference_schedule.betas=[0.001, 0.1]"
     succeeds(train("vocoder_wavegrad", corpus, tmp_path, "max_steps=2", schedule))
-    card = json.loads((tmp_path / "model/config.json").read_text())
-    assert card["model"]["wavegrad"]["inference_schedule"]["betas"] == [0.001, 0.1]
+    tuning = f"pretrained_model={tmp_path / 'model'}", "max_steps=1", schedule.replace("0.1", "0.3")
+    succeeds(train("vocoder_wavegrad", corpus, tmp_path / "tuned", *tuning))
+    for folder, last in [(tmp_path, 0.1), (tmp_path / "tuned", 0.3)]:
+        card = json.loads((folder / "model/config.json").read_text())
+        assert card["model"]["wavegrad"]["inference_schedule"]["betas"] == [0.001, last]
     assert "model.wavegrad (set, now null)" in train("vocoder", corpus, tmp_path).output
     other = train("vocoder", corpus, tmp_path / "other", f"pretrained_model={trained}")
     assert "of kind 'vits'" in other.output

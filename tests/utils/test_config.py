@@ -113,6 +113,7 @@ def test_overrides_take_yaml_values_and_keep_the_rest_of_a_section(tmp_path):
         (r'log_dir: "C:\Users\me"', "line 3.*single quotes"),
         ("audio: {hop_length: 512}", "upsample_rates multiply to 256.*hop_length, 512"),
         ("audio: {sample_rate: 16000, f_max: 11025}", "f_max must"),
+        ("audio: {mel_convention: speecht5}", "speecht5 is for vocoders"),
         ("segment_frames: 2", "segment_frames times"),
         ("dataset_params: {encoding: ansi2}", "dataset_params.encoding is 'ansi2'"),
         ("dataset_params: {columns: [audio, speaker]}", "name audio and text"),
