@@ -10,7 +10,7 @@ from utils.spectrograms import Spectrograms
 
 
 class InverseStft(nn.Module):
-    """Unlike `torch.istft`, it gives `frames * hop` samples, never waits for a GPU, and exports."""
+    """Unlike `torch.istft`, it gives `frames * hop` samples, reads nothing back, and exports."""
 
     window: Tensor
 
