@@ -29,15 +29,15 @@ class Mix(NamedTuple):
         signs = np.where(covariance[np.argmax(power >= power.max() / 2)] < 0, -1, 1)
         return cls(offsets.astype(np.float32), (signs * live / live.sum()).astype(np.float32))
 
-    def __call__(self, samples: np.ndarray) -> np.ndarray:
+    def mono(self, samples: np.ndarray) -> np.ndarray:
         """`(samples, channels)` to `(samples,)`."""
-        mono: np.ndarray = np.einsum("sc,c->s", samples - self.offsets, self.weights)
-        return mono
+        mixed: np.ndarray = np.einsum("sc,c->s", samples - self.offsets, self.weights)
+        return mixed
 
 
 def downmix(samples: np.ndarray) -> np.ndarray:
     """`(samples, channels)` to `(samples,)`, by their own `Mix`."""
-    return Mix.of([samples])(samples)
+    return Mix.of([samples]).mono(samples)
 
 
 def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:

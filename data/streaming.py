@@ -36,7 +36,7 @@ def checked_blocks(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
             if is_cut_short(file, file.tell()):
                 raise UserError(f"{path} is cut short, as by an unfinished copy.")
         with open_audio(path) as file:
-            yield from mono_blocks(file, sample_rate, mix)
+            yield from mono_blocks(file, sample_rate, mix.mono)
     except UnusableClipError as error:
         raise UserError(f"Cannot decode {str(error).partition(': ')[2]}.") from None
 
