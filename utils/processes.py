@@ -41,6 +41,15 @@ def in_turn(first: bool) -> Iterator[None]:
     on_any(False)
 
 
+def leave_together() -> None:
+    """Wait for the others, and let go of the group, so that its threads end before Python does.
+
+    One that outlived Python would abort its process, and the launcher would then end them all.
+    """
+    on_any(False)
+    _host_group.cache_clear()
+
+
 def _several() -> bool:
     return distributed.is_available() and distributed.is_initialized()
 

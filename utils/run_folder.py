@@ -27,7 +27,7 @@ from utils.inheriting import Config, inherit
 from utils.model_folder import ModelCard
 from utils.names import corpus_name
 from utils.pretrained import Pretrained, read_own_model
-from utils.processes import in_turn
+from utils.processes import in_turn, leave_together
 from utils.settings import RunSettings
 
 Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
@@ -115,6 +115,7 @@ def open_run(
             yield Run(folder, config, accelerator, None, stored.card, stored, backup)
         else:
             yield Run(folder, config, accelerator, None, None, backup=backup)
+    leave_together()
     accelerator.end_training()
 
 
