@@ -11,6 +11,7 @@ from torch import nn
 from data.checks import phonemizer_fault, prepare_clips
 from data.clips import Clip
 from data.text.front_ends import FrontEnd
+from inference.acoustic.voice import AcousticVoice
 from inference.formats.sources import read_model
 from inference.schedule_search import search_schedule
 from inference.scoring.readings import copy_aloud, read_aloud, speaker_for, spread
@@ -43,6 +44,7 @@ Reader = tuple[nn.Module, Callable[[Sequence[Clip]], list[Reading]]]
 @click.option("--only", type=click.Choice(list(PACKAGES)), multiple=True, help="Repeatable.")
 @click.option("--clips", "most", type=click.IntRange(1), default=50, help="The most to score.")
 @click.option("--speaker", help="Who reads. By default each clip's own speaker.")
+@click.option("--vocoder", help="For acoustic models' mels. By default Griffin-Lim.")
 @click.option("--reference", type=click.Path(path_type=Path), help="Other clips of the speakers.")
 @click.option("--recogniser", help="A Whisper or wav2vec2 model: a hub id or a folder.")
 @click.option("--search-schedule", "steps", type=click.IntRange(1, 50), help="WaveGrad steps.")
@@ -57,6 +59,7 @@ def main(
     only: tuple[Score, ...],
     most: int,
     speaker: str | None,
+    vocoder: str | None,
     reference: Path | None,
     recogniser: str | None,
     steps: int | None,
@@ -73,6 +76,8 @@ def main(
     copies = card.kind == "vocoder"
     if copies and (speaker or recogniser):
         raise click.UsageError("--speaker and --recogniser are for voices, not for vocoders.")
+    if vocoder and not any(own.card.kind == "acoustic" for own in stored.values()):
+        raise click.UsageError("--vocoder is for acoustic models.")
     if steps and not copies:
         raise click.UsageError("--search-schedule is for a WaveGrad vocoder.")
     scores = chosen_scores(only, copies)
@@ -85,7 +90,7 @@ def main(
     if copies:
         readers = vocoder_readers(stored, references or clips, rate, steps, seed)
     else:
-        readers = voice_readers(stored, clips, speaker, seed)
+        readers = voice_readers(stored, clips, speaker, seed, vocoder)
     scorer = Scorer(scores, clips, rate, language, recogniser, references)
     results = [Result("recordings", *scorer.recordings())]
     for name, (network, read) in readers.items():
@@ -107,11 +112,16 @@ def main(
 
 
 def voice_readers(
-    stored: Mapping[str, Pretrained], clips: Sequence[Clip], speaker: str | None, seed: int
+    stored: Mapping[str, Pretrained],
+    clips: Sequence[Clip],
+    speaker: str | None,
+    seed: int,
+    vocoder: str | None = None,
 ) -> dict[str, Reader]:
     readers: dict[str, Reader] = {}
     for name, own in stored.items():
-        voice = Voice.from_stored(own)
+        is_acoustic = own.card.kind == "acoustic"
+        voice = AcousticVoice.from_stored(own, vocoder) if is_acoustic else Voice.from_stored(own)
         try:
             for clip in clips:
                 speaker_for(voice, clip, speaker)
@@ -127,11 +137,12 @@ def vocoder_readers(
     """With `steps`, each WaveGrad also copies by the schedule that is found on `clips`."""
     vocoders = {name: Vocoder.from_stored(own) for name, own in stored.items()}
     first = next(iter(vocoders.values()))
-    for name, own in stored.items() if steps else ():
-        vocoder = Vocoder.from_stored(own, DEVICE)
-        vocoder.wavegrad.schedule = found = search_schedule(vocoder, clips, rate, steps or 1, seed)
-        logger.info(f"Found for {name}: --schedule {','.join(map(str, found))}")
-        vocoders[f"{name}, {counted(len(found), 'step')}"] = vocoder
+    if steps:
+        for name, own in stored.items():
+            vocoder = Vocoder.from_stored(own, DEVICE)
+            vocoder.wavegrad.schedule = found = search_schedule(vocoder, clips, rate, steps, seed)
+            logger.info(f"Found for {name}: --schedule {','.join(map(str, found))}")
+            vocoders[f"{name}, {counted(len(found), 'step')}"] = vocoder
     vocoders["Griffin-Lim"] = Vocoder.griffin_lim(first.audio)
     return {
         name: (vocoder.model, partial(copy_aloud, vocoder, sample_rate=rate, seed=seed))

@@ -6,25 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
-import soundfile
 import torch
 from click.core import ParameterSource
-from torch import Tensor
 
-from data.mel_files import read_mel
-from data.streaming import checked_blocks
-from inference.formats.sources import read_model
-from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, WINDOW_FRAMES, Vocoder, check_mel_folder
+from inference.acoustic.voice import AcousticVoice
+from inference.formats.sources import read_adapted, read_model
+from inference.speaking import BaseVoice
+from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, Vocoder
 from inference.voice import Voice
+from inference.writing import vocode, write_audio
 from utils.console import logger
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
-from utils.files import read_text, written_aside
+from utils.files import read_text
+from utils.pretrained import Pretrained
 
 FORMATS = ("wav", "flac", "ogg", "mp3")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OF_VITS = ("style", "style_weight", "assist_text", "assist_weight", "sdp_ratio", "duration_noise")
+OF_ACOUSTIC = ("pitch", "energy")
 
 
 def variances(text: str) -> list[float]:
@@ -50,15 +51,18 @@ def variances(text: str) -> list[float]:
     help="An audio file; a folder for --text-file (0001.wav, 0002.wav, ...).",
 )
 @click.option("--speaker", help="A speaker's name; by default the first that it was trained on.")
+@click.option("--adapter", help="One that was trained on MODEL: its file, or its run folder.")
 @click.option("--language", help="In a model with several; by default its corpus's commonest.")
 @click.option("--style", help="A style's name; by default Neutral.")
-@click.option("--reference", type=FILE, help="A recording whose style to take instead.")
+@click.option("--reference", type=FILE, help="A recording whose style or speaker to take instead.")
 @click.option("--style-weight", type=click.FloatRange(-50, 50), default=1.0, help="0 is Neutral.")
 @click.option("--assist-text", help="A text whose mood to lend, through BERT.")
 @click.option("--assist-weight", type=click.FloatRange(0, 1), default=1.0)
 @click.option("--dictionary", type=FILE, help="Pronunciations, in addition to the model's own.")
 @click.option("--sdp-ratio", type=click.FloatRange(0, 1), help="The stochastic durations' share.")
 @click.option("--speed", type=click.FloatRange(0.1, 10), help="2 is twice as fast.")
+@click.option("--pitch", type=click.FloatRange(0.25, 4), default=1.0, help="2 is an octave higher.")
+@click.option("--energy", type=click.FloatRange(0.1, 10), default=1.0, help="2 is 6 dB louder.")
 @click.option("--noise", type=click.FloatRange(0, 10), help="Variety in the sound.")
 @click.option("--duration-noise", type=click.FloatRange(0, 10), help="And in rhythm.")
 @click.option(
@@ -90,8 +94,7 @@ def main(
             raise UserError(f"-o {out} is the input itself. Choose another name.")
         vocode(chosen_vocoder(model, vocoder, schedule), source, audio is None, out, seed)
     else:
-        refuse_options(["vocoder", "schedule"], "has no use with VITS, which makes its own audio")
-        speak(model, out=out, seed=seed, **speech)
+        speak(model, out=out, seed=seed, vocoder=vocoder, schedule=schedule, **speech)
 
 
 def refuse_options(names: Iterable[str], reason: str) -> None:
@@ -117,21 +120,35 @@ def chosen_vocoder(model: str, given: str | None, schedule: list[float] | None) 
     return vocoder
 
 
-def vocode(vocoder: Vocoder, source: Path, is_mel: bool, out: Path, seed: int | None) -> None:
-    if seed is not None:
-        torch.manual_seed(seed)
-    if is_mel:
-        check_mel_folder(source.parent, vocoder.name, vocoder.audio)
-        mel = read_mel(source, vocoder.audio.n_mels)
-        if len(mel) == mel.shape[1]:
-            logger.warning(f"{source} is square, and is taken to be (mels, frames).")
-        parts = np.array_split(mel, mel.shape[1] // WINDOW_FRAMES + 1, axis=1)
-        pieces = vocoder.stream(torch.from_numpy(part.astype(np.float32)) for part in parts)
-    else:
-        blocks = checked_blocks(source, vocoder.sample_rate)
-        pieces = vocoder.stream_copy(map(torch.from_numpy, blocks))
-    seconds = write_audio(out, pieces, vocoder.sample_rate)
-    logger.info(f"Wrote {out} ({seconds:.1f} s at {vocoder.sample_rate} Hz)")
+def chosen_voice(
+    stored: Pretrained, vocoder: str | None, schedule: list[float] | None, controls: dict[str, Any]
+) -> tuple[BaseVoice, dict[str, Any]]:
+    """The voice, with those of the controls that it has."""
+    if stored.card.kind == "acoustic":
+        refuse_options(OF_VITS, "is for VITS, and MODEL is an acoustic model")
+        acoustic = AcousticVoice.from_stored(stored, vocoder, DEVICE)
+        if schedule:
+            acoustic.vocoder.wavegrad.schedule = schedule
+        return acoustic, {name: own for name, own in controls.items() if name not in OF_VITS}
+    refuse_options(["vocoder", "schedule"], "has no use with VITS, which makes its own audio")
+    voice = Voice.from_stored(stored, DEVICE)
+    refuse_options(OF_ACOUSTIC, "is for acoustic models, and MODEL is a VITS voice")
+    own = {name: value for name, value in controls.items() if name not in OF_ACOUSTIC}
+    own["style"] = voice.style_vector(own.pop("reference") or own["style"], own.pop("style_weight"))
+    return voice, own
+
+
+def texts(text: str | None, text_file: Path | None, out: Path) -> list[tuple[str, str, Path]]:
+    """Each text, between where it stands and where its audio goes."""
+    if text_file is None:
+        return [("--text", text or "", out)]
+    lines = [(n, own) for n, own in enumerate(read_text(text_file).split("\n"), 1) if own.strip()]
+    if not lines:
+        raise UserError(f"{text_file} holds no text.")
+    return [
+        (f"{text_file}, line {number}", line, out / f"{count:04}.wav")
+        for count, (number, line) in enumerate(lines, start=1)
+    ]
 
 
 def speak(
@@ -140,39 +157,27 @@ def speak(
     text_file: Path | None,
     out: Path,
     speaker: str | None,
-    style: str | None,
-    reference: Path | None,
-    style_weight: float,
+    adapter: str | None,
     dictionary: Path | None,
     seed: int | None,
+    vocoder: str | None = None,
+    schedule: list[float] | None = None,
     **controls: Any,
 ) -> None:
-    if text_file is None:
-        jobs = [("--text", text or "", out)]
-    else:
-        lines = [
-            (n, line) for n, line in enumerate(read_text(text_file).split("\n"), 1) if line.strip()
-        ]
-        jobs = [
-            (f"{text_file}, line {number}", line, out / f"{count:04}.wav")
-            for count, (number, line) in enumerate(lines, start=1)
-        ]
-        if not jobs:
-            raise UserError(f"{text_file} holds no text.")
-    if style is not None and reference is not None:
+    jobs = texts(text, text_file, out)
+    if controls["style"] is not None and controls["reference"] is not None:
         raise click.UsageError("Give either --style or --reference.")
-
-    for name, value in (controls | {"style_weight": style_weight}).items():
+    for name, value in controls.items():
         if isinstance(value, float) and math.isnan(value):
             raise click.UsageError(f"--{name.replace('_', '-')} must be a number.")
 
     entries = read_dictionary(dictionary) if dictionary else {}
-    voice = Voice.load(model, DEVICE)
+    stored = read_adapted(model, adapter) if adapter else read_model(model)
+    voice, controls = chosen_voice(stored, vocoder, schedule, controls)
     voice = voice.with_dictionary(entries) if entries else voice
-    controls["style"] = voice.style_vector(reference or style, style_weight)
     speakers = voice.card.speakers
     name = speakers[voice.speaker_id(speaker)]
-    if speaker is None and len(speakers) > 1:
+    if speaker is None and len(speakers) > 1 and not controls.get("reference"):
         logger.info(f"Speaking as {name}; --speaker chooses from {some_of(speakers)}.")
     failures = []
     for place, words, path in jobs:
@@ -185,19 +190,6 @@ def speak(
             failures.append(f"{place}: {error.message}")
     if failures:
         raise UserError("\n".join(failures[:10]))
-
-
-def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
-    """Write pieces as they come, so that memory stays flat. Returns the seconds."""
-    with (
-        written_aside(path, durable=False) as aside,
-        soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file,
-    ):
-        for piece in pieces:
-            if not piece.isfinite().all():
-                raise UserError(f"{path} was not written: the model's output is not finite.")
-            file.write(piece.numpy())
-        return float(file.frames / sample_rate)
 
 
 if __name__ == "__main__":

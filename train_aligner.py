@@ -45,8 +45,6 @@ class Recipe(RunSettings):
     def _check(self) -> Self:
         if self.scores:
             raise ValueError("best_by and scoring are for models that speak")
-        if self.audio.mel_convention == "speecht5":
-            raise ValueError("audio.mel_convention speecht5 is for vocoders")
         if self.model.cepstra > self.audio.n_mels:
             raise ValueError("model.cepstra cannot be more than audio.n_mels")
         return self

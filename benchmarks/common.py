@@ -1,5 +1,6 @@
 """What the benchmarks share. Importing it puts the project on the import path."""
 
+import json
 import os
 import subprocess
 import sys
@@ -51,3 +52,20 @@ def listed(rows: Sequence[Row], path: Path) -> Path:
     lines = (f"{row.audio.resolve()}|{row.spoken}\n" for row in rows)
     path.write_text("".join(lines), encoding="utf-8")
     return path
+
+
+def train(script: str, recipe: str, run: Path, *settings: str, precision: str = "no") -> float:
+    """Launch a recipe as a user would, with the cache beside `run`. Returns the minutes."""
+    command = [sys.executable, "-m", "accelerate.commands.launch", f"--mixed_precision={precision}"]
+    command += [str(ROOT / script), "-p", str(ROOT / f"Configs/{recipe}.yml")]
+    command += [f"--set={own}" for own in (f"log_dir={run}", *settings)]
+    began = time.perf_counter()
+    subprocess.run(
+        command, env=os.environ | {"VOXLOOP_CACHE": str(run.parent / "cache")}, check=True
+    )
+    return (time.perf_counter() - began) / 60
+
+
+def logged(run: Path, metric: str) -> list[float]:
+    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [record[metric] for record in records if metric in record]

@@ -1,15 +1,13 @@
 """Trains a vocoder recipe from scratch, and scores it on unseen clips beside its untrained self."""
 
-import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import click
 import torch
-from common import HELD_OUT, ROOT, listed, real_rows
+from common import HELD_OUT, ROOT, listed, logged, real_rows, train
 
 from models.vocoders.building import build_vocoder
 from utils.model_folder import read_card, write_model
@@ -35,22 +33,13 @@ def main(
     """Train on CORPUS without its last 20 rows, from an empty cache, in the new folder OUT."""
     out.mkdir(parents=True)
     rows, run = real_rows(corpus), out / "run"
-    train = listed(rows[:-HELD_OUT], out / "train.csv")
+    kept = listed(rows[:-HELD_OUT], out / "train.csv")
     test = listed(rows[-HELD_OUT:], out / "test.csv")
     environment = os.environ | {"VOXLOOP_CACHE": str(out / "cache")}
 
     # A quarter of a minute is left for the last validation and checkpoint.
-    settings = [
-        f"train_data={train}",
-        f"log_dir={run}",
-        f"max_minutes={minutes - 0.25}",
-        *overrides,
-    ]
-    command = [sys.executable, "-m", "accelerate.commands.launch", f"--mixed_precision={precision}"]
-    command += [str(ROOT / "train_vocoder.py"), "-p", str(ROOT / f"Configs/{recipe}.yml")]
-    began = time.perf_counter()
-    subprocess.run([*command, *(f"--set={own}" for own in settings)], env=environment, check=True)
-    minutes = (time.perf_counter() - began) / 60
+    settings = f"train_data={kept}", f"max_minutes={minutes - 0.25}", *overrides
+    minutes = train("train_vocoder.py", recipe, run, *settings, precision=precision)
 
     torch.manual_seed(0)
     card = read_card(run / "model")
@@ -59,10 +48,9 @@ def main(
     command = [sys.executable, *map(str, scoring), f"--clips={clips}"]
     subprocess.run(command, env=environment, check=True)
 
-    records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    losses = [own[key] for own in records for key in ("val/mel", "val/loss") if key in own]
+    losses = logged(run, "val/mel") or logged(run, "val/loss")
     print(f"{sum(map(torch.numel, untrained.parameters())) / 1e6:.2f}M parameters")
-    print(f"{records[-1]['step']} steps in {minutes:.1f} minutes in all")
+    print(f"{logged(run, 'step')[-1]} steps in {minutes:.1f} minutes in all")
     print(f"Validation loss: {', '.join(f'{loss:.3f}' for loss in losses)}")
 
 

@@ -22,6 +22,8 @@ class BatchPlan:
     With `counts_visits`, clip `i` is `i + epoch * clips`, so that a dataset can give another part
     of it in each epoch without drawing from any shared random stream.
 
+    With `speakers`, one for each clip, no batch mixes two of them.
+
     It has no `batch_size` or `set_epoch`, on purpose: Accelerate would regroup the batches, and
     reset the epoch.
     """
@@ -36,7 +38,9 @@ class BatchPlan:
         batches_per_step: int,
         seed: int,
         counts_visits: bool = False,
+        speakers: Sequence[str] | None = None,
     ) -> None:
+        self._speakers = None if speakers is None else np.unique(speakers, return_inverse=True)[1]
         self._seconds, self._counts_visits = np.asarray(seconds), counts_visits
         self._size, self._budget = batch_size, batch_seconds
         self._grouped, self._per_step, self._seed = group_by_length, batches_per_step, seed
@@ -52,7 +56,8 @@ class BatchPlan:
 
     def digest(self) -> str:
         choices = [self._size or -(self._budget or 0), self._grouped, self._per_step, self._seed]
-        return digest([choices, self._seconds.tolist()])
+        speakers = [] if self._speakers is None else [self._speakers.tolist()]
+        return digest([choices, self._seconds.tolist(), *speakers])
 
     def __iter__(self) -> Iterator[list[int]]:
         first_epoch, step = self._start
@@ -66,7 +71,17 @@ class BatchPlan:
         if self._grouped:
             jitter = random.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(order))
             order = np.argsort(self._seconds * jitter, kind="stable")
-        batches = self._whole_steps(cut(order, self._seconds, self._size, self._budget))
+        pools = [order]
+        if (speakers := self._speakers) is not None:
+            order = order[np.argsort(speakers[order], kind="stable")]
+            pools = np.split(order, np.bincount(speakers).cumsum()[:-1])
+        batches = self._whole_steps(
+            [
+                batch
+                for pool in pools
+                for batch in cut(pool, self._seconds, self._size, self._budget)
+            ]
+        )
         batches = [batches[index] for index in random.permutation(len(batches))]
         if epoch == 0:  # if memory is short, let that show at the first step
             costs = [len(batch) * self._seconds[batch].max() for batch in batches]

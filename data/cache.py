@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
 
 class _Job(NamedTuple):
-    row: Row
+    subject: Any
     key: str
     stamp: list[int]
 
@@ -71,11 +71,16 @@ class FeatureCache:
         self._index = self.folder / "index.jsonl"
 
     def fill(
-        self, rows: Sequence[Row], compute: Callable[[Row], Features], parallel: bool = True
+        self,
+        rows: Sequence[Row],
+        compute: Callable[[Any], Features],
+        parallel: bool = True,
+        subjects: Sequence[object] | None = None,
     ) -> list[Entry | UnusableClipError]:
         """Each row's entry, computed where needed, or the reason why it has none.
 
-        With `parallel`, `compute` runs in a process per core, and must be picklable.
+        `compute` gets a row, or what stands for it in `subjects`. With `parallel`, it runs in a
+        process per core, and must be picklable.
         """
         records = self._read_index()
         results: dict[int, Entry | UnusableClipError] = {}
@@ -88,7 +93,7 @@ class FeatureCache:
             if record and record["stamp"] == stamp and self._is_whole(record):
                 results[number] = self._entry(record)
             else:
-                pending[number] = _Job(row, key, stamp)
+                pending[number] = _Job(subjects[number] if subjects else row, key, stamp)
 
         if pending:
             self._append("")  # ends a line that a kill cut short
@@ -120,10 +125,10 @@ class FeatureCache:
     def _entry(self, record: Mapping[str, Any]) -> Entry:
         return Entry(record["facts"], self._file(record["key"]) if record["bytes"] else None)
 
-    def _compute(self, compute: Callable[[Row], Features], job: _Job) -> Entry | UnusableClipError:
-        row, key, stamp = job
+    def _compute(self, compute: Callable[[Any], Features], job: _Job) -> Entry | UnusableClipError:
+        subject, key, stamp = job
         try:
-            features = compute(row)
+            features = compute(subject)
         except UnusableClipError as error:
             return UnusableClipError(str(error))  # without the frames, which hold its audio
         size = 0

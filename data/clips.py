@@ -130,15 +130,18 @@ def cached(
     name: str,
     settings: Mapping[str, object],
     compute: Callable[[Clip], Features],
+    parallel: bool = False,
 ) -> dict[Row, Entry]:
-    """More features of clips that are prepared, kept in their corpora's caches."""
+    """More features of clips that are prepared, kept in their corpora's caches.
+
+    `parallel` is for a `compute` that can be pickled, and that uses one core.
+    """
     by_row, by_corpus, entries = {clip.row: clip for clip in clips}, defaultdict(list), {}
     for row, clip in by_row.items():
         by_corpus[clip.cache].append(row)
     for folder, rows in by_corpus.items():
         cache = FeatureCache(folder, name, settings)
-        # One at a time, since a model that computes them uses every core.
-        filled = cache.fill(rows, lambda row: compute(by_row[row]), parallel=False)
+        filled = cache.fill(rows, compute, parallel, [by_row[row] for row in rows])
         for row, entry in zip(rows, filled, strict=True):
             assert isinstance(entry, Entry)
             entries[row] = entry

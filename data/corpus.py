@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from data.cache import digest
 from data.checks import phonemizer_fault, prepare_clips
@@ -43,7 +44,7 @@ class Corpus(Recordings):
         encoded = (self.symbols.encode(self.front_end.symbols(s)) for s in clip.sentences)
         return [token for sentence in encoded for token in sentence]
 
-    def card(self, kind: str, sizes: Settings) -> ModelCard:
+    def card(self, kind: str, sizes: Settings, **more: Any) -> ModelCard:
         """The description of a model trained on this corpus."""
         trained = {clip.row.speaker for clip in self.train}
         return ModelCard(
@@ -60,6 +61,7 @@ class Corpus(Recordings):
             default_language=Counter(c.language for c in self.train).most_common(1)[0][0],
             synthesis=self.config.synthesis,
             model=sizes.model_dump(),
+            **more,
         )
 
 
@@ -69,8 +71,7 @@ def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
     train, val = load_clips(run, front_end)
     clips = train if val is train else train + val
     symbols = _symbol_table(clips, front_end, run.inherited)
-    speakers = _speakers(train, val, run)
-    logger.info(f"{counted(len(speakers), 'speaker')}: {some_of(speakers)}")
+    speakers = speakers_of(train, val, run)
     hop = config.audio.hop_length
     if short := [clip.row.id for clip in clips if clip.samples // hop < min_frames]:
         seconds = min_frames * hop / config.audio.sample_rate
@@ -200,7 +201,7 @@ def _symbol_table(
     return table
 
 
-def _speakers(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> list[str]:
+def speakers_of(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> list[str]:
     """A model's speakers keep their ids. Its only one gives way to the corpus's."""
     speakers = sorted({clip.row.speaker for clip in train})
     known = run.inherited.speakers if run.inherited else []
@@ -215,4 +216,5 @@ def _speakers(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> list
         speakers = known + new
     if len(speakers) > 1 and (new := sorted({clip.row.speaker for clip in val} - set(speakers))):
         raise UserError(f"val_data has speakers that train_data lacks: {some_of(new)}.")
+    logger.info(f"{counted(len(speakers), 'speaker')}: {some_of(speakers)}")
     return speakers

@@ -24,7 +24,8 @@ class Loaders(Generic[Examples, Batch]):
 
     With `segment_seconds`, the dataset is indexed by visits (see `BatchPlan`), and gives that much
     of a clip at each. Some clips get more than one in an epoch, so that every batch is full however
-    small the corpus. Validation pays `val_visits` to each clip.
+    small the corpus. Validation pays `val_visits` to each clip. `by_speaker` fills each training
+    batch from one speaker.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Loaders(Generic[Examples, Batch]):
         collate: Callable[[Any], Batch],
         segment_seconds: float | None = None,
         val_visits: int = 1,
+        by_speaker: bool = False,
     ) -> None:
         config = corpus.config
         per_step = accelerator.num_processes * accelerator.gradient_accumulation_steps
@@ -50,6 +52,7 @@ class Loaders(Generic[Examples, Batch]):
             batches_per_step=per_step,
             seed=config.seed,
             counts_visits=segment_seconds is not None,
+            speakers=[clip.row.speaker for clip in corpus.train] if by_speaker else None,
         )
         seconds = np.array([segment_seconds or clip.seconds for clip in corpus.val] * val_visits)
         by_length = np.argsort(seconds, kind="stable")

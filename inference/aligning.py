@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from pydantic import ValidationError
 
 from data.batching import cut
 from data.clips import Clip
@@ -24,7 +22,7 @@ from data.textgrids import Interval, TextGrid
 from models.aligners.building import AlignerModel, build_aligner
 from utils.console import logger
 from utils.errors import UserError, some_of
-from utils.model_folder import ModelCard, invalid_card, load_weights
+from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 
 _BATCH_SECONDS = 100
@@ -64,17 +62,12 @@ class Aligner:
 
     @classmethod
     def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Aligner":
-        card, source = stored.card, Path(stored.source)
+        card, source = stored.card, stored.source
         if card.kind != "aligner":
             raise UserError(
                 f"{source} holds a model of kind '{card.kind}'. train_aligner.py makes an aligner."
             )
-        try:
-            model = build_aligner(card)
-        except ValidationError as invalid:
-            raise invalid_card(source, invalid) from None
-        load_weights(model, stored.weights, source)
-        return cls(model.to(device).eval(), card)
+        return cls(stored.built(build_aligner).to(device), card)
 
     def align(self, clips: Sequence[Clip]) -> Iterator[Aligned]:
         """For clips that went through `with_words`, from the shortest to the longest."""

@@ -1,7 +1,10 @@
 """What validation shows and plays of a VITS model."""
 
+from collections.abc import Sequence
+
 import torch
 
+from data.clips import Clip
 from data.speech_batches import SpeechDataset, collate
 from models.vits.model import Vits
 from utils.logs import TrainingLog
@@ -17,7 +20,7 @@ def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
     readings: dict[str, dict[str, float]] = {"synthesised": {}}
     if model.steady_durations is not None:
         readings |= {"stochastic": {"sdp_ratio": 1.0}, "deterministic": {"sdp_ratio": 0.0}}
-    for index in _one_speaker_after_another(dataset)[: config.validation_samples]:
+    for index in one_speaker_after_another(dataset.clips)[: config.validation_samples]:
         batch = collate([dataset[index]])
         text = batch.tokens.to(device), batch.token_lengths.to(device)
         recording = batch.spectrogram.to(device), batch.frame_lengths.to(device)
@@ -39,10 +42,10 @@ def log_samples(model: Vits, dataset: SpeechDataset, log: TrainingLog) -> None:
         )
 
 
-def _one_speaker_after_another(dataset: SpeechDataset) -> list[int]:
+def one_speaker_after_another(clips: Sequence[Clip]) -> list[int]:
     turns: dict[str, int] = {}
     order = []
-    for index, clip in enumerate(dataset.clips):
+    for index, clip in enumerate(clips):
         turns[clip.row.speaker] = turns.get(clip.row.speaker, 0) + 1
         order.append((turns[clip.row.speaker], index))
     return [index for _, index in sorted(order)]

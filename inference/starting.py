@@ -26,7 +26,7 @@ from models.vocoders.wavlm_discriminator import WavLmDiscriminator
 from utils.errors import UserError
 from utils.model_folder import invalid_card
 from utils.pretrained import Pretrained
-from utils.settings import COPY_SCORES, OptimizerSettings, RunSettings, UserPath
+from utils.settings import OptimizerSettings, RunSettings, UserPath
 
 
 class VitsRunSettings(RunSettings):
@@ -54,10 +54,6 @@ class VitsRunSettings(RunSettings):
                 f"model.decoder.upsample_rates multiply to {upsampling}, "
                 f"but must give audio.hop_length, {hop}"
             )
-        if self.audio.mel_convention == "speecht5":
-            raise ValueError("audio.mel_convention speecht5 is for vocoders")
-        if wanted := [score for score in self.scores if score in COPY_SCORES]:
-            raise ValueError(f"{wanted[0]} is for vocoders, which keep a recording's timing")
         if self.segment_frames * hop < self.audio.n_fft:
             raise ValueError("segment_frames times audio.hop_length must reach audio.n_fft")
         return self

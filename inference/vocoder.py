@@ -5,7 +5,6 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from pydantic import ValidationError
 from torch import Tensor, nn
 
 from inference.formats.sources import read_model
@@ -16,13 +15,13 @@ from models.vocoders.wavegrad import WaveGrad
 from models.vocoders.wavernn import WaveRnn
 from utils.console import logger
 from utils.errors import UserError
-from utils.model_folder import CARD, has_our_card, invalid_card, load_weights, read_card
+from utils.model_folder import CARD, has_our_card, read_card
 from utils.pretrained import Pretrained
+from utils.settings import USUAL_MELS as USUAL_MELS
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
 GRIFFIN_LIM = "griffin-lim"  # stands for a MODEL
-USUAL_MELS = AudioSettings(f_max=8000, mel_convention="hifigan")  # those of the vocoder recipes
 
 WINDOW_FRAMES = 1024  # voiced at a time
 _CONTEXT_FRAMES = 64  # on each side of those: more than any recipe's generator can see
@@ -44,15 +43,10 @@ class Vocoder:
 
     @classmethod
     def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Vocoder":
-        card, source = stored.card, Path(stored.source)
+        card, source = stored.card, stored.source
         if card.kind != "vocoder":
             raise UserError(f"{source} holds a model of kind '{card.kind}', not a vocoder.")
-        try:
-            model = build_vocoder(card)
-        except ValidationError as invalid:
-            raise invalid_card(source, invalid) from None
-        load_weights(model, stored.weights, source)
-        return cls(model.to(device).eval(), card.audio, stored.source)
+        return cls(stored.built(build_vocoder).to(device), card.audio, stored.source)
 
     @classmethod
     def griffin_lim(cls, audio: AudioSettings, device: torch.device | str = "cpu") -> "Vocoder":

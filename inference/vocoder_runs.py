@@ -25,6 +25,8 @@ from utils.settings import TEXT_SCORES, OptimizerSettings, RunSettings, Settings
 
 
 class VocoderRunSettings(RunSettings):
+    is_vocoder = True
+
     model: VocoderSettings
     segment_frames: Annotated[int, Field(ge=1, le=4096)] = 32
     validation_segments: PositiveInt = 4

@@ -1,46 +1,38 @@
 """Text of any length to audio, with a trained VITS model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
-from pydantic import ValidationError
 from torch import Tensor
 
-from data.audio import downmix
-from data.decoding import read_recording
-from data.rows import UnusableClipError
-from data.text.front_ends import FrontEnd
 from data.text.sentences import Sentence
-from data.text.symbols import SymbolTable
-from inference.conditioning.style_encoders import style_encoder
+from inference.conditioning.style_encoders import reference_embedding
 from inference.conditioning.text_features import TextExtras, spread
 from inference.formats.sources import read_model
+from inference.speaking import BaseVoice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from models.vits.settings import VitsSettings
 from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
-from utils.model_folder import ModelCard, invalid_card, load_weights
+from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 
 # About 25 s of speech. Longer sentences cost quadratic memory, and no training clip was like them.
 MAX_SENTENCE_SYMBOLS = 400
 _BREAKS = ((".", "!", "?"), (",", ";", ":"), (" ",))
-_MAX_REFERENCE_SECONDS = 600
+_OF_OTHER_KINDS = {
+    "vocoder": " It copies audio, and reads no text.",
+    "acoustic": " In Python, AcousticVoice loads it.",
+}
 
 
-class Voice:
+class Voice(BaseVoice):
+    model: Vits
+
     def __init__(self, model: Vits, card: ModelCard) -> None:
-        self.model, self.card = model, card
-        self.sample_rate = card.audio.sample_rate
-        self._front_end, self._table = (
-            FrontEnd(card.text),
-            SymbolTable(card.symbols, card.token_layout),
-        )
-        self._front_end.warn_unless(card.phonemizer_version)
+        super().__init__(model, card)
         self._inputs = VitsSettings.model_validate(card.model).inputs
         device = next(model.parameters()).device
         self._extras = TextExtras(self._inputs, self._table, card.text.languages, device)
@@ -52,42 +44,13 @@ class Voice:
 
     @classmethod
     def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Voice":
-        card, source = stored.card, Path(stored.source)
+        card, source = stored.card, stored.source
         if card.kind != "vits":
-            hint = " It copies audio, and reads no text." if card.kind == "vocoder" else ""
+            hint = _OF_OTHER_KINDS.get(card.kind, "")
             raise UserError(
                 f"{source} holds a model of kind '{card.kind}', not a VITS voice.{hint}"
             )
-        try:
-            model = build_vits(card)
-        except ValidationError as invalid:
-            raise invalid_card(source, invalid) from None
-        unused = {n: t for n, t in model.state_dict().items() if n.startswith(TRAINING_ONLY)}
-        load_weights(model, unused | dict(stored.weights), source)
-        return cls(model.to(device).eval(), card)
-
-    def with_dictionary(self, entries: Mapping[str, str]) -> "Voice":
-        """The same model, with these pronunciations in addition to its own."""
-        text = self.card.text
-        text = text.model_copy(update={"dictionary": text.dictionary | dict(entries)})
-        return Voice(self.model, self.card.model_copy(update={"text": text}))
-
-    def speaker_id(self, name: str | None) -> int:
-        """The id of a speaker given by name; the model's default for `None`."""
-        speakers = self.card.speakers
-        if name is not None and name not in speakers:
-            raise UserError(
-                f"The model has no speaker '{name}'.{suggestion(name, speakers)} "
-                f"It has: {some_of(speakers, 30)}."
-            )
-        return self.card.default_speaker_id if name is None else speakers.index(name)
-
-    def language(self, name: str | None, text: str = "") -> str:
-        """The model's name for a language; for `None`, the one that it would read `text` in."""
-        if name is not None and self._front_end.language_of(name) is None:
-            known = some_of(self.card.text.languages)
-            raise UserError(f"The model has no language '{name}'. It has: {known}.")
-        return self._front_end.language_for(text, name, self.card.default_language)
+        return cls(stored.built(build_vits, TRAINING_ONLY).to(device), card)
 
     def style_vector(self, style: str | Path | None = None, weight: float = 1.0) -> Tensor | None:
         """`(channels,)` for a style's name or a reference clip; `None` in a model without styles.
@@ -101,7 +64,7 @@ class Voice:
             return None
         vectors = torch.tensor(self.card.style_vectors)
         if isinstance(style, Path):
-            chosen = torch.from_numpy(_style_of(style, encoder)).float()
+            chosen = reference_embedding(style, encoder)
         elif style is None or style in names:
             chosen = vectors[0 if style is None else names.index(style)]
         else:
@@ -113,13 +76,8 @@ class Voice:
 
     def read(self, text: str, language: str | None = None) -> list[Sentence]:
         """The text's sentences in the model's symbols, with very long sentences divided."""
-        front_end, language = self._front_end, self.language(language, text)
-        if unreadable := front_end.unreadable(text, language):
-            outcome = "leaves it out" if front_end.is_multilingual else "spells it out"
-            logger.warning(f"The model's language cannot read {unreadable[:60]!r}, and {outcome}.")
-        if front_end.is_multilingual and (signs := front_end.phonemize(text, language).unspoken):
-            logger.warning(f"Left out signs that have no pronunciation: {signs[:60]!r}")
-        sentences = front_end.sentences(text, language, by_word=bool(self._inputs.bert))
+        language = self._checked_language(text, language)
+        sentences = self._front_end.sentences(text, language, by_word=bool(self._inputs.bert))
         if unknown := {s for own in sentences for s in own.symbols if s not in self._table}:
             logger.warning(
                 f"Left out symbols that the model lacks: {some_of(map(repr, sorted(unknown)))}"
@@ -191,27 +149,12 @@ class Voice:
             )
             yield speech.audio[0, 0].cpu()
 
-    def speak(self, text: str, speaker: str | None = None, **controls: Any) -> Tensor:
-        """All of `stream` as one `(samples,)` tensor."""
-        return torch.cat(list(self.stream(text, speaker, **controls)))
-
     def _assistance(self, text: str | None, language: str) -> Tensor | None:
         if text is not None and language not in self._extras.berts:
             raise UserError(
                 f"Assist text needs BERT features, and the model has none for {language}."
             )
         return None if text is None else torch.from_numpy(self._extras.berts[language].mean(text))
-
-
-def _style_of(clip: Path, encoder: str) -> np.ndarray:
-    try:
-        recording = read_recording(clip, _MAX_REFERENCE_SECONDS, None)
-    except UnusableClipError as error:
-        raise UserError(f"The reference clip {clip} cannot be used: {error}.") from None
-    if np.abs(recording.samples).max() < 1e-3:
-        raise UserError(f"The reference clip {clip} cannot be used: it is silent.")
-    with torch.random.fork_rng([]):  # building the encoder draws random numbers
-        return style_encoder(encoder)(downmix(recording.samples), recording.sample_rate)
 
 
 def _pieces(sentence: Sentence) -> Iterator[range]:

@@ -75,3 +75,14 @@ def wavlm(tmp_path_factory):
     from sbv2_reference import write_wavlm
 
     return write_wavlm(tmp_path_factory.mktemp("wavlm"))
+
+
+@pytest.fixture(scope="session")
+def acoustic(corpus, tmp_path_factory, _own_cache):
+    """An acoustic model's finished run of six steps. Tests must not change it."""
+    import acoustic_models
+
+    folder = tmp_path_factory.mktemp("acoustic") / "run"
+    result = acoustic_models.train(corpus, folder, "max_steps=6")
+    assert result.exit_code == 0, result.output
+    return folder

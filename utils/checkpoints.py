@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 import yaml
-from torch import Tensor
 
 from utils.checkpoint_format import (
     STATE,
@@ -39,6 +38,7 @@ from utils.model_folder import (
 from utils.optimizers import Optimizers
 from utils.pretrained import Pretrained
 from utils.processes import from_all, on_any
+from utils.randomness import random_state, set_random_state
 from utils.run_folder import Run
 from utils.settings import HIGHER_IS_BETTER, RunSettings
 from utils.steps import Position, Steps
@@ -92,7 +92,7 @@ class Checkpoints:
 
     def save(self) -> None:
         """Write `model/` and this step's checkpoint, and only then prune. Call on every process."""
-        random_states = from_all(_random_state(self._accelerator.device))
+        random_states = from_all(random_state(self._accelerator.device))
         if not self._accelerator.is_main_process:
             return
         run, step = self._run, self._steps.number
@@ -173,7 +173,7 @@ class Checkpoints:
             accelerator.scaler.load_state_dict(state.scaler)
         if state.processes == accelerator.num_processes:
             own = section(f"random/{accelerator.process_index}/", tensors)
-            _set_random_state(own, accelerator.device)
+            set_random_state(own, accelerator.device)
         else:
             logger.info(f"The checkpoint had {state.processes} processes; the noise is reseeded.")
             torch.manual_seed(
@@ -231,16 +231,3 @@ def _notes(model_folder: Path) -> dict[str, float]:
         return read_notes(model_folder / WEIGHTS)
     except UserError:  # absent or damaged: either way, it is to be written anew
         return {}
-
-
-def _random_state(device: torch.device) -> dict[str, Tensor]:
-    state = {"cpu": torch.get_rng_state()}
-    if device.type != "cpu":
-        state[device.type] = torch.get_device_module(device).get_rng_state(device)
-    return state
-
-
-def _set_random_state(state: Mapping[str, Tensor], device: torch.device) -> None:
-    torch.set_rng_state(state["cpu"].clone())
-    if device.type != "cpu" and device.type in state:
-        torch.get_device_module(device).set_rng_state(state[device.type].clone(), device)

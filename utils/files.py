@@ -59,10 +59,13 @@ def read_text(path: Path, encoding: str | None = None, setting: str | None = Non
     raise UserError(f"{path}, line {line}: this is not {chosen} text. {remedy}.")
 
 
-def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
-    """A JSON object of ours, refused if its format is newer than this code."""
+def read_versioned_json(path: Path, newest: int, text: str | None = None) -> dict[str, Any]:
+    """A JSON object of ours, refused if its format is newer than this code.
+
+    `text` is the object, where it is only a part of the file.
+    """
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(read_text(path) if text is None else text)
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):

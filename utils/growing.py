@@ -23,11 +23,11 @@ def load_and_grow(model: nn.Module, card: ModelCard, stored: Pretrained) -> dict
     parameters = dict(model.named_parameters())
     gains_speakers = len(before.speakers) == 1 < len(card.speakers)
     for name, fresh in model.state_dict().items():
-        if name in tables and name in weights:
+        if name in tables and name in weights and not card.adapter:
             weights[name] = _grown_table(name, weights[name], tables[name], before, card)
         elif name in weights:
             continue
-        elif any(within(name, part) for part in stored.new):
+        elif any(within(name, part) or part in name.split(".") for part in stored.new):
             weights[name] = fresh
         elif any(within(name, part) for part in stored.zeroed):
             weights[name] = torch.zeros_like(fresh) if name in parameters else fresh

@@ -14,10 +14,27 @@ from utils.errors import UserError, some_of
 from utils.files import read_versioned_json, written_aside
 from utils.settings import AudioSettings, Settings, SynthesisSettings, TextSettings, TokenLayout
 
-FORMAT_VERSION = 3
-WEIGHTS, CARD = "model.safetensors", "config.json"
+FORMAT_VERSION = 4
+WEIGHTS, CARD, ADAPTER = "model.safetensors", "config.json", "adapter.safetensors"
 
 Weights = nn.Module | Mapping[str, Tensor]
+
+
+class AdapterCard(Settings):
+    """What was added to a frozen base, and which base that is."""
+
+    base: str
+    base_digest: str = ""  # of the tensors that the adapter does not own
+    base_speakers: PositiveInt
+    sizes: dict[str, Any]
+
+    def owns(self, name: str) -> bool:
+        """Whether a tensor is trained, and stored in the adapter's file."""
+        patterns = self.sizes.get("train_only", [])
+        return "adapter" in name.split(".") or any(pattern in name for pattern in patterns)
+
+    def digest_of(self, weights: Mapping[str, Tensor]) -> str:
+        return tensor_digest({name: own for name, own in weights.items() if not self.owns(name)})
 
 
 class ModelCard(Settings):
@@ -36,8 +53,10 @@ class ModelCard(Settings):
     styles: list[str] = []  # the first is the default
     style_vectors: list[list[float]] = []
     feature_channels: dict[str, PositiveInt] = {}  # of the BERT features and the style vectors
+    speaker_embeddings: list[list[float]] = []  # a speaker encoder's, for each speaker
     synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
+    adapter: AdapterCard | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -46,6 +65,11 @@ class ModelCard(Settings):
         widths = [self.feature_channels.get("style")] * len(self.styles)
         if list(map(len, self.style_vectors)) != widths:
             raise ValueError("style_vectors needs feature_channels.style numbers for each style")
+        embeddings = self.speaker_embeddings
+        if self.model.get("speaker_encoder") and (
+            len(embeddings) != len(self.speakers) or len(set(map(len, embeddings))) != 1
+        ):
+            raise ValueError("speaker_embeddings needs as many numbers for each speaker")
         return self
 
 
@@ -92,14 +116,20 @@ def write_model(folder: Path, card: ModelCard, model: Weights, **notes: float) -
 def write_model_files(folder: Path, card: ModelCard, model: Weights, **notes: float) -> None:
     folder.mkdir()
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    write_tensors(
-        folder / WEIGHTS, model.state_dict() if isinstance(model, nn.Module) else model, **notes
-    )
+    weights = model.state_dict() if isinstance(model, nn.Module) else model
+    write_tensors(folder / WEIGHTS, weights, **notes)
+    if card.adapter:
+        own = {name: tensor for name, tensor in weights.items() if card.adapter.owns(name)}
+        _write_with_texts(folder / ADAPTER, own, {CARD: card.model_dump_json()})
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: float) -> None:
+    _write_with_texts(path, tensors, {name: repr(value) for name, value in notes.items()})
+
+
+def _write_with_texts(path: Path, tensors: Mapping[str, Tensor], texts: dict[str, str]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    save_file(on_host, path, metadata={name: repr(value) for name, value in notes.items()})
+    save_file(on_host, path, metadata=texts)
     # safetensors makes the file private; a model should be as readable as its folder.
     path.chmod(path.parent.stat().st_mode & 0o666)
 
@@ -115,8 +145,12 @@ def tensor_digest(tensors: Mapping[str, Tensor]) -> str:
 
 def read_notes(path: Path) -> dict[str, float]:
     """The notes in a tensor file. Opening it also proves that it is not cut short."""
+    return {name: float(value) for name, value in read_texts(path).items()}
+
+
+def read_texts(path: Path) -> dict[str, str]:
     with _opened(path) as file:
-        return {name: float(value) for name, value in (file.metadata() or {}).items()}
+        return dict(file.metadata() or {})
 
 
 def load_weights(model: nn.Module, weights: Mapping[str, Tensor], source: Path) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from utils.parts import parameter_groups
 from utils.processes import on_any
-from utils.settings import OneCycleSettings, OptimizerSettings
+from utils.settings import DroppingSettings, OneCycleSettings, OptimizerSettings
 
 
 class Update(NamedTuple):
@@ -25,8 +25,13 @@ def learning_rate(settings: OptimizerSettings, step: int, epoch: int, start: int
     warmup = min(1.0, max(0, since + 1) / max(1, settings.warmup_steps))
     fallen = min(1.0, max(0, step - settings.decay_start) / max(1, settings.decay_steps))
     decay = (1 - fallen * (1 - settings.decay_to)) * settings.epoch_decay**epoch
-    cycle = _one_cycle(settings, step) if isinstance(settings, OneCycleSettings) else 1.0
-    return settings.lr * warmup * decay * cycle
+    if isinstance(settings, OneCycleSettings):
+        decay *= _one_cycle(settings, step)
+    if isinstance(settings, DroppingSettings):
+        decay *= settings.drop_to ** sum(step >= drop for drop in settings.drop_steps)
+        if settings.inverse_sqrt:
+            decay /= math.sqrt(max(1.0, (since + 1) / max(1, settings.warmup_steps)))
+    return settings.lr * warmup * decay
 
 
 def _one_cycle(settings: OneCycleSettings, step: int) -> float:

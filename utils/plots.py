@@ -32,6 +32,17 @@ def boundary_figure(mel: Tensor, labels: Sequence[str], durations: Sequence[int]
     return figure
 
 
+def contour_figure(real: Tensor, predicted: Tensor, unit: str) -> Figure:
+    """Two `(frames,)` curves, with gaps where they are NaN."""
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    axes = figure.subplots()
+    for label, values in (("recording", real), ("predicted", predicted)):
+        axes.plot(values.float().cpu().numpy(), label=label)
+    axes.set(xlabel="frame", ylabel=unit)
+    axes.legend()
+    return figure
+
+
 def mel_figure(mels: Mapping[str, Tensor]) -> Figure:
     """Titled `(mels, frames)` spectrograms, one above the other on the same scales."""
     figure = Figure(figsize=(8, 2.2 * len(mels)), layout="constrained")

@@ -1,21 +1,26 @@
 """A model that was read from disk to be used or trained further, whichever tool wrote it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from torch import Tensor
+from pydantic import ValidationError
+from torch import Tensor, nn
 
 from utils.checkpoint_format import STATE, TENSORS, checkpoint_folders, read_checkpoint, section
 from utils.model_folder import (
     WEIGHTS,
     ModelCard,
     find_model_folder,
+    invalid_card,
+    load_weights,
     read_card,
     read_notes,
     read_tensors,
 )
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,16 @@ class Pretrained:
 
     def network(self, name: str) -> dict[str, Tensor]:
         return section(f"network/{name}/", self.training)
+
+    def built(self, build: Callable[[ModelCard], Network], unused: tuple[str, ...] = ()) -> Network:
+        """The card's network with these weights, which may lack the parts that are `unused`."""
+        try:
+            model = build(self.card)
+        except ValidationError as invalid:
+            raise invalid_card(Path(self.source), invalid) from None
+        fresh = {name: own for name, own in model.state_dict().items() if name.startswith(unused)}
+        load_weights(model, fresh | dict(self.weights), Path(self.source))
+        return model.eval()
 
 
 def read_own_model(path: Path, for_training: bool = False) -> Pretrained:

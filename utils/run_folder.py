@@ -37,6 +37,7 @@ _FIXED = (
     "audio.",
     "text.",
     "model.",
+    "adapter.",
     "discriminator.",
     "duration_discriminator.",
     "wavlm_discriminator.",

@@ -3,7 +3,7 @@
 import codecs
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -64,6 +64,7 @@ UserPath = Annotated[Path, AfterValidator(_user_path)]
 ModelSource = Annotated[str | Path, AfterValidator(_model_source)]
 Corpora = Annotated[list[UserPath], BeforeValidator(_as_list), Field(min_length=1)]
 Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
 TokenLayout = Literal["piper", "blanks", "framed", "plain"]
@@ -134,6 +135,9 @@ class AudioSettings(Settings):
         return self
 
 
+USUAL_MELS = AudioSettings(f_max=8000, mel_convention="hifigan")  # of vocoders and acoustic models
+
+
 class InheritedSettings(Settings):
     """A section whose null keys take the pretrained model's values, or else the defaults."""
 
@@ -151,7 +155,7 @@ class InheritedSettings(Settings):
 class TextSettings(InheritedSettings):
     phonemizer: Literal["espeak", "characters", "letters", "none", "multilingual"] = "espeak"
     language: str = "en-us"
-    other_languages: Annotated[list[str], BeforeValidator(_as_list)] = []
+    other_languages: Names = []
     dictionary: dict[str, str] = {}
     merge_n: bool = False
 
@@ -220,7 +224,7 @@ class OptimizerSettings(Settings):
     decay_to: Annotated[float, Field(gt=0, le=1)] = 1.0
     start_step: NonNegativeInt = 0
     parts: dict[str, PartSettings] = {}
-    freeze: Annotated[list[str], BeforeValidator(_as_list)] = []
+    freeze: Names = []
 
     @property
     def freezes(self) -> bool:
@@ -232,6 +236,14 @@ class OneCycleSettings(OptimizerSettings):
 
     cycle_steps: PositiveInt = 600
     pct_start: Fraction = 0.05
+
+
+class DroppingSettings(OptimizerSettings):
+    """With the Transformer's fall after the warm-up, and drops at given steps."""
+
+    inverse_sqrt: bool = False
+    drop_steps: Annotated[list[PositiveInt], BeforeValidator(_as_list)] = []
+    drop_to: Annotated[float, Field(gt=0, le=1)] = 0.3
 
 
 class ScoringSettings(Settings):
@@ -255,6 +267,8 @@ class CorpusSettings(Settings):
 
 class RunSettings(CorpusSettings):
     """The base of every recipe."""
+
+    is_vocoder: ClassVar[bool] = False
 
     train_data: Corpora
     val_data: Corpora | None = None
@@ -296,9 +310,15 @@ class RunSettings(CorpusSettings):
         )
 
     @model_validator(mode="after")
-    def _check_batches(self) -> Self:
+    def _check_run(self) -> Self:
         if self.batch_size is None and self.batch_seconds is None:
             raise ValueError("set batch_size or batch_seconds")
         if self.validate_every is None and (self.patience or self.scores):
             raise ValueError("patience, best_by and scoring need validation: set validate_every")
+        if self.is_vocoder:
+            return self
+        if self.audio.mel_convention == "speecht5":
+            raise ValueError("audio.mel_convention speecht5 is for vocoders")
+        if wanted := [score for score in self.scores if score in COPY_SCORES]:
+            raise ValueError(f"{wanted[0]} is for vocoders, which keep a recording's timing")
         return self

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from statistics import fmean
 from typing import Generic, Protocol, TypeVar
 
 import psutil
@@ -61,7 +62,7 @@ class Steps(Generic[Batch]):
         self._loader, self._accumulation = loader, accumulation
         self._launched = time.monotonic() - (time.time() - psutil.Process().create_time())
         self._began = 0.0
-        self._applied = self._signalled = self._interrupted = False
+        self._applied = self._signalled = self.interrupted = False
         self._bad_steps: list[list[str]] = []
 
     @property
@@ -75,13 +76,13 @@ class Steps(Generic[Batch]):
     @property
     def epoch_ended(self) -> bool:
         """With the step that was just counted."""
-        return self.position.in_epoch == 0 and not self._interrupted
+        return self.position.in_epoch == 0 and not self.interrupted
 
     @property
     def validation_due(self) -> bool:
         # After a signal, the launcher leaves only seconds in which to save.
         every = self.config.validate_every
-        return every is not None and self._due(every) and not self._interrupted
+        return every is not None and self._due(every) and not self.interrupted
 
     @property
     def logging_due(self) -> bool:
@@ -107,6 +108,16 @@ class Steps(Generic[Batch]):
                 self.wait_seconds = time.perf_counter() - self._began
                 yield self.batches
 
+    def clip_weights(self) -> list[float]:
+        """For each of the step's batches, its number of clips over the mean on all processes.
+
+        Means over clips that are weighted so make the step that of one large batch. Call on every
+        process.
+        """
+        sizes = [len(batch.ids) for batch in self.batches]
+        mean = fmean(size for theirs in from_all(sizes) for size in theirs)
+        return [size / mean for size in sizes]
+
     def count(self, update: Update) -> None:
         """Move past the current batches, and decide whether this was the last step."""
         position = self.position
@@ -120,9 +131,9 @@ class Steps(Generic[Batch]):
         position.in_epoch += 1
         if position.in_epoch == self.plan.steps_in(position.epoch):
             position.epoch, position.in_epoch = position.epoch + 1, 0
-        self._interrupted, late = on_any(self._signalled, self._seconds_to_deadline() <= 0)
+        self.interrupted, late = on_any(self._signalled, self._seconds_to_deadline() <= 0)
         self.stop_reason = self._limit_reached() or ("max_minutes" if late else None)
-        if self._interrupted:
+        if self.interrupted:
             self.stop_reason = "a signal"
 
     def stop(self, reason: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -33,9 +34,7 @@ def pronunciations(text: str, language: str, front_end: FrontEnd) -> list[Pronun
         return [Pronunciation(phone, [phone]) for phone in phones]
     if front_end.is_multilingual and language != "en":  # only the front end can tell their words
         words = [word for own in front_end.sentences(text, language) for word in own.words]
-        found = [
-            (word.text, [p.symbol for p in word.phones if _sounds(p.symbol)]) for word in words
-        ]
+        found = [(word.text, [p.symbol for p in word.phones if sounds(p.symbol)]) for word in words]
     else:
         phones = _phones(text, language, front_end)
         plain = [Phone(bare(phone)) for phone in phones]
@@ -50,15 +49,20 @@ def bare(phone: str) -> str:
     return phone.strip(_STRESS + _TONES) or phone
 
 
-def _phones(text: str, language: str, front_end: FrontEnd) -> list[str]:
+def phones_and_signs(text: str, language: str, front_end: FrontEnd) -> list[list[str]]:
+    """For each sentence, the phones of `pronunciations`, and between them what does not `sound`."""
     sentences = front_end.phonemize(text, language).sentences
     if front_end.is_multilingual or front_end.settings.phonemizer == "none":
-        return [symbol for own in sentences for symbol in own.split() if _sounds(symbol)]
+        return [sentence.split() for sentence in sentences]
     if front_end.settings.phonemizer == "espeak":  # its digits are tones
         tones = str.maketrans("0123456789ɜ", _DIGITS + "ɜ³"[language_family(language) in _TONAL])
         sentences = [own.translate(tones) for own in sentences]
-    words = (word for sentence in sentences for word in sentence.split())
-    return [phone for word in words for phone in _grouped(word)]
+    return [[own for word in sentence.split() for own in _grouped(word)] for sentence in sentences]
+
+
+def _phones(text: str, language: str, front_end: FrontEnd) -> list[str]:
+    sentences = phones_and_signs(text, language, front_end)
+    return [symbol for sentence in sentences for symbol in sentence if sounds(symbol)]
 
 
 @lru_cache(maxsize=50_000)
@@ -70,9 +74,12 @@ def _alone(word: str, language: str, front_end: FrontEnd) -> list[str]:
 
 
 def _grouped(word: str) -> list[str]:
-    """Code points as phones: a letter or a diphthong, with its stress and its other marks."""
+    """Code points as phones: a letter or a diphthong, with its stress and its other marks.
+
+    Punctuation follows the phone that it followed, or that it stood within.
+    """
     phones: list[str] = []
-    stress = ""
+    stress, signs = "", defaultdict(list)
     for sign in word:
         modifies = sign in _MODIFIERS or unicodedata.combining(sign)
         modifies = modifies or "".join(phones).endswith(("\u0361", "\u035c"))  # after a tie bar
@@ -83,10 +90,12 @@ def _grouped(word: str) -> list[str]:
         elif unicodedata.category(sign)[0] in "LMN" or sign in "%&@+=$£€¥":
             phones.append(stress + sign)
             stress = ""
-    return phones
+        elif sign in _PUNCTUATION:
+            signs[len(phones)].append(sign)
+    return signs[0] + [own for n, phone in enumerate(phones, 1) for own in (phone, *signs[n])]
 
 
-def _sounds(symbol: str) -> bool:
+def sounds(symbol: str) -> bool:
     """Other signs, such as `@` and `{`, are phones in some alphabets."""
     return symbol not in _SILENCES and bool(symbol.strip(_PUNCTUATION))
 

@@ -10,7 +10,9 @@ import onnxruntime
 import torch
 from torchaudio.compliance import kaldi
 
-from data.audio import resample
+from data.audio import downmix, resample
+from data.decoding import read_recording
+from data.rows import UnusableClipError
 from inference.formats.hub import fetch
 from inference.scoring.similarity import SpeakerEncoder
 from utils.errors import UserError
@@ -19,26 +21,40 @@ from utils.settings import HUB
 
 KEY = "model.inputs.style"
 _RATE = 16000
+_MAX_REFERENCE_SECONDS = 600
 
 # From `(samples,)` floats and their rate to `(channels,)`.
 StyleEncoder = Callable[[np.ndarray, int], np.ndarray]
 
 
-def style_encoder(name: str) -> StyleEncoder:
-    """It is loaded when it is first needed."""
+def style_encoder(name: str, key: str = KEY) -> StyleEncoder:
+    """It is loaded when it is first needed. `key` is the setting that named it."""
     if name == "resemblyzer":
-        require(f"{KEY}: resemblyzer", "resemblyzer")
+        require(f"{key}: resemblyzer", "resemblyzer")
         return SpeakerEncoder()
     if not name.endswith(".onnx"):
-        raise UserError(f"{KEY} is '{name}'. Give resemblyzer, or a WeSpeaker model's .onnx file.")
-    return WeSpeaker(name)
+        raise UserError(f"{key} is '{name}'. Give resemblyzer, or a WeSpeaker model's .onnx file.")
+    return WeSpeaker(name, key)
+
+
+def reference_embedding(clip: Path, encoder: str, key: str = KEY) -> torch.Tensor:
+    """`(channels,)` of a recording that a user gave."""
+    try:
+        recording = read_recording(clip, _MAX_REFERENCE_SECONDS, None)
+    except UnusableClipError as error:
+        raise UserError(f"The reference clip {clip} cannot be used: {error}.") from None
+    if np.abs(recording.samples).max() < 1e-3:
+        raise UserError(f"The reference clip {clip} cannot be used: it is silent.")
+    with torch.random.fork_rng([]):  # building the encoder draws random numbers
+        embedding = style_encoder(encoder, key)(downmix(recording.samples), recording.sample_rate)
+    return torch.from_numpy(embedding).float()
 
 
 class WeSpeaker:
     """One of the WeSpeaker project's ONNX models: 80 Kaldi filter banks in, an embedding out."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, key: str = KEY) -> None:
+        self._source, self._key = source, key
 
     def __call__(self, audio: np.ndarray, sample_rate: int) -> np.ndarray:
         audio = resample(audio, sample_rate, _RATE)
@@ -57,7 +73,9 @@ class WeSpeaker:
         try:
             session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors have no common base
-            raise UserError(f"{KEY}: cannot load {path}: {str(error)[:200]}") from None
+            raise UserError(f"{self._key}: cannot load {path}: {str(error)[:200]}") from None
         if [given.shape[2:] for given in session.get_inputs()] != [[80]]:
-            raise UserError(f"{KEY}: {path} does not read 80 filter banks, as WeSpeaker's do.")
+            raise UserError(
+                f"{self._key}: {path} does not read 80 filter banks, as WeSpeaker's do."
+            )
         return session

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from inference.formats.adapter_files import is_adapter_file, read_adapter
 from inference.formats.hifigan_files import (
     MODEL_TYPES,
     read_official_hifigan,
@@ -18,15 +19,16 @@ from inference.formats.transformers_vits import read_transformers_vits
 from inference.formats.vits_checkpoints import read_original_checkpoint, read_piper_checkpoint
 from utils.errors import UserError, some_of
 from utils.files import read_text
-from utils.model_folder import CARD, WEIGHTS, read_tensors
+from utils.model_folder import ADAPTER, CARD, WEIGHTS, find_model_folder, read_tensors
 from utils.pretrained import Pretrained, read_own_model
 from utils.settings import HUB
 
 
 def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
     """`for_training` adds the discriminator and the optimisers' state, where there are any."""
-    is_remote = str(source).startswith(HUB)
-    path = fetch(str(source), for_training) if is_remote else Path(source).expanduser()
+    path = _located(source, for_training)
+    if is_adapter_file(path):
+        return read_adapter(path, read_model)
     if path.is_dir() and not (path / "model" / CARD).exists():
         path = _voice_in(path)
     if path.suffix == ".json" and Path(path.stem).suffix in FILE_KINDS:
@@ -44,6 +46,20 @@ def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
     if path.is_file() and path.name != CARD and "hop_size" in described:  # a HiFi-GAN, renamed
         return _read_file(path, for_training)
     return read_own_model(path, for_training)
+
+
+def read_adapted(base: str, adapter: Path | str) -> Pretrained:
+    """`base` with an adapter: its file, or a run or model folder that holds one."""
+    path = _located(adapter, False)
+    path = find_model_folder(path) / ADAPTER if path.is_dir() else path
+    if not is_adapter_file(path):
+        raise UserError(f"{adapter} is no adapter. Its run has one, as model/{ADAPTER}.")
+    return read_adapter(path, read_model, base)
+
+
+def _located(source: Path | str, for_training: bool) -> Path:
+    is_remote = str(source).startswith(HUB)
+    return fetch(str(source), for_training) if is_remote else Path(source).expanduser()
 
 
 def _voice_in(folder: Path) -> Path:

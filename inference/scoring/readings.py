@@ -10,6 +10,7 @@ from data.audio import resample
 from data.clips import Clip
 from data.corpus import Recordings
 from inference.scoring.scorer import Reading, Scorer
+from inference.speaking import BaseVoice
 from inference.vocoder import Vocoder
 from inference.voice import Voice
 from models.vits.model import Vits
@@ -24,7 +25,7 @@ def spread(clips: Sequence[Clip], most: int) -> list[Clip]:
     return [clips[index * len(clips) // count] for index in range(count)]
 
 
-def speaker_for(voice: Voice, clip: Clip, chosen: str | None = None) -> str | None:
+def speaker_for(voice: BaseVoice, clip: Clip, chosen: str | None = None) -> str | None:
     """Who reads a clip: the `chosen` speaker, or the clip's own in a model with several."""
     speaker = chosen or (clip.row.speaker if len(voice.card.speakers) > 1 else None)
     voice.speaker_id(speaker)  # refuses a name that the model lacks
@@ -32,21 +33,18 @@ def speaker_for(voice: Voice, clip: Clip, chosen: str | None = None) -> str | No
 
 
 def read_aloud(
-    voice: Voice, clips: Sequence[Clip], seed: int, speaker: str | None = None
+    voice: BaseVoice, clips: Sequence[Clip], seed: int, speaker: str | None = None
 ) -> list[Reading]:
     """Clip number n is drawn with `seed + n`, so that every model meets the same noise."""
-    readings = []
+    readings, card = [], voice.card
     for number, clip in enumerate(progress(clips, len(clips), "Speaking")):
         torch.manual_seed(seed + number)
         began = time.perf_counter()
         try:
             # Models that are scored side by side need not know the same languages and styles.
-            audio = voice.speak(
-                clip.row.spoken,
-                speaker_for(voice, clip, speaker),
-                language=clip.language if clip.language in voice.card.text.languages else None,
-                style=clip.row.style if clip.row.style in voice.card.styles else None,
-            ).numpy()
+            known = {"language": clip.language} if clip.language in card.text.languages else {}
+            known |= {"style": style} if (style := clip.row.style) in card.styles and style else {}
+            audio = voice.speak(clip.row.spoken, speaker_for(voice, clip, speaker), **known).numpy()
         except UserError as error:
             raise UserError(f"{clip.row.source}, line {clip.row.line}: {error.message}") from None
         readings.append(
@@ -86,9 +84,12 @@ class ValidationScores:
                 )
 
     def __call__(self, model: Vits, card: ModelCard) -> dict[str, float]:
+        return self.of_voice(Voice(model, card)) if self._scorer else {}
+
+    def of_voice(self, voice: BaseVoice) -> dict[str, float]:
         if self._scorer is None:
             return {}
-        return self._scorer(read_aloud(Voice(model, card), self._scorer.clips, self._seed))
+        return self._scorer(read_aloud(voice, self._scorer.clips, self._seed))
 
     def of_copies(self, vocoder: Vocoder) -> dict[str, float]:
         if self._scorer is None:

@@ -158,5 +158,11 @@ def forward_sum_loss(attention: Attention, blank: float = -1.0) -> Tensor:
 
 def binarisation_loss(attention: Attention) -> Tensor:
     """Minus the soft attention's logarithm on the hard path, as a mean over the frames."""
+    frames = attention.frame_lengths
+    return (binarisation_losses(attention) * frames).sum() / frames.sum()
+
+
+def binarisation_losses(attention: Attention) -> Tensor:
+    """`(batch,)`: that mean within each clip."""
     soft = attention.log_weights.log_softmax(2).clamp(min=math.log(1e-12))
-    return -(soft * attention.path).sum() / attention.path.sum()
+    return -(soft * attention.path).sum((1, 2)) / attention.frame_lengths

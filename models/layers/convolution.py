@@ -16,6 +16,8 @@ from models.layers.matrix_forms import (
 
 # With fewer channels than this, copying the windows costs more than the matrix product saves.
 _WIDE = 128
+# On a longer depthwise kernel in bf16, oneDNN can hang (seen with torch 2.14 and AMX).
+_LONGEST_IN_BF16 = 13
 
 
 class Conv(nn.Conv1d):
@@ -62,6 +64,8 @@ class Conv(nn.Conv1d):
                 return winograd_convolution(weight, bias)
             if dense:
                 return unrolled_convolution(weight, bias, stride)
+        if weight.is_cpu and weight.shape[1] == 1 < self.groups and kernel > _LONGEST_IN_BF16:
+            return partial(self._in_float32, weight=weight)
         return partial(self._channels_last, weight=weight)
 
     def _suits_fourier(self) -> bool:
@@ -69,6 +73,10 @@ class Conv(nn.Conv1d):
         if self.groups == 1:
             return 7 <= self.kernel_size[0] <= 41 and self.in_channels == self.out_channels
         return 21 <= self.kernel_size[0] <= 41 and self.in_channels >= 8 * self.groups
+
+    def _in_float32(self, x: Tensor, weight: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return self._channels_last(x.to(weight.dtype), weight)
 
     def _channels_last(self, x: Tensor, weight: Tensor) -> Tensor:
         image = F.conv2d(

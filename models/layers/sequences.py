@@ -19,3 +19,13 @@ def take_segments(x: Tensor, starts: Tensor, size: int) -> Tensor:
     """Slices of `(batch, channels, time)` from `(batch,)` starts: `(batch, channels, size)`."""
     positions = starts[:, None, None] + torch.arange(size, device=x.device)
     return x.gather(2, positions.expand(-1, x.shape[1], -1))
+
+
+def clip_means(values: Tensor, mask: Tensor) -> Tensor:
+    """`(batch, time, channels)` to `(batch,)` in float32, without the padding."""
+    return time_means(values.float().mean(2, keepdim=True), mask)[:, 0, 0]
+
+
+def time_means(values: Tensor, mask: Tensor) -> Tensor:
+    """`(batch, time, channels)` to `(batch, 1, channels)`, without the padding."""
+    return (values * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)

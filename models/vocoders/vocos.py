@@ -3,9 +3,9 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.layers.convnext import ConvNextBlock
 from models.layers.convolution import Conv
 from models.vocoders.conditioning import standardised
 from models.vocoders.inverse_stft import InverseStft
@@ -13,20 +13,6 @@ from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
 _MAX_LOG_MAGNITUDE = 6.0  # above a full-scale tone's; it keeps `exp` finite
-
-
-class ConvNextBlock(nn.Module):
-    def __init__(self, channels: int, inner_channels: int, scale: float) -> None:
-        super().__init__()
-        self.depthwise = Conv(channels, channels, 7, groups=channels)
-        self.norm = nn.LayerNorm(channels, eps=1e-6)
-        self.expand = nn.Linear(channels, inner_channels)
-        self.contract = nn.Linear(inner_channels, channels)
-        self.scale = nn.Parameter(torch.full((channels,), scale))
-
-    def forward(self, x: Tensor) -> Tensor:
-        """`(batch, time, channels)` to the same."""
-        return x + self.scale * self.contract(F.gelu(self.expand(self.norm(self.depthwise(x)))))
 
 
 class MelPrior(nn.Module):

@@ -1,0 +1,66 @@
+"""Times each block type's training step on short and long sequences, and measures its memory."""
+
+import multiprocessing
+import statistics
+import time
+from typing import Any, get_args
+
+import click
+import torch
+from common import ROOT  # noqa: F401
+from torch.profiler import ProfilerActivity, profile
+
+from models.acoustic.settings import AcousticSettings, BlockType
+from models.acoustic.stacks import Coder
+from utils.hardware import keep_freed_memory
+
+FRAMES = (500, 5000)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--repeats", default=5, help="Steps timed, after one that is not.")
+def main(repeats: int) -> None:
+    """A forward and a backward pass through acoustic.yml's decoder, with a batch of one."""
+    print("| Block | Parameters | ms at 500 | at 5,000 | Ratio | MB at 500 | at 5,000 | Ratio |")
+    print("|---" * 8 + "|")
+    for kind in get_args(BlockType):
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            size, times, memory = fresh.apply(measured, (kind, repeats))
+        cells = (
+            f"{short:,.0f} | {long:,.0f} | {long / short:.1f}" for short, long in (times, memory)
+        )
+        print(f"| `{kind}` | {size / 1e6:.1f}M | {' | '.join(cells)} |", flush=True)
+
+
+def measured(kind: BlockType, repeats: int) -> tuple[int, list[float], list[float]]:
+    keep_freed_memory()
+    sizes = AcousticSettings(block_type=kind)
+    decoder = Coder(sizes, sizes.decoder)
+
+    def step(frames: int) -> float:
+        x = torch.randn(1, frames, sizes.channels, requires_grad=True)
+        began = time.perf_counter()
+        decoder(x, torch.ones(1, frames, 1, dtype=torch.bool), x[:, :1].detach()).sum().backward()
+        return 1000 * (time.perf_counter() - began)
+
+    times = [statistics.median([step(n) for _ in range(1 + repeats)][1:]) for n in FRAMES]
+    memory = []
+    for frames in FRAMES:
+        with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+            step(frames)
+        memory.append(peak_bytes(profiler) / 1e6)
+    return sum(map(torch.numel, decoder.parameters())), times, memory
+
+
+def peak_bytes(profiler: Any) -> int:
+    """Of the tensors that were made while it ran: not the weights, nor their gradients."""
+    events = [own for own in profiler.profiler.kineto_results.events() if own.name() == "[memory]"]
+    held = peak = 0
+    for event in sorted(events, key=lambda own: own.start_ns()):
+        held += event.nbytes()
+        peak = max(peak, held)
+    return peak
+
+
+if __name__ == "__main__":
+    main()

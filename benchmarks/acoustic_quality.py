@@ -1,0 +1,69 @@
+"""Trains an acoustic model from scratch, and measures its word error on sentences it never saw."""
+
+import math
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from common import HELD_OUT, listed, logged, real_rows, train
+from listening import EVERYDAY, word_error
+
+from data.pitch import track_pitch
+from inference.acoustic.voice import AcousticVoice
+from inference.vocoder import GRIFFIN_LIM
+
+CONTROLS = {"speed": (0.8, 1.25), "pitch": (0.8, 1.25), "energy": (0.5, 2.0)}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("corpus", type=click.Path(path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--minutes", type=float, default=15, help="For the whole training command.")
+@click.option("--vocoder", "vocoders", multiple=True, help="To score beside Griffin-Lim.")
+@click.option("--brief", is_flag=True, help="Only the everyday sentences.")
+@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+def main(
+    corpus: Path,
+    out: Path,
+    minutes: float,
+    vocoders: tuple[str, ...],
+    brief: bool,
+    overrides: tuple[str, ...],
+) -> None:
+    """Train on CORPUS without its last 20 rows, from an empty cache, in the new folder OUT."""
+    out.mkdir(parents=True)
+    rows, run = real_rows(corpus), out / "run"
+    # A quarter of a minute is left for the last validation and checkpoint.
+    settings = f"train_data={listed(rows[:-HELD_OUT], out / 'train.csv')}", *overrides
+    taken = train(
+        "train_acoustic.py", "acoustic_small", run, f"max_minutes={minutes - 0.25}", *settings
+    )
+    print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
+    print(f"Validation mel loss: {', '.join(f'{loss:.3f}' for loss in logged(run, 'val/mel'))}")
+
+    for name in (GRIFFIN_LIM, *vocoders):
+        voice = AcousticVoice.load(run, name)
+        print(f"Word error, {name}, everyday sentences: {word_error(voice, EVERYDAY, True):.1%}")
+        if not brief:
+            held_out = [row.spoken for row in rows[-HELD_OUT:]]
+            print(f"Word error, {name}, held-out sentences: {word_error(voice, held_out):.1%}")
+    if not brief:
+        voice = AcousticVoice.load(run, GRIFFIN_LIM)
+        plain = measured(voice)
+        for name, factors in CONTROLS.items():
+            found = (measured(voice, **{name: factor})[name] / plain[name] for factor in factors)
+            print(f"--{name} {factors} gives ({', '.join(f'{own:.2f}' for own in found)})")
+
+
+def measured(voice: AcousticVoice, **controls: float) -> dict[str, float]:
+    """What each control should move, in the audio of ten sentences."""
+    torch.manual_seed(0)
+    audio = np.concatenate([voice.speak(text, None, **controls).numpy() for text in EVERYDAY[:10]])
+    pitch, voiced = track_pitch(audio, voice.card.audio)
+    level = math.sqrt(np.square(audio).mean())
+    return {"speed": 1 / len(audio), "pitch": float(np.median(pitch[voiced])), "energy": level}
+
+
+if __name__ == "__main__":
+    main()

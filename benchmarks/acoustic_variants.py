@@ -1,0 +1,67 @@
+"""Trains acoustic_small.yml briefly with each block type and option, to show that each learns."""
+
+from pathlib import Path
+
+import click
+from common import HELD_OUT, listed, logged, real_rows, train
+from listening import EVERYDAY, word_error
+
+from inference.acoustic.voice import AcousticVoice
+from inference.vocoder import GRIFFIN_LIM
+
+STEPS = 800
+SHORT = [
+    f"max_steps={STEPS}",
+    f"optimizer_params={{decay_start: {STEPS // 4}, decay_steps: {STEPS * 3 // 4}}}",
+    "max_minutes=null",
+    "validation_samples=1",
+]
+# With these, a step of a block that has attention costs about as much as the recipe's own.
+SMALLER = [
+    "model.encoder={layers: 2, inner_channels: 384, kernel: 3, dropout: 0.1}",
+    "model.decoder={layers: 3, inner_channels: 384, kernel: 3}",
+    "optimizer_params.lr=2e-3",
+]
+BLOCKS = "transformer", "transformer_fs2", "conformer", "fastformer", "lstransformer", "reformer"
+VARIANTS = {
+    "plain": [],
+    **{kind: [f"model.block_type={kind}", *SMALLER] for kind in BLOCKS},
+    "learnt": [
+        "model.learn_alignment=true",
+        "hard_alignment_start=300",
+        "loss_starts={duration: 150, binarisation: 400}",
+        "binarisation_ramp=200",
+    ],
+    "cwt": ["model={pitch: cwt, energy: frame}", "model.postnet.layers=3"],
+    "phoneme": ["model={pitch: phoneme, harmonics: false, speaker_encoder: resemblyzer}"],
+    "mixture": ["model.prosody.method=mixture"],
+    "reference": ["model.prosody={method: reference, channels: 64}"],
+}
+
+
+@click.command()
+@click.argument("corpus", type=click.Path(path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--only", type=click.Choice(list(VARIANTS)), multiple=True, help="Repeatable.")
+def main(corpus: Path, out: Path, only: tuple[str, ...]) -> None:
+    """Train on CORPUS without its last 20 rows. Runs that are finished in OUT are only scored."""
+    out.mkdir(parents=True, exist_ok=True)
+    kept = listed(real_rows(corpus)[:-HELD_OUT], out / "train.csv")
+    rows = ["| Variant | Validation mel loss | Word error |", "|---|---|---|"]
+    for name in only or VARIANTS:
+        run = out / name
+        train(
+            "train_acoustic.py",
+            "acoustic_small",
+            run,
+            f"train_data={kept}",
+            *SHORT,
+            *VARIANTS[name],
+        )
+        error = word_error(AcousticVoice.load(run, GRIFFIN_LIM), EVERYDAY)
+        rows.append(f"| {name} | {logged(run, 'val/mel')[-1]:.3f} | {error:.1%} |")
+    print("\n".join(rows))
+
+
+if __name__ == "__main__":
+    main()

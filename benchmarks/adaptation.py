@@ -1,0 +1,89 @@
+"""Adapts an acoustic model to a new speaker by every method, beside full fine-tuning."""
+
+import os
+import re
+from itertools import accumulate
+from pathlib import Path
+
+import click
+import soundfile
+from common import HELD_OUT, listed, logged, real_rows, train
+
+from data.checks import prepare_clips
+from data.text.front_ends import FrontEnd
+from inference.acoustic.voice import AcousticVoice
+from inference.scoring.readings import read_aloud
+from inference.scoring.scorer import Scorer
+from inference.vocoder import GRIFFIN_LIM
+from utils.settings import USUAL_MELS, CorpusSettings
+
+# Each is as wide as keeps it under 2% of acoustic_small.yml.
+METHODS = {
+    "full fine-tuning": ["adapter.method=null", "optimizer_params.lr=1e-3"],
+    "bottleneck": ["adapter={method: bottleneck, channels: 10}"],
+    "convolution": ["adapter={method: convolution, channels: 8}"],
+    "mixture": ["adapter={method: mixture, channels: 2, experts: 3}"],
+    "lora": ["adapter={method: lora, channels: 3}"],
+    "prefix": ["adapter={method: prefix, channels: 10}"],
+    "tiny_attention": ["adapter={method: tiny_attention, channels: 5}"],
+    "hypernetwork": ["adapter={method: hypernetwork, channels: 6, experts: 3}"],
+    "train_only": ["adapter={method: null, train_only: [norm, bias, scale]}"],
+}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("base", type=click.Path(path_type=Path))
+@click.argument("corpus", type=click.Path(path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--minutes", default=5.0, help="Of the corpus's speech to train on.")
+@click.option("--only", type=click.Choice(list(METHODS)), multiple=True, help="Repeatable.")
+@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+def main(
+    base: Path,
+    corpus: Path,
+    out: Path,
+    minutes: float,
+    only: tuple[str, ...],
+    overrides: tuple[str, ...],
+) -> None:
+    """Adapt BASE to CORPUS's first minutes. Its last 20 rows test, and the 20 before validate.
+
+    Runs that are finished in OUT are only scored.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    os.environ["VOXLOOP_CACHE"], rows = str(out / "cache"), real_rows(corpus)
+    ends = accumulate(soundfile.info(row.audio).duration for row in rows[: -2 * HELD_OUT])
+    data = [
+        f"train_data={listed(rows[: sum(end <= 60 * minutes for end in ends)], out / 'train.csv')}",
+        f"val_data={listed(rows[-2 * HELD_OUT : -HELD_OUT], out / 'val.csv')}",
+    ]
+    runs = {name: out / name.replace(" ", "_") for name in only or METHODS}
+    for name, run in runs.items():
+        settings = f"pretrained_model={base}", "max_minutes=null", *data, *METHODS[name], *overrides
+        train("train_acoustic.py", "acoustic_adapter", run, *settings)
+
+    config, test = CorpusSettings(audio=USUAL_MELS), listed(rows[-HELD_OUT:], out / "test.csv")
+    clips = prepare_clips([test], config, FrontEnd(config.text)).clips
+    scorer = Scorer(["similarity", "word_error"], clips, USUAL_MELS.sample_rate, "en-us")
+    scores = {
+        name: scorer(read_aloud(AcousticVoice.load(run, GRIFFIN_LIM), clips, seed=0))
+        for name, run in ({"base": base} | runs).items()
+    }
+    before, real = scores["base"], scorer.recordings()[1]
+    most = scores.get("full fine-tuning", real)["similarity"] - before["similarity"]
+    print("| Method | Trained | Validation: total | mel | Similarity | Of the gain | Word error |")
+    print("|---" * 7 + "|")
+    print(f"| recordings | | | | {real['similarity']:.3f} | | {real['word_error']:.1%} |")
+    for name, own in scores.items():
+        run, moment = runs.get(name, next(iter(runs.values()))), -1 if name in runs else 0
+        share = re.findall(r"Trainable: .* (\S+%)", (run / "train.log").read_text())[0]
+        losses = (f"{logged(run, f'val/{loss}')[moment]:.3f}" for loss in ("total", "mel"))
+        gain = (own["similarity"] - before["similarity"]) / most
+        print(
+            f"| {name} | {share if name in runs else ''} | {' | '.join(losses)} "
+            f"| {own['similarity']:.3f} | {gain:.0%} | {own['word_error']:.1%} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Each frame's pitch, by SwiftF0 (Nieradzik, 2025, arXiv 2508.18440)."""
+
+import importlib.metadata
+import os
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from data.cache import Entry, Features
+from data.clips import Clip, cached
+from data.features import AudioFeatures
+from data.rows import Row
+from utils.settings import AudioSettings, CorpusSettings
+
+_VERSION = 1  # a part of the cache's key
+_HIGHEST = 1000.0  # in Hz; what lies above it in speech is a whistle or a hiss
+_WITHOUT_A_VOICE = 160.0  # in Hz, for a clip that is whispered throughout
+
+
+def track_pitch(signal: np.ndarray, audio: AudioSettings) -> tuple[np.ndarray, np.ndarray]:
+    """`(samples,)` to `(frames,)` in Hz, with lines across the gaps, and which are voiced."""
+    level = 0.5 / max(float(np.abs(signal).max()), 1e-6)  # it misses a quiet voice
+    track = _tracker(os.getpid()).detect(signal * level, audio.sample_rate, fmax=_HIGHEST)
+    middles = (np.arange(len(signal) // audio.hop_length) + 0.5) / audio.frame_rate
+    if not (sure := track.confidence >= 0.5).any():
+        return np.full(len(middles), _WITHOUT_A_VOICE, np.float32), np.zeros(len(middles), bool)
+    pitch = np.exp(np.interp(middles, track.timestamps[sure], np.log(track.pitch_hz[sure])))
+    return pitch.astype(np.float32), np.interp(middles, track.timestamps, track.confidence) >= 0.5
+
+
+def cached_pitch(clips: Sequence[Clip], config: CorpusSettings) -> dict[Row, Entry]:
+    """Entries with the arrays `pitch` and `voiced`."""
+    settings = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on | {
+        "hop": config.audio.hop_length,
+        "tracker": [_VERSION, importlib.metadata.version("swift-f0")],
+    }
+    return cached(clips, "pitch", settings, partial(_of_clip, config.audio), parallel=True)
+
+
+def _of_clip(audio: AudioSettings, clip: Clip) -> Features:
+    pitch, voiced = track_pitch(clip.audio(), audio)
+    return Features({}, {"pitch": pitch, "voiced": voiced})
+
+
+@cache
+def _tracker(_process: int) -> Any:
+    """One for each process, since a session does not survive a fork."""
+    from swift_f0 import SwiftF0  # onnxruntime is slow to import
+
+    return SwiftF0(threads=1)

@@ -1,0 +1,1 @@
+"""Preparing an acoustic model's run, and speaking with its result."""

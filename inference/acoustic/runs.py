@@ -1,0 +1,153 @@
+"""What an acoustic model's run asks for: its settings, its corpus, and its card."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, model_validator
+
+from data.acoustic_batches import (
+    AcousticBatch,
+    AcousticDataset,
+    collate_acoustic,
+    symbols_in,
+    with_tokens,
+)
+from data.cache import Features
+from data.clips import Clip, Prepared, cached
+from data.corpus import Corpus, load_clips, speakers_of
+from data.features import AudioFeatures
+from data.loaders import Loaders
+from data.pitch import cached_pitch
+from data.records import refuse_writing_into
+from data.text.front_ends import FrontEnd
+from data.text.symbols import SymbolTable
+from data.textgrid_durations import TextGridDurations
+from inference.acoustic.quick_alignment import with_durations
+from inference.acoustic.voice import warn_of_stand_ins
+from inference.conditioning.style_encoders import style_encoder
+from inference.scoring.readings import spread
+from models.acoustic.settings import AcousticSettings, AdapterSettings
+from utils.console import logger
+from utils.errors import UserError
+from utils.model_folder import ModelCard
+from utils.processes import in_turn
+from utils.run_folder import Run
+from utils.settings import (
+    USUAL_MELS,
+    AudioSettings,
+    DroppingSettings,
+    ModelSource,
+    RunSettings,
+    UserPath,
+)
+from utils.utterances import FIRST_SYMBOLS
+
+_CLIPS_PER_EMBEDDING = 50
+
+
+class AcousticRunSettings(RunSettings):
+    audio: AudioSettings = USUAL_MELS
+    model: AcousticSettings = AcousticSettings()
+    adapter: AdapterSettings = AdapterSettings()
+    optimizer_params: DroppingSettings = DroppingSettings()
+    textgrids: UserPath | None = None
+    aligner_steps: Annotated[int, Field(ge=10)] = 600
+    hard_alignment_start: NonNegativeInt = 0
+    batch_by_speaker: bool = False
+    vocoder: ModelSource | None = None
+    write_teacher_mels: UserPath | None = None
+
+    @property
+    def learns_durations(self) -> bool:
+        """A frozen attention would align a new speaker badly, so adapters never use it."""
+        return self.model.learn_alignment and not (self.textgrids or self.adapter.is_used)
+
+    @model_validator(mode="after")
+    def _check_acoustic(self) -> Self:
+        if self.textgrids and self.dataset_params.trim_silence:
+            raise ValueError("textgrids time whole recordings, so set trim_silence to false")
+        if self.adapter.is_used and not self.load_only_params:
+            raise ValueError("an adapter has no use for its base's optimiser: set load_only_params")
+        if "" in self.adapter.train_only:
+            raise ValueError("adapter.train_only has an empty pattern")
+        return self
+
+
+def load_utterances(
+    run: Run[AcousticRunSettings],
+) -> tuple[Corpus, ModelCard, Loaders[AcousticDataset, AcousticBatch]]:
+    config, front_end = run.config, FrontEnd(run.config.text)
+    if config.adapter.is_used and not run.inherited:
+        raise UserError("adapter: name the model to adapt in pretrained_model.")
+    if config.write_teacher_mels:
+        corpora = [*config.train_data, *(config.val_data or [])]
+        refuse_writing_into(corpora, config.write_teacher_mels)
+    grids = TextGridDurations(config.textgrids, config.audio) if config.textgrids else None
+
+    def refine(prepared: Prepared) -> Prepared:
+        prepared = with_tokens(front_end, prepared)
+        return grids.added_to(prepared) if grids else prepared
+
+    train, val = load_clips(run, front_end, refine)
+    clips, speakers = train if val is train else train + val, speakers_of(train, val, run)
+    with in_turn(run.accelerator.is_local_main_process):
+        if not (grids or config.learns_durations):
+            clips = with_durations(clips, config, config.aligner_steps)
+            train, val = clips[: len(train)], clips[len(clips) - len(val) :]
+        pitch = cached_pitch(clips, config)
+        embeddings = _speaker_embeddings(run, train, speakers)
+    origin = "learnt with the model" if config.learns_durations else "from the fitted aligner"
+    logger.info(f"Durations: {config.textgrids or origin}")
+
+    corpus = Corpus(config, train, val, front_end, _symbols(run, clips, front_end), speakers)
+    adapter = run.inherited.adapter if run.inherited else None
+    card = corpus.card("acoustic", config.model, speaker_embeddings=embeddings, adapter=adapter)
+    dataset, alone = partial(AcousticDataset, corpus, pitch), config.batch_by_speaker
+    return (
+        corpus,
+        card,
+        Loaders(corpus, run.accelerator, dataset, collate_acoustic, by_speaker=alone),
+    )
+
+
+def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontEnd) -> SymbolTable:
+    if not run.inherited:
+        return SymbolTable(FIRST_SYMBOLS, "plain").extended(symbols_in(clips))
+    if run.inherited.text.phonemizer == front_end.settings.phonemizer:
+        front_end.warn_unless(run.inherited.phonemizer_version)
+    table = SymbolTable(run.inherited.symbols, "plain")
+    if not run.config.adapter.is_used:
+        return table.extended(symbols_in(clips))
+    warn_of_stand_ins(symbols_in(clips), table)  # a frozen table cannot learn more
+    return table
+
+
+def _speaker_embeddings(
+    run: Run[AcousticRunSettings], clips: Sequence[Clip], speakers: list[str]
+) -> list[list[float]]:
+    """Each speaker's mean. A resumed run keeps its own, and any run those of absent speakers."""
+    config, before = run.config, run.inherited
+    if not (name := config.model.speaker_encoder):
+        return []
+    if run.checkpoint:
+        return run.checkpoint.card.speaker_embeddings
+    encoder, rate = style_encoder(name, "model.speaker_encoder"), config.audio.sample_rate
+    settings = AudioFeatures(rate, config.dataset_params).depends_on | {"encoder": name}
+    by_speaker = defaultdict(list)
+    for clip in clips:
+        by_speaker[clip.row.speaker].append(clip)
+    chosen = {who: spread(own, _CLIPS_PER_EMBEDDING) for who, own in by_speaker.items()}
+    entries = cached(
+        [clip for own in chosen.values() for clip in own],
+        "speakers",
+        settings,
+        lambda clip: Features({"embedding": encoder(clip.audio(), rate).tolist()}),
+    )
+    means = dict(zip(before.speakers, before.speaker_embeddings, strict=False)) if before else {}
+    for who, own in chosen.items():
+        mean = np.mean([entries[clip.row].facts["embedding"] for clip in own], 0)
+        means[who] = (mean / np.linalg.norm(mean)).tolist()
+    return [means[who] for who in speakers]

@@ -1,0 +1,63 @@
+"""What an acoustic model shows of itself at each validation, and leaves for a vocoder."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate.utils import send_to_device
+
+from data.acoustic_batches import AcousticDataset, tokens_of
+from inference.acoustic.voice import AcousticVoice
+from inference.samples import one_speaker_after_another
+from utils.console import logger, progress
+from utils.errors import counted
+from utils.files import write_text, written_aside
+from utils.logs import TrainingLog
+from utils.model_folder import CARD
+from utils.plots import alignment_figure, boundary_figure, contour_figure, mel_figure
+from utils.utterances import GAPS
+
+
+@torch.no_grad()
+def log_readings(voice: AcousticVoice, dataset: AcousticDataset, log: TrainingLog) -> None:
+    """A reconstruction has the recording's durations, pitch and energy; a synthesis, its text."""
+    model, config = voice.model, dataset.corpus.config
+    for index in one_speaker_after_another(dataset.clips)[: config.validation_samples]:
+        clip, batch = dataset.clips[index], dataset[index]
+        text, speech = send_to_device((batch.text, batch.speech), next(model.parameters()).device)
+        output, name = model(text, speech), clip.row.id
+        guess = output.prediction
+        spoken = model.synthesize(text, config.synthesis.speed, noise=config.synthesis.noise)
+        mels = {"reconstructed": guess.mel[0], "synthesised": spoken.mel[0]}
+        log.add_audio(f"{name}/recording", torch.from_numpy(clip.audio()), voice.sample_rate)
+        for kind, mel in mels.items():
+            log.add_audio(f"{name}/{kind}", voice.vocoder.vocode(mel), voice.sample_rate)
+        log.add_figure(f"{name}/mel", mel_figure({"recording": speech.mel[0], **mels}))
+
+        real = speech.pitch.where(speech.voiced, torch.nan)
+        guessed = guess.pitch.where(guess.pitch > 0, torch.nan)
+        log.add_figure(f"{name}/pitch", contour_figure(real[0], guessed[0], "pitch in Hz"))
+        energy = contour_figure(speech.energy[0], guess.energy[0], "energy in nepers")
+        log.add_figure(f"{name}/energy", energy)
+        if output.attention is None:
+            labels = ["" if symbol in GAPS else symbol for symbol, _ in tokens_of(clip)]
+            figure = boundary_figure(speech.mel[0], labels, guess.timing.durations[0].tolist())
+        else:
+            figure = alignment_figure(output.attention.log_weights[0].softmax(1), "soft alignment")
+        log.add_figure(f"{name}/alignment", figure)
+
+
+@torch.no_grad()
+def write_teacher_mels(voice: AcousticVoice, dataset: AcousticDataset, folder: Path) -> None:
+    """Each clip's reconstruction as `<id>.npy`, and the card that defines those mels."""
+    model = voice.model.eval()
+    for index in progress(range(len(dataset)), len(dataset), "Writing mels"):
+        batch = dataset[index]
+        output = model(*send_to_device((batch.text, batch.speech), next(model.parameters()).device))
+        with (
+            written_aside(folder / f"{batch.ids[0]}.npy", durable=False) as aside,
+            aside.open("wb") as file,
+        ):
+            np.save(file, output.prediction.mel[0].cpu().numpy())
+    write_text(folder / CARD, voice.card.model_dump_json(indent=2) + "\n")
+    logger.info(f"Wrote {counted(len(dataset), 'mel')} to {folder}, for a vocoder's teacher_mels")

@@ -1,0 +1,47 @@
+"""Writes audio piece by piece, as a model makes it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import torch
+from torch import Tensor
+
+from data.mel_files import read_mel
+from data.streaming import checked_blocks
+from inference.vocoder import WINDOW_FRAMES, Vocoder, check_mel_folder
+from utils.console import logger
+from utils.errors import UserError
+from utils.files import written_aside
+
+
+def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
+    """Write pieces as they come, so that memory stays flat. Returns the seconds."""
+    with (
+        written_aside(path, durable=False) as aside,
+        soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file,
+    ):
+        for piece in pieces:
+            if not piece.isfinite().all():
+                raise UserError(f"{path} was not written: the model's output is not finite.")
+            file.write(piece.numpy())
+        return float(file.frames / sample_rate)
+
+
+def vocode(vocoder: Vocoder, source: Path, is_mel: bool, out: Path, seed: int | None) -> None:
+    """From a recording's file or a mel's, to another."""
+    if seed is not None:
+        torch.manual_seed(seed)
+    if is_mel:
+        check_mel_folder(source.parent, vocoder.name, vocoder.audio)
+        mel = read_mel(source, vocoder.audio.n_mels)
+        if len(mel) == mel.shape[1]:
+            logger.warning(f"{source} is square, and is taken to be (mels, frames).")
+        parts = np.array_split(mel, mel.shape[1] // WINDOW_FRAMES + 1, axis=1)
+        pieces = vocoder.stream(torch.from_numpy(part.astype(np.float32)) for part in parts)
+    else:
+        blocks = checked_blocks(source, vocoder.sample_rate)
+        pieces = vocoder.stream_copy(map(torch.from_numpy, blocks))
+    seconds = write_audio(out, pieces, vocoder.sample_rate)
+    logger.info(f"Wrote {out} ({seconds:.1f} s at {vocoder.sample_rate} Hz)")

@@ -1,0 +1,26 @@
+"""Tacotron 2's postnet (Shen et al., 2017, arXiv 1712.05884), with layer norm."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from models.acoustic.settings import PostnetSettings
+from models.layers.convolution import Conv, zeroed
+from models.layers.dropout import Dropout
+
+
+class Postnet(nn.Module):
+    def __init__(self, mels: int, sizes: PostnetSettings) -> None:
+        super().__init__()
+        widths = [mels] + [sizes.channels] * (sizes.layers - 1)
+        self.layers = nn.ModuleList(
+            nn.Sequential(Conv(n, m, 5), nn.LayerNorm(m), nn.Tanh(), Dropout(sizes.dropout))
+            for n, m in pairwise(widths)
+        )
+        self.last = zeroed(Conv(widths[-1], mels, 5))
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """`(batch, frames, mels)` to what to add to it."""
+        for layer in self.layers:
+            x = layer(x * mask)
+        return self.last(x * mask)

@@ -1,0 +1,107 @@
+"""The sizes of the acoustic model and of its adapters. docs/configuration.md describes them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from utils.settings import Fraction, Names, Settings
+
+BlockType = Literal[
+    "transformer",
+    "transformer_fs2",
+    "conformer",
+    "fastformer",
+    "lstransformer",
+    "reformer",
+    "convnext",
+]
+Method = Literal[
+    "bottleneck", "convolution", "mixture", "lora", "prefix", "tiny_attention", "hypernetwork"
+]
+Part = Literal["encoder", "predictors", "decoder"]
+
+
+def _odd(kernel: int) -> int:
+    if kernel % 2 == 0:
+        raise ValueError("a kernel must be odd")
+    return kernel
+
+
+Kernel = Annotated[PositiveInt, AfterValidator(_odd)]
+
+
+class StackSettings(Settings):
+    layers: PositiveInt = 4
+    inner_channels: PositiveInt = 1024
+    kernel: Kernel = 9
+    dropout: Fraction = 0.2
+
+
+class AttentionSettings(Settings):
+    heads: PositiveInt = 2
+    window: Annotated[int, Field(ge=4, multiple_of=4)] = 128
+    summaries: PositiveInt = 32
+    hashes: PositiveInt = 4
+
+
+class PredictorSettings(Settings):
+    channels: PositiveInt = 256
+    dropout: Fraction = 0.5
+    gradient_scale: Annotated[float, Field(ge=0, le=1)] = 0.1
+
+
+class ProsodySettings(Settings):
+    method: Literal["mixture", "reference"] | None = None
+    channels: Annotated[int, Field(ge=8, multiple_of=8)] = 256
+    components: PositiveInt = 20
+    style_tokens: PositiveInt = 32
+    phone_channels: PositiveInt = 4
+    dropout: Fraction = 0.2
+
+
+class PostnetSettings(Settings):
+    layers: NonNegativeInt = 5
+    channels: PositiveInt = 512
+    dropout: Fraction = 0.5
+
+
+class AcousticSettings(Settings):
+    block_type: BlockType = "transformer"
+    channels: PositiveInt = 256
+    attention: AttentionSettings = AttentionSettings()
+    encoder: StackSettings = StackSettings()
+    decoder: StackSettings = StackSettings(layers=6)
+    learn_alignment: bool = True
+    predictors: PredictorSettings = PredictorSettings()
+    pitch: Literal["frame", "phoneme", "cwt"] = "cwt"
+    energy: Literal["frame", "phoneme"] = "phoneme"
+    harmonics: bool = True
+    prosody: ProsodySettings = ProsodySettings()
+    postnet: PostnetSettings = PostnetSettings()
+    speaker_encoder: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.channels % (2 * self.attention.heads):
+            raise ValueError("channels must be a multiple of twice attention.heads")
+        return self
+
+
+class AdapterSettings(Settings):
+    method: Method | None = None
+    parts: Annotated[list[Part], Field(min_length=1)] = ["encoder", "predictors", "decoder"]
+    channels: PositiveInt = 16
+    experts: PositiveInt = 4
+    capacity: PositiveFloat = 1.0
+    train_only: Names = []
+
+    @property
+    def is_used(self) -> bool:
+        return self.method is not None or bool(self.train_only)

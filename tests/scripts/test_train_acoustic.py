@@ -1,0 +1,223 @@
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+import vocoders
+from acoustic_models import PROSODY, arguments, train
+from support import (
+    LAUNCH,
+    call,
+    read_lines,
+    run,
+    same_checkpoint,
+    succeeds,
+    two_processes,
+    write_corpus,
+)
+
+import align
+import score
+import synthesize
+import train_aligner
+from inference.acoustic.voice import MAX_SENTENCE_TOKENS, AcousticVoice
+from utils.model_folder import read_card, read_tensors
+from utils.optimizers import learning_rate
+from utils.settings import DroppingSettings
+
+NINE = "total mel postnet pitch energy duration ctc binarisation prosody".split()  # noqa: SIM905
+STAGED = [
+    f"model.prosody={PROSODY | {'method': 'reference', 'dropout': 0.1}}",
+    "model.decoder.dropout=0.1",
+    "hard_alignment_start=2",
+    "loss_starts={pitch: 1, energy: 1, duration: 1, binarisation: 2, prosody: 3}",
+    "binarisation_ramp=2",
+]
+
+
+def weights(folder):
+    return read_tensors(folder / "model/model.safetensors")
+
+
+def test_a_real_launch_logs_nine_losses_from_their_starts_and_resumes_exactly(corpus, tmp_path):
+    settings = [*STAGED, "max_steps=4", "validation_samples=1", "dataset_params.loader_workers=1"]
+    given = arguments(corpus, tmp_path / "whole", *settings, recipe="acoustic")
+    assert "Durations: learnt with the model" in run(*LAUNCH, "train_acoustic.py", *given)
+    first, *records = read_lines(tmp_path / "whole/metrics.jsonl")
+    assert all(first[f"val/{name}"] > 0 for name in NINE)
+    shares = {"pitch": "0222", "energy": "0222", "duration": "0222", "binarisation": "0012"}
+    shares["prosody"] = "0002"
+    for step, record in enumerate(records):
+        parts = [record[f"train/{n}"] * int(shares.get(n, "2222")[step]) / 2 for n in NINE[1:]]
+        assert record["train/total"] == pytest.approx(sum(parts), rel=1e-5)
+    kinds = {path.name.partition("_")[2] for path in (tmp_path / "whole/samples/step_4").iterdir()}
+    assert kinds == {
+        *(f"{name}.png" for name in ("mel", "pitch", "energy", "alignment")),
+        *(f"{name}.wav" for name in ("recording", "reconstructed", "synthesised")),
+    }
+    for steps in (1, 4):
+        succeeds(train(corpus, tmp_path / "cut", *STAGED, f"max_steps={steps}", recipe="acoustic"))
+    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_4" for own in ("whole", "cut")))
+
+
+def test_accumulation_and_two_processes_each_equal_one_large_batch(tmp_path):
+    """Seven clips by two speakers make unequal batches. A high eps keeps Adam linear."""
+    corpus = write_corpus(tmp_path / "corpus", clips=7, speakers=["ann", "bob"])
+    same = ["max_steps=2", "validate_every=null", "model.block_type=reformer"]
+    same += ["model.learn_alignment=true", "optimizer_params={eps: 1, lr: 0.1, max_grad_norm: 99}"]
+    succeeds(train(corpus, tmp_path / "large", *same, "batch_size=7"))
+    succeeds(
+        train(corpus, tmp_path / "summed", *same, "batch_size=3", "gradient_accumulation_steps=3")
+    )
+    shared = arguments(corpus, tmp_path / "shared", *same, "batch_size=4", "batch_by_speaker=true")
+    run(*two_processes(), "train_acoustic.py", *shared, ACCELERATE_USE_CPU="true")
+    for other in ("summed", "shared"):
+        both = tmp_path / "large", tmp_path / other
+        torch.testing.assert_close(*map(weights, both), atol=2e-5, rtol=1e-4)
+        for large, own in zip(*(read_lines(own / "metrics.jsonl") for own in both), strict=True):
+            for name in ("total", "ctc", "grad_norm_acoustic"):
+                assert own[f"train/{name}"] == pytest.approx(large[f"train/{name}"], rel=1e-3)
+
+
+def test_the_rate_warms_up_falls_and_drops():
+    peak = 256**-0.5 * 4000**-0.5
+    settings = DroppingSettings(
+        lr=peak, warmup_steps=4000, inverse_sqrt=True, drop_steps=[9000, 20_000], epoch_decay=1
+    )
+    for step, drops in ((1, 0), (4000, 0), (9000, 0), (9001, 1), (50_000, 2)):
+        expected = 256**-0.5 * min(step**-0.5, step * 4000**-1.5) * 0.3**drops
+        assert learning_rate(settings, step - 1, 0) == pytest.approx(expected)
+
+
+def test_a_run_is_the_same_whether_or_not_its_features_were_cached(corpus, tmp_path):
+    settings = "max_steps=2", f"dataset_params.cache_dir={tmp_path}/cache"
+    assert "Fitting an aligner" in succeeds(train(corpus, tmp_path / "cold", *settings))
+    assert "Fitting an aligner" not in succeeds(train(corpus, tmp_path / "warm", *settings))
+    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_2" for own in ("cold", "warm")))
+
+
+def test_textgrids_of_align_py_supervise_and_teacher_mels_train_a_vocoder(corpus, tmp_path):
+    aligner, grids, mels = tmp_path / "aligner", tmp_path / "grids", tmp_path / "mels"
+    settings = [f"train_data={corpus}", f"log_dir={aligner}", "max_steps=5", "validate_every=null"]
+    succeeds(
+        call(train_aligner.main, "-p", "Configs/aligner.yml", *(f"--set={s}" for s in settings))
+    )
+    succeeds(call(align.main, aligner, corpus, "--out", grids))
+    (grids / "clip3.TextGrid").unlink()
+    settings = [f"textgrids={grids}", f"write_teacher_mels={mels}", "max_steps=60"]
+    settings += ["optimizer_params.lr=0.02", "save_every=99"]
+    output = succeeds(train(corpus, tmp_path / "run", *settings, "model.learn_alignment=true"))
+    assert "bad TextGrid" in output
+    assert "more or fewer phones" not in output
+    assert [own["id"] for own in read_lines(tmp_path / "run/train_data/rejected.jsonl")] == [
+        "clip3"
+    ]
+    first, *_, last = read_lines(tmp_path / "run/metrics.jsonl")
+    assert last["val/mel"] < 0.7 * first["val/mel"]
+    assert last["val/ctc"] == 0
+    frames = soundfile.info(corpus / "wavs/clip0.wav").frames // 256
+    assert np.load(mels / "clip0.npy").shape == (80, frames)
+    taught = vocoders.train(
+        "vocoder", corpus, tmp_path / "v", f"teacher_mels={mels}", "max_steps=1"
+    )
+    assert "Kept 9 clips" in succeeds(taught)
+
+    spoken = [tmp_path / "run", "--text=Hello.", "--seed=1", "-o"]
+    assert "Griffin-Lim" in succeeds(call(synthesize.main, *spoken, tmp_path / "a.wav"))
+    succeeds(call(synthesize.main, *spoken, tmp_path / "b.wav", "--vocoder", tmp_path / "v"))
+    plain, vocoded = (soundfile.read(tmp_path / name)[0] for name in ("a.wav", "b.wav"))
+    assert len(plain) == len(vocoded)
+    assert not np.allclose(plain, vocoded, atol=1e-3)
+    options = "--only=real_time_factor", "--clips=2", "--json", tmp_path / "scores.json"
+    succeeds(call(score.main, tmp_path / "run", corpus, "--vocoder", tmp_path / "v", *options))
+    assert "real_time_factor" in (tmp_path / "scores.json").read_text()
+
+
+def test_fine_tuning_keeps_speakers_and_symbols_and_adds_more(acoustic, tmp_path):
+    corpus = write_corpus(tmp_path / "corpus", clips=16, speakers=["cy"])
+    settings = f"pretrained_model={acoustic}", "max_steps=1", "optimizer_params.lr=1e-9"
+    assert "Grown by" in succeeds(train(corpus, tmp_path / "run", *settings))
+    voices = [AcousticVoice.load(own) for own in (acoustic, tmp_path / "run")]
+    assert voices[1].card.speakers == ["ann", "bob", "cy"]
+    torch.testing.assert_close(*(next(own.predictions("The kettle.", "bob")).mel for own in voices))
+
+
+def test_an_encoders_embeddings_are_stored_and_a_reference_replaces_them(corpus, tmp_path):
+    succeeds(train(corpus, tmp_path / "run", "model.speaker_encoder=resemblyzer", "max_steps=1"))
+    embeddings = np.array(read_card(tmp_path / "run/model").speaker_embeddings)
+    np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), [1, 1])
+    voice = AcousticVoice.load(tmp_path / "run")
+    calls = {"speaker": "ann"}, {"speaker": "bob"}, {"reference": corpus / "wavs/clip4.wav"}
+    assert len({float(next(voice.predictions("Hi.", **own)).mel.sum()) for own in calls}) == 3
+
+
+def test_the_controls_reach_the_audio(acoustic, tmp_path):
+    def spoken(*options):
+        out = tmp_path / "out.wav"
+        succeeds(
+            call(synthesize.main, acoustic, "--text=A thin fog.", "--seed=1", "-o", out, *options)
+        )
+        return soundfile.read(out)[0]
+
+    plain = spoken()
+    assert np.array_equal(plain, spoken("--pitch=1", "--energy=1", "--speaker=ann"))
+    assert len(spoken("--speed=2")) == pytest.approx(len(plain) / 2, rel=0.05)
+    for option in ("--pitch=1.5", "--energy=2", "--speaker=bob"):
+        assert not np.array_equal(plain, spoken(option))
+
+
+def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
+    voice = AcousticVoice.load(acoustic)
+    assert [own[-1].mark for own in voice.read("Go. Is it, then? Yes")] == [".", "?", ""]
+    for piece, times in (("the kettle ", 150), ("a thin fog, ", 90)):
+        once, sentences = voice.read(piece)[0], voice.read(piece * times)
+        phones = [t.symbol for own in sentences for t in own if not t.symbol.startswith("<")]
+        assert len(phones) == times * sum(not t.symbol.startswith("<") for t in once)
+        assert max(map(len, sentences)) <= MAX_SENTENCE_TOKENS + 1
+    voice.read("Bach's loch.")
+    assert "reads 'x' as a blank" in messages[-1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("textgrids=nowhere", "textgrids: nowhere is no folder"),
+        ("textgrids={corpus}", "holds none"),
+        ("write_teacher_mels={corpus}/mels", "corpus"),
+        ("model.block_type=lstm", "model.block_type is 'lstm'"),
+        ("model.channels=18", "multiple of twice attention.heads"),
+        ("model.decoder.kernel=4", "must be odd"),
+        ("model.speaker_encoder=dvector", "model.speaker_encoder is 'dvector'"),
+        ("vocoder={trained}", "not a vocoder"),
+        ("pretrained_model={trained}", "of kind 'vits'"),
+        ("adapter.method=lora", "name the model to adapt"),
+        ("best_by=stoi", "stoi is for vocoders"),
+    ],
+)
+def test_mistakes_in_a_recipe_are_named(corpus, trained, tmp_path, setting, expected):
+    result = train(corpus, tmp_path, setting.format(corpus=corpus, trained=trained), "max_steps=1")
+    assert result.exit_code
+    assert expected in result.output.partition("Error")[2]
+    assert not (tmp_path / "model").exists()
+
+
+def test_mistakes_in_speaking_are_named(acoustic, trained, corpus, tmp_path):
+    damaged = shutil.copytree(acoustic / "model", tmp_path / "damaged")
+    card = json.loads((damaged / "config.json").read_text())
+    card["model"]["pitch"] = "high"
+    (damaged / "config.json").write_text(json.dumps(card))
+    for model, option, expected in (
+        (acoustic, "--sdp-ratio=1", "--sdp-ratio is for VITS"),
+        (acoustic, f"--pitch={math.nan}", "must be a number"),
+        (acoustic, f"--reference={corpus}/wavs/clip0.wav", "needs a model with model.speaker_enc"),
+        (acoustic, "--text=...", "nothing to pronounce"),
+        (trained, "--pitch=2", "--pitch is for acoustic models"),
+        (damaged, "--seed=1", "config.json: pitch"),
+    ):
+        result = call(synthesize.main, model, "--text=Hi.", "-o", tmp_path / "out.wav", option)
+        assert result.exit_code
+        assert expected in result.output
+    assert not (tmp_path / "out.wav").exists()
