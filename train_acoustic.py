@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from data.acoustic_batches import AcousticBatch
 from inference.acoustic.adapting import freeze, starting_model
 from inference.acoustic.runs import AcousticRunSettings, load_utterances
-from inference.acoustic.samples import log_readings, write_teacher_mels
+from inference.acoustic.samples import log_readings
+from inference.acoustic.teacher_mels import write_teacher_mels
 from inference.acoustic.voice import AcousticVoice
 from inference.scoring.readings import ValidationScores
 from inference.vocoder import GRIFFIN_LIM, Vocoder
@@ -20,6 +21,7 @@ from models.acoustic.model import Output, build_acoustic
 from models.aligners.attention import binarisation_losses, forward_sum_loss
 from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
+from utils.console import logger
 from utils.hardware import evaluating, start_accelerator
 from utils.logs import TrainingLog
 from utils.optimizers import Optimizers
@@ -68,6 +70,16 @@ class Recipe(AcousticRunSettings):
         weights["binarisation"] *= min(1.0, (since["binarisation"] + 1) / self.binarisation_ramp)
         return weights
 
+    def warn_of_late_starts(self) -> None:
+        """The predictors wait for an alignment, which some runs have from their first step."""
+        starts = self.loss_starts
+        wait = max(starts.pitch, starts.energy, starts.duration)
+        if wait and (self.pretrained_model or not self.learns_durations):
+            logger.warning(
+                f"This run has durations from the start, but its predictors wait {wait:,} steps. "
+                "Set hard_alignment_start, and loss_starts of pitch, energy and duration, to 0."
+            )
+
 
 def compute_losses(
     model: nn.Module, batch: AcousticBatch, config: Recipe, step: int = sys.maxsize
@@ -98,6 +110,7 @@ def compute_losses(
 
 def train(run: Run[Recipe], config: Recipe) -> None:
     accelerator = run.accelerator
+    config.warn_of_late_starts()
     vocoder = Vocoder.paired(config.vocoder or GRIFFIN_LIM, config.audio, "this run")
     corpus, card, loaders = load_utterances(run)
     score = ValidationScores(corpus)

@@ -16,7 +16,7 @@ SHORT = [
     "max_minutes=null",
     "validation_samples=1",
 ]
-# With these, a step of a block that has attention costs about as much as the recipe's own.
+# Blocks with attention cost more, so they get fewer and narrower layers.
 SMALLER = [
     "model.encoder={layers: 2, inner_channels: 384, kernel: 3, dropout: 0.1}",
     "model.decoder={layers: 3, inner_channels: 384, kernel: 3}",

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import soundfile
 from common import HELD_OUT, listed, logged, real_rows, train
+from listening import EVERYDAY, word_error
 
 from data.checks import prepare_clips
 from data.text.front_ends import FrontEnd
@@ -64,16 +65,17 @@ def main(
 
     config, test = CorpusSettings(audio=USUAL_MELS), listed(rows[-HELD_OUT:], out / "test.csv")
     clips = prepare_clips([test], config, FrontEnd(config.text)).clips
-    scorer = Scorer(["similarity", "word_error"], clips, USUAL_MELS.sample_rate, "en-us")
-    scores = {
-        name: scorer(read_aloud(AcousticVoice.load(run, GRIFFIN_LIM), clips, seed=0))
-        for name, run in ({"base": base} | runs).items()
-    }
+    scorer, scores = Scorer(["similarity"], clips, USUAL_MELS.sample_rate, "en-us"), {}
+    for name, run in ({"base": base} | runs).items():
+        voice = AcousticVoice.load(run, GRIFFIN_LIM)
+        # Not on the test sentences, which the base's speaker may have read too.
+        errors = {"word_error": word_error(voice, EVERYDAY)}
+        scores[name] = scorer(read_aloud(voice, clips, seed=0)) | errors
     before, real = scores["base"], scorer.recordings()[1]
     most = scores.get("full fine-tuning", real)["similarity"] - before["similarity"]
     print("| Method | Trained | Validation: total | mel | Similarity | Of the gain | Word error |")
     print("|---" * 7 + "|")
-    print(f"| recordings | | | | {real['similarity']:.3f} | | {real['word_error']:.1%} |")
+    print(f"| recordings | | | | {real['similarity']:.3f} | | |")
     for name, own in scores.items():
         run, moment = runs.get(name, next(iter(runs.values()))), -1 if name in runs else 0
         share = re.findall(r"Trainable: .* (\S+%)", (run / "train.log").read_text())[0]

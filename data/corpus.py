@@ -168,12 +168,18 @@ def _refuse_another_corpus(checkpoint: Checkpoint, clips: list[Clip]) -> None:
         raise UserError(
             f"{checkpoint.folder} was trained on another corpus: only {len(before & now)} of its "
             f"{counted(len(before), 'clip')} are in train_data.\nTo carry its weights over, add "
-            f"--set log_dir=NEW_FOLDER --set pretrained_model={checkpoint.folder}"
+            + _new_run_from(checkpoint)
         )
     if before != now:
         logger.info(
             f"Clips since the checkpoint: {len(now - before)} new, {len(before - now)} gone."
         )
+
+
+def _new_run_from(checkpoint: Checkpoint) -> str:
+    """An adapter serves one corpus, so the next starts from its base."""
+    start = checkpoint.card.adapter.base if checkpoint.card.adapter else checkpoint.folder
+    return f"--set log_dir=NEW_FOLDER --set pretrained_model={start}"
 
 
 def _warn_of_overlap(train: list[Clip], val: list[Clip]) -> None:
@@ -210,7 +216,7 @@ def speakers_of(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> li
         raise UserError(
             f"train_data has speakers that the model lacks: {some_of(new)}. The model has "
             f"{some_of(known)}. Use those names, or add them in a new run, with "
-            f"--set log_dir=NEW_FOLDER --set pretrained_model={run.checkpoint.folder}"
+            + _new_run_from(run.checkpoint)
         )
     if len(known) > 1:
         speakers = known + new

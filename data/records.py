@@ -41,7 +41,7 @@ def write_rejections(folder: Path, prepared: Prepared) -> None:
     write_lines(folder / REJECTED, rejected)
 
 
-def refuse_writing_into(corpora: Sequence[Path], out: Path) -> None:
+def refuse_writing_into(corpora: Sequence[Path], out: Path, key: str = "--out") -> None:
     """A corpus that --transcribe made is the one exception: its report belongs beside it."""
     if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in map(Path.resolve, corpora):
         return
@@ -49,7 +49,7 @@ def refuse_writing_into(corpora: Sequence[Path], out: Path) -> None:
         if out.resolve().is_relative_to(corpus) or (
             corpus.is_file() and corpus.parent == out.resolve()
         ):
-            raise UserError(f"--out {out} would write into the corpus {corpus}. Choose another.")
+            raise UserError(f"{key} {out} would write into the corpus {corpus}. Choose another.")
 
 
 def findings(prepared: Prepared, config: CorpusSettings) -> Iterator[str]:

@@ -11,6 +11,7 @@ from models.acoustic.model import AcousticModel
 from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import AdapterCard
+from utils.parts import within
 from utils.pretrained import Pretrained
 
 
@@ -38,17 +39,21 @@ def starting_model(config: AcousticRunSettings, _: Accelerator) -> Pretrained:
 
 def freeze(model: AcousticModel, adapter: AdapterCard | None, config: AcousticRunSettings) -> None:
     """Leave only what this run trains, and say how much that is. Call it before `prepare`."""
-    parameters = dict(model.named_parameters())
+    parameters, unused = dict(model.named_parameters()), ["aligner"] * (not config.learns_durations)
+    idle = [*unused, *config.optimizer_params.freeze]
+    used = [name for name in parameters if name.split(".")[0] not in unused]
     for pattern in config.adapter.train_only:
-        if not any(pattern in name for name in parameters):
-            words = {word for name in parameters for word in name.split(".") if not word.isdigit()}
+        if not any(pattern in name for name in used):
+            words = {word for name in used for word in name.split(".") if not word.isdigit()}
             raise UserError(
                 f"adapter.train_only: no tensor's name contains '{pattern}'."
                 f"{suggestion(pattern, words)} They are made of {some_of(sorted(words), 60)}."
             )
     for name, parameter in parameters.items():
-        is_idle = name.startswith("aligner.") and not config.learns_durations
+        is_idle = any(within(name, part) for part in idle)
         parameter.requires_grad_(not is_idle and (adapter is None or adapter.owns(name)))
     trained = sum(own.numel() for own in parameters.values() if own.requires_grad)
     total = sum(own.numel() for own in parameters.values())
+    if not trained:
+        raise UserError("optimizer_params.freeze leaves nothing to train.")
     logger.info(f"Trainable: {trained:,} of {total:,} parameters, {trained / total:.2%}")

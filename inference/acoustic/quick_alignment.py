@@ -11,6 +11,7 @@ from data.batching import BatchPlan
 from data.cache import Features, digest
 from data.clips import Clip, cached
 from data.phone_batches import PAUSE, UNKNOWN, PhoneDataset, collate_phones, phones_in, places_in
+from data.rows import Row
 from data.text.symbols import SymbolTable
 from inference.aligning import Aligner
 from models.aligners.building import build_aligner
@@ -31,12 +32,12 @@ def with_durations(clips: Sequence[Clip], config: CorpusSettings, steps: int) ->
     """For clips that went through `with_words`. The durations are cached for this set of them."""
 
     @cache
-    def found() -> dict[str, list[int]]:
+    def found() -> dict[Row, list[int]]:
         aligned = _fitted(clips, config, steps).align(clips)
-        return {own.clip.row.id: own.durations for own in progress(aligned, len(clips), "Aligning")}
+        return {own.clip.row: own.durations for own in progress(aligned, len(clips), "Aligning")}
 
     def compute(clip: Clip) -> Features:
-        return Features({"durations": found()[clip.row.id]})
+        return Features({"durations": found()[clip.row]})
 
     corpus = digest([[c.sound.facts["content"], c.samples, places_in(c)] for c in clips])
     settings = {"version": _VERSION, "steps": steps, "corpus": corpus, **config.audio.model_dump()}

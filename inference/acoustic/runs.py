@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 from typing import Annotated, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from data.acoustic_batches import (
     AcousticDataset,
     collate_acoustic,
     symbols_in,
+    tokens_of,
     with_tokens,
 )
 from data.cache import Features
@@ -21,17 +23,17 @@ from data.corpus import Corpus, load_clips, speakers_of
 from data.features import AudioFeatures
 from data.loaders import Loaders
 from data.pitch import cached_pitch
-from data.records import refuse_writing_into
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
 from data.textgrid_durations import TextGridDurations
 from inference.acoustic.quick_alignment import with_durations
+from inference.acoustic.teacher_mels import check_mel_target
 from inference.acoustic.voice import warn_of_stand_ins
 from inference.conditioning.style_encoders import style_encoder
 from inference.scoring.readings import spread
 from models.acoustic.settings import AcousticSettings, AdapterSettings
 from utils.console import logger
-from utils.errors import UserError
+from utils.errors import UserError, some_of
 from utils.model_folder import ModelCard
 from utils.processes import in_turn
 from utils.run_folder import Run
@@ -46,6 +48,7 @@ from utils.settings import (
 from utils.utterances import FIRST_SYMBOLS
 
 _CLIPS_PER_EMBEDDING = 50
+_MAX_UNKNOWN_SHARE = 0.05
 
 
 class AcousticRunSettings(RunSettings):
@@ -82,9 +85,6 @@ def load_utterances(
     config, front_end = run.config, FrontEnd(run.config.text)
     if config.adapter.is_used and not run.inherited:
         raise UserError("adapter: name the model to adapt in pretrained_model.")
-    if config.write_teacher_mels:
-        corpora = [*config.train_data, *(config.val_data or [])]
-        refuse_writing_into(corpora, config.write_teacher_mels)
     grids = TextGridDurations(config.textgrids, config.audio) if config.textgrids else None
 
     def refine(prepared: Prepared) -> Prepared:
@@ -93,6 +93,8 @@ def load_utterances(
 
     train, val = load_clips(run, front_end, refine)
     clips, speakers = train if val is train else train + val, speakers_of(train, val, run)
+    if config.write_teacher_mels:
+        check_mel_target(config.write_teacher_mels, run, clips)
     with in_turn(run.accelerator.is_local_main_process):
         if not (grids or config.learns_durations):
             clips = with_durations(clips, config, config.aligner_steps)
@@ -102,7 +104,7 @@ def load_utterances(
     origin = "learnt with the model" if config.learns_durations else "from the fitted aligner"
     logger.info(f"Durations: {config.textgrids or origin}")
 
-    corpus = Corpus(config, train, val, front_end, _symbols(run, clips, front_end), speakers)
+    corpus = Corpus(config, train, val, front_end, _symbols(run, train, front_end), speakers)
     adapter = run.inherited.adapter if run.inherited else None
     card = corpus.card("acoustic", config.model, speaker_embeddings=embeddings, adapter=adapter)
     dataset, alone = partial(AcousticDataset, corpus, pitch), config.batch_by_speaker
@@ -121,7 +123,14 @@ def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontE
     table = SymbolTable(run.inherited.symbols, "plain")
     if not run.config.adapter.is_used:
         return table.extended(symbols_in(clips))
-    warn_of_stand_ins(symbols_in(clips), table)  # a frozen table cannot learn more
+    phones = [token.symbol for clip in clips for token in tokens_of(clip)]
+    if (share := fmean(own not in table for own in phones)) > _MAX_UNKNOWN_SHARE:
+        raise UserError(
+            f"The base lacks {share:.0%} of this corpus's phones, and an adapter cannot add any: "
+            f"{some_of(sorted({own for own in phones if own not in table}))}.\nUse the base's text "
+            "settings, or fine-tune the whole model, with adapter.method null."
+        )
+    warn_of_stand_ins(symbols_in(clips), table)
     return table
 
 

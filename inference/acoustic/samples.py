@@ -1,19 +1,12 @@
-"""What an acoustic model shows of itself at each validation, and leaves for a vocoder."""
+"""What an acoustic model shows of itself at each validation."""
 
-from pathlib import Path
-
-import numpy as np
 import torch
 from accelerate.utils import send_to_device
 
 from data.acoustic_batches import AcousticDataset, tokens_of
 from inference.acoustic.voice import AcousticVoice
 from inference.samples import one_speaker_after_another
-from utils.console import logger, progress
-from utils.errors import counted
-from utils.files import write_text, written_aside
 from utils.logs import TrainingLog
-from utils.model_folder import CARD
 from utils.plots import alignment_figure, boundary_figure, contour_figure, mel_figure
 from utils.utterances import GAPS
 
@@ -45,19 +38,3 @@ def log_readings(voice: AcousticVoice, dataset: AcousticDataset, log: TrainingLo
         else:
             figure = alignment_figure(output.attention.log_weights[0].softmax(1), "soft alignment")
         log.add_figure(f"{name}/alignment", figure)
-
-
-@torch.no_grad()
-def write_teacher_mels(voice: AcousticVoice, dataset: AcousticDataset, folder: Path) -> None:
-    """Each clip's reconstruction as `<id>.npy`, and the card that defines those mels."""
-    model = voice.model.eval()
-    for index in progress(range(len(dataset)), len(dataset), "Writing mels"):
-        batch = dataset[index]
-        output = model(*send_to_device((batch.text, batch.speech), next(model.parameters()).device))
-        with (
-            written_aside(folder / f"{batch.ids[0]}.npy", durable=False) as aside,
-            aside.open("wb") as file,
-        ):
-            np.save(file, output.prediction.mel[0].cpu().numpy())
-    write_text(folder / CARD, voice.card.model_dump_json(indent=2) + "\n")
-    logger.info(f"Wrote {counted(len(dataset), 'mel')} to {folder}, for a vocoder's teacher_mels")

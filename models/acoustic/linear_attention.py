@@ -108,13 +108,13 @@ class HashedAttention(Attention):
         itself = torch.eye(size, 2 * size, dtype=torch.bool, device=query.device).roll(size // 2, 1)
         for own in buckets.unbind(2):
             labels, order = (own[..., None] + 1).sort(dim=2, stable=True)  # 0 is beyond the ends
-            queries, values = query.take_along_dim(order, 2), value.take_along_dim(order, 2)
+            queries, values = _ordered(query, order), _ordered(value, order)
             scores = _chunks(queries, size) @ _windows(F.normalize(queries, dim=3), size).mT
             scores = scores.float().masked_fill(itself, _LAST_RESORT)
             scores = scores.masked_fill(_chunks(labels, size) != _windows(labels, size).mT, _NEVER)
             found = _attend(scores, _windows(values, size)).unchunked(query.shape[2])
             back = order.argsort(2)
-            parts.append(_Attended(*(tensor.take_along_dim(back, 2) for tensor in found)))
+            parts.append(_Attended(*(_ordered(tensor, back) for tensor in found)))
         return parts
 
 
@@ -129,8 +129,13 @@ class _Attended(NamedTuple):
 
 
 def _attend(scores: Tensor, values: Tensor) -> _Attended:
-    weights = scores.float().softmax(-1).to(values.dtype)
-    return _Attended(weights @ values, scores.float().logsumexp(-1, keepdim=True))
+    weights, (top, place) = scores.float().softmax(-1), scores.max(-1, keepdim=True)
+    # Any weight gives the denominator away, which spares a second round of exponentials.
+    return _Attended(weights.to(values.dtype) @ values, top - weights.gather(-1, place).log())
+
+
+def _ordered(x: Tensor, order: Tensor) -> Tensor:
+    return x.gather(2, order.expand_as(x))
 
 
 def _merged(parts: list[_Attended]) -> Tensor:

@@ -59,6 +59,28 @@ def test_a_pattern_that_matches_nothing_is_an_error(acoustic, others, tmp_path):
     assert "no tensor's name contains 'decodr'. Did you mean 'decoder'?" in result.output
 
 
+def test_a_part_that_starts_late_thaws_only_its_adapter(acoustic, others, tmp_path):
+    late = "optimizer_params.parts={decoder: {start_step: 1}}"
+    succeeds(adapt(acoustic, others, tmp_path, late, "max_steps=3"))
+    assert not changed(acoustic, tmp_path)
+    assert read_tensors(tmp_path / ADAPTER)["decoder.adapter.0.up.weight"].any()
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("text.phonemizer=characters", "an adapter cannot add any"),
+        (
+            "optimizer_params.freeze=[adapter, encoder, durations, pitch, energy, decoder]",
+            "nothing",
+        ),
+        ("load_only_params=false", "no use for its base's optimiser"),
+    ],
+)
+def test_what_an_adapter_cannot_do_is_refused(acoustic, others, tmp_path, setting, expected):
+    assert expected in adapt(acoustic, others, tmp_path, setting).output.partition("Error")[2]
+
+
 def test_adapters_share_a_base_that_may_move_but_not_change(acoustic, corpus, others, tmp_path):
     base = shutil.copytree(acoustic, tmp_path / "base")
     for method in ("lora", "bottleneck"):

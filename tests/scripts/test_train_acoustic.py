@@ -10,12 +10,14 @@ import vocoders
 from acoustic_models import PROSODY, arguments, train
 from support import (
     LAUNCH,
+    ROOT,
     call,
     read_lines,
     run,
     same_checkpoint,
     succeeds,
     two_processes,
+    write_clip,
     write_corpus,
 )
 
@@ -36,6 +38,19 @@ STAGED = [
     "loss_starts={pitch: 1, energy: 1, duration: 1, binarisation: 2, prosody: 3}",
     "binarisation_ramp=2",
 ]
+# The script, with each rank noting the speakers of its batches.
+WATCHED = """
+import os, sys
+sys.path.insert(0, {root!r})
+import train_acoustic
+
+def watched(model, batch, *more, compute=train_acoustic.compute_losses):
+    with open(os.path.dirname(__file__) + "/rank" + os.environ["RANK"], "a") as file:
+        print(batch.text.speaker_ids.tolist(), file=file)
+    return compute(model, batch, *more)
+train_acoustic.compute_losses = watched
+train_acoustic.main()
+"""
 
 
 def weights(folder):
@@ -73,7 +88,11 @@ def test_accumulation_and_two_processes_each_equal_one_large_batch(tmp_path):
         train(corpus, tmp_path / "summed", *same, "batch_size=3", "gradient_accumulation_steps=3")
     )
     shared = arguments(corpus, tmp_path / "shared", *same, "batch_size=4", "batch_by_speaker=true")
-    run(*two_processes(), "train_acoustic.py", *shared, ACCELERATE_USE_CPU="true")
+    (tmp_path / "watched.py").write_text(WATCHED.format(root=str(ROOT)))
+    run(*two_processes(), tmp_path / "watched.py", *shared, ACCELERATE_USE_CPU="true")
+    ranks = (read_lines(tmp_path / f"rank{rank}") for rank in (0, 1))
+    for step in zip(*ranks, strict=True):
+        assert sorted(step) == [[0, 0, 0, 0], [1, 1, 1]]
     for other in ("summed", "shared"):
         both = tmp_path / "large", tmp_path / other
         torch.testing.assert_close(*map(weights, both), atol=2e-5, rtol=1e-4)
@@ -136,6 +155,17 @@ def test_textgrids_of_align_py_supervise_and_teacher_mels_train_a_vocoder(corpus
     assert "real_time_factor" in (tmp_path / "scores.json").read_text()
 
 
+def test_validation_clips_may_have_the_ids_of_others_and_phones_of_their_own(tmp_path):
+    corpus, held = write_corpus(tmp_path / "corpus"), tmp_path / "held"
+    write_clip(held / "clip0.wav", "The judge enjoyed a quiet lunch.")
+    (held / "clip0.txt").write_text("The judge enjoyed a quiet lunch.")
+    settings = f"val_data={held}", "max_steps=1", "loss_starts.pitch=9"
+    assert "its predictors wait 9 steps" in succeeds(train(corpus, tmp_path / "run", *settings))
+    assert "dʒ" not in read_card(tmp_path / "run/model").symbols
+    refused = train(corpus, tmp_path / "run", *settings, f"write_teacher_mels={tmp_path}/mels")
+    assert "needs other ids in val_data than in train_data: clip0" in refused.output
+
+
 def test_fine_tuning_keeps_speakers_and_symbols_and_adds_more(acoustic, tmp_path):
     corpus = write_corpus(tmp_path / "corpus", clips=16, speakers=["cy"])
     settings = f"pretrained_model={acoustic}", "max_steps=1", "optimizer_params.lr=1e-9"
@@ -186,7 +216,10 @@ def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
     [
         ("textgrids=nowhere", "textgrids: nowhere is no folder"),
         ("textgrids={corpus}", "holds none"),
-        ("write_teacher_mels={corpus}/mels", "corpus"),
+        ("write_teacher_mels={corpus}/mels", "write_teacher_mels /"),
+        ("write_teacher_mels={trained}/model", "is in use for something else"),
+        ("write_teacher_mels={trained}/config.yml", "is in use for something else"),
+        ("write_teacher_mels={run}", "is in use for something else"),
         ("model.block_type=lstm", "model.block_type is 'lstm'"),
         ("model.channels=18", "multiple of twice attention.heads"),
         ("model.decoder.kernel=4", "must be odd"),
@@ -198,7 +231,12 @@ def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
     ],
 )
 def test_mistakes_in_a_recipe_are_named(corpus, trained, tmp_path, setting, expected):
-    result = train(corpus, tmp_path, setting.format(corpus=corpus, trained=trained), "max_steps=1")
+    result = train(
+        corpus,
+        tmp_path,
+        setting.format(corpus=corpus, trained=trained, run=tmp_path),
+        "max_steps=1",
+    )
     assert result.exit_code
     assert expected in result.output.partition("Error")[2]
     assert not (tmp_path / "model").exists()

@@ -4,6 +4,7 @@ import pytest
 import yaml
 from support import RECIPE, ROOT
 
+import train_acoustic
 import train_aligner
 import train_vocoder
 from inference.vocoder import USUAL_MELS
@@ -48,11 +49,22 @@ def test_vocoder_recipes_are_complete_and_share_one_mel_definition(path):
     assert config.audio == USUAL_MELS
 
 
+@pytest.mark.parametrize("name", ["acoustic", "acoustic_small", "acoustic_adapter"])
+def test_acoustic_recipes_are_complete_and_suit_the_vocoders(name):
+    path = ROOT / f"Configs/{name}.yml"
+    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    config = load_config(train_acoustic.Recipe, path)
+    unused = r"synthesis\.(duration_noise|sdp_ratio)" + "|audio|model" * config.adapter.is_used
+    assert not {k for k in flatten(config.model_dump()).keys() - written if not re.match(unused, k)}
+    assert config.audio == USUAL_MELS
+
+
 @pytest.mark.parametrize(
     ("schema", "recipe"),
     [
         (Recipe, "vits"),
         (train_aligner.Recipe, "aligner"),
+        (train_acoustic.Recipe, "acoustic"),
         *((train_vocoder.Recipe, path.stem) for path in sorted(ROOT.glob("Configs/vocoder*.yml"))),
     ],
 )
