@@ -36,4 +36,6 @@ class Harmonics(nn.Module):
     def forward(self, pitch: Tensor) -> Tensor:
         """`(batch, frames)` in Hz to `(batch, frames, mels)`."""
         step = (pitch.log2() - math.log2(_LOWEST)) * _STEPS_PER_OCTAVE
-        return self.ripples[step.nan_to_num().clamp(0, len(self.ripples) - 1).round().long()]
+        step = step.nan_to_num().clamp(0, len(self.ripples) - 2)
+        below = step.long()
+        return self.ripples[below].lerp(self.ripples[below + 1], step.frac()[..., None])

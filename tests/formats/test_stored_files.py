@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from acoustic_models import BLOCKS, METHODS
 from support import call, prepare, read_lines
 
 import align
+import train_acoustic
 import train_vits
 import train_vocoder
+from inference.acoustic.voice import AcousticVoice
 from inference.vocoder import Vocoder
 from inference.voice import Voice
 from utils.model_folder import read_tensors
@@ -83,4 +86,21 @@ def test_a_vocoders_run_continues_with_every_kind_of_discriminator(tmp_path, mon
     result = call(train_vocoder.main, "-p", "vocoder_run/config.yml", "--set=max_steps=3")
     assert "Resuming from" in result.output
     state = read_tensors(Path("vocoder_run/checkpoints/step_3/training.safetensors"))
+    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+
+
+@pytest.mark.parametrize("name", [*BLOCKS, *(f"{method}.safetensors" for method in METHODS)])
+def test_an_acoustic_model_or_an_adapter_predicts_what_it_did(name, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent / "v4")
+    voice = AcousticVoice.load(Path("acoustic", name))
+    (found,) = voice.predictions("ab, ba ab ba!", "bob", noise=0)
+    known = read_tensors(Path("mels.safetensors"))[name]
+    torch.testing.assert_close(found.mel[0], known, atol=1e-3, rtol=0)
+
+
+def test_an_acoustic_models_run_continues(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v4", tmp_path / "copy"))
+    result = call(train_acoustic.main, "-p", "acoustic_run/config.yml", "--set=max_steps=3")
+    assert "Resuming from" in result.output
+    state = read_tensors(Path("acoustic_run/checkpoints/step_3/training.safetensors"))
     assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
