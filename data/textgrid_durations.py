@@ -69,7 +69,9 @@ class TextGridDurations:
         path, words = self._file(clip), words_of(clip)
         grid, recorded = read_textgrid(path), clip.sound.facts["recorded_seconds"]
         short = grid.seconds < recorded - _SLACK_SECONDS and path.suffix.lower() != ".csv"
-        if short or grid.seconds > recorded + _SLACK_SECONDS:
+        # MFA may let one tier's last silence run past the end.
+        reached = min((own[-1].end for own in grid.tiers.values() if own), default=0)
+        if short or reached > recorded + _SLACK_SECONDS:
             raise UserError(f"{path} lasts {grid.seconds:.2f} s, and its audio {recorded:.2f} s.")
         try:
             spans, respelt = phone_spans(words, grid, clip.row.speaker)
@@ -129,6 +131,8 @@ def _same_words(ours: list[str], theirs: list[str]) -> Iterator[tuple[range, ran
     plain = [["".join(filter(str.isalnum, w.casefold())) for w in own] for own in (ours, theirs)]
     matcher = SequenceMatcher(None, plain[0], plain[1], autojunk=False)
     for _, first, end, start, stop in matcher.get_opcodes():
+        if end == first and {*theirs[start:stop]} <= {*_UNPRONOUNCED}:
+            continue  # MFA took a dash for a word, so its time is a pause
         written, said = "".join(plain[0][first:end]), "".join(plain[1][start:stop])
         is_spelt_out = not written.isalpha() or {*theirs[start:stop]} & {*_UNPRONOUNCED}
         is_alike = SequenceMatcher(None, written, said).ratio() >= 0.5

@@ -154,7 +154,7 @@ def test_each_fault_of_a_textgrid_rejects_its_clip_by_name(tmp_path):
 def test_mfas_textgrids_time_espeaks_words(speech):
     folder = speech / "LJSpeech-1.1"
     result = TextGridDurations(folder / "TextGrid", USUAL_MELS).added_to(prepared(folder))
-    assert len(result.clips) >= 98, result.rejections
+    assert len(result.clips) == 100, result.rejections
     for clip in result.clips:
         durations, tokens = clip.text["durations"], tokens_of(clip)
         assert min(durations) >= 0
