@@ -91,12 +91,10 @@ def compute_losses(
     output: Output = model(batch.text, batch.speech, step >= config.hard_alignment_start)
     real, timing, attention = batch.speech.mel, output.prediction.timing, output.attention
     durations = duration_losses(output.log_durations, batch.text.gaps, timing)
-    none = torch.zeros_like(output.pitch_losses)
+    none, has_postnet = torch.zeros_like(output.pitch_losses), config.model.postnet.layers > 0
     of_clips = {
         "mel": mel_losses(output.decoded, real, timing),
-        "postnet": mel_losses(output.prediction.mel, real, timing)
-        if config.model.postnet.layers
-        else none,
+        "postnet": mel_losses(output.prediction.mel, real, timing) if has_postnet else none,
         "pitch": output.pitch_losses,
         "energy": output.energy_losses,
         "duration": sum((w * durations[name] for name, w in config.duration_weights), none),

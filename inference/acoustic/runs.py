@@ -108,11 +108,8 @@ def load_utterances(
     adapter = run.inherited.adapter if run.inherited else None
     card = corpus.card("acoustic", config.model, speaker_embeddings=embeddings, adapter=adapter)
     dataset, alone = partial(AcousticDataset, corpus, pitch), config.batch_by_speaker
-    return (
-        corpus,
-        card,
-        Loaders(corpus, run.accelerator, dataset, collate_acoustic, by_speaker=alone),
-    )
+    loaders = Loaders(corpus, run.accelerator, dataset, collate_acoustic, by_speaker=alone)
+    return corpus, card, loaders
 
 
 def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontEnd) -> SymbolTable:

@@ -22,6 +22,7 @@ from data.text.pronunciations import Pronunciation, pronunciations
 from data.textgrid_durations import TextGridDurations, phone_spans
 from data.textgrid_reading import read_textgrid
 from data.textgrids import Interval, TextGrid, write_textgrid
+from inference.acoustic.quick_alignment import with_durations
 from utils.errors import UserError
 from utils.settings import USUAL_MELS, CorpusSettings, TextSettings
 
@@ -164,6 +165,15 @@ def test_mfas_textgrids_time_espeaks_words(speech):
         words = read_textgrid(folder / f"TextGrid/{clip.row.id}.TextGrid").tier("words")
         theirs = {round(word.start * USUAL_MELS.frame_rate) for word in words if word.label}
         assert len(theirs & ours) >= 0.7 * len(theirs)
+
+
+def test_a_quickly_fitted_aligner_finds_mfas_boundaries(speech):
+    folder = speech / "LJSpeech-1.1"
+    clips = prepared(folder)
+    theirs = TextGridDurations(folder / "TextGrid", USUAL_MELS).added_to(clips).clips
+    ours = with_durations(clips.clips, CONFIG, steps=150)
+    ends = (np.concatenate([np.cumsum(c.text["durations"]) for c in own]) for own in (ours, theirs))
+    assert np.mean(np.abs(np.subtract(*ends)) <= 2) > 0.7
 
 
 @given(
