@@ -9,7 +9,7 @@ from listening import EVERYDAY, word_error
 from inference.acoustic.voice import AcousticVoice
 from inference.vocoder import GRIFFIN_LIM
 
-STEPS = 800
+STEPS = 600
 SHORT = [
     f"max_steps={STEPS}",
     f"optimizer_params={{decay_start: {STEPS // 4}, decay_steps: {STEPS * 3 // 4}}}",
@@ -28,8 +28,8 @@ VARIANTS = {
     **{kind: [f"model.block_type={kind}", *SMALLER] for kind in BLOCKS},
     "learnt": [
         "model.learn_alignment=true",
-        "hard_alignment_start=300",
-        "loss_starts={duration: 150, binarisation: 400}",
+        "hard_alignment_start=240",
+        "loss_starts={duration: 120, binarisation: 300}",
         "binarisation_ramp=200",
     ],
     "cwt": ["model={pitch: cwt, energy: frame}", "model.postnet.layers=3"],
