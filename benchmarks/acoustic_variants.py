@@ -22,20 +22,22 @@ SMALLER = [
     "model.decoder={layers: 3, inner_channels: 384, kernel: 3}",
     "optimizer_params.lr=2e-3",
 ]
-BLOCKS = "transformer", "transformer_fs2", "conformer", "fastformer", "lstransformer", "reformer"
-VARIANTS = {
-    "plain": [],
-    **{kind: [f"model.block_type={kind}", *SMALLER] for kind in BLOCKS},
-    "learnt": [
+# Every option goes with one block, to keep the runs few.
+OPTIONS = {
+    "transformer": ["model={pitch: cwt, energy: frame}", "model.postnet.layers=3"],
+    "transformer_fs2": ["model.prosody={method: reference, channels: 64}"],
+    "conformer": [],
+    "fastformer": ["model.prosody.method=mixture"],
+    "lstransformer": [
         "model.learn_alignment=true",
         "hard_alignment_start=240",
         "loss_starts={duration: 120, binarisation: 300}",
         "binarisation_ramp=200",
     ],
-    "cwt": ["model={pitch: cwt, energy: frame}", "model.postnet.layers=3"],
-    "phoneme": ["model={pitch: phoneme, harmonics: false, speaker_encoder: resemblyzer}"],
-    "mixture": ["model.prosody.method=mixture"],
-    "reference": ["model.prosody={method: reference, channels: 64}"],
+    "reformer": ["model={pitch: phoneme, harmonics: false, speaker_encoder: resemblyzer}"],
+}
+VARIANTS = {"plain": []} | {
+    kind: [f"model.block_type={kind}", *SMALLER, *own] for kind, own in OPTIONS.items()
 }
 
 
