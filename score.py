@@ -11,14 +11,13 @@ from torch import nn
 from data.checks import phonemizer_fault, prepare_clips
 from data.clips import Clip
 from data.text.front_ends import FrontEnd
-from inference.acoustic.voice import AcousticVoice
 from inference.formats.sources import read_model
 from inference.schedule_search import search_schedule
 from inference.scoring.readings import copy_aloud, read_aloud, speaker_for, spread
 from inference.scoring.results import Result, table, write_json, write_page
 from inference.scoring.scorer import PACKAGES, Reading, Scorer
 from inference.vocoder import Vocoder
-from inference.voice import Voice
+from inference.voices import voice_of
 from utils.checkpoint_format import checkpoint_folders
 from utils.config import load_sections
 from utils.console import logger
@@ -44,7 +43,7 @@ Reader = tuple[nn.Module, Callable[[Sequence[Clip]], list[Reading]]]
 @click.option("--only", type=click.Choice(list(PACKAGES)), multiple=True, help="Repeatable.")
 @click.option("--clips", "most", type=click.IntRange(1), default=50, help="The most to score.")
 @click.option("--speaker", help="Who reads. By default each clip's own speaker.")
-@click.option("--vocoder", help="For acoustic models' mels. By default Griffin-Lim.")
+@click.option("--vocoder", help="For models that make mels. By default Griffin-Lim.")
 @click.option("--reference", type=click.Path(path_type=Path), help="Other clips of the speakers.")
 @click.option("--recogniser", help="A Whisper or wav2vec2 model: a hub id or a folder.")
 @click.option("--search-schedule", "steps", type=click.IntRange(1, 50), help="WaveGrad steps.")
@@ -76,8 +75,8 @@ def main(
     copies = card.kind == "vocoder"
     if copies and (speaker or recogniser):
         raise click.UsageError("--speaker and --recogniser are for voices, not for vocoders.")
-    if vocoder and not any(own.card.kind == "acoustic" for own in stored.values()):
-        raise click.UsageError("--vocoder is for acoustic models.")
+    if vocoder and not any(own.card.kind in ("acoustic", "speechlm") for own in stored.values()):
+        raise click.UsageError("--vocoder is for acoustic models and speech language models.")
     if steps and not copies:
         raise click.UsageError("--search-schedule is for a WaveGrad vocoder.")
     scores = chosen_scores(only, copies)
@@ -120,8 +119,7 @@ def voice_readers(
 ) -> dict[str, Reader]:
     readers: dict[str, Reader] = {}
     for name, own in stored.items():
-        is_acoustic = own.card.kind == "acoustic"
-        voice = AcousticVoice.from_stored(own, vocoder) if is_acoustic else Voice.from_stored(own)
+        voice = voice_of(own, vocoder)
         try:
             for clip in clips:
                 speaker_for(voice, clip, speaker)

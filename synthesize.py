@@ -9,23 +9,34 @@ import click
 import torch
 from click.core import ParameterSource
 
-from inference.acoustic.voice import AcousticVoice
 from inference.formats.sources import read_adapted, read_model
 from inference.speaking import BaseVoice
 from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, Vocoder
 from inference.voice import Voice
-from inference.writing import vocode, write_audio
+from inference.voices import voice_of
+from inference.writing import texts, vocode, write_audio
 from utils.console import logger
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
-from utils.files import read_text
 from utils.pretrained import Pretrained
+from utils.settings import SamplingSettings
 
 FORMATS = ("wav", "flac", "ogg", "mp3")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OF_VITS = ("style", "style_weight", "assist_text", "assist_weight", "sdp_ratio", "duration_noise")
-OF_ACOUSTIC = ("pitch", "energy")
+OF_SPEECHLM = (*SamplingSettings.model_fields, "reference_text")
+ONLY_FOR = {
+    **dict.fromkeys(OF_VITS, ("vits",)),
+    **dict.fromkeys(("speed", "noise"), ("vits", "acoustic")),
+    **dict.fromkeys(("pitch", "energy"), ("acoustic",)),
+    **dict.fromkeys(OF_SPEECHLM, ("speechlm",)),
+}
+KINDS = {
+    "vits": ("VITS", "a VITS voice"),
+    "acoustic": ("acoustic models", "an acoustic model"),
+    "speechlm": ("speech language models", "a speech language model"),
+}
 
 
 def variances(text: str) -> list[float]:
@@ -55,6 +66,7 @@ def variances(text: str) -> list[float]:
 @click.option("--language", help="In a model with several; by default its corpus's commonest.")
 @click.option("--style", help="A style's name; by default Neutral.")
 @click.option("--reference", type=FILE, help="A recording whose style or speaker to take instead.")
+@click.option("--reference-text", help="What is said in it, for a speech language model.")
 @click.option("--style-weight", type=click.FloatRange(-50, 50), default=1.0, help="0 is Neutral.")
 @click.option("--assist-text", help="A text whose mood to lend, through BERT.")
 @click.option("--assist-weight", type=click.FloatRange(0, 1), default=1.0)
@@ -65,6 +77,12 @@ def variances(text: str) -> list[float]:
 @click.option("--energy", type=click.FloatRange(0.1, 10), default=1.0, help="2 is 6 dB louder.")
 @click.option("--noise", type=click.FloatRange(0, 10), help="Variety in the sound.")
 @click.option("--duration-noise", type=click.FloatRange(0, 10), help="And in rhythm.")
+@click.option("--temperature", type=click.FloatRange(0, 10), help="0 takes the likeliest tokens.")
+@click.option("--top-k", type=click.IntRange(1), help="Draw from so many of the likeliest.")
+@click.option("--top-p", type=click.FloatRange(0, 1, min_open=True), help="And from this share.")
+@click.option("--repetition-penalty", type=click.FloatRange(1, 10), help="1 is none.")
+@click.option("--max-characters", type=click.IntRange(10), help="Of text that is spoken at once.")
+@click.option("--max-seconds", type=click.FloatRange(0, 600, min_open=True), help="And of speech.")
 @click.option(
     "--pause", type=click.FloatRange(0, 60), default=0.2, help="Seconds between sentences."
 )
@@ -81,7 +99,7 @@ def main(
 ) -> None:
     """Speak with MODEL: one of ours, another tool's file, or hf://owner/repo/path.
 
-    Speed and noise default to the model's own settings.
+    Speed, noise and sampling default to the model's own settings.
     """
     sources = [audio, mel, speech["text"], speech["text_file"]]
     if sum(source is not None for source in sources) != 1:
@@ -124,31 +142,22 @@ def chosen_voice(
     stored: Pretrained, vocoder: str | None, schedule: list[float] | None, controls: dict[str, Any]
 ) -> tuple[BaseVoice, dict[str, Any]]:
     """The voice, with those of the controls that it has."""
-    if stored.card.kind == "acoustic":
-        refuse_options(OF_VITS, "is for VITS, and MODEL is an acoustic model")
-        acoustic = AcousticVoice.from_stored(stored, vocoder, DEVICE)
-        if schedule:
-            acoustic.vocoder.wavegrad.schedule = schedule
-        return acoustic, {name: own for name, own in controls.items() if name not in OF_VITS}
-    refuse_options(["vocoder", "schedule"], "has no use with VITS, which makes its own audio")
-    voice = Voice.from_stored(stored, DEVICE)
-    refuse_options(OF_ACOUSTIC, "is for acoustic models, and MODEL is a VITS voice")
-    own = {name: value for name, value in controls.items() if name not in OF_ACOUSTIC}
-    own["style"] = voice.style_vector(own.pop("reference") or own["style"], own.pop("style_weight"))
+    if (kind := stored.card.kind) not in ("acoustic", "speechlm"):
+        refuse_options(["vocoder", "schedule"], "has no use with VITS, which makes its own audio")
+    voice = voice_of(stored, vocoder, DEVICE)
+    for name in controls:
+        if name in ONLY_FOR and kind not in ONLY_FOR[name]:
+            owners = " and ".join(KINDS[own][0] for own in ONLY_FOR[name])
+            refuse_options([name], f"is for {owners}, and MODEL is {KINDS[kind][1]}")
+    own = {name: value for name, value in controls.items() if kind in ONLY_FOR.get(name, [kind])}
+    if voice.vocoder is None:
+        refuse_options(["schedule"], "has no use with a pretrained codec")
+    elif schedule:
+        voice.vocoder.wavegrad.schedule = schedule
+    if isinstance(voice, Voice):
+        style = own.pop("reference") or own["style"]
+        own["style"] = voice.style_vector(style, own.pop("style_weight"))
     return voice, own
-
-
-def texts(text: str | None, text_file: Path | None, out: Path) -> list[tuple[str, str, Path]]:
-    """Each text, between where it stands and where its audio goes."""
-    if text_file is None:
-        return [("--text", text or "", out)]
-    lines = [(n, own) for n, own in enumerate(read_text(text_file).split("\n"), 1) if own.strip()]
-    if not lines:
-        raise UserError(f"{text_file} holds no text.")
-    return [
-        (f"{text_file}, line {number}", line, out / f"{count:04}.wav")
-        for count, (number, line) in enumerate(lines, start=1)
-    ]
 
 
 def speak(

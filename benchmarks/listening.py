@@ -1,8 +1,9 @@
-"""What a recogniser makes of sentences that have no recording."""
+"""What a recogniser makes of spoken sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
+import numpy as np
 import torch
 from common import ROOT
 
@@ -15,11 +16,22 @@ EVERYDAY = (ROOT / "benchmarks/everyday.txt").read_text().splitlines()
 
 
 def word_error(voice: BaseVoice, sentences: Sequence[str], shown: bool = False) -> float:
-    """Over all words. What is `shown` is each sentence that was misheard."""
-    wrong = written = 0
-    for number, sentence in enumerate(sentences):
+    """`misheard`, for a voice's reading of the sentences."""
+
+    def spoken(number: int) -> np.ndarray:
         torch.manual_seed(number)
-        heard = _recogniser()(voice.speak(sentence).numpy(), voice.sample_rate, "en-us")
+        return voice.speak(sentences[number]).numpy()
+
+    return misheard(sentences, map(spoken, range(len(sentences))), voice.sample_rate, shown)
+
+
+def misheard(
+    sentences: Sequence[str], audios: Iterable[np.ndarray], sample_rate: int, shown: bool = False
+) -> float:
+    """The word error over all words. What is `shown` is each sentence that has one."""
+    wrong = written = 0
+    for sentence, audio in zip(sentences, audios, strict=True):
+        heard = _recogniser()(audio, sample_rate, "en-us")
         errors = word_errors(sentence, heard)
         wrong, written = wrong + errors.wrong, written + errors.written
         if shown and errors.wrong:

@@ -52,13 +52,15 @@ class Trainer:
         return [parent, *parent.children(recursive=True)]
 
 
-def compare(commands: dict[str, list[str]], epochs: int, seconds: float) -> None:
-    """`commands` has ours and then the peer's. An epoch holds so many `seconds` of audio."""
+def compare(
+    commands: dict[str, list[str]], epochs: int, work: float, unit: str = "audio s"
+) -> None:
+    """`commands` has ours and then the peer's. An epoch holds so much `work`."""
     (ours, peer), (times, peaks) = commands, take_turns(commands, epochs)
     for name, own in times.items():
         print(
             f"{name:8} median epoch {statistics.median(own):6.1f} s ({min(own):.1f} to "
-            f"{max(own):.1f}), {seconds / statistics.median(own):.1f} audio s/s, "
+            f"{max(own):.1f}), {work / statistics.median(own):.1f} {unit}/s, "
             f"peak memory {peaks[name]:.2f} GB"
         )
     ratios = [theirs / own for own, theirs in zip(times[ours], times[peer], strict=True)]

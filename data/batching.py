@@ -67,6 +67,14 @@ class BatchPlan:
 
     def _batches(self, epoch: int) -> list[list[int]]:
         random = np.random.default_rng([self._seed, epoch])
+        batches = self._whole_steps(self._cut(random))
+        batches = [batches[index] for index in random.permutation(len(batches))]
+        if epoch == 0:  # if memory is short, let that show at the first step
+            batches.insert(0, batches.pop(int(np.argmax(list(map(self._cost, batches))))))
+        offset = epoch * len(self._seconds) * self._counts_visits
+        return [[index + offset for index in batch] for batch in batches] if offset else batches
+
+    def _cut(self, random: np.random.Generator) -> list[list[int]]:
         order = random.permutation(len(self._seconds))
         if self._grouped:
             jitter = random.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(order))
@@ -75,19 +83,10 @@ class BatchPlan:
         if (speakers := self._speakers) is not None:
             order = order[np.argsort(speakers[order], kind="stable")]
             pools = np.split(order, np.bincount(speakers).cumsum()[:-1])
-        batches = self._whole_steps(
-            [
-                batch
-                for pool in pools
-                for batch in cut(pool, self._seconds, self._size, self._budget)
-            ]
-        )
-        batches = [batches[index] for index in random.permutation(len(batches))]
-        if epoch == 0:  # if memory is short, let that show at the first step
-            costs = [len(batch) * self._seconds[batch].max() for batch in batches]
-            batches.insert(0, batches.pop(int(np.argmax(costs))))
-        offset = epoch * len(order) * self._counts_visits
-        return [[index + offset for index in batch] for batch in batches] if offset else batches
+        return [own for pool in pools for own in cut(pool, self._seconds, self._size, self._budget)]
+
+    def _cost(self, batch: list[int]) -> float:
+        return float(len(batch) * self._seconds[batch].max())
 
     def _whole_steps(self, batches: list[list[int]]) -> list[list[int]]:
         repeats = itertools.cycle(range(len(batches)))

@@ -16,6 +16,7 @@ from utils.checkpoint_format import Checkpoint
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
+from utils.names import corpus_name
 from utils.processes import in_turn
 from utils.run_folder import Run
 from utils.settings import DatasetSettings, RunSettings, Settings
@@ -31,7 +32,7 @@ class Recordings:
 
     def identity(self) -> list[str]:
         """What a checkpoint keeps in order to know this corpus again."""
-        return sorted(_identity(self.train if self.config.val_data else self.train + self.val))
+        return sorted(identity_of(self.train if self.config.val_data else self.train + self.val))
 
 
 @dataclass(frozen=True)
@@ -89,11 +90,11 @@ def load_clips(
     """
     config = run.config
     with in_turn(run.accelerator.is_local_main_process):
-        train = _usable_clips(run, "train_data", front_end, refine)
+        train = usable_clips(run, "train_data", front_end, refine)
         if config.val_data:
             several = len({clip.row.speaker for clip in train}) > 1
-            val = _usable_clips(run, "val_data", front_end, refine, among_speakers=several)
-            _warn_of_overlap(train, val)
+            val = usable_clips(run, "val_data", front_end, refine, among_speakers=several)
+            warn_of_overlap(train, val)
         elif config.validate_every is None:
             val = []
         else:
@@ -126,24 +127,28 @@ def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], lis
     return [clip for i, clip in enumerate(clips) if i not in held], [clips[i] for i in sorted(held)]
 
 
-def _usable_clips(
+def usable_clips(
     run: Run[RunSettings],
     key: str,
     front_end: FrontEnd | None,
     refine: Refine | None,
     among_speakers: bool = False,
+    only: Path | None = None,
 ) -> list[Clip]:
-    """The clips of `train_data` or `val_data`, with their records in a folder of that name."""
-    config, folder = run.config, run.folder / key
-    corpora: list[Path] = getattr(config, key)
+    """The clips of `train_data` or `val_data`, with their records in a folder of that name.
+
+    With `only` one of its corpora, the records go into a folder within that.
+    """
+    config, folder = run.config, run.folder / key / (corpus_name(only) if only else "")
+    corpora: list[Path] = [only] if only else getattr(config, key)
     names = some_of(map(str, corpora))
     prepared = prepare_clips(corpora, config, front_end, among_speakers)
     prepared = refine(prepared) if refine else prepared
     clips = prepared.clips
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")
-    if run.checkpoint and clips and key == "train_data":
-        _refuse_another_corpus(run.checkpoint, clips)
+    if run.checkpoint and clips and key == "train_data" and not only:
+        refuse_another_corpus(run.checkpoint, identity_of(clips))
     if run.accelerator.is_main_process:
         write_records(folder, names, prepared, config, front_end)
     if fault := phonemizer_fault(clips, config):
@@ -156,14 +161,14 @@ def _usable_clips(
     return clips
 
 
-def _identity(clips: list[Clip]) -> set[str]:
+def identity_of(clips: list[Clip]) -> set[str]:
     """A digest per clip, which survives moving the corpus and mending its transcripts."""
     lengths = (round(clip.sound.facts["recorded_seconds"], 2) for clip in clips)
     return {digest([c.row.audio.stem, n])[:12] for c, n in zip(clips, lengths, strict=True)}
 
 
-def _refuse_another_corpus(checkpoint: Checkpoint, clips: list[Clip]) -> None:
-    before, now = set(checkpoint.state.clips), _identity(clips)
+def refuse_another_corpus(checkpoint: Checkpoint, now: set[str]) -> None:
+    before = set(checkpoint.state.clips)
     if 2 * len(before & now) < len(before):
         raise UserError(
             f"{checkpoint.folder} was trained on another corpus: only {len(before & now)} of its "
@@ -182,7 +187,7 @@ def _new_run_from(checkpoint: Checkpoint) -> str:
     return f"--set log_dir=NEW_FOLDER --set pretrained_model={start}"
 
 
-def _warn_of_overlap(train: list[Clip], val: list[Clip]) -> None:
+def warn_of_overlap(train: list[Clip], val: list[Clip]) -> None:
     trained = {clip.sound.facts["content"] for clip in train}
     if both := [clip.row.id for clip in val if clip.sound.facts["content"] in trained]:
         logger.warning(

@@ -11,8 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
+from data.audio import downmix
 from data.rows import Span, UnusableClipError
+from utils.errors import UserError
 
+_MAX_REFERENCE_SECONDS = 600
 # Recorders that stream write a placeholder of about this size or more in the header.
 _UNKNOWN_SIZE = 0x7FFF0000
 # Segment times are often rounded, or taken from another copy of the file.
@@ -149,3 +152,14 @@ def is_cut_short(file: soundfile.SoundFile, decoded: int) -> bool:
         and not isinstance(file.name, _OverstatedFile)
         and decoded * 1.01 < file.frames
     )
+
+
+def read_reference(clip: Path) -> tuple[np.ndarray, int]:
+    """`(samples,)` of a recording that a user gave to be imitated, and their rate."""
+    try:
+        recording = read_recording(clip, _MAX_REFERENCE_SECONDS, None)
+    except UnusableClipError as error:
+        raise UserError(f"The reference clip {clip} cannot be used: {error}.") from None
+    if np.abs(recording.samples).max() < 1e-3:
+        raise UserError(f"The reference clip {clip} cannot be used: it is silent.")
+    return downmix(recording.samples), recording.sample_rate

@@ -14,6 +14,7 @@ from data.batching import BatchPlan, cut
 from data.clips import Clip
 from data.corpus import Recordings
 from utils.cores import end_workers_at_exit, outlast_signals, usable_cores
+from utils.settings import RunSettings
 
 Examples = TypeVar("Examples", bound=Dataset[Any])
 Batch = TypeVar("Batch")
@@ -60,27 +61,50 @@ class Loaders(Generic[Examples, Batch]):
             cut(by_length, seconds, config.batch_size, config.batch_seconds) if corpus.val else []
         )
         self.val_set = dataset(corpus.val)
+        self.train: Iterable[Batch] = training_loader(
+            config, accelerator, dataset(corpus.train), self.plan, collate
+        )
+        self.val: Iterable[Batch] = validation_loader(
+            accelerator, self.val_set, val_batches, collate
+        )
 
-        workers = config.dataset_params.loader_workers
-        if workers is None:  # on a CPU, workers would only take cores from the step
-            workers = 0 if accelerator.device.type == "cpu" else min(4, usable_cores())
-        if workers:
-            end_workers_at_exit()
-        train = DataLoader(
-            dataset(corpus.train),
-            batch_sampler=self.plan,
-            collate_fn=collate,
-            num_workers=workers,
-            worker_init_fn=outlast_signals,
-            pin_memory=accelerator.device.type == "cuda",
-            # Without a generator of its own, a loader draws from the model's random stream.
-            generator=torch.Generator(),
-        )
-        val = DataLoader(
-            self.val_set, batch_sampler=val_batches, collate_fn=collate, generator=torch.Generator()
-        )
-        self.train: Iterable[Batch] = accelerator.prepare(train)
-        self.val: Iterable[Batch] = accelerator.prepare(val)
+
+def training_loader(
+    config: RunSettings,
+    accelerator: Accelerator,
+    examples: Dataset[Any],
+    plan: BatchPlan,
+    collate: Callable[[Any], Batch],
+) -> Iterable[Batch]:
+    workers = config.dataset_params.loader_workers
+    if workers is None:  # on a CPU, workers would only take cores from the step
+        workers = 0 if accelerator.device.type == "cpu" else min(4, usable_cores())
+    if workers:
+        end_workers_at_exit()
+    loader = DataLoader(
+        examples,
+        batch_sampler=plan,
+        collate_fn=collate,
+        num_workers=workers,
+        worker_init_fn=outlast_signals,
+        pin_memory=accelerator.device.type == "cuda",
+        # Without a generator of its own, a loader draws from the model's random stream.
+        generator=torch.Generator(),
+    )
+    prepared: Iterable[Batch] = accelerator.prepare(loader)
+    return prepared
+
+
+def validation_loader(
+    accelerator: Accelerator,
+    examples: Dataset[Any],
+    batches: list[list[int]],
+    collate: Callable[[Any], Batch],
+) -> Iterable[Batch]:
+    prepared: Iterable[Batch] = accelerator.prepare(
+        DataLoader(examples, batch_sampler=batches, collate_fn=collate, generator=torch.Generator())
+    )
+    return prepared
 
 
 def padded(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

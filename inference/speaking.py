@@ -10,12 +10,15 @@ from torch import Tensor, nn
 
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
+from inference.vocoder import Vocoder
 from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import ModelCard
 
 
 class BaseVoice(ABC):
+    vocoder: Vocoder | None = None  # of a model that makes mels
+
     def __init__(self, model: nn.Module, card: ModelCard) -> None:
         self.model, self.card = model, card
         self.sample_rate = card.audio.sample_rate

@@ -13,7 +13,20 @@ from data.streaming import checked_blocks
 from inference.vocoder import WINDOW_FRAMES, Vocoder, check_mel_folder
 from utils.console import logger
 from utils.errors import UserError
-from utils.files import written_aside
+from utils.files import read_text, written_aside
+
+
+def texts(text: str | None, text_file: Path | None, out: Path) -> list[tuple[str, str, Path]]:
+    """Each text, between where it stands and where its audio goes."""
+    if text_file is None:
+        return [("--text", text or "", out)]
+    lines = [(n, own) for n, own in enumerate(read_text(text_file).split("\n"), 1) if own.strip()]
+    if not lines:
+        raise UserError(f"{text_file} holds no text.")
+    return [
+        (f"{text_file}, line {number}", line, out / f"{count:04}.wav")
+        for count, (number, line) in enumerate(lines, start=1)
+    ]
 
 
 def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:

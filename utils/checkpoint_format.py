@@ -16,7 +16,8 @@ from utils.settings import Settings
 
 FORMAT_VERSION = 1
 STATE = "training.json"
-# Holds `network/<name>/*` for networks beside the model, `optimizer/*` and `random/<rank>/*`.
+# Holds `network/<name>/*` for networks beside the model, `optimizer/*` and `random/<rank>/*`; and
+# where there are any, `unpackaged/*` (see `Packaging.rest`) and `total/*`.
 TENSORS = "training.safetensors"
 
 

@@ -3,13 +3,16 @@
 import math
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
+from torch import Tensor
 
 from utils.checkpoint_format import (
     STATE,
@@ -24,18 +27,16 @@ from utils.checkpoint_format import (
 from utils.console import logger
 from utils.errors import UserError
 from utils.files import PARTIAL, remove, write_text, written_aside
-from utils.growing import load_and_grow
 from utils.model_folder import (
     WEIGHTS,
     ModelCard,
     load_weights,
     read_notes,
     read_tensors,
-    write_model,
-    write_model_files,
     write_tensors,
 )
 from utils.optimizers import Optimizers
+from utils.packaging import Packaging
 from utils.pretrained import Pretrained
 from utils.processes import from_all, on_any
 from utils.randomness import random_state, set_random_state
@@ -48,7 +49,8 @@ class Checkpoints:
     """The first of the optimisers' networks is the model; the others exist only to train it.
 
     `clips` identifies the corpus, with one digest for each clip. `training_only` begins the names
-    of the model's tensors that `keep_models` leaves out.
+    of the model's tensors that `keep_models` leaves out. `packaging` is for a model that is stored
+    in another form than it trains in.
     """
 
     def __init__(
@@ -59,11 +61,12 @@ class Checkpoints:
         steps: Steps[Any],
         clips: Sequence[str],
         training_only: tuple[str, ...] = (),
+        packaging: Packaging | None = None,
     ) -> None:
-        self._run, self._card, self._optimizers, self._steps = run, card, optimizers, steps
+        self._run, self._optimizers, self._steps = run, optimizers, steps
         self._clips, self._training_only = list(clips), training_only
-        (_, self._model), *others = optimizers.networks.items()
-        self._others = dict(others)
+        (_, model), *others = optimizers.networks.items()
+        self._packaging, self._others = packaging or Packaging(card, model), dict(others)
         self._accelerator = run.accelerator
 
     def restore(self) -> None:
@@ -93,26 +96,59 @@ class Checkpoints:
     def save(self) -> None:
         """Write `model/` and this step's checkpoint, and only then prune. Call on every process."""
         random_states = from_all(random_state(self._accelerator.device))
-        if not self._accelerator.is_main_process:
-            return
-        run, step = self._run, self._steps.number
+        if self._accelerator.is_main_process:
+            self._write(random_states)
+
+    @contextmanager
+    def rescuing(self) -> Iterator[None]:
+        """Save the last whole step before a runtime error ends the run, if the state is sound.
+
+        The main process does so alone, since the others may be gone.
+        """
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception:
+            if self._accelerator.is_main_process:
+                try:
+                    self._rescue()
+                except Exception as error:  # the first error is the one to end with
+                    logger.warning(f"No checkpoint could be saved after the error: {error}")
+            raise
+
+    def _rescue(self) -> None:
+        step, random = self._optimizers.settled or (None, {})
+        networks = self._optimizers.networks.values()
+        tensors = chain(self._optimizers.state().values(), *(n.parameters() for n in networks))
+        if step == self._steps.number and all(tensor.isfinite().all() for tensor in tensors):
+            self._write([random])
+            logger.warning(f"The run failed after step {step}, which is saved.")
+        else:
+            logger.warning("The run failed with no new, sound state. Its last checkpoint stands.")
+
+    def _write(self, random_states: Sequence[Mapping[str, Tensor]]) -> None:
+        run, step, packaging = self._run, self._steps.number, self._packaging
+        weights = packaging.weights()
         # This comes first, so that a run with its last checkpoint always has its last model.
         notes = {"step": step, "epoch": self._steps.epoch}
-        write_model(run.folder / "model", self._card, self._model, **notes)
+        packaging.write(run.folder / "model", weights, **notes)
         if run.config.keep_models:
-            weights = self._model.state_dict().items()
-            used = {name: own for name, own in weights if not name.startswith(self._training_only)}
-            write_model(run.folder / "models" / f"step_{step}", self._card, used, **notes)
+            used = {k: v for k, v in weights.items() if not k.startswith(self._training_only)}
+            packaging.write(run.folder / "models" / f"step_{step}", used, **notes)
         target = run.folder / "checkpoints" / f"step_{step}"
         if target.exists():  # every update since it was written was skipped
             return
         tensors = prefixed("optimizer/", self._optimizers.state())
+        tensors |= prefixed("unpackaged/", packaging.rest())
+        for name, total in self._steps.totals.items():
+            tensors[f"total/{name}"] = torch.tensor(total, dtype=torch.float64)
         for name, network in self._others.items():
             tensors |= prefixed(f"network/{name}/", network.state_dict())
         for rank, state in enumerate(random_states):
             tensors |= prefixed(f"random/{rank}/", state)
         with written_aside(target) as aside:
-            write_model_files(aside, self._card, self._model, **notes)
+            packaging.write_files(aside, weights, **notes)
             write_tensors(aside / TENSORS, tensors)
             (aside / STATE).write_text(self._state().model_dump_json(), encoding="utf-8")
         logger.debug(f"Saved {target}")
@@ -133,7 +169,7 @@ class Checkpoints:
             sign, folder = -1 if name in HIGHER_IS_BETTER else 1, self._run.folder / "best"
             if sign * figures[name] < sign * _notes(folder).get(name, sign * math.inf):
                 place = {"step": step, "epoch": self._steps.epoch}
-                write_model(folder, self._card, self._model, **figures, **place)
+                self._packaging.write(folder, self._packaging.weights(), **figures, **place)
         self._check_patience()
 
     def _check_patience(self) -> None:
@@ -160,28 +196,31 @@ class Checkpoints:
     def _resume(self, checkpoint: Checkpoint) -> None:
         state, accelerator = checkpoint.state, self._accelerator
         tensors = read_tensors(checkpoint.folder / TENSORS)
-        load_weights(self._model, read_tensors(checkpoint.folder / WEIGHTS), checkpoint.folder)
+        self._packaging.resume(checkpoint.folder, section("unpackaged/", tensors))
         for name, network in self._others.items():
             load_weights(network, section(f"network/{name}/", tensors), checkpoint.folder)
         self._optimizers.load_state(section("optimizer/", tensors))
         position = self._steps.position = Position(**state.position)
+        self._steps.totals = {name: float(own) for name, own in section("total/", tensors).items()}
         logger.info(f"Resuming from {checkpoint.folder}")
         if state.plan != self._steps.plan.digest() and position.in_epoch:
             logger.info("The clips or their batching changed, so the current epoch starts again.")
             position.in_epoch = 0
         if state.scaler and accelerator.scaler is not None:
             accelerator.scaler.load_state_dict(state.scaler)
-        if state.processes == accelerator.num_processes:
+        is_complete = f"random/{state.processes - 1}/cpu" in tensors  # a rescued one is not
+        if state.processes == accelerator.num_processes and is_complete:
             own = section(f"random/{accelerator.process_index}/", tensors)
             set_random_state(own, accelerator.device)
         else:
-            logger.info(f"The checkpoint had {state.processes} processes; the noise is reseeded.")
+            how = f"had {state.processes} processes" if is_complete else "was saved by one process"
+            logger.info(f"The checkpoint {how}; the noise is reseeded.")
             torch.manual_seed(
                 hash((self._run.config.seed, position.step, accelerator.process_index))
             )
 
     def _start_from(self, stored: Pretrained) -> None:
-        account = load_and_grow(self._model, self._card, stored)
+        account = self._packaging.start_from(stored)
         for name, network in self._others.items():
             if weights := stored.network(name):
                 load_weights(network, weights, Path(stored.source))
@@ -221,7 +260,7 @@ class Checkpoints:
         if (folder / "metrics.jsonl").exists():
             shutil.copy(folder / "metrics.jsonl", shelf)
         if self._run.checkpoint:
-            write_model(folder / "model", self._card, self._model, step=step)
+            self._packaging.write(folder / "model", self._packaging.weights(), step=step)
         moved = [path.name for path in later] + [f"models/{path.name}" for path in kept]
         logger.warning(f"Moved {', '.join(moved)} to {shelf}.")
 

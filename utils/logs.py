@@ -105,16 +105,13 @@ class TrainingLog:
         self._steps_taken += 1
         self._epoch_seconds += steps.step_seconds
         if update.applied:
-            self._loss_names = list(losses[0])
-            for figures in (*losses, update.figures):
-                self._means.add({f"train/{name}": value for name, value in figures.items()})
-            for own, batch in zip(losses, steps.batches, strict=True):
-                self._epoch_means.add(own, len(batch.ids))
+            self._add_losses(losses)
+            self._means.add({f"train/{name}": value for name, value in update.figures.items()})
         seconds = sum(batch.seconds for batch in steps.batches)
-        padded = sum(batch.padded_seconds for batch in steps.batches)
+        used, padded = self._filling()
         speed = seconds * self._run.accelerator.num_processes / steps.step_seconds
         self._means.add({"perf/audio_seconds_per_second": speed}, steps.step_seconds)
-        self._means.add({"perf/padding_share": 1 - seconds / padded}, padded)
+        self._means.add({"perf/padding_share": 1 - used / padded}, padded)
         self._means.add({"perf/step_seconds": steps.step_seconds})
         self._means.add({"perf/data_wait_seconds": steps.wait_seconds})
         if self._steps_taken == 1 and update.applied:  # so that the bar has figures from the start
@@ -159,6 +156,10 @@ class TrainingLog:
             self._summarise(losses, record["perf/audio_seconds_per_second"])
             (logger.info if self._bar is None else logger.debug)(self._refresh_bar())
 
+    def add_figures(self, figures: Mapping[str, Tensor | float], weight: float = 1.0) -> None:
+        """Their weighted means go into the next record, under these very names."""
+        self._means.add(figures, weight)
+
     def add_audio(self, name: str, audio: Tensor, sample_rate: int) -> None:
         """`(samples,)` to TensorBoard and to `samples/step_N/<name>.wav`."""
         assert self._board is not None
@@ -198,6 +199,17 @@ class TrainingLog:
             logger.info(
                 "  Next      your own voice: add --set train_data=FOLDER --set max_minutes=null"
             )
+
+    def _add_losses(self, losses: Sequence[Mapping[str, Tensor]]) -> None:
+        self._loss_names = list(losses[0])
+        for own, batch in zip(losses, self._steps.batches, strict=True):
+            self._means.add({f"train/{name}": value for name, value in own.items()})
+            self._epoch_means.add(own, len(batch.ids))
+
+    def _filling(self) -> tuple[float, float]:
+        """How much of the step's batches is data, and their whole size."""
+        batches = self._steps.batches
+        return sum(own.seconds for own in batches), sum(own.padded_seconds for own in batches)
 
     def _sample(self, name: str, suffix: str) -> Path:
         file = name.replace("/", "_") + suffix

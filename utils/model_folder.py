@@ -1,6 +1,7 @@
 """The model folder: `model.safetensors`, and a `config.json` that says how to build and feed it."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -12,10 +13,20 @@ from torch import Tensor, nn
 
 from utils.errors import UserError, some_of
 from utils.files import read_versioned_json, written_aside
-from utils.settings import AudioSettings, Settings, SynthesisSettings, TextSettings, TokenLayout
+from utils.settings import (
+    AudioSettings,
+    SamplingSettings,
+    Settings,
+    SynthesisSettings,
+    TextSettings,
+    TokenLayout,
+)
 
 FORMAT_VERSION = 4
 WEIGHTS, CARD, ADAPTER = "model.safetensors", "config.json", "adapter.safetensors"
+CODEC = "codec.safetensors"
+BESIDE_A_LANGUAGE_MODEL = ("tokenizer.json", "tokenizer_config.json", CODEC)
+_FRAMEWORK = "format"  # the key of a tensor file's metadata that transformers asks for
 
 Weights = nn.Module | Mapping[str, Tensor]
 
@@ -57,6 +68,21 @@ class ModelCard(Settings):
     synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
     adapter: AdapterCard | None = None
+    sampling: SamplingSettings | None = None
+    # A language model's config. In the file, its keys stand beside ours, where transformers looks.
+    transformer: dict[str, Any] = {}
+
+    def as_json(self) -> str:
+        own = self.model_dump(mode="json")
+        return json.dumps(own | own.pop("transformer"), indent=2, ensure_ascii=False) + "\n"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_transformers_keys(cls, values: Any) -> Any:
+        if not (isinstance(values, dict) and values.get("kind") == "speechlm"):
+            return values
+        theirs = {key: value for key, value in values.items() if key not in cls.model_fields}
+        return {"transformer": theirs} | {k: v for k, v in values.items() if k not in theirs}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -115,7 +141,7 @@ def write_model(folder: Path, card: ModelCard, model: Weights, **notes: float) -
 
 def write_model_files(folder: Path, card: ModelCard, model: Weights, **notes: float) -> None:
     folder.mkdir()
-    (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    (folder / CARD).write_text(card.as_json(), encoding="utf-8")
     weights = model.state_dict() if isinstance(model, nn.Module) else model
     write_tensors(folder / WEIGHTS, weights, **notes)
     if card.adapter:
@@ -124,7 +150,8 @@ def write_model_files(folder: Path, card: ModelCard, model: Weights, **notes: fl
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: float) -> None:
-    _write_with_texts(path, tensors, {name: repr(value) for name, value in notes.items()})
+    texts = {name: repr(value) for name, value in notes.items()}
+    _write_with_texts(path, tensors, texts | {_FRAMEWORK: "pt"})
 
 
 def _write_with_texts(path: Path, tensors: Mapping[str, Tensor], texts: dict[str, str]) -> None:
@@ -145,7 +172,7 @@ def tensor_digest(tensors: Mapping[str, Tensor]) -> str:
 
 def read_notes(path: Path) -> dict[str, float]:
     """The notes in a tensor file. Opening it also proves that it is not cut short."""
-    return {name: float(value) for name, value in read_texts(path).items()}
+    return {name: float(value) for name, value in read_texts(path).items() if name != _FRAMEWORK}
 
 
 def read_texts(path: Path) -> dict[str, str]:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from utils.parts import parameter_groups
 from utils.processes import on_any
-from utils.settings import DroppingSettings, OneCycleSettings, OptimizerSettings
+from utils.randomness import random_state
+from utils.settings import CosineSettings, DroppingSettings, OneCycleSettings, OptimizerSettings
 
 
 class Update(NamedTuple):
@@ -24,6 +25,8 @@ def learning_rate(settings: OptimizerSettings, step: int, epoch: int, start: int
     since = step - max(start, settings.start_step)
     warmup = min(1.0, max(0, since + 1) / max(1, settings.warmup_steps))
     fallen = min(1.0, max(0, step - settings.decay_start) / max(1, settings.decay_steps))
+    if isinstance(settings, CosineSettings):
+        fallen = (1 - math.cos(math.pi * fallen)) / 2
     decay = (1 - fallen * (1 - settings.decay_to)) * settings.epoch_decay**epoch
     if isinstance(settings, OneCycleSettings):
         decay *= _one_cycle(settings, step)
@@ -72,6 +75,8 @@ class Optimizers:
             )
             for name, settings in self._settings.items()
         }
+        # The step that the last update ended on, and the random state then. None during an update.
+        self.settled: tuple[int, dict[str, Tensor]] | None = None
         self.thaw(0)
 
     def thaw(self, step: int) -> None:
@@ -92,6 +97,7 @@ class Optimizers:
         norms = {name: self._clip(name) for name in self.networks}
         finite = bool(torch.stack(list(norms.values())).isfinite().all())  # the one read-back
         figures: dict[str, Tensor | float] = {}
+        self.settled = None
         for name, optimizer in self._optimizers.items():
             settings = self._settings[name]
             for group in optimizer.param_groups:
@@ -104,7 +110,9 @@ class Optimizers:
                 (optimizer if self.accelerator.scaler is None else optimizer.optimizer).step()
             optimizer.zero_grad()
         self.thaw(step + finite)
-        return Update(finite, self._update_scale(finite, losses), figures)
+        update = Update(finite, self._update_scale(finite, losses), figures)
+        self.settled = step + finite, random_state(self.accelerator.device)
+        return update
 
     def state(self) -> dict[str, Tensor]:
         """Adam's moments, keyed `network/parameter/moment`."""

@@ -38,6 +38,7 @@ _FIXED = (
     "text.",
     "model.",
     "adapter.",
+    "lora.",
     "discriminator.",
     "duration_discriminator.",
     "wavlm_discriminator.",

@@ -68,6 +68,7 @@ Names = Annotated[list[str], BeforeValidator(_as_list)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
 TokenLayout = Literal["piper", "blanks", "framed", "plain"]
+Phonemizer = Literal["espeak", "characters", "letters", "written", "none", "multilingual"]
 MelConvention = Literal["vits", "hifigan", "speecht5"]  # see utils/spectrograms.py
 # The multilingual front end's languages in the order of their ids, each with its first tone's id.
 FIRST_TONES = {"zh": 0, "ja": 6, "en": 8}
@@ -153,7 +154,7 @@ class InheritedSettings(Settings):
 
 
 class TextSettings(InheritedSettings):
-    phonemizer: Literal["espeak", "characters", "letters", "none", "multilingual"] = "espeak"
+    phonemizer: Phonemizer = "espeak"
     language: str = "en-us"
     other_languages: Names = []
     dictionary: dict[str, str] = {}
@@ -187,6 +188,17 @@ class SynthesisSettings(InheritedSettings):
     noise: Annotated[float, Field(ge=0, le=10)] = 0.667
     duration_noise: Annotated[float, Field(ge=0, le=10)] = 0.8
     sdp_ratio: Annotated[float, Field(ge=0, le=1)] = 0.2
+
+
+class SamplingSettings(Settings):
+    """How a speech language model draws its tokens unless it is told otherwise."""
+
+    temperature: Annotated[float, Field(ge=0, le=10)] = 0.8
+    top_k: PositiveInt | None = 50
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    repetition_penalty: Annotated[float, Field(ge=1, le=10)] = 1.0
+    max_seconds: Annotated[float, Field(gt=0, le=600)] | None = None
+    max_characters: Annotated[int, Field(ge=10)] | None = None
 
 
 class DatasetSettings(Settings):
@@ -244,6 +256,10 @@ class DroppingSettings(OptimizerSettings):
     inverse_sqrt: bool = False
     drop_steps: Annotated[list[PositiveInt], BeforeValidator(_as_list)] = []
     drop_to: Annotated[float, Field(gt=0, le=1)] = 0.3
+
+
+class CosineSettings(OptimizerSettings):
+    """With a decay along half a cosine, and not a line."""
 
 
 class ScoringSettings(Settings):

@@ -48,6 +48,12 @@ class Position:
     skipped: int = 0
 
 
+def relative_sizes(sizes: Sequence[int]) -> list[float]:
+    """Each of a step's batch sizes over their mean on all processes. Call on every process."""
+    mean = fmean(size for theirs in from_all(sizes) for size in theirs)
+    return [size / mean for size in sizes]
+
+
 class Steps(Generic[Batch]):
     """Iterate for the batches of one update, then `count` that update."""
 
@@ -56,6 +62,7 @@ class Steps(Generic[Batch]):
     ) -> None:
         self.config, self.plan = config, plan
         self.position = Position()
+        self.totals: dict[str, float] = {}  # what a script counts over the whole run
         self.stop_reason: str | None = None
         self.batches: list[Batch] = []
         self.step_seconds = self.wait_seconds = 0.0
@@ -114,9 +121,7 @@ class Steps(Generic[Batch]):
         Means over clips that are weighted so make the step that of one large batch. Call on every
         process.
         """
-        sizes = [len(batch.ids) for batch in self.batches]
-        mean = fmean(size for theirs in from_all(sizes) for size in theirs)
-        return [size / mean for size in sizes]
+        return relative_sizes([len(batch.ids) for batch in self.batches])
 
     def count(self, update: Update) -> None:
         """Move past the current batches, and decide whether this was the last step."""

@@ -139,7 +139,7 @@ class FrontEnd:
         sentences = text.splitlines() if phonemizer == "none" else _SENTENCE_END.split(text)
         spoken = []
         for sentence in filter(None, (" ".join(sentence.split()) for sentence in sentences)):
-            symbols = sentence if phonemizer == "none" else sentence.lower()
+            symbols = sentence if phonemizer in ("none", "written") else sentence.lower()
             if phonemizer == "characters":
                 symbols = unicodedata.normalize("NFD", symbols)
             spoken.append(Spoken(symbols, sentence, False))

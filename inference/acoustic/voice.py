@@ -26,6 +26,7 @@ MAX_SENTENCE_TOKENS = 250  # about 18 s of speech
 
 class AcousticVoice(BaseVoice):
     model: AcousticModel
+    vocoder: Vocoder
 
     def __init__(self, model: AcousticModel, card: ModelCard, vocoder: Vocoder) -> None:
         super().__init__(model, card)

@@ -10,9 +10,8 @@ import onnxruntime
 import torch
 from torchaudio.compliance import kaldi
 
-from data.audio import downmix, resample
-from data.decoding import read_recording
-from data.rows import UnusableClipError
+from data.audio import resample
+from data.decoding import read_reference
 from inference.formats.hub import fetch
 from inference.scoring.similarity import SpeakerEncoder
 from utils.errors import UserError
@@ -21,7 +20,6 @@ from utils.settings import HUB
 
 KEY = "model.inputs.style"
 _RATE = 16000
-_MAX_REFERENCE_SECONDS = 600
 
 # From `(samples,)` floats and their rate to `(channels,)`.
 StyleEncoder = Callable[[np.ndarray, int], np.ndarray]
@@ -39,14 +37,8 @@ def style_encoder(name: str, key: str = KEY) -> StyleEncoder:
 
 def reference_embedding(clip: Path, encoder: str, key: str = KEY) -> torch.Tensor:
     """`(channels,)` of a recording that a user gave."""
-    try:
-        recording = read_recording(clip, _MAX_REFERENCE_SECONDS, None)
-    except UnusableClipError as error:
-        raise UserError(f"The reference clip {clip} cannot be used: {error}.") from None
-    if np.abs(recording.samples).max() < 1e-3:
-        raise UserError(f"The reference clip {clip} cannot be used: it is silent.")
     with torch.random.fork_rng([]):  # building the encoder draws random numbers
-        embedding = style_encoder(encoder, key)(downmix(recording.samples), recording.sample_rate)
+        embedding = style_encoder(encoder, key)(*read_reference(clip))
     return torch.from_numpy(embedding).float()
 
 

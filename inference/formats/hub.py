@@ -11,7 +11,7 @@ from inference.formats.transformers_vits import PICKLED_WEIGHTS, TOKENIZER, VOCA
 from utils.checkpoint_format import STATE, TENSORS
 from utils.console import logger
 from utils.errors import UserError
-from utils.model_folder import CARD, WEIGHTS, has_our_card
+from utils.model_folder import BESIDE_A_LANGUAGE_MODEL, CARD, CODEC, WEIGHTS, has_our_card
 
 _ADDRESS = re.compile(r"hf://(?:(dataset)s/)?([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?")
 FILE_KINDS = (".onnx", ".ckpt", ".pth")
@@ -22,7 +22,7 @@ def is_voice_file(name: str) -> bool:
     """Whether a file stands for a voice by itself, and not as a part of its folder."""
     if _HIFIGAN.fullmatch(name):
         return True
-    return name.endswith((*FILE_KINDS, ".safetensors")) and name not in (WEIGHTS, TENSORS)
+    return name.endswith((*FILE_KINDS, ".safetensors")) and name not in (WEIGHTS, TENSORS, CODEC)
 
 
 def companions(name: str) -> list[str]:
@@ -67,6 +67,9 @@ def fetch(address: str, for_training: bool) -> Path:
                 theirs = VOCABULARY, TOKENIZER, PREPROCESSOR
                 for name in (STATE, TENSORS) * for_training if is_ours else theirs:
                     first(folder, name)
+                if is_ours and b'"speechlm"' in card.read_bytes():
+                    for name in BESIDE_A_LANGUAGE_MODEL:
+                        first(folder, name)
                 return card.parent
     raise UserError(
         f"Cannot fetch {address}: {reasons[0][:200]}\nCheck the connection and the address, which "

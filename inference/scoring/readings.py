@@ -91,6 +91,9 @@ class ValidationScores:
             return {}
         return self._scorer(read_aloud(voice, self._scorer.clips, self._seed))
 
+    def of_texts(self, texts: Sequence[str], readings: Sequence[Reading]) -> dict[str, float]:
+        return self._scorer.of_texts(texts, readings) if self._scorer and texts else {}
+
     def of_copies(self, vocoder: Vocoder) -> dict[str, float]:
         if self._scorer is None:
             return {}

@@ -17,7 +17,7 @@ from inference.scoring.copies import mel_distance, pesq, stoi
 from inference.scoring.distances import Contours, contours, distances
 from inference.scoring.mos import predicted_mos
 from inference.scoring.similarity import SpeakerEncoder, cosine
-from inference.scoring.words import character_errors, word_errors
+from inference.scoring.words import Errors, character_errors, word_errors
 from utils.console import progress
 from utils.extras import require
 from utils.settings import Score
@@ -93,15 +93,25 @@ class Scorer:
         """The scores over one reading of each clip. Each reading gets its own scores too."""
         return self._totals(readings, "Scoring")
 
+    def of_texts(self, texts: Sequence[str], readings: Sequence[Reading]) -> dict[str, float]:
+        """Those of the scores that need no recording, for texts in the first clip's language."""
+        totals: dict[str, float] = {}
+        if wanted := [name for name in self.scores if name in _ERRORS]:
+            language = self.clips[0].language
+            heard = [self.recogniser(own.audio, own.sample_rate, language) for own in readings]
+            totals = {name: _share(map(_ERRORS[name], texts, heard)) for name in wanted}
+        if "mos" in self.scores:
+            totals["mos"] = _mean(predicted_mos(own.audio, own.sample_rate) for own in readings)
+        return totals
+
     def _totals(self, readings: Sequence[Reading], task: str) -> dict[str, float]:
         pairs = list(zip(self.clips, readings, strict=True))
         for clip, reading in progress(pairs, len(pairs), task):
             self._score_clip(clip, reading)
         totals: dict[str, float] = {}
         for name in self.scores:
-            if name in _ERRORS:  # over all words, not a mean over clips
-                counts = [_ERRORS[name](clip.row.spoken, r.heard or "") for clip, r in pairs]
-                totals[name] = sum(c.wrong for c in counts) / max(1, sum(c.written for c in counts))
+            if name in _ERRORS:
+                totals[name] = _share(_ERRORS[name](c.row.spoken, r.heard or "") for c, r in pairs)
             elif name == "similarity":
                 totals[name] = _similarity(self._vectors(self.clips, readings), self._voices)
             elif name == "real_time_factor" and readings[0].seconds_taken is not None:
@@ -143,6 +153,12 @@ class Scorer:
         for clip, reading in zip(clips, readings, strict=True):
             vectors[clip.row.speaker].append(self._encoder(reading.audio, reading.sample_rate))
         return vectors
+
+
+def _share(errors: Iterable[Errors]) -> float:
+    """Over all words, and not a mean over clips."""
+    wrong, written = map(sum, zip(*errors, strict=True))
+    return float(wrong / max(1, written))
 
 
 def _similarity(first: Mapping[str, list[Any]], second: Mapping[str, list[Any]]) -> float:

@@ -1,0 +1,122 @@
+"""The mel codec's round trip, and what speechlm.yml learns from a few clips and from many."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from common import HELD_OUT, ROOT, listed, logged, real_rows, train
+from listening import misheard
+
+from data.checks import prepare_clips
+from data.clips import Clip
+from data.text.front_ends import FrontEnd
+from inference.speechlm.codecs import MelCodec
+from inference.speechlm.settings import SpeechLmRunSettings
+from inference.speechlm.voice import SpeechLmVoice
+from inference.vocoder import GRIFFIN_LIM, Vocoder
+from train_speechlm import Recipe
+from utils.config import load_config
+
+CORPUS = click.argument("corpus", type=click.Path(path_type=Path))
+OUT = click.argument("out", type=click.Path(path_type=Path))
+OVERRIDES = click.option("--set", "overrides", multiple=True, help="As for the training script.")
+
+
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """Each command works in the folder OUT."""
+
+
+@main.command()
+@CORPUS
+@OUT
+@click.option("--vocoder", "vocoders", multiple=True, help="To score beside Griffin-Lim.")
+@OVERRIDES
+def codec(corpus: Path, out: Path, vocoders: tuple[str, ...], overrides: tuple[str, ...]) -> None:
+    """Fit the mel codec to CORPUS without its last 60 clips, and send those through it."""
+    config = load_config(Recipe, ROOT / "Configs/speechlm.yml", overrides)
+    clips, rate = clips_of(corpus, out, config), config.audio.sample_rate
+    fitted, test = clips[: -3 * HELD_OUT], clips[-3 * HELD_OUT :]
+    mel_codec = MelCodec(config.model.codec, Vocoder.griffin_lim(config.audio))
+    began = time.perf_counter()
+    mel_codec.fit((clip.audio() for clip in fitted), config.seed)
+    print(f"Fitted to {len(fitted)} clips in {time.perf_counter() - began:.0f} s")
+    print(f"Word error, recordings: {heard(test, (clip.audio() for clip in test), rate):.1%}")
+    for name in (GRIFFIN_LIM, *vocoders):
+        torch.manual_seed(0)
+        mel_codec.vocoder = Vocoder.paired(name, config.audio, "the codec")
+        copies = (mel_codec.decode(mel_codec.encode(clip.audio())).numpy() for clip in test)
+        print(f"Word error, round trip, {name}: {heard(test, copies, rate):.1%}")
+
+
+@main.command()
+@CORPUS
+@OUT
+@click.option("--clips", "count", default=40)
+@click.option("--minutes", type=float, default=15, help="For the whole training command.")
+@OVERRIDES
+def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: tuple[str, ...]) -> None:
+    """Train on CORPUS's first clips, and have the model say those same sentences."""
+    out.mkdir(parents=True)
+    rows, run = real_rows(corpus), out / "run"
+    few, others = listed(rows[:count], out / "train.csv"), listed(rows[-4:], out / "val.csv")
+    # Half a minute is left for the last validation, samples and checkpoint.
+    settings = f"train_data={few}", f"val_data={others}", f"max_minutes={minutes - 0.5}"
+    taken = train("train_speechlm.py", "speechlm", run, *settings, *overrides)
+    print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
+    print(f"Last training loss: {logged(run, 'train/loss')[-1]:.3f}")
+
+    voice = SpeechLmVoice.load(run, GRIFFIN_LIM)
+    clips = clips_of(few, out, load_config(Recipe, run / "config.yml"))
+    torch.manual_seed(0)
+    said = [list(voice.utterances(clip.row.spoken)) for clip in clips]
+    sounds = {
+        "recordings": [clip.audio() for clip in clips],
+        "round trip": [voice.codec.decode(voice.codec.encode(c.audio())).numpy() for c in clips],
+        "model": [np.concatenate([own.audio.numpy() for own in pieces]) for pieces in said],
+    }
+    for name, audios in sounds.items():
+        print(f"Word error, {name}: {heard(clips, audios, voice.sample_rate):.1%}")
+    stops = sum(all(own.stopped for own in pieces) for pieces in said)
+    print(f"Stopped by itself in {stops} of {len(said)}")
+
+
+@main.command()
+@CORPUS
+@OUT
+@click.option("--recipe", default="speechlm")
+@OVERRIDES
+def learn(corpus: Path, out: Path, recipe: str, overrides: tuple[str, ...]) -> None:
+    """Train on CORPUS without its last 20 rows, and validate on those, beside counting tokens."""
+    out.mkdir(parents=True, exist_ok=True)
+    rows, run = real_rows(corpus), out / "run"
+    lists = listed(rows[:-HELD_OUT], out / "train.csv"), listed(rows[-HELD_OUT:], out / "val.csv")
+    settings = f"train_data={lists[0]}", f"val_data={lists[1]}", "max_minutes=null", *overrides
+    taken = train("train_speechlm.py", recipe, run, *settings)
+    print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
+    print(f"Validation loss: {', '.join(f'{loss:.2f}' for loss in logged(run, 'val/loss'))}")
+    print(f"Padding: {np.mean(logged(run, 'perf/padding_share')):.1%}")
+
+    voice, config = SpeechLmVoice.load(run, GRIFFIN_LIM), load_config(Recipe, run / "config.yml")
+    codes = np.concatenate([voice.codec.encode(c.audio()) for c in clips_of(lists[0], out, config)])
+    shares = [np.unique(own, return_counts=True)[1] / len(own) for own in codes.T]
+    entropy = np.mean([-(own * np.log(own)).sum() for own in shares])
+    print(f"Unigram entropy of the speech tokens: {entropy + np.log(len(shares)):.2f} nats")
+    print(f"And given whose turn it is among the codebooks: {entropy:.2f}")
+
+
+def clips_of(corpus: Path, out: Path, config: SpeechLmRunSettings) -> list[Clip]:
+    os.environ["VOXLOOP_CACHE"] = str(out / "cache")
+    return prepare_clips([corpus], config, FrontEnd(config.text)).clips
+
+
+def heard(clips: Sequence[Clip], audios: Iterable[np.ndarray], sample_rate: int) -> float:
+    return misheard([clip.row.spoken for clip in clips], audios, sample_rate)
+
+
+if __name__ == "__main__":
+    main()

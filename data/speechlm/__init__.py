@@ -1,0 +1,1 @@
+"""Speech and text as rows of tokens, and those rows packed into batches."""

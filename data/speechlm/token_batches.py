@@ -1,0 +1,132 @@
+"""The rows of several sources as batches of tokens, and the loaders that serve them."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from accelerate import Accelerator
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from data.loaders import padded, training_loader, validation_loader
+from data.speechlm.packing import MixedPlan
+from data.speechlm.token_files import TokenFile
+from utils.settings import RunSettings
+from utils.token_logs import Tally
+
+MULTIPLE = 32  # of a packed sequence's length: kernels like it, and batches take few shapes
+NO_LOSS = -1
+
+
+class Source(NamedTuple):
+    name: str
+    weight: float
+    file: TokenFile
+    rows: np.ndarray  # those of the file that are used here
+    item_ids: Sequence[str]  # of the file's clips or documents
+
+
+class Example(NamedTuple):
+    id: str
+    source: str
+    tokens: Tensor
+    given: int
+    seconds: float
+
+
+class TokenBatch(NamedTuple):
+    ids: list[str]
+    seconds: float
+    tallies: dict[str, Tally]  # of each source that it has rows of
+    tokens: Tensor  # (sequences, tokens), like the next two
+    positions: Tensor
+    counts_for: Tensor  # the place in `tallies` of the source that a token's loss is of; or NO_LOSS
+    row_lengths: list[int] | None  # of a packed batch, with its padding as a last row
+
+    @property
+    def padded_seconds(self) -> float:
+        return self.seconds * self.slots / sum(own.tokens for own in self.tallies.values())
+
+    @property
+    def slots(self) -> int:
+        return self.tokens.numel()
+
+    @property
+    def targets(self) -> int:
+        """The number of tokens that bear a loss."""
+        return sum(own.targets for own in self.tallies.values())
+
+
+class TokenDataset(Dataset[Example]):
+    def __init__(self, sources: Sequence[Source], frame_rate: float) -> None:
+        self.sources, self._frame_rate = sources, frame_rate
+        self._firsts = np.cumsum([0, *(len(source.rows) for source in sources)])
+        lengths = (source.file.lengths[source.rows] for source in sources)
+        self.lengths = np.concatenate([np.zeros(0, int), *lengths])
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> Example:
+        number = int(np.searchsorted(self._firsts, index, "right")) - 1
+        name, _, file, rows, item_ids = self.sources[number]
+        row = rows[index - self._firsts[number]]
+        tokens = torch.from_numpy(np.array(file[row], np.int64))
+        seconds = float(file.frames[row] / self._frame_rate)
+        return Example(item_ids[file.origins[row]], name, tokens, int(file.given[row]), seconds)
+
+
+def collate_tokens(examples: Sequence[Example], packs: bool) -> TokenBatch:
+    """One packed sequence, or a padded one for each row."""
+    tallies: dict[str, Tally] = {}
+    counts_for = []
+    for _, source, row, given, seconds in examples:
+        own = Tally(1, int(seconds > 0), len(row), len(row) - given, seconds)
+        tallies[source] = tallies.get(source, Tally()).plus(own)
+        counts_for.append((torch.arange(len(row)) >= given) * (1 + list(tallies).index(source)))
+    rows, lengths = [own.tokens for own in examples], None
+    if packs:
+        lengths = list(map(len, rows))
+        spare = -sum(lengths) % MULTIPLE
+        lengths += [spare] if spare else []
+        tokens, marks = (F.pad(torch.cat(own), (0, spare))[None] for own in (rows, counts_for))
+        positions = torch.cat(list(map(torch.arange, lengths)))[None]
+    else:
+        tokens, marks = padded(rows)[0], padded(counts_for)[0]
+        positions = torch.arange(tokens.shape[1]).repeat(len(rows), 1)
+    ids, seconds = [own.id for own in examples], sum(own.seconds for own in examples)
+    return TokenBatch(ids, seconds, tallies, tokens, positions, marks + NO_LOSS, lengths)
+
+
+class TokenLoaders:
+    """Like `Loaders`. `batch_seconds` counts tokens, at the codec's `token_rate` a second."""
+
+    def __init__(
+        self,
+        config: RunSettings,
+        accelerator: Accelerator,
+        train: TokenDataset,
+        val: TokenDataset,
+        token_rate: float,
+        packs: bool,
+    ) -> None:
+        budget = MULTIPLE * max(1, round((config.batch_seconds or 0) * token_rate / MULTIPLE))
+        self.plan = MixedPlan(
+            train.lengths,
+            [(len(source.rows), source.weight) for source in train.sources],
+            batch_size=config.batch_size,
+            batch_tokens=budget,
+            packs=packs,
+            group_by_length=config.dataset_params.group_by_length,
+            batches_per_step=accelerator.num_processes * accelerator.gradient_accumulation_steps,
+            seed=config.seed,
+        )
+        collate, self.train_set = partial(collate_tokens, packs=packs), train
+        val_batches = self.plan.in_batches(np.arange(len(val)), val.lengths)
+        self.train: Iterable[TokenBatch] = training_loader(
+            config, accelerator, train, self.plan, collate
+        )
+        self.val: Iterable[TokenBatch] = validation_loader(accelerator, val, val_batches, collate)

@@ -1,0 +1,1 @@
+"""A speech language model's codecs, runs, folders and voice."""

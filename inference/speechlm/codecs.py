@@ -1,0 +1,164 @@
+"""Audio to codes and back: our own mel codec, or one of transformers' pretrained ones."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from inference.frozen_models import loading
+from inference.vocoder import Vocoder
+from models.speechlm.mel_quantiser import MelQuantiser
+from models.speechlm.settings import MEL_CODEC, CodecSettings
+from utils.errors import UserError
+from utils.model_folder import CODEC, load_weights, read_tensors, tensor_digest, write_tensors
+from utils.settings import AudioSettings
+from utils.spectrograms import Spectrograms
+
+KEY = "model.codec.name"
+
+
+class Codec(ABC):
+    """Audio is `(samples,)` at `sample_rate`, and codes are `(frames, codebooks)`, on the host."""
+
+    def __init__(
+        self, network: nn.Module, sample_rate: int, hop_length: int, codebooks: int, size: int
+    ) -> None:
+        self.network, self.sample_rate, self.hop_length = network, sample_rate, hop_length
+        self.codebooks, self.codebook_size = codebooks, size
+        self.frame_rate = sample_rate / hop_length
+
+    @abstractmethod
+    def _encode(self, audio: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _decode(self, codes: Tensor) -> Tensor: ...
+
+    def frames_in(self, samples: int) -> int:
+        return math.ceil(samples / self.hop_length)
+
+    @torch.no_grad()
+    def encode(self, audio: np.ndarray) -> np.ndarray:
+        whole = F.pad(torch.from_numpy(audio), (0, -len(audio) % self.hop_length))
+        return self._encode(whole.to(self._device)).cpu().numpy()
+
+    @torch.no_grad()
+    def decode(self, codes: np.ndarray) -> Tensor:
+        """To `hop_length` samples a frame."""
+        audio = self._decode(torch.from_numpy(codes).long().to(self._device)).cpu().clamp(-1, 1)
+        return F.pad(audio, (0, len(codes) * self.hop_length - len(audio)))
+
+    def digest(self) -> str:
+        """Of all that the codes depend on."""
+        return f"{self.codebooks}-{self.hop_length}-{tensor_digest(self.network.state_dict())}"
+
+    @property
+    def _device(self) -> torch.device:
+        return next(iter(self.network.state_dict().values())).device
+
+
+class MelCodec(Codec):
+    """It is fitted to a corpus and stored with the model, and any vocoder voices its mels."""
+
+    network: MelQuantiser
+
+    def __init__(self, settings: CodecSettings, vocoder: Vocoder) -> None:
+        audio, sizes = vocoder.audio, (settings.codebooks, settings.codebook_size)
+        hop_length = audio.hop_length * settings.stacked_frames
+        super().__init__(
+            MelQuantiser(settings, audio.n_mels), audio.sample_rate, hop_length, *sizes
+        )
+        self.vocoder, self._spectrograms = vocoder, Spectrograms(audio)
+
+    def fit(self, recordings: Iterable[np.ndarray], seed: int) -> None:
+        self.network.fit([self._mel(torch.from_numpy(own)) for own in recordings], seed)
+
+    def write(self, folder: Path) -> None:
+        write_tensors(folder / CODEC, self.network.state_dict())
+
+    def read(self, folder: Path) -> None:
+        load_weights(self.network, read_tensors(folder / CODEC), folder / CODEC)
+
+    def _mel(self, audio: Tensor) -> Tensor:
+        return self._spectrograms.mel(audio.cpu()[None, None])[0]
+
+    def _encode(self, audio: Tensor) -> Tensor:
+        return self.network.encode(self._mel(audio).to(audio.device))
+
+    def _decode(self, codes: Tensor) -> Tensor:
+        return self.vocoder.vocode(self.network.decode(codes))
+
+
+class PretrainedCodec(Codec):
+    """EnCodec, DAC or Mimi, with its first `codebooks`."""
+
+    network: Any
+
+    def __init__(self, settings: CodecSettings) -> None:
+        name = settings.name
+        with loading(name, KEY) as transformers:
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            self._kind, hop_length, most = _described(config, name)
+            network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+        if settings.codebooks > most:
+            raise UserError(
+                f"model.codec.codebooks is {settings.codebooks}, and {name} has {most}."
+            )
+        sizes = hop_length, settings.codebooks, config.codebook_size
+        super().__init__(network.eval().requires_grad_(False), config.sampling_rate, *sizes)
+
+    def _encode(self, audio: Tensor) -> Tensor:
+        """A codebook's codes do not depend on those after it, so these are just left out."""
+        if self._kind == "encodec":
+            widest = max(self.network.config.target_bandwidths)
+            codes = self.network.encode(audio[None, None], bandwidth=widest).audio_codes[0]
+        else:
+            codes = self.network.encode(audio[None, None]).audio_codes
+        first: Tensor = codes[0, : self.codebooks].T
+        return first
+
+    def _decode(self, codes: Tensor) -> Tensor:
+        if self._kind == "encodec":
+            output = self.network.decode(codes.T[None, None], [None])
+        else:
+            output = self.network.decode(audio_codes=codes.T[None])
+        audio: Tensor = output.audio_values.flatten()
+        return audio
+
+
+def _described(config: Any, name: str) -> tuple[str, int, int]:
+    """Its kind, its hop length, and how many codebooks it has."""
+    kind = config.model_type
+    if kind not in ("encodec", "dac", "mimi"):
+        raise UserError(f"{KEY}: {name} is a '{kind}', and no EnCodec, DAC or Mimi.")
+    if kind == "dac":
+        return kind, math.prod(config.downsampling_ratios), config.n_codebooks
+    if config.audio_channels != 1 or getattr(config, "normalize", False):
+        raise UserError(f"{KEY}: {name} is in stereo, or needs a level beside its codes.")
+    hop_length = config.hop_length if kind == "encodec" else config.frame_size
+    return kind, hop_length, config.num_quantizers
+
+
+def open_codec(
+    settings: CodecSettings,
+    audio: AudioSettings,
+    vocoder: Path | str | None,
+    owner: str,
+    device: torch.device | str = "cpu",
+) -> Codec:
+    """A mel codec has yet to be fitted or read, and stays on the host; its vocoder need not."""
+    if settings.name == MEL_CODEC:
+        return MelCodec(settings, Vocoder.paired(vocoder, audio, owner, device))
+    if vocoder:
+        raise UserError(f"{settings.name} makes its own audio, so {owner} takes no vocoder.")
+    codec = PretrainedCodec(settings)
+    if codec.sample_rate != audio.sample_rate:
+        rate = codec.sample_rate
+        raise UserError(f"{settings.name} works at {rate} Hz. Set audio.sample_rate={rate}.")
+    codec.network.to(device)
+    return codec

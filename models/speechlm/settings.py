@@ -1,0 +1,47 @@
+"""The `model` and `lora` sections of a speech language model's recipe."""
+
+from typing import Annotated, Any
+
+import yaml
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+
+from utils.settings import Fraction, Names, Settings
+
+MEL_CODEC = "mel"
+
+
+def _typed(value: Any) -> Any:
+    """No schema gives these their types, so they get YAML's, and `1e-5` is a number too."""
+    if isinstance(value, dict):
+        return {key: _typed(own) for key, own in value.items() if own is not None}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    if not isinstance(value, str):
+        return value
+    for parse in (int, float):
+        try:
+            return parse(value)
+        except ValueError:
+            continue
+    return yaml.constructor.SafeConstructor.bool_values.get(value.lower(), value)
+
+
+class CodecSettings(Settings):
+    name: str = MEL_CODEC
+    codebooks: PositiveInt = 3
+    # These two are the mel codec's. A pretrained one has its own.
+    codebook_size: Annotated[int, Field(ge=2, le=65536)] = 512
+    stacked_frames: Annotated[int, Field(ge=1, le=16)] = 2
+
+
+class SpeechLmSettings(Settings):
+    architecture: str | None = None
+    sizes: Annotated[dict[str, Any], AfterValidator(_typed)] = {}
+    codec: CodecSettings = CodecSettings()
+
+
+class LoraSettings(Settings):
+    rank: PositiveInt | None = None  # None trains the whole model
+    alpha: PositiveFloat = 32.0
+    dropout: Fraction = 0.0
+    targets: Names = []  # none is every linear layer but the head

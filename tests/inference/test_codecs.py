@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import soundfile
+import torch
+import transformers
+from speech_lms import write_codec
+from support import spoken
+
+from data.audio import downmix, resample
+from inference.recognition import ENGLISH_CTC, Recogniser
+from inference.scoring.words import word_errors
+from inference.speechlm.codecs import open_codec
+from inference.vocoder import GRIFFIN_LIM
+from models.speechlm.settings import CodecSettings
+from utils.errors import UserError
+from utils.settings import USUAL_MELS, AudioSettings
+
+AUDIO = AudioSettings(sample_rate=16000)
+
+
+@pytest.mark.parametrize("kind", ["encodec", "dac", "mimi"])
+@torch.no_grad()
+def test_a_pretrained_codec_gives_what_its_class_gives_for_so_many_codebooks(kind, tmp_path):
+    model = write_codec(tmp_path, kind)
+    codec = open_codec(CodecSettings(name=str(tmp_path), codebooks=4), AUDIO, None, "this run")
+    fewer = open_codec(CodecSettings(name=str(tmp_path), codebooks=1), AUDIO, None, "this run")
+    audio = 5 * spoken("A codec is tested.")[:12_800].astype(np.float32)
+    options = {"encodec": {"bandwidth": 0.4}, "dac": {}, "mimi": {}}[kind]
+    expected, codes = model(torch.from_numpy(audio)[None, None], **options), codec.encode(audio)
+    assert (codec.frame_rate, codec.codebook_size, codes.shape) == (25, 16, (20, 4))
+    assert len(np.unique(codes, axis=0)) > 1
+    assert (expected.audio_codes.reshape(4, 20).numpy() == codes.T).all()
+    assert (fewer.encode(audio) == codes[:, :1]).all()
+    sound = expected.audio_values.flatten().clamp(-1, 1)
+    torch.testing.assert_close(codec.decode(codes)[: len(sound)], sound, atol=1e-4, rtol=0)
+    for samples in (1, 641, 5000):
+        own = fewer.encode(audio[:samples])
+        assert len(own) == fewer.frames_in(samples) == len(fewer.decode(own)) / 640
+
+
+def test_a_codec_that_does_not_suit_is_refused(tmp_path):
+    write_codec(tmp_path / "dac", "dac")
+    transformers.EncodecConfig(audio_channels=2).save_pretrained(tmp_path / "stereo")
+    transformers.GPT2Config().save_pretrained(tmp_path / "text")
+    for name, codebooks, audio, vocoder, expected in (
+        ("dac", 5, AUDIO, None, "codebooks is 5, and .* has 4"),
+        ("dac", 2, USUAL_MELS, None, "Set audio.sample_rate=16000"),
+        ("dac", 2, AUDIO, GRIFFIN_LIM, "takes no vocoder"),
+        ("stereo", 2, AUDIO, None, "is in stereo"),
+        ("text", 2, AUDIO, None, "no EnCodec, DAC or Mimi"),
+        ("absent", 2, AUDIO, None, "model.codec.name: cannot load"),
+    ):
+        settings = CodecSettings(name=str(tmp_path / name), codebooks=codebooks)
+        with pytest.raises(UserError, match=expected):
+            open_codec(settings, audio, vocoder, "this run")
+
+
+def test_unseen_real_speech_is_understood_after_the_mel_codec(speech):
+    from common import real_rows
+
+    def recording(row):
+        samples, rate = soundfile.read(row.audio, dtype="float32", always_2d=True)
+        return resample(downmix(samples), rate, 22050)
+
+    rows, recogniser = real_rows(speech / "kathleen"), Recogniser(ENGLISH_CTC, "en-us")
+    codec = open_codec(CodecSettings(), USUAL_MELS, GRIFFIN_LIM, "this test")
+    codec.fit(map(recording, rows[:150]), seed=0)
+    torch.manual_seed(0)
+    copies = {row.spoken: codec.decode(codec.encode(recording(row))) for row in rows[-8:]}
+    errors = [word_errors(t, recogniser(a.numpy(), 22050, "en-us")) for t, a in copies.items()]
+    assert sum(own.wrong for own in errors) < 0.2 * sum(own.written for own in errors)

@@ -1,0 +1,123 @@
+"""A model that knows three sentences by heart shows the whole chain from text to audio."""
+
+import json
+
+import pytest
+import soundfile
+import torch
+from speech_lms import train
+from support import RATE, call, read_lines, run, succeeds, write_corpus
+
+import score
+import synthesize
+from data.audio import from_pcm16, to_pcm16
+from data.demo import SENTENCES
+from inference.speechlm import voice as voices
+from inference.speechlm.voice import SpeechLmVoice
+from inference.vocoder import GRIFFIN_LIM
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recited")
+    corpus = write_corpus(folder / "corpus")
+    schedule = "optimizer_params={lr: 1e-2, warmup_steps: 10, decay_start: 10, decay_steps: 190}"
+    settings = "model.sizes={hidden_size: 48, intermediate_size: 96}", "batch_size=3", schedule
+    more = "max_steps=200", "save_every=200", f"val_data={corpus}", f"phrases=['{SENTENCES[0]}']"
+    succeeds(train(corpus, folder / "run", *settings, *more, "validation_samples=1"))
+    return folder
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Each prompt, and the tokens that followed it."""
+    calls, sample = [], voices.sample_speech
+
+    def noting(transformer, prompt, *more):
+        result = sample(transformer, prompt, *more)
+        calls.append((prompt, result[0]))
+        return result
+
+    monkeypatch.setattr(voices, "sample_speech", noting)
+    return calls
+
+
+def tokens_of(voice, path):
+    audio = from_pcm16(to_pcm16(soundfile.read(path, dtype="float32")[0]))
+    return voice.vocabulary.speech(voice.codec.encode(audio))
+
+
+def test_it_says_each_recordings_tokens_and_stops(folder, drawn):
+    voice = SpeechLmVoice.load(folder / "run", GRIFFIN_LIM)
+    for number, text in enumerate(SENTENCES[:3]):
+        ((audio, stopped),) = voice.utterances(text, temperature=0)
+        assert stopped
+        assert drawn[-1][1] == tokens_of(voice, folder / f"corpus/wavs/clip{number}.wav")
+        assert len(audio) == len(drawn[-1][1]) // 2 * 8 * 256
+    assert read_lines(folder / "run/metrics.jsonl")[-1]["val/stop_rate"] == 1
+
+
+def test_cloning_goes_on_from_the_reference_and_leaves_it_out(folder, drawn, tmp_path):
+    reference, out = folder / "corpus/wavs/clip1.wav", tmp_path / "out.wav"
+    options = "--text=Yes.", f"--reference={reference}", "--reference-text", SENTENCES[1]
+    succeeds(call(synthesize.main, folder / "run", *options, "--max-seconds=1", "-o", out))
+    ((prompt, tokens),), voice = drawn, SpeechLmVoice.load(folder / "run")
+    (both,) = voice.read(f"{SENTENCES[1]} Yes.")
+    assert prompt == voice.vocabulary.prompt(both) + tokens_of(voice, reference)
+    assert soundfile.info(out).frames == len(tokens) // 2 * 8 * 256
+
+
+def test_a_real_launch_reports_the_cap_and_a_seed_repeats(folder, tmp_path):
+    options = (
+        "--text",
+        SENTENCES[0],
+        "--max-seconds=0.5",
+        "--temperature=3",
+        "--top-k=9",
+        "--seed=1",
+    )
+    options += "--top-p=0.99", "--repetition-penalty=1.2"
+    output = run("synthesize.py", folder / "run", *options, "-o", tmp_path / "a.wav")
+    assert "Cut off at the length cap, 0.5 s" in output
+    succeeds(call(synthesize.main, folder / "run", *options, "-o", tmp_path / "b.wav"))
+    assert (tmp_path / "a.wav").read_bytes() == (tmp_path / "b.wav").read_bytes()
+    assert soundfile.info(tmp_path / "a.wav").frames <= RATE / 2
+
+
+def test_long_texts_are_divided_and_nothing_is_lost(folder):
+    voice = SpeechLmVoice.load(folder / "run")
+    text = "Yes. No. " + ", ".join(own.rstrip(".?!") for own in SENTENCES[:5])
+    pieces = voice.read(text, most=40)
+    assert " ".join(pieces) == voice.read(text)[0]
+    assert max(map(len, pieces)) <= 40
+    assert pieces[0].count(".") == 2
+
+
+def test_the_mels_can_go_through_a_trained_vocoder_and_be_scored(folder, tmp_path):
+    import vocoders
+
+    succeeds(vocoders.train("vocoder", folder / "corpus", tmp_path / "vocoder", "max_steps=1"))
+    sounds = []
+    for vocoder in (GRIFFIN_LIM, tmp_path / "vocoder"):
+        sounds.append(
+            SpeechLmVoice.load(folder / "run", vocoder).speak(SENTENCES[0], temperature=0)
+        )
+    assert sounds[0].shape == sounds[1].shape
+    assert not torch.allclose(*sounds)
+    options = "--only=real_time_factor", "--clips=1", f"--vocoder={tmp_path / 'vocoder'}"
+    succeeds(
+        call(score.main, folder / "run", folder / "corpus", *options, "--json", tmp_path / "s")
+    )
+    assert "real_time_factor" in json.dumps(json.loads((tmp_path / "s").read_text()))
+
+
+def test_options_of_other_models_are_refused(folder, trained, tmp_path):
+    for model, option, expected in (
+        (folder / "run", "--speed=2", "--speed is for VITS and acoustic models"),
+        (folder / "run", "--reference-text=Hi", "give both a reference clip and its transcript"),
+        (folder / "run", "--speaker=eve", "no speaker 'eve'"),
+        (trained, "--top-k=3", "--top-k is for speech language models"),
+    ):
+        result = call(synthesize.main, model, "--text=Hi", option, "-o", tmp_path / "out.wav")
+        assert result.exit_code
+        assert expected in result.output
