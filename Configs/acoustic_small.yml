@@ -100,6 +100,7 @@ model:
     components: 20
     style_tokens: 32
     phone_channels: 4
+    blur: 0.5      # the share of those vectors that training hides, and the noise on the rest
     dropout: 0.2
   postnet: {layers: 0, channels: 192, dropout: 0.1}
   speaker_encoder: null  # null is a table; or resemblyzer, or a WeSpeaker .onnx file

@@ -21,7 +21,7 @@ SIZES = {
     "predictors": {"channels": 8, "dropout": 0},
     "postnet": {"layers": 2, "channels": 8, "dropout": 0},
 }
-PROSODY = {"channels": 8, "components": 3, "style_tokens": 4, "dropout": 0}
+PROSODY = {"channels": 8, "components": 3, "style_tokens": 4, "dropout": 0, "blur": 0}
 QUICK = [
     "aligner_steps=10",
     "batch_size=2",

@@ -58,6 +58,23 @@ class MelConvolutions(nn.Module):
         return x.flatten(2)
 
 
+class Blur(nn.Module):
+    """In training, hides a `share` of the phones' vectors, and adds noise to the others.
+
+    Exact ones would tell the decoder which phone it is, and it would never learn to read the text.
+    """
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        if not (self.training and self.share):
+            return vectors
+        shown = torch.rand_like(vectors[..., :1]) >= self.share
+        return (vectors + self.share * torch.randn_like(vectors)) * shown
+
+
 class MixtureProsody(nn.Module):
     """A vector for each phone, drawn from Gaussians (Du and Yu, 2021, arXiv 2102.00851)."""
 
@@ -71,6 +88,7 @@ class MixtureProsody(nn.Module):
         self.second = ConvBlock(width, width, 5, sizes.dropout)
         self.gru = nn.GRU(width + self.width, width, batch_first=True)
         self.head = nn.Linear(width, self.components * (1 + 2 * self.width))
+        self.blur = Blur(sizes.blur)
 
     def forward(self, text: Tensor, mel: Tensor, timing: Timing) -> tuple[Tensor, Tensor]:
         vectors, mask = self._of_phones(mel, timing), timing.token_mask
@@ -80,7 +98,7 @@ class MixtureProsody(nn.Module):
         distance = ((truth[:, :, None] - mean) / log_std.exp()).square()
         log_densities = -(log_std + (distance + math.log(math.tau)) / 2).sum(3)
         surprise = -(log_weights + log_densities).logsumexp(2, keepdim=True)
-        return self.widen(vectors), clip_means(surprise, mask)
+        return self.widen(self.blur(vectors)), clip_means(surprise, mask)
 
     def guess(self, text: Tensor, mask: Tensor, noise: float) -> Tensor:
         """Without `noise`, the mean of the likeliest Gaussian."""
@@ -134,6 +152,7 @@ class ReferenceProsody(nn.Module):
         self.reader = Recurrent(width, width)
         self.style_head = nn.Linear(width, channels)
         self.phone_head = nn.Linear(width, sizes.phone_channels)
+        self.blur = Blur(sizes.blur)
 
     def forward(self, text: Tensor, mel: Tensor, timing: Timing) -> tuple[Tensor, Tensor]:
         mask, frame_mask = timing.token_mask, timing.frame_mask
@@ -152,7 +171,7 @@ class ReferenceProsody(nn.Module):
         guessed_style, guessed_phones = self._guessed(text, mask)
         loss = (guessed_style - style.detach()).float().abs().mean((1, 2))
         loss = loss + clip_means((guessed_phones - phones.detach()).abs(), mask)
-        return style + self.widen(phones), loss
+        return style + self.widen(self.blur(phones)), loss
 
     def guess(self, text: Tensor, mask: Tensor, noise: float) -> Tensor:
         style, phones = self._guessed(text, mask)

@@ -63,6 +63,7 @@ class ProsodySettings(Settings):
     components: PositiveInt = 20
     style_tokens: PositiveInt = 32
     phone_channels: PositiveInt = 4
+    blur: Fraction = 0.5
     dropout: Fraction = 0.2
 
 

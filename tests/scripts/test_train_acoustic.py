@@ -32,7 +32,7 @@ from utils.settings import DroppingSettings
 
 NINE = "total mel postnet pitch energy duration ctc binarisation prosody".split()  # noqa: SIM905
 STAGED = [
-    f"model.prosody={PROSODY | {'method': 'reference', 'dropout': 0.1}}",
+    f"model.prosody={PROSODY | {'method': 'reference', 'dropout': 0.1, 'blur': 0.5}}",
     "model.decoder.dropout=0.1",
     "hard_alignment_start=2",
     "loss_starts={pitch: 1, energy: 1, duration: 1, binarisation: 2, prosody: 3}",

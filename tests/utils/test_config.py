@@ -6,6 +6,7 @@ from support import RECIPE, ROOT
 
 import train_acoustic
 import train_aligner
+import train_speechlm
 import train_vocoder
 from inference.vocoder import USUAL_MELS
 from train_vits import Recipe
@@ -59,12 +60,22 @@ def test_acoustic_recipes_are_complete_and_suit_the_vocoders(name):
     assert config.audio == USUAL_MELS
 
 
+@pytest.mark.parametrize("name", ["speechlm", "speechlm_finetune"])
+def test_speechlm_recipes_are_complete_and_suit_the_vocoders(name):
+    path = ROOT / f"Configs/{name}.yml"
+    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    config = load_config(train_speechlm.Recipe, path)
+    assert all(key.startswith("synthesis") for key in flatten(config.model_dump()).keys() - written)
+    assert config.audio == USUAL_MELS
+
+
 @pytest.mark.parametrize(
     ("schema", "recipe"),
     [
         (Recipe, "vits"),
         (train_aligner.Recipe, "aligner"),
         (train_acoustic.Recipe, "acoustic"),
+        (train_speechlm.Recipe, "speechlm_finetune"),
         *((train_vocoder.Recipe, path.stem) for path in sorted(ROOT.glob("Configs/vocoder*.yml"))),
     ],
 )
