@@ -1,5 +1,6 @@
 """Check a corpus, or make one from long recordings. Training does the checks by itself too."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -73,7 +74,8 @@ def main(
         logger.info(f"Read {out / 'metadata.csv'} through, and correct it: a model wrote it.")
     source = out if transcribe and not check_transcripts else out / MANIFEST
     settings = [f"train_data={source}", *overrides]
-    recipe = "vocoder" if audio_only else "vits"
+    named = re.match("vocoder|aligner|acoustic|speechlm", config_path.name if config_path else "")
+    recipe = named[0] if named else "vocoder" if audio_only else "vits"
     words = [
         "-p",
         str(config_path or f"Configs/{recipe}.yml"),

@@ -78,13 +78,13 @@ def train(run: Run[Recipe], config: Recipe) -> None:
             log.add_step(losses, update)
             if steps.validation_due:
                 validate()
+            if steps.saving_due:
+                checkpoints.save()  # first, since speaking is slow
             if steps.saving_due and accelerator.is_main_process and not steps.interrupted:
                 with evaluating(bare, seed=config.seed):
                     log_samples(voice, config.phrases, prompts, score, log)
             if steps.logging_due or steps.saving_due:
                 log.write()
-            if steps.saving_due:
-                checkpoints.save()
     log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
 
 

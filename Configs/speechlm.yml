@@ -24,7 +24,7 @@ gradient_accumulation_steps: 1
 max_bad_steps: 5   # this many non-finite updates in a row stop the run
 max_row_tokens: 4096  # longer transcribed clips are named and left out; other rows are divided
 pack: true         # false pads, for a model that cannot keep packed rows apart
-attention: null    # null attends row by row where it can; or sdpa, eager, flash_attention_2
+attention: null    # null attends row by row where it can; or sdpa, or eager
 gradient_checkpointing: false  # true saves memory, and costs a second forward pass
 
 seed: 1234

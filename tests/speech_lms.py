@@ -18,6 +18,7 @@ FAMILIES = {
     "qwen3": GATED | {"head_dim": 8},
     "mistral": GATED | {"sliding_window": 5},
     "gemma2": GATED | {"head_dim": 8, "sliding_window": 5},
+    "doge": GATED,
     "gpt_neox": SIZES | {"intermediate_size": 32},
 }
 QUICK = [

@@ -1,5 +1,6 @@
 """A text tokenizer with speech tokens added, and the rows that are written in it."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -59,7 +60,10 @@ class Vocabulary:
         self._opening = [] if begin is None else [begin]
 
     def digest(self) -> str:
-        return digest(self.tokenizer.backend_tokenizer.to_str())
+        """Of all that decides how a text is written, and so alike after saving and loading."""
+        rules = json.loads(self.tokenizer.backend_tokenizer.to_str())
+        parts = [rules[name] for name in ("model", "normalizer", "pre_tokenizer", "added_tokens")]
+        return digest([*parts, self._opening, self.tokenizer.eos_token_id])
 
     def prompt(self, text: str | None, speaker: str | None = None) -> list[int]:
         """What stands before speech. Untranscribed speech has no `text`."""

@@ -1,6 +1,8 @@
 """Builds or loads a transformers language model and its tokenizer, and readies it for speech."""
 
 import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +13,7 @@ from inference.frozen_models import loading
 from models.speechlm.row_attention import ROWS, attend_in_rows, takes_row_attention
 from models.speechlm.settings import SpeechLmSettings
 from utils.errors import UserError, some_of, suggestion
-from utils.model_folder import ModelCard
+from utils.model_folder import ModelCard, has_our_card
 
 _OLDEST = Version("5.27")  # earlier ones name the cache otherwise
 
@@ -37,6 +39,8 @@ def new_config(settings: SpeechLmSettings, max_tokens: int) -> Any:
             )
     has_context = "max_position_embeddings" in known and not values
     wanted = {"max_position_embeddings": max_tokens} if has_context else {}
+    if "num_key_value_heads" in known and "num_attention_heads" in settings.sizes:
+        wanted["num_key_value_heads"] = settings.sizes["num_attention_heads"]
     renamed = {usual.attribute_map.get(k, k): v for k, v in (wanted | settings.sizes).items()}
     try:
         return types[kind](**values | renamed)
@@ -48,7 +52,13 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
     config.vocab_size, config.bos_token_id = len(vocabulary.tokenizer), None
     config.pad_token_id, config.eos_token_id = None, vocabulary.end
     with loading(config.model_type, "model.architecture") as transformers:
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+        try:
+            transformer = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+            transformer(torch.arange(4)[None])  # some sizes only clash when they are used
+        except (RuntimeError, TypeError, ArithmeticError) as error:
+            reason = str(error).splitlines()[0][:200]
+            raise UserError(f"model.sizes: these make no {config.model_type}: {reason}") from None
+    return transformer
 
 
 def stored_transformer(source: str, key: str) -> Any:
@@ -69,10 +79,15 @@ def stored_transformer(source: str, key: str) -> Any:
 
 def stored_tokenizer(source: str, key: str) -> Any:
     with loading(source, key) as transformers:
+        # For some model types, AutoTokenizer puts that type's own rules over the stored ones.
+        is_ours = has_our_card(Path(source))
+        reader = transformers.PreTrainedTokenizerFast if is_ours else transformers.AutoTokenizer
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+            tokenizer = reader.from_pretrained(source, trust_remote_code=False)
         except Exception as error:  # the tokenizers library raises no narrower kind
             raise ValueError(f"its tokenizer is missing or damaged: {error}") from None
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise UserError(f"{key}: {source} has no tokenizer that the tokenizers library can store.")
     if not tokenizer("a", add_special_tokens=False)["input_ids"]:
         raise UserError(f"{key}: {source} has no tokenizer.")
     tokenizer.chat_template = None
@@ -89,15 +104,29 @@ def choose_attention(transformer: Any, name: str | None = None) -> None:
             f"{transformers.__version__}. Update it with:\n  pip install -U transformers"
         )
     transformers.AttentionInterface.register(ROWS, attend_in_rows)
-    if name == ROWS and not takes_row_attention(transformer):
-        raise UserError(f"attention: {transformer.config.model_type} cannot take '{ROWS}'.")
-    if name or takes_row_attention(transformer):
+    if name in (None, ROWS):
+        _try_row_attention(transformer)
+    else:
         try:
-            transformer.set_attn_implementation(name or ROWS)
+            transformer.set_attn_implementation(name)
         except (ValueError, ImportError) as error:
             raise UserError(f"attention: {str(error).splitlines()[0][:300]}") from None
     if name and transformer.config._attn_implementation != name:
         raise UserError(f"attention: {transformer.config.model_type} cannot take '{name}'.")
+
+
+@torch.no_grad()
+def _try_row_attention(transformer: Any) -> None:
+    """It stays only if the model then computes what it did."""
+    if not takes_row_attention(transformer.eval()):
+        return
+    tokens = torch.arange(3, 11, device=transformer.device)[None]
+    before = transformer(tokens, use_cache=False).logits
+    transformer.set_attn_implementation(ROWS)
+    with suppress(NotImplementedError):
+        if transformer(tokens, use_cache=False).logits.allclose(before, atol=1e-3):
+            return
+    transformer.set_attn_implementation("sdpa")
 
 
 def context_of(config: Any) -> int | None:

@@ -9,6 +9,8 @@ from data.clips import Clip
 from inference.scoring.readings import ValidationScores
 from inference.scoring.scorer import Reading
 from inference.speechlm.voice import SpeechLmVoice
+from utils.console import logger
+from utils.errors import UserError
 from utils.logs import TrainingLog
 from utils.plots import mel_figure
 from utils.spectrograms import Spectrograms
@@ -22,6 +24,19 @@ def log_samples(
     log: TrainingLog,
 ) -> None:
     """Each phrase, and the first half of each of the `prompts` as the model goes on from it."""
+    try:
+        _log_samples(voice, phrases, prompts, score, log)
+    except UserError as error:  # no reason to end a run
+        logger.warning(f"Some samples are missing: {error.message}")
+
+
+def _log_samples(
+    voice: SpeechLmVoice,
+    phrases: Sequence[str],
+    prompts: Sequence[Clip],
+    score: ValidationScores,
+    log: TrainingLog,
+) -> None:
     rate, codec, stops, readings = voice.sample_rate, voice.codec, list[bool](), []
     for number, phrase in enumerate(phrases, 1):
         pieces, stopped = zip(*voice.utterances(phrase), strict=True)

@@ -35,7 +35,7 @@ class SpeechLmRunSettings(RunSettings):
     sources: dict[str, SourceSettings] = {}
     max_row_tokens: Annotated[int, Field(ge=64)] = 4096
     pack: bool = True
-    attention: str | None = None
+    attention: Literal["rows", "sdpa", "eager"] | None = None
     gradient_checkpointing: bool = False
     vocoder: ModelSource | None = None
     phrases: Names = []

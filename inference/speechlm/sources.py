@@ -187,8 +187,8 @@ def sound_settings(config: SpeechLmRunSettings) -> dict[str, object]:
 
 
 def identity(materials: Sequence[Material]) -> list[str]:
-    """What a checkpoint keeps in order to know `train_data` again."""
+    """What a checkpoint keeps in order to know `train_data` again: its speech, if it has any."""
     trained = [own for own in materials if not own.is_held_out]
-    texts = sorted(digest(each.text)[:12] for own in trained for each in own.documents)
+    first = (each for own in trained for each in own.documents[:_DOCUMENTS_REMEMBERED])
     clips = identity_of([clip for own in trained for clip in own.clips])
-    return sorted({*clips, *texts[:_DOCUMENTS_REMEMBERED]})
+    return sorted(clips or {digest(document.text)[:12] for document in first})

@@ -41,6 +41,8 @@ _FITTING_VERSION = 1
 def starting_model(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
     """One of ours; or a text model, of which transformers will read the weights."""
     source = str(config.pretrained_model)
+    if re.fullmatch(r"[\w-]+/[\w.-]+", source) and not Path(source).parent.exists():
+        raise UserError(f"{KEY}: {source} does not exist. On the hub, it would be {HUB}{source}.")
     if not (name := _text_model(source)):
         stored = read_model(source, for_training=True)
         if not config.load_only_params and section("unpackaged/", stored.training):
@@ -95,6 +97,8 @@ class Start:
         self.transformer = self._transformer()
         context = networks.context_of(self.transformer.config) or config.max_row_tokens
         self.max_tokens = min(config.max_row_tokens, context)
+        if self.max_tokens < 2 + self.codec.codebooks:
+            raise UserError(f"A row of {self.max_tokens} tokens holds no frame of model.codec.")
 
     def _transformer(self) -> Any:
         torch.manual_seed(self._config.seed)  # alike on every process
@@ -147,14 +151,16 @@ class Start:
         if config.lora.rank:
             try:
                 transformer = with_lora(transformer, config.lora, self.vocabulary.added)
-            except ValueError as error:
+            except (ValueError, TypeError) as error:
                 raise UserError(f"lora.targets: {str(error).splitlines()[0][:300]}") from None
             trained, whole = transformer.get_nb_trainable_parameters()
             logger.info(f"Trainable: {trained:,} of {whole:,} parameters, {trained / whole:.2%}")
         model = SpeechLm(transformer).to(self._run.accelerator.device).train()
-        if config.pack and not model.keeps_rows_apart():
+        kind = transformer.config.model_type
+        if not model.keeps_rows_apart(packed=False):
             raise UserError(
-                f"A packed row of this {transformer.config.model_type} model would see the rows "
-                "before it. Set pack to false."
+                f"This {kind} model is not causal: it sees the tokens that it predicts."
             )
+        if config.pack and not model.keeps_rows_apart():
+            raise UserError(f"This {kind} model cannot keep packed rows apart. Set pack to false.")
         return model

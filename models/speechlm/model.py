@@ -31,13 +31,22 @@ class SpeechLm(nn.Module):
         losses = F.cross_entropy(logits.flatten(0, 1).float(), targets, reduction="none")
         return losses.view_as(tokens).roll(1, 1) * (positions > 0)
 
-    @torch.no_grad()
-    def keeps_rows_apart(self) -> bool:
-        """Whether a packed row's losses stay as they are when the row before it changes."""
-        device, training = self.transformer.device, self.training
-        both = torch.tensor([[1, 2, 3, 4, 5, 6, 7, 8], [12, 11, 10, 9, 5, 6, 7, 8]], device=device)
-        positions = torch.arange(8, device=device)[None] % 4
+    def keeps_rows_apart(self, packed: bool = True) -> bool:
+        """Whether a token's loss depends on the earlier tokens of its row, and on nothing else.
+
+        Gradients tell, since an untrained model's leaks are too faint to show in its losses.
+        """
+        tokens = torch.arange(3, 19, device=self.transformer.device)[None]
+        positions, training, embedded = (tokens - 3) % 8, self.training, []
+        hook = self.transformer.get_input_embeddings().register_forward_hook(
+            lambda _module, _inputs, output: embedded.append(output.requires_grad_())
+        )
         self.eval()
-        first, second = (self(tokens[None], positions, [4, 4])[0, 4:] for tokens in both)
+        losses = alone = self(tokens[:, 8:], positions[:, 8:])
+        if packed:
+            losses = self(tokens, positions, [8, 8])[:, 8:]
+        hook.remove()
         self.train(training)
-        return torch.allclose(first, second, rtol=0, atol=1e-5)
+        (gradient,) = torch.autograd.grad(losses[0, 4], embedded[-1])
+        leaks = gradient[0, :-8].any() or gradient[0, -4:].any()
+        return not leaks and torch.allclose(losses, alone, rtol=0, atol=1e-4)

@@ -8,30 +8,28 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 ROWS = "rows"  # its name among transformers' attention functions
-_PLAIN_LAYERS = {"full_attention", "sliding_attention"}
+# What a short trial cannot show, and `attend_in_rows` lacks.
+_LIMITS = ("sliding_window", "attention_chunk_size", "attn_logit_softcapping")
 
 
 def takes_row_attention(transformer: Any) -> bool:
-    """Whether its attention can be replaced, and does nothing that `attend_in_rows` lacks."""
+    """Whether its attention can be replaced, and looks plain."""
     config = transformer.config
     return (
         transformer.is_backend_compatible()
-        and config._attn_implementation in ("sdpa", ROWS)
-        and set(getattr(config, "layer_types", None) or []) <= _PLAIN_LAYERS
-        and not getattr(config, "attn_logit_softcapping", None)
-        and not getattr(config, "alibi", None)
+        and config._attn_implementation == "sdpa"
+        and not any(getattr(config, name, None) for name in _LIMITS)
     )
 
 
 def attend_in_rows(
-    _module: nn.Module,
+    module: nn.Module,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    _mask: None = None,
+    attention_mask: Tensor | None = None,
     dropout: float = 0.0,
     scaling: float | None = None,
-    sliding_window: int | None = None,
     row_lengths: Sequence[int] | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
@@ -39,13 +37,13 @@ def attend_in_rows(
 
     Without `row_lengths`, a sequence is one row, whose earlier keys may come from a cache.
     """
+    if attention_mask is not None or not getattr(module, "is_causal", True):
+        raise NotImplementedError("This model's attention is not plainly causal.")
 
     def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         new, known, mask = query.shape[2], key.shape[2], None
-        window = min(sliding_window or known, known)
-        if window < known or 1 < new < known:
-            mask = torch.ones(new, known, dtype=torch.bool, device=query.device)
-            mask = mask.tril(known - new).triu(known - new - window + 1)
+        if 1 < new < known:
+            mask = torch.ones(new, known, dtype=torch.bool, device=query.device).tril(known - new)
         is_causal, is_grouped = mask is None and new > 1, query.shape[1] != key.shape[1]
         return F.scaled_dot_product_attention(
             query, key, value, mask, dropout, is_causal, scale=scaling, enable_gqa=is_grouped

@@ -12,9 +12,11 @@ from support import call, prepare, read_lines
 
 import align
 import train_acoustic
+import train_speechlm
 import train_vits
 import train_vocoder
 from inference.acoustic.voice import AcousticVoice
+from inference.speechlm.voice import SpeechLmVoice
 from inference.vocoder import Vocoder
 from inference.voice import Voice
 from utils.model_folder import read_tensors
@@ -103,4 +105,22 @@ def test_an_acoustic_models_run_continues(tmp_path, monkeypatch):
     result = call(train_acoustic.main, "-p", "acoustic_run/config.yml", "--set=max_steps=3")
     assert "Resuming from" in result.output
     state = read_tensors(Path("acoustic_run/checkpoints/step_3/training.safetensors"))
+    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+
+
+def test_a_speech_language_model_reads_predicts_and_decodes_as_it_did():
+    folder = Path(__file__).parent / "v4"
+    voice = SpeechLmVoice.load(folder / "speechlm_run/checkpoints/step_2")
+    known, codes = read_tensors(folder / "speechlm.safetensors"), np.array([[0, 3], [2, 1], [3, 3]])
+    assert voice.vocabulary.transcribed("ab é", "bob", codes).tokens == known["tokens"][0].tolist()
+    logits = voice.model.transformer(known["tokens"]).logits[0, -1]
+    torch.testing.assert_close(logits, known["logits"], atol=1e-4, rtol=0)
+    torch.testing.assert_close(voice.codec.network.decode(torch.from_numpy(codes)), known["mel"])
+
+
+def test_a_speech_language_models_run_continues_with_its_lora(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v4", tmp_path / "copy"))
+    result = call(train_speechlm.main, "-p", "speechlm_run/config.yml", "--set=max_steps=3")
+    assert "Resuming from" in result.output
+    state = read_tensors(Path("speechlm_run/checkpoints/step_3/training.safetensors"))
     assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}

@@ -55,7 +55,7 @@ def test_a_codec_that_does_not_suit_is_refused(tmp_path):
             open_codec(settings, audio, vocoder, "this run")
 
 
-def test_unseen_real_speech_is_understood_after_the_mel_codec(speech):
+def test_unseen_real_speech_loses_at_most_five_points_of_word_error_in_the_mel_codec(speech):
     from common import real_rows
 
     def recording(row):
@@ -64,8 +64,11 @@ def test_unseen_real_speech_is_understood_after_the_mel_codec(speech):
 
     rows, recogniser = real_rows(speech / "kathleen"), Recogniser(ENGLISH_CTC, "en-us")
     codec = open_codec(CodecSettings(), USUAL_MELS, GRIFFIN_LIM, "this test")
-    codec.fit(map(recording, rows[:150]), seed=0)
+    codec.fit(map(recording, rows[:900:3]), seed=0)
     torch.manual_seed(0)
-    copies = {row.spoken: codec.decode(codec.encode(recording(row))) for row in rows[-8:]}
-    errors = [word_errors(t, recogniser(a.numpy(), 22050, "en-us")) for t, a in copies.items()]
-    assert sum(own.wrong for own in errors) < 0.2 * sum(own.written for own in errors)
+    added = written = 0
+    for row in rows[-20:]:
+        sounds = (audio := recording(row)), codec.decode(codec.encode(audio)).numpy()
+        before, after = (word_errors(row.spoken, recogniser(a, 22050, "en-us")) for a in sounds)
+        added, written = added + after.wrong - before.wrong, written + before.written
+    assert added <= 0.05 * written

@@ -3,7 +3,7 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
-from speech_lms import FAMILIES, examples, plain_model, tiny
+from speech_lms import FAMILIES, GATED, examples, plain_model, tiny
 
 from data.speechlm.token_batches import collate_tokens
 from models.speechlm.adapting import grow_vocabulary, merged, with_lora
@@ -17,6 +17,7 @@ from utils.settings import SamplingSettings
 CODEBOOKS, END = [range(10, 20), range(20, 30), range(30, 40)], 9
 WITHOUT_ROWS = {
     "mamba": {"hidden_size": 16, "num_hidden_layers": 1},
+    "lfm2": GATED | {"layer_types": ["conv", "full_attention"], "initializer_range": 0.002},
     "bloom": {"hidden_size": 16, "n_layer": 1, "n_head": 2},
 }
 
@@ -48,13 +49,14 @@ def test_losses_and_gradients_equal_those_of_rows_alone(family, packs, attention
 
 def test_our_attention_is_chosen_only_where_it_computes_the_same():
     chosen = {own for own in FAMILIES if tiny(own).transformer.config._attn_implementation == ROWS}
-    assert chosen == FAMILIES.keys() - {"gemma2"}
+    assert chosen == FAMILIES.keys() - {"gemma2", "mistral", "doge"}
 
 
 @pytest.mark.parametrize("family", WITHOUT_ROWS)
 def test_a_model_that_sees_across_packed_rows_is_found_out_and_can_be_padded(family):
     model = tiny(family, **WITHOUT_ROWS[family])
     assert not model.keeps_rows_apart()
+    assert model.keeps_rows_apart(packed=False)
     found = compute_losses(model, collate_tokens(examples(), packs=False))["loss"]
     torch.testing.assert_close(found, reference_loss(model.transformer, examples()))
 

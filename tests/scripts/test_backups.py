@@ -2,10 +2,13 @@ import shutil
 import threading
 
 import pytest
+import speech_lms
+import torch
 from huggingface_hub import constants
 from mock_hub import MockHub
 from support import read_lines, same_checkpoint, succeeds, train
 
+from inference.speechlm.voice import SpeechLmVoice
 from utils.steps import Steps
 
 REPO = "repo_id=ann/voices"
@@ -99,3 +102,14 @@ def test_a_backup_is_never_replaced_by_another_run_or_an_older_copy(hub, corpus,
 
     succeeds(train(corpus, folder, REPO, "max_steps=2", "resume_from=step_2"))
     assert hub.commits[-1] == "run: step 2"
+
+
+def test_a_speech_language_model_speaks_from_its_backup(hub, corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "downloads"))
+    succeeds(speech_lms.train(corpus, tmp_path / "run", REPO, "max_steps=1"))
+    both = (SpeechLmVoice.load(own) for own in (tmp_path / "run", "hf://ann/voices/run"))
+    sounds = []
+    for voice in both:
+        torch.manual_seed(0)
+        sounds.append(voice.speak("Hello.", max_seconds=0.5))
+    assert torch.equal(*sounds)

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import shutil
 
 import pytest
@@ -23,6 +24,7 @@ from support import (
 import synthesize
 import train_speechlm
 from data.demo import SENTENCES
+from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
 from inference.speechlm.voice import SpeechLmVoice
 from utils.model_folder import read_card, read_notes, read_tensors
 from utils.optimizers import learning_rate
@@ -178,6 +180,23 @@ def test_pretraining_without_transcripts_hands_on_its_weights_and_codec(corpus, 
         assert {int(own) for key, own in state.items() if key.endswith("/step")} == {step}
 
 
+def test_any_architecture_reads_text_as_it_did_and_reuses_its_tokens(corpus, tmp_path):
+    settings = ["model.architecture=qwen2"]
+    for steps in (1, 2):
+        cache = f"dataset_params.cache_dir={tmp_path}/cache"
+        succeeds(train(corpus, tmp_path / "run", *settings, cache, f"max_steps={steps}"))
+    assert len(list((tmp_path / "cache/tokens").iterdir())) == 1
+    stored = SpeechLmVoice.load(tmp_path / "run").vocabulary
+    assert stored.prompt("hə lˈoʊ") == Vocabulary(plain_tokenizer(), 2, 16).prompt("hə lˈoʊ")
+
+
+def test_a_phrase_that_cannot_be_spoken_costs_no_checkpoint(corpus, tmp_path):
+    kind, long = f"sources={{{corpus.name}: {{kind: untranscribed}}}}", f"phrases=[{'word ' * 20}]"
+    output = succeeds(train(corpus, tmp_path, kind, long, "max_row_tokens=64", "max_steps=1"))
+    assert "Some samples are missing" in output
+    assert (tmp_path / "checkpoints/step_1").is_dir()
+
+
 def test_a_pretrained_codec_trains_and_speaks(corpus, tmp_path):
     write_codec(tmp_path / "dac", "dac")
     settings = f"model.codec.name={tmp_path / 'dac'}", "audio.sample_rate=16000", "max_steps=1"
@@ -246,13 +265,16 @@ def test_a_clip_too_long_for_a_row_is_named_and_never_cut(tmp_path, monkeypatch)
         ("model.architecture=/absent", "model.architecture: cannot load"),
         ("model={architecture: bloom, sizes: {hidden_size: 8, n_head: 2}}", "Set pack to false"),
         ("sources={nobody: {weight: 2}}", "sources has 'nobody'"),
+        ("model.architecture=bert", "is not causal"),
         ("lora.rank=2", "lora adapts a pretrained_model"),
-        ("attention=quick", "attention: "),
+        ("model={architecture: mistral} attention=rows", "mistral cannot take 'rows'"),
+        ("model.sizes.num_key_value_heads=3", "model.sizes: "),
+        ("pretrained_model=owner/repo", "hf://owner/repo"),
         ("phrases=['...']", "phrases: There is nothing to pronounce"),
     ],
 )
 def test_mistakes_are_named(settings, expected, corpus, tmp_path):
-    result = train(corpus, tmp_path, settings, "max_steps=1")
+    result = train(corpus, tmp_path, *re.split(r" (?=\w+=)", settings), "max_steps=1")
     assert result.exit_code == 1
     assert expected in result.output
 
