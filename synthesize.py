@@ -74,7 +74,7 @@ def variances(text: str) -> list[float]:
 @click.option("--sdp-ratio", type=click.FloatRange(0, 1), help="The stochastic durations' share.")
 @click.option("--speed", type=click.FloatRange(0.1, 10), help="2 is twice as fast.")
 @click.option("--pitch", type=click.FloatRange(0.25, 4), default=1.0, help="2 is an octave higher.")
-@click.option("--energy", type=click.FloatRange(0.1, 10), default=1.0, help="2 is 6 dB louder.")
+@click.option("--energy", type=click.FloatRange(0.1, 10), default=1.0, help="2 is 5 to 6 dB more.")
 @click.option("--noise", type=click.FloatRange(0, 10), help="Variety in the sound.")
 @click.option("--duration-noise", type=click.FloatRange(0, 10), help="And in rhythm.")
 @click.option("--temperature", type=click.FloatRange(0, 10), help="0 takes the likeliest tokens.")

@@ -53,7 +53,7 @@ def measured(kind: BlockType, repeats: int) -> tuple[int, list[float], list[floa
 
 
 def peak_bytes(profiler: Any) -> int:
-    """Of the tensors that were made while it ran: not the weights, nor their gradients."""
+    """Of the tensors that were made while it ran, which leaves out the weights."""
     events = [own for own in profiler.profiler.kineto_results.events() if own.name() == "[memory]"]
     held = peak = 0
     for event in sorted(events, key=lambda own: own.start_ns()):
