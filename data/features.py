@@ -13,8 +13,8 @@ from data.rows import Row, UnusableClipError
 from data.text.front_ends import FrontEnd, Phonemes
 from utils.settings import DatasetSettings
 
-# Raise this when the functions below give other results, so that old caches are not used.
-_VERSION = 1
+# Raise these when the functions below give other results, so that old caches are not used.
+_AUDIO_VERSION, _TEXT_VERSION = 1, 2
 _SILENT_BELOW_DB = -60
 _TRIM_MARGIN_SECONDS = 0.1
 _MAX_PEAK_DB = -0.1
@@ -27,7 +27,7 @@ class AudioFeatures:
     def __init__(self, sample_rate: int, settings: DatasetSettings) -> None:
         self.sample_rate, self.settings = sample_rate, settings
         chosen = settings.model_dump(include={"max_seconds", "trim_silence", "loudness"})
-        self.depends_on: dict[str, Any] = {"version": _VERSION, "rate": sample_rate, **chosen}
+        self.depends_on: dict[str, Any] = {"version": _AUDIO_VERSION, "rate": sample_rate, **chosen}
 
     def __call__(self, row: Row) -> Features:
         rate, settings = self.sample_rate, self.settings
@@ -62,7 +62,7 @@ class TextFeatures:
     def __init__(self, front_end: FrontEnd) -> None:
         self.front_end = front_end
         self.depends_on = front_end.settings.model_dump() | {
-            "version": [_VERSION, front_end.version]
+            "version": [_TEXT_VERSION, front_end.version]
         }
 
     def __call__(self, row: Row) -> Features:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from data.text import espeak
 from data.text.dictionary import WordList
+from data.text.sentence_ends import awaits_a_name
 from utils.errors import UserError
 
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
@@ -59,12 +60,12 @@ def _stand_in_phonemes(language: str) -> re.Pattern[str]:
 
 def _sentences(text: str, language: str) -> list[Spoken]:
     sentences = [Spoken("", "", False)]
-    for clause in espeak.clauses(text, language):
+    every = espeak.clauses(text, language)
+    clauses = [own for own in every if _LANGUAGE_SWITCH.sub("", own.phonemes).strip()]
+    for number, clause in enumerate(clauses, 1):
         phonemes, switches = _LANGUAGE_SWITCH.subn("", clause.phonemes)
-        if not phonemes.strip():
-            continue
-        ending, last = _ending(clause.text), sentences[-1]
-        # A clause that was cut for its length has no ending, but its words must stay apart.
+        ending, last = _ending(clause.text, is_last=number == len(clauses)), sentences[-1]
+        # A clause that was cut for its length or at a title has no ending, but words stay apart.
         phonemes = last.phonemes + phonemes + (_MARKS.get(ending, "") if ending else " ")
         sentences[-1] = Spoken(
             phonemes, last.text + clause.text, last.switches_language or switches > 0
@@ -78,8 +79,12 @@ def _sentences(text: str, language: str) -> list[Spoken]:
     ]
 
 
-def _ending(clause: str) -> str:
+def _ending(clause: str, is_last: bool) -> str:
     """The first clause mark after the clause's last word."""
+    if not is_last and awaits_a_name(clause):
+        return ""
     last_word = max((i for i, letter in enumerate(clause) if letter.isalnum()), default=0)
     found = _ENDING.search(clause, last_word)
+    if found and found[0] in ("...", "…"):  # no voice has a symbol for it
+        return "." if is_last or re.search(r"\n\s*\n", clause[found.end() :]) else ","
     return found[0] if found else ""

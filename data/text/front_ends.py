@@ -10,13 +10,12 @@ from data.text.dictionary import Dictionary, WordList
 from data.text.espeak_phonemes import Spoken, spoken_sentences
 from data.text.multilingual import reader
 from data.text.scripts import unreadable_words
+from data.text.sentence_ends import split_sentences
 from data.text.sentences import Phone, Sentence, Word, divide_among_words
 from data.text.symbols import MULTILINGUAL_SYMBOLS, PIPER_SYMBOLS, SPECIALS, SymbolTable
 from utils.console import logger
 from utils.errors import UserError
 from utils.settings import TextSettings
-
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])\s*|\n\s*\n")
 
 
 class Phonemes(NamedTuple):
@@ -136,7 +135,7 @@ class FrontEnd:
         if phonemizer == "espeak":
             return spoken_sentences(text, language, self._given[language])
         text = "".join(said or piece for piece, said in self._given[language].split(text))
-        sentences = text.splitlines() if phonemizer == "none" else _SENTENCE_END.split(text)
+        sentences = text.splitlines() if phonemizer == "none" else split_sentences(text)
         spoken = []
         for sentence in filter(None, (" ".join(sentence.split()) for sentence in sentences)):
             symbols = sentence if phonemizer in ("none", "written") else sentence.lower()

@@ -26,7 +26,7 @@ def test_phonemes_and_punctuation_are_pipers():
     theirs = piper.EspeakPhonemizer()
     awkward = [
         'She paid $3.50 at 10:30; "really?" Yes! Well — fine.',
-        "He said: “Go.” Then?! Wait... what, no\n\nNew part\nhere",
+        "He said: “Go.” Then?! Wait, what, no\n\nNew part\nhere",
         "Steels, etc.",
         "Hi, I",
     ]
@@ -54,6 +54,33 @@ def test_any_text_gives_sentences_that_encode(text):
     sentences = front_end().phonemize(text).sentences
     table = SymbolTable(PIPER_SYMBOLS).extended("".join(sentences))
     assert all(s and len(table.encode(s)) == token_count(len(s)) for s in sentences)
+
+
+@pytest.mark.parametrize("phonemizer", ["espeak", "characters", "written"])
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Mr. Smith met Dr. Jones.", "J. K. Rowling left."],
+        ["So did I.", "It was in the U.S.", "Nobody knew."],
+        ["Ask Mrs.\nLee.", "Or ask the Dr."],
+        ["I saw the Dr.\n\n", "He was out."],
+    ],
+)
+def test_titles_and_initials_end_no_sentence(phonemizer, sentences):
+    found = front_end(phonemizer=phonemizer).sentences(" ".join(sentences))
+    assert [own.words[0].text.split() for own in found] == [own.split() for own in sentences]
+
+
+@pytest.mark.parametrize(
+    ("text", "plainly"),
+    [
+        ("Mr. Smith left.", "Mister Smith left."),
+        ("Wait... what? Well… Maybe. So...", "Wait, what? Well, Maybe. So."),
+        ("It ended...\n\nMorning came.", "It ended. Morning came."),
+    ],
+)
+def test_a_title_has_no_mark_and_an_ellipsis_has_one(text, plainly):
+    assert front_end().phonemize(text) == front_end().phonemize(plainly)
 
 
 def test_a_long_clause_loses_no_word():
