@@ -1,10 +1,14 @@
 """Hard monotonic alignments between frames and tokens (Kim et al., 2020, arXiv 2005.11129)."""
 
 import math
+from functools import cache
 
 import monotonic_align
 import torch
 from torch import Tensor
+
+from models.layers.sequences import length_mask
+from utils.console import logger
 
 
 @torch.no_grad()
@@ -36,6 +40,44 @@ def search_alignment(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> 
 
     Every token gets a frame, so no clip may have fewer frames than tokens.
     """
+    path: Tensor = _search(scores.detach(), frame_mask, token_mask)
+    return path
+
+
+# As an operator, it is opaque to torch.compile, and breaks no graph.
+@torch.library.custom_op("voxloop::search_alignment", mutates_args=())
+def _search(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
+    search = _by_kernel if scores.is_cuda and kernel_works_on(scores.device) else _on_host
+    return search(scores, frame_mask, token_mask)
+
+
+_search.register_fake(lambda scores, *_: scores.new_empty(scores.shape))
+
+
+@cache
+def kernel_works_on(device: torch.device) -> bool:
+    """Try it once: Triton may be absent, lack a C compiler, or not know this GPU."""
+    scores = torch.randn(2, 300, 140, generator=torch.Generator().manual_seed(0))
+    masks = length_mask(torch.tensor([300, 90]), 300), length_mask(torch.tensor([140, 33]), 140)
+    try:
+        path = _by_kernel(scores.to(device), *(mask.to(device) for mask in masks)).cpu()
+        fault = "" if torch.equal(path, _on_host(scores, *masks)) else "it found another path"
+    except Exception as error:
+        fault = f"{type(error).__name__}: {error}"[:300]
+    if fault:
+        logger.warning(
+            f"Alignment search runs on the CPU, since its Triton kernel failed ({fault})."
+        )
+    return not fault
+
+
+def _by_kernel(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
+    from models.layers.alignment_kernel import search_on_device
+
+    return search_on_device(scores, frame_mask.sum((1, 2)), token_mask.sum((1, 2))).to(scores.dtype)
+
+
+def _on_host(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
     path: Tensor = monotonic_align.maximum_path(scores.contiguous(), frame_mask & token_mask.mT)
     return path
 
