@@ -27,6 +27,7 @@ save_every: 200
 keep_checkpoints: 3
 keep_models: false
 progress_bar: true
+trackers: []       # such as [wandb], beside TensorBoard
 validation_samples: 2  # clips spoken and plotted
 vocoder: null      # for those samples and the scores; null is Griffin-Lim
 write_teacher_mels: null  # a folder that gets the mels for a vocoder's teacher_mels at the end

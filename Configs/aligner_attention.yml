@@ -26,6 +26,7 @@ save_every: 200
 keep_checkpoints: 3
 keep_models: false
 progress_bar: true
+trackers: []       # such as [wandb], beside TensorBoard
 validation_samples: 2  # clips plotted
 patience: null     # stop after this many times validate_every without a new best
 

@@ -34,6 +34,7 @@ save_every: 500    # with the samples
 keep_checkpoints: 3
 keep_models: false
 progress_bar: true
+trackers: []       # such as [wandb], beside TensorBoard
 health_figures: false  # true logs the sizes of parameters and gradients at each validation
 validation_samples: 1  # clips that are continued from their middle at each save
 phrases:           # and what is spoken then

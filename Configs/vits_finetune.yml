@@ -30,6 +30,7 @@ save_every: 250
 keep_checkpoints: 3
 keep_models: false # true keeps each save's inference weights, in models/
 progress_bar: true
+trackers: []       # such as [wandb], beside TensorBoard
 validation_samples: 2
 best_by: loss      # what chooses best/: the mel loss, or a score such as word_error
 patience: null     # stop after this many validations without a new best

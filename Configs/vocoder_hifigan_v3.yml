@@ -28,6 +28,7 @@ save_every: 1000
 keep_checkpoints: 3
 keep_models: false
 progress_bar: true
+trackers: []       # such as [wandb], beside TensorBoard
 validation_segments: 4  # of each held-out clip, the same every time
 validation_samples: 1   # clips copied and plotted at each validation,
 sample_seconds: 4       # up to this length

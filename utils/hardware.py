@@ -15,6 +15,7 @@ from torch import nn
 from utils.console import logger
 from utils.cores import usable_cores
 from utils.errors import UserError, counted
+from utils.extras import require
 from utils.settings import OptimizerSettings, RunSettings
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
@@ -22,7 +23,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 def start_accelerator(config: RunSettings) -> Accelerator:
     freezes = any(isinstance(own, OptimizerSettings) and own.freezes for _, own in config)
+    require("trackers", *config.trackers)  # Accelerate would leave a missing one out in silence
     accelerator = Accelerator(
+        log_with=config.trackers or None,
+        project_dir=config.log_dir or "runs",
         # Otherwise the processes would wait for a frozen part's gradients.
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=freezes)],
         gradient_accumulation_steps=config.gradient_accumulation_steps,

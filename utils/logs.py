@@ -1,4 +1,4 @@
-"""What a run reports: the screen, metrics.jsonl, TensorBoard and samples/."""
+"""What a run reports: the screen, metrics.jsonl, TensorBoard, trackers and samples/."""
 
 import json
 import math
@@ -25,6 +25,7 @@ from utils.processes import from_all
 from utils.run_folder import Run
 from utils.settings import RunSettings
 from utils.steps import Steps
+from utils.trackers import Trackers
 
 
 class Means:
@@ -76,6 +77,7 @@ class TrainingLog:
         logger.info(f"Parameters: {', '.join(sizes)}")
         logger.info(describe_hardware(self._run.accelerator))
         logger.info(f"Run folder: {self._run.folder}")
+        self._trackers = Trackers(self._run)
         if self._run.accelerator.is_main_process:
             first_new_step = self._steps.number + 1 if self._run.checkpoint else 0
             self._forget_from(first_new_step)
@@ -148,6 +150,7 @@ class TrainingLog:
         for name, value in record.items():
             self._board.add_scalar(name, value, position.step)
         self._board.flush()
+        self._trackers.log(record, position.step)
         finite = {name: value if math.isfinite(value) else None for name, value in record.items()}
         with self._metrics.open("a", encoding="utf-8") as metrics:
             metrics.write(json.dumps({"step": position.step, "time": time.time(), **finite}) + "\n")

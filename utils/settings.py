@@ -85,6 +85,7 @@ Score = Literal[
     "mos",
     "real_time_factor",
 ]
+Tracker = Literal["wandb", "aim", "clearml", "comet_ml", "dvclive", "mlflow", "swanlab", "trackio"]
 HIGHER_IS_BETTER = ("similarity", "stoi", "pesq", "mos")
 TEXT_SCORES = ("word_error", "character_error")  # which need a transcript
 COPY_SCORES = ("stoi", "pesq", "mel_distance")  # which need audio that keeps the recording's timing
@@ -310,6 +311,7 @@ class RunSettings(CorpusSettings):
     keep_models: bool = False
     validation_samples: NonNegativeInt = 2
     progress_bar: bool = True
+    trackers: Annotated[list[Tracker], BeforeValidator(_as_list)] = []
     repo_id: Annotated[str, AfterValidator(_repo_id)] | None = None
     backup: BackupSettings = BackupSettings()
 
