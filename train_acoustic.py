@@ -118,6 +118,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     freeze(bare, card.adapter, config)
     model, voice = accelerator.prepare(bare), AcousticVoice(bare, card, vocoder)
     optimizers = Optimizers(accelerator, acoustic=(model, config.optimizer_params))
+    loaders.fit_memory(optimizers, lambda batch: compute_losses(bare, batch, config))
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
     checkpoints = Checkpoints(run, card, optimizers, steps, corpus.identity())
     checkpoints.restore()
@@ -133,7 +134,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         results = log.end_validation()
         checkpoints.keep_if_best(results["postnet" if bare.postnet else "mel"], results)
 
-    with TrainingLog(run, steps, optimizers) as log:
+    with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
         if run.checkpoint is None and config.validate_every:
             validate()
             log.write()

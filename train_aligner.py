@@ -67,6 +67,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     bare = build_aligner(card)
     aligner = accelerator.prepare(bare)
     optimizers = Optimizers(accelerator, aligner=(aligner, config.optimizer_params))
+    loaders.fit_memory(optimizers, lambda batch: compute_losses(bare, batch, 1.0))
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
     checkpoints = Checkpoints(run, card, optimizers, steps, corpus.identity())
     checkpoints.restore()
@@ -80,7 +81,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
                 log_alignments(bare, loaders.val_set, config.validation_samples, log)
         checkpoints.keep_if_best(next(iter(log.end_validation().values())))
 
-    with TrainingLog(run, steps, optimizers) as log:
+    with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
         for batches in steps:
             guidance = max(0.0, 1 - steps.number / config.guidance_steps)
             weights = dict(config.loss_weights)

@@ -42,6 +42,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     bare = voice.model
     model = accelerator.prepare(bare)
     optimizers = Optimizers(accelerator, speechlm=(model, config.optimizer_params))
+    loaders.fit_memory(optimizers, lambda batch: compute_losses(bare, batch))
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
     packaging = SpeechLmPackaging(voice)
     checkpoints = Checkpoints(run, voice.card, optimizers, steps, identity, packaging=packaging)

@@ -141,6 +141,10 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         **{name: (judge, config.optimizer_of(name)) for name, judge in judges.items()},
     )
 
+    def bare_losses(batch: SpeechBatch) -> dict[str, Tensor]:
+        return compute_losses(vits, bare_judges, spectrograms, batch, config)
+
+    loaders.fit_memory(optimizers, bare_losses)
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
     checkpoints = Checkpoints(run, card, optimizers, steps, corpus.identity(), TRAINING_ONLY)
     checkpoints.restore()
@@ -149,15 +153,14 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
         with evaluating(vits, *bare_judges.values(), seed=config.seed):
             for batch in loaders.val:
-                losses = compute_losses(vits, bare_judges, spectrograms, batch, config)
-                log.add_validation(losses, clips=len(batch.ids))
+                log.add_validation(bare_losses(batch), clips=len(batch.ids))
             if accelerator.is_main_process:
                 log_samples(vits, loaders.val_set, log)
                 log.add_validation(score(vits, card), clips=1)
         results = log.end_validation()
         checkpoints.keep_if_best(results["mel"], results)
 
-    with TrainingLog(run, steps, optimizers) as log:
+    with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
         if run.checkpoint is None and config.validate_every:
             validate()
             log.write()

@@ -128,6 +128,14 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     if discriminator is not None:
         networks["discriminator"] = discriminator, config.discriminator_optimizer_params
     optimizers = Optimizers(accelerator, **networks)
+
+    def bare_losses(batch: SegmentBatch, judged: bool = True) -> dict[str, Tensor]:
+        if not config.model.is_adversarial:
+            return {"loss": bare(batch.segments.mel, batch.segments.audio)}
+        judge = bare_discriminator if judged else None
+        return compute_losses(bare, judge, spectrograms, batch, config)
+
+    loaders.fit_memory(optimizers, bare_losses)
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
     checkpoints = Checkpoints(run, card, optimizers, steps, recordings.identity())
     checkpoints.restore()
@@ -135,14 +143,9 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     def validate() -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
         has_started = steps.number > config.discriminator_optimizer_params.start_step
-        judge = bare_discriminator if has_started else None
         with evaluating(*optimizers.networks.values(), seed=config.seed):
             for batch in loaders.val:
-                if config.model.is_adversarial:
-                    losses = compute_losses(bare, judge, spectrograms, batch, config)
-                else:
-                    losses = {"loss": bare(batch.segments.mel, batch.segments.audio)}
-                log.add_validation(losses, clips=len(batch.ids))
+                log.add_validation(bare_losses(batch, has_started), clips=len(batch.ids))
             if accelerator.is_main_process:
                 vocoder = Vocoder(bare, config.audio)
                 log_copies(vocoder, loaders.val_set, config, log)
@@ -165,7 +168,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         if steps.saving_due:
             checkpoints.save()
 
-    with TrainingLog(run, steps, optimizers) as log:
+    with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
         if run.checkpoint is None and config.validate_every:
             validate()
             log.write()

@@ -3,16 +3,17 @@
 import multiprocessing
 import statistics
 import time
-from typing import Any, get_args
+from functools import partial
+from typing import get_args
 
 import click
 import torch
 from common import ROOT  # noqa: F401
-from torch.profiler import ProfilerActivity, profile
 
 from models.acoustic.settings import AcousticSettings, BlockType
 from models.acoustic.stacks import Coder
 from utils.hardware import keep_freed_memory
+from utils.memory import peak_bytes
 
 FRAMES = (500, 5000)
 
@@ -44,22 +45,8 @@ def measured(kind: BlockType, repeats: int) -> tuple[int, list[float], list[floa
         return 1000 * (time.perf_counter() - began)
 
     times = [statistics.median([step(n) for _ in range(1 + repeats)][1:]) for n in FRAMES]
-    memory = []
-    for frames in FRAMES:
-        with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-            step(frames)
-        memory.append(peak_bytes(profiler) / 1e6)
+    memory = [peak_bytes(partial(step, frames), torch.device("cpu")) / 1e6 for frames in FRAMES]
     return sum(map(torch.numel, decoder.parameters())), times, memory
-
-
-def peak_bytes(profiler: Any) -> int:
-    """Of the tensors that were made while it ran, which leaves out the weights."""
-    events = [own for own in profiler.profiler.kineto_results.events() if own.name() == "[memory]"]
-    held = peak = 0
-    for event in sorted(events, key=lambda own: own.start_ns()):
-        held += event.nbytes()
-        peak = max(peak, held)
-    return peak
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ OPTIONS = {
     ],
     "reformer": ["model={pitch: phoneme, harmonics: false, speaker_encoder: resemblyzer}"],
 }
-VARIANTS = {"plain": []} | {
+VARIANTS: dict[str, list[str]] = {"plain": []} | {
     kind: [f"model.block_type={kind}", *SMALLER, *own] for kind, own in OPTIONS.items()
 }
 

@@ -1,27 +1,94 @@
 """The loaders that serve a corpus in batches, whatever a script takes from each clip."""
 
-from collections.abc import Callable, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from accelerate import Accelerator
+from accelerate.utils import send_to_device
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from data.batching import BatchPlan, cut
 from data.clips import Clip
 from data.corpus import Recordings
+from utils.console import logger
 from utils.cores import end_workers_at_exit, outlast_signals, usable_cores
+from utils.errors import UserError
+from utils.memory import largest_fitting, step_bytes, usable_bytes
+from utils.optimizers import Optimizers
+from utils.processes import from_all
 from utils.settings import RunSettings
 
 Examples = TypeVar("Examples", bound=Dataset[Any])
 Batch = TypeVar("Batch")
 
+_FEWEST_STEPS = 8  # in an epoch; `batch_seconds: auto` grows no further, whatever would fit
 
-class Loaders(Generic[Examples, Batch]):
-    """A corpus's prepared loaders: `train` never ends, and `val` gives each clip to one process.
+
+class PlannedLoaders(ABC, Generic[Examples, Batch]):
+    """Prepared loaders: `train` never ends, and `val` gives each example to one process."""
+
+    def __init__(
+        self,
+        config: RunSettings,
+        accelerator: Accelerator,
+        train_set: Examples,
+        val_set: Examples,
+        collate: Callable[[Any], Batch],
+    ) -> None:
+        self.train_set, self.val_set = train_set, val_set
+        self._config, self._accelerator, self._collate = config, accelerator, collate
+        self._per_step = accelerator.num_processes * accelerator.gradient_accumulation_steps
+        self._serve(1.0 if config.batch_seconds == "auto" else config.batch_seconds or 0)
+
+    @abstractmethod
+    def _batches(self, batch_seconds: float) -> tuple[BatchPlan, list[list[int]]]:
+        """Those of training, and of validation. `batch_size` wins, if it is set."""
+
+    def fit_memory(
+        self, optimizers: Optimizers, losses_of: Callable[[Batch], Mapping[str, Tensor]]
+    ) -> None:
+        """Settle `batch_seconds: auto`, by trying ever larger batches on the bare networks.
+
+        Call on every process, before `train`, `val` and `plan` are used.
+        """
+        config, device = self._config, self._accelerator.device
+        if config.batch_seconds != "auto":
+            return
+        if config.batch_size:
+            logger.warning("batch_seconds: auto has no effect unless batch_size is null.")
+            return
+        if device.type not in ("cpu", "cuda"):
+            raise UserError(f"batch_seconds: auto cannot measure {device.type}. Set a number.")
+
+        @cache
+        def taken_by(*indices: int) -> float:
+            batch = self._collate([self.train_set[index] for index in indices])
+            return step_bytes(optimizers, lambda: losses_of(send_to_device(batch, device)))
+
+        def cost(seconds: int) -> float | None:
+            plan = self._batches(seconds)[0]
+            is_enough = seconds > 1 and plan.steps_in(0) < _FEWEST_STEPS
+            return None if is_enough else taken_by(*plan.batches(0)[0])  # the largest
+
+        seconds = min(from_all(largest_fitting(cost, usable_bytes(device))))
+        logger.info(f"batch_seconds: auto chose {seconds}")
+        self._serve(seconds)
+
+    def _serve(self, batch_seconds: float) -> None:
+        accelerator, collate = self._accelerator, self._collate
+        self.plan, val_batches = self._batches(batch_seconds)
+        self.train = training_loader(self._config, accelerator, self.train_set, self.plan, collate)
+        self.val = validation_loader(accelerator, self.val_set, val_batches, collate)
+
+
+class Loaders(PlannedLoaders[Examples, Batch]):
+    """Those of a corpus.
 
     With `segment_seconds`, the dataset is indexed by visits (see `BatchPlan`), and gives that much
     of a clip at each. Some clips get more than one in an epoch, so that every batch is full however
@@ -39,34 +106,30 @@ class Loaders(Generic[Examples, Batch]):
         val_visits: int = 1,
         by_speaker: bool = False,
     ) -> None:
-        config = corpus.config
-        per_step = accelerator.num_processes * accelerator.gradient_accumulation_steps
+        self._corpus, self._segment_seconds, self._val_visits = corpus, segment_seconds, val_visits
+        self._speakers = [clip.row.speaker for clip in corpus.train] if by_speaker else None
+        sets = dataset(corpus.train), dataset(corpus.val)
+        super().__init__(corpus.config, accelerator, *sets, collate)
+
+    def _batches(self, batch_seconds: float) -> tuple[BatchPlan, list[list[int]]]:
+        corpus, config, segment = self._corpus, self._config, self._segment_seconds
         lengths, size = [clip.seconds for clip in corpus.train], config.batch_size
-        if segment_seconds:
-            size = size or max(1, int((config.batch_seconds or 0) / segment_seconds))
-            lengths = [segment_seconds] * (len(lengths) + -len(lengths) % (size * per_step))
-        self.plan = BatchPlan(
+        if segment:
+            size = size or max(1, int(batch_seconds / segment))
+            lengths = [segment] * (len(lengths) + -len(lengths) % (size * self._per_step))
+        plan = BatchPlan(
             lengths,
             batch_size=size,
-            batch_seconds=config.batch_seconds,
+            batch_seconds=float(batch_seconds),
             group_by_length=config.dataset_params.group_by_length,
-            batches_per_step=per_step,
+            batches_per_step=self._per_step,
             seed=config.seed,
-            counts_visits=segment_seconds is not None,
-            speakers=[clip.row.speaker for clip in corpus.train] if by_speaker else None,
+            counts_visits=segment is not None,
+            speakers=self._speakers,
         )
-        seconds = np.array([segment_seconds or clip.seconds for clip in corpus.val] * val_visits)
+        seconds = np.array([segment or clip.seconds for clip in corpus.val] * self._val_visits)
         by_length = np.argsort(seconds, kind="stable")
-        val_batches = (
-            cut(by_length, seconds, config.batch_size, config.batch_seconds) if corpus.val else []
-        )
-        self.val_set = dataset(corpus.val)
-        self.train: Iterable[Batch] = training_loader(
-            config, accelerator, dataset(corpus.train), self.plan, collate
-        )
-        self.val: Iterable[Batch] = validation_loader(
-            accelerator, self.val_set, val_batches, collate
-        )
+        return plan, cut(by_length, seconds, config.batch_size, batch_seconds) if corpus.val else []
 
 
 def training_loader(

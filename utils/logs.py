@@ -20,6 +20,7 @@ from utils.console import logger, shows_bars
 from utils.errors import UserError
 from utils.files import write_text, written_aside
 from utils.hardware import describe_hardware
+from utils.memory import memory_in_use
 from utils.optimizers import Optimizers, Update
 from utils.processes import from_all
 from utils.run_folder import Run
@@ -97,8 +98,8 @@ class TrainingLog:
             raise UserError(
                 f"Out of memory after step {self._steps.number} "
                 f"({'; '.join(sizes) or 'in validation'}): {str(error)[:300]}\n"
-                "Lower batch_size or batch_seconds, and make up for it with "
-                "gradient_accumulation_steps. The last checkpoint stands."
+                "Lower batch_size, or set it to null and batch_seconds to auto, and make up for "
+                "that with gradient_accumulation_steps. The last checkpoint stands."
             ) from None
 
     def add_step(self, losses: Sequence[Mapping[str, Tensor]], update: Update) -> None:
@@ -142,6 +143,8 @@ class TrainingLog:
     def write(self) -> None:
         """Write what was added since the last call as one record. Call on every process."""
         position = self._steps.position
+        used = memory_in_use(self._run.accelerator.device)
+        self._means.add({f"perf/{name}": gigabytes for name, gigabytes in used.items()})
         record = self._means.pop() | {f"val/{k}": v for k, v in self._validation.items()}
         record |= {"train/epoch": position.epoch, "train/skipped_steps": position.skipped}
         self._validation = {}

@@ -1,5 +1,6 @@
 """Agreement between processes, over the hosts' network, so that it never waits for a GPU."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -8,6 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as distributed
+
+from utils.errors import UserError
 
 Value = TypeVar("Value")
 
@@ -39,6 +42,20 @@ def in_turn(first: bool) -> Iterator[None]:
     if first:
         on_any(False)
     on_any(False)
+
+
+@contextmanager
+def naming_a_lost_process() -> Iterator[None]:
+    """When one process dies, the others' errors would bury its own under their tracebacks."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not (_several() and re.search("by peer|Broken pipe|remote process", str(error))):
+            raise
+        raise UserError(
+            f"Process {distributed.get_rank()} stops, since another has ended or is out of reach. "
+            "Look for that one's error, on its own machine. The same command continues the run."
+        ) from None
 
 
 def leave_together() -> None:

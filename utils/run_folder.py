@@ -27,7 +27,7 @@ from utils.inheriting import Config, inherit
 from utils.model_folder import ModelCard
 from utils.names import corpus_name
 from utils.pretrained import Pretrained, read_own_model
-from utils.processes import in_turn, leave_together
+from utils.processes import in_turn, leave_together, naming_a_lost_process
 from utils.settings import RunSettings
 
 Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
@@ -87,7 +87,7 @@ def open_run(
     if not config.repo_id:  # before a mistyped corpus leaves a folder behind
         _with_corpora_found(config, folder)
     backup = Backup(folder, config) if config.repo_id and accelerator.is_main_process else None
-    with ExitStack() as stack:
+    with naming_a_lost_process(), ExitStack() as stack:
         with in_turn(accelerator.is_main_process):
             if accelerator.is_main_process:
                 stack.enter_context(_locked(folder))

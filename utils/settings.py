@@ -15,6 +15,9 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
@@ -56,6 +59,13 @@ def _repo_id(name: str) -> str:
     return name
 
 
+def _seconds_or_auto(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(value)
+    except ValidationError:  # which would hold one complaint for each of the two
+        raise ValueError("write a number above 0, or auto") from None
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
@@ -65,6 +75,7 @@ ModelSource = Annotated[str | Path, AfterValidator(_model_source)]
 Corpora = Annotated[list[UserPath], BeforeValidator(_as_list), Field(min_length=1)]
 Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+BatchSeconds = Annotated[PositiveFloat | Literal["auto"], WrapValidator(_seconds_or_auto)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
 TokenLayout = Literal["piper", "blanks", "framed", "plain"]
@@ -299,7 +310,7 @@ class RunSettings(CorpusSettings):
     max_minutes: PositiveFloat | None = None
 
     batch_size: PositiveInt | None = None
-    batch_seconds: PositiveFloat | None = None
+    batch_seconds: BatchSeconds | None = None
     gradient_accumulation_steps: PositiveInt = 1
     max_bad_steps: PositiveInt = 5
 

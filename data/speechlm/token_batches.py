@@ -1,6 +1,6 @@
 """The rows of several sources as batches of tokens, and the loaders that serve them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from data.loaders import padded, training_loader, validation_loader
+from data.loaders import PlannedLoaders, padded
 from data.speechlm.packing import MixedPlan
 from data.speechlm.token_files import TokenFile
 from utils.settings import RunSettings
@@ -101,8 +101,8 @@ def collate_tokens(examples: Sequence[Example], packs: bool) -> TokenBatch:
     return TokenBatch(ids, seconds, tallies, tokens, positions, marks + NO_LOSS, lengths)
 
 
-class TokenLoaders:
-    """Like `Loaders`. `batch_seconds` counts tokens, at the codec's `token_rate` a second."""
+class TokenLoaders(PlannedLoaders[TokenDataset, TokenBatch]):
+    """`batch_seconds` counts tokens, at the codec's `token_rate` a second."""
 
     def __init__(
         self,
@@ -113,20 +113,19 @@ class TokenLoaders:
         token_rate: float,
         packs: bool,
     ) -> None:
-        budget = MULTIPLE * max(1, round((config.batch_seconds or 0) * token_rate / MULTIPLE))
-        self.plan = MixedPlan(
+        self._token_rate, self._packs = token_rate, packs
+        super().__init__(config, accelerator, train, val, partial(collate_tokens, packs=packs))
+
+    def _batches(self, batch_seconds: float) -> tuple[MixedPlan, list[list[int]]]:
+        config, train, val = self._config, self.train_set, self.val_set
+        plan = MixedPlan(
             train.lengths,
             [(len(source.rows), source.weight) for source in train.sources],
             batch_size=config.batch_size,
-            batch_tokens=budget,
-            packs=packs,
+            batch_tokens=MULTIPLE * max(1, round(batch_seconds * self._token_rate / MULTIPLE)),
+            packs=self._packs,
             group_by_length=config.dataset_params.group_by_length,
-            batches_per_step=accelerator.num_processes * accelerator.gradient_accumulation_steps,
+            batches_per_step=self._per_step,
             seed=config.seed,
         )
-        collate, self.train_set = partial(collate_tokens, packs=packs), train
-        val_batches = self.plan.in_batches(np.arange(len(val)), val.lengths)
-        self.train: Iterable[TokenBatch] = training_loader(
-            config, accelerator, train, self.plan, collate
-        )
-        self.val: Iterable[TokenBatch] = validation_loader(accelerator, val, val_batches, collate)
+        return plan, plan.in_batches(np.arange(len(val)), val.lengths)

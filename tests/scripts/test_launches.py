@@ -1,6 +1,5 @@
-"""Real processes: the launcher, two ranks, signals, a terminal and an installed copy."""
+"""Real processes: the launcher, signals, a terminal and an installed copy."""
 
-import json
 import os
 import random
 import shutil
@@ -20,30 +19,11 @@ from support import (
     start,
     train,
     training_arguments,
-    two_processes,
 )
 
 from utils.cores import usable_cores
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and terminals")
-
-# The training script, with each rank noting the clips that it sees and its last weights.
-WATCHED = """
-import hashlib, json, os, sys
-sys.path.insert(0, {root!r})
-import torch, train_vits
-
-seen, networks, compute_losses = dict(train=[], val=[]), [], train_vits.compute_losses
-def watched(*arguments):
-    seen["train" if torch.is_grad_enabled() else "val"].append(arguments[3].ids)
-    networks[:] = arguments[0], *arguments[1].values()
-    return compute_losses(*arguments)
-train_vits.compute_losses = watched
-train_vits.main(standalone_mode=False)
-state = b"".join(t.numpy().tobytes() for n in networks for t in n.state_dict().values())
-with open(os.path.join(os.path.dirname(__file__), "rank" + os.environ["RANK"]), "w") as file:
-    json.dump(dict(seen, weights=hashlib.sha1(state).hexdigest()), file)
-"""
 
 
 def wait_until(condition, process):
@@ -61,40 +41,6 @@ def test_the_plain_command_uses_every_core_and_stops_by_the_clock(corpus, tmp_pa
     assert "Stopped at step 1 by max_minutes" in output
     run("synthesize.py", tmp_path, "--text", "Hello there.", "-o", tmp_path / "out.wav")
     assert (tmp_path / "out.wav").stat().st_size > 1000
-
-
-def test_two_processes_share_the_work_and_resume_exactly(corpus, tmp_path):
-    script = tmp_path / "watched.py"
-    script.write_text(WATCHED.format(root=str(ROOT)))
-    options = ["gradient_accumulation_steps=2", "discriminator.norm=spectral", "save_every=1"]
-
-    def launch(folder, *more):
-        arguments = training_arguments(corpus, tmp_path / folder, "epochs=2", *options, *more)
-        return run(
-            *two_processes(), script, *arguments, ACCELERATE_USE_CPU="true", GLOO_SOCKET_IFNAME="lo"
-        )
-
-    assert launch("whole").count("2 processes") == 1
-    ranks = [json.loads((tmp_path / f"rank{rank}").read_text()) for rank in (0, 1)]
-    assert ranks[0]["weights"] == ranks[1]["weights"]
-    assert len(ranks[0]["train"]) == len(ranks[1]["train"]) == 8
-    first_epoch = [clip for rank in ranks for batch in rank["train"][:4] for clip in batch]
-    validated = [clip for rank in ranks for batch in rank["val"] for clip in batch]
-    assert len(validated) == 2  # one clip, at the start and at the end
-    assert sorted([*first_epoch, validated[0]]) == [f"clip{number}" for number in range(10)]
-
-    launch("resumed", f"resume_from={tmp_path / 'whole/checkpoints/step_3'}")
-    assert same_checkpoint(
-        *(tmp_path / name / "checkpoints/step_4" for name in ("whole", "resumed"))
-    )
-    assert "had 2 processes" in train(corpus, tmp_path / "resumed", "max_steps=5", *options).output
-
-
-def test_a_launch_of_independent_copies_is_refused(corpus, tmp_path, monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    result = train(corpus, tmp_path, "max_steps=1")
-    assert result.exit_code == 1
-    assert "ACCELERATE_USE_CPU=true" in result.stderr
 
 
 def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(corpus, tmp_path):
@@ -181,21 +127,27 @@ def test_a_cache_that_vanishes_under_the_workers_ends_the_run_without_a_hang(cor
 
 def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     ignored = shutil.ignore_patterns(".*", "runs", "corpora", "build", "*.egg-info", "__pycache__")
-    source, site, work = (
-        shutil.copytree(ROOT, tmp_path / "source", ignore=ignored),
-        tmp_path / "site",
-        tmp_path / "work",
-    )
-    run("-m", "pip", "install", "-q", "--no-deps", "--target", site, source)
-    assert {path.name.split("-")[0] for path in site.iterdir()} == {"bin", "voxloop"}
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    git = "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", source
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
+        subprocess.run([*git, *command], check=True, capture_output=True)
+    run("-m", "pip", "wheel", "-q", "--no-deps", "--wheel-dir", tmp_path, source)
+    site, from_git, work = tmp_path / "site", tmp_path / "from_git", tmp_path / "work"
+    origins = {site: next(tmp_path.glob("*.whl")), from_git: f"git+{source.as_uri()}"}
+    for target, origin in origins.items():
+        run("-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", target, origin)
+        assert {path.name.split("-")[0] for path in target.iterdir()} == {"bin", "voxloop"}
+    subprocess.run(["diff", "-r", site / "voxloop", from_git / "voxloop"], check=True)
 
     work.mkdir()
     voxloop = {"cwd": work, "PYTHONPATH": str(site)}
-    overrides = training_arguments(corpus, "run", "max_steps=1")[2:]
-    output = run(
-        site / "bin/voxloop", "train_vits", "-p", "Configs/vits.yml", *overrides, **voxloop
-    )
-    assert "Stopped at step 1" in output
+    arguments = "-p", "Configs/vits.yml", *training_arguments(corpus, "run", "max_steps=1")[2:]
+    assert "Stopped at step 1" in run(site / "bin/voxloop", "train_vits", *arguments, **voxloop)
     run(site / "bin/voxloop", "init", "mine", **voxloop)
-    assert "Kept 10 clips" in run("prepare_data.py", corpus, "--out", "report", cwd=work / "mine")
     assert "already has" in run(site / "bin/voxloop", "init", "mine", expect=1, **voxloop)
+
+    mine, loss = work / "mine", '"duration": output.duration_loss,'
+    edited = (mine / "train_vits.py").read_text().replace(loss, loss + '"peak": real_audio.max(),')
+    (mine / "experiment.py").write_text(edited)
+    run("experiment.py", *arguments, cwd=mine)
+    assert 0 < read_lines(mine / "run/metrics.jsonl")[-1]["train/peak"] <= 1

@@ -78,6 +78,7 @@ def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
         for n in ("generator", "discriminator")
     }
     scalars |= {"perf/step_seconds", "perf/data_wait_seconds", "perf/padding_share"}
+    scalars |= {"perf/memory_gigabytes"}
     records = read_lines(folder / "metrics.jsonl")
     assert [record["step"] for record in records] == [0, 1, 2]
     assert all(np.isfinite(records[-1][name]) for name in [*scalars, "time"])

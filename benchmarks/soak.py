@@ -1,0 +1,118 @@
+"""Long trials of a run: killed again and again, and left alone while its memory is watched."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import click
+from common import ROOT, logged, train
+
+from utils.checkpoint_format import checkpoint_folders, step_of
+from utils.files import PARTIAL
+from utils.model_folder import read_tensors
+
+SCRIPTS = ("aligner", "vocoder", "acoustic", "speechlm")  # a recipe that names none is a VITS
+RECIPE = click.argument("recipe")
+OUT = click.argument("out", type=click.Path(path_type=Path))
+OVERRIDES = click.option("--set", "overrides", multiple=True, help="As for the training script.")
+
+
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """Each command trains RECIPE, such as vits, in the new folder OUT. They need Linux."""
+
+
+@main.command()
+@RECIPE
+@OUT
+@click.option("--kills", default=50)
+@click.option("--steps", default=400)
+@click.option("--seed", default=0)
+@OVERRIDES
+def kill(
+    recipe: str, out: Path, kills: int, steps: int, seed: int, overrides: tuple[str, ...]
+) -> None:
+    """Send SIGKILL at random moments, and compare the end with that of an unbroken run."""
+    out.mkdir(parents=True)
+    whole, broken, draw = out / "whole", out / "broken", random.Random(seed)
+    settings = f"max_steps={steps}", "max_minutes=null", "log_every=1", "save_every=2", *overrides
+    train(script_of(recipe), recipe, whole, *settings)
+    times = logged(whole, "time")
+    step_seconds = (times[-1] - times[1]) / (len(times) - 2)
+
+    command = [sys.executable, script_of(recipe), f"-pConfigs/{recipe}.yml"]
+    command += [f"--set={own}" for own in (*settings, f"log_dir={broken.resolve()}")]
+    environment, moments = (
+        os.environ | {"VOXLOOP_CACHE": str(out.resolve() / "own")},
+        Counter[str](),
+    )
+    for left in range(kills, 0, -1):
+        # One kill in five may fall into start-up, and the others are spread over the steps left.
+        is_early = left % 5 == 0
+        delay = draw.uniform(0, 1.6) * step_seconds * (steps - saved(broken)) / (left + 1)
+        has_started = killed(command, environment, "Reading" if is_early else "Run folder", delay)
+        was_writing = any(broken.glob(f"**/.*{PARTIAL}"))
+        moments["writing" if was_writing else "training" if has_started else "starting"] += 1
+        print(f"Killed after the checkpoint of step {saved(broken)}", flush=True)
+    subprocess.run(command, cwd=ROOT, env=environment, check=True)
+
+    print(", ".join(f"{count} kills while {moment}" for moment, count in moments.items()))
+    files = [*whole.glob(f"checkpoints/step_{steps}/*.safetensors"), *whole.glob("*/*.safetensors")]
+    for file in (own.relative_to(whole) for own in files):
+        ours, theirs = read_tensors(whole / file), read_tensors(broken / file)
+        if ours.keys() != theirs.keys() or not all(ours[k].equal(theirs[k]) for k in ours):
+            raise click.ClickException(f"{file} differs from the unbroken run's.")
+        print(f"{file}: all {len(ours):,} tensors are identical")
+    if logged(broken, "step") != logged(whole, "step"):
+        raise click.ClickException("metrics.jsonl has other steps than the unbroken run's.")
+
+
+@main.command()
+@RECIPE
+@OUT
+@click.option("--steps", default=2000)
+@OVERRIDES
+def memory(recipe: str, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
+    """Print the most resident memory in each tenth of a run."""
+    out.mkdir(parents=True)
+    settings = f"max_steps={steps}", "max_minutes=null", *overrides
+    train(script_of(recipe), recipe, out / "run", *settings)
+    used = logged(out / "run", "perf/memory_gigabytes")
+    tenths = (used[len(used) * n // 10 : len(used) * (n + 1) // 10] for n in range(10))
+    print(f"GB: {', '.join(f'{max(own):.2f}' for own in tenths if own)}")
+
+
+def script_of(recipe: str) -> str:
+    return f"train_{next((name for name in SCRIPTS if name in recipe), 'vits')}.py"
+
+
+def saved(run: Path) -> int:
+    return max(map(step_of, checkpoint_folders(run)), default=0)
+
+
+def killed(command: list[str], environment: dict[str, str], cue: str, delay: float) -> bool:
+    """End it `delay` seconds after it has said `cue`, and tell whether it had begun to train."""
+    with subprocess.Popen(
+        command,
+        cwd=ROOT,
+        env=environment | {"PYTHONUNBUFFERED": "1"},
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        assert process.stdout is not None
+        said = next((line for line in process.stdout if cue in line), "")
+        time.sleep(delay)
+        if process.poll() is not None:
+            raise click.ClickException("The run ended by itself. If it finished, raise --steps.")
+        os.killpg(process.pid, signal.SIGKILL)
+        return "Run folder" in said + process.stdout.read()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Every script on two processes and on two machines, with the faults that only they can have."""
+
+import os
+import shutil
+from collections import Counter
+
+import pytest
+from every_script import ARGUMENTS, job, notes_of, program, train
+from support import read_lines, run, same_checkpoint, start, succeeds, two_processes
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs gloo on the loopback interface")
+
+ON_CPU = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
+# Six clips to train on, and four for the two processes to share in validation.
+OPTIONS = ["max_steps=5", "batch_size=1", "validate_every=100", "keep_checkpoints=9"]
+OPTIONS += ["dataset_params={val_fraction: 0.99, val_max_clips: 4}"]
+
+
+def two_machines(jobs):
+    """Each launcher's exit code and output. They have a cache each, and share the run folder."""
+    launch = *two_processes(), "--num_machines=2", "--same_network"
+    launchers = [
+        start(*launch, f"--machine_rank={rank}", *program(jobs), **ON_CPU, VOXLOOP_CACHE=cache)
+        for rank, cache in enumerate(f"{jobs[0]['folder']}-cache{n}" for n in (0, 1))
+    ]
+    try:
+        outputs = [own.communicate(timeout=240)[0] for own in launchers]
+    finally:
+        for own in launchers:
+            own.terminate()
+    return [own.returncode for own in launchers], outputs
+
+
+def test_every_script_shares_its_work_resumes_exactly_and_survives_a_nan(corpus, tmp_path):
+    jobs = []
+    for script in ARGUMENTS:
+        own, options = (
+            tmp_path / script,
+            [*OPTIONS, f"dataset_params.cache_dir={tmp_path / script}"],
+        )
+        copied = f"resume_from={own / 'whole/checkpoints/step_2'}"
+        jobs.append(job(script, corpus, own / "whole", *options))
+        jobs.append(job(script, corpus, own / "resumed", *options, copied))
+        jobs.append(job(script, corpus, own / "nan", *options, fault="nan"))
+    output = run(*two_processes(), *program(jobs), **ON_CPU)
+    assert output.count("Skipped an update after step 2") == len(ARGUMENTS)
+
+    for script in ARGUMENTS:
+        own = tmp_path / script
+        first, second = notes_of(own / "whole")
+        assert first["weights"] == second["weights"], script
+        assert len(first["train"]) == len(second["train"]) == 5, script
+        assert (first["computed"] >= 10, second["computed"]) == (True, 0), script
+        epoch = [clip for rank in (first, second) for step in rank["train"][:3] for clip in step]
+        validated = Counter(first["val"] + second["val"])
+        assert sorted([*epoch, *validated]) == [f"clip{number}" for number in range(10)], script
+        validations = sum(any(name.startswith("val/") for name in record) for record in log(own))
+        assert set(validated.values()) == {validations}, script
+        assert len(second["val"]) == 2 * validations, script
+
+        assert len(notes_of(own / "resumed")[0]["train"]) == 3, script
+        assert same_checkpoint(
+            *(own / name / "checkpoints/step_5" for name in ("whole", "resumed"))
+        )
+
+        first, second = notes_of(own / "nan")
+        assert first["weights"] == second["weights"], script
+        assert log(own, "nan")[-1]["train/skipped_steps"] == 1, script
+
+        shutil.copytree(own / "whole/checkpoints/step_5", own / "alone/checkpoints/step_5")
+        output = succeeds(train(script, corpus, own / "alone", *OPTIONS, "max_steps=6"))
+        assert "had 2 processes" in output
+        assert [record["step"] for record in log(own, "alone")] == [6]
+
+
+def log(folder, name="whole"):
+    return read_lines(folder / name / "metrics.jsonl")
+
+
+def test_two_machines_train_alike_and_one_ends_plainly_when_the_other_dies(corpus, tmp_path):
+    options = [*OPTIONS, "save_every=100", "gradient_accumulation_steps=2"]
+    options += ["dataset_params.val_max_clips=2"]
+    whole = job("train_vits", corpus, tmp_path / "whole", *options, "discriminator.norm=spectral")
+    failing = job("train_vits", corpus, tmp_path / "failing", *options, fault="death")
+    codes, outputs = two_machines([whole, failing])
+
+    first, second = notes_of(tmp_path / "whole")
+    assert first["weights"] == second["weights"], outputs
+    assert first["computed"] == second["computed"] > 0
+    assert not set(first["train"][0]) & set(second["train"][0])
+
+    assert all(codes)
+    assert "another has ended" in outputs[0]
+    assert "by peer" not in outputs[0]
+    assert "failed after step 2, which is saved" in outputs[0]
+    assert "step_2" in succeeds(train("train_vits", corpus, tmp_path / "failing", *options))
+
+
+def test_a_launch_of_independent_copies_is_refused(corpus, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for script in ARGUMENTS:
+        assert "ACCELERATE_USE_CPU=true" in train(script, corpus, tmp_path, "max_steps=1").stderr
