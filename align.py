@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import torch
 
-from data.checks import phonemizer_fault, prepare_clips
+from data.checks import prepare_clips
 from data.phone_batches import with_words
 from data.records import REJECTED, duration, refuse_writing_into, write_lines, write_rejections
 from data.text.front_ends import FrontEnd
@@ -66,8 +66,8 @@ def main(
 
     prepared = with_words(front_end, prepare_clips(corpus, config, front_end))
     clips = prepared.clips
-    if fault := phonemizer_fault(clips, config):
-        raise UserError(fault)
+    if prepared.fault:
+        raise UserError(prepared.fault)
     write_rejections(out, prepared)
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")

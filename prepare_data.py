@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from data.checks import phonemizer_fault, prepare_clips
+from data.checks import prepare_clips
 from data.clips import Prepared
-from data.records import MANIFEST, REPORT, duration, findings, refuse_writing_into, write_records
+from data.records import MANIFEST, REPORT, duration, refuse_writing_into, write_records
 from data.text.front_ends import FrontEnd, language_family
 from utils.config import config_options, load_sections
 from utils.console import logger
@@ -63,11 +63,11 @@ def main(
     refuse_writing_into(corpora, out)
 
     prepared = prepare_clips(corpora, config, front_end)
-    fault = phonemizer_fault(prepared.clips, config)
+    fault = prepared.fault
     if check_transcripts and front_end and not fault:
         prepared = without_wrong_transcripts(prepared, config, front_end, recogniser)
-    write_records(out, some_of(map(str, corpora)), prepared, config, front_end)
-    summarise(prepared, config, out)
+    findings = write_records(out, some_of(map(str, corpora)), prepared, config, front_end)
+    summarise(prepared, findings, out)
     if fault or unread or not prepared.clips:
         raise UserError(fault or "\n".join(unread[:SHOWN_REJECTIONS]) or "No clip can be used.")
     if transcribe:
@@ -117,12 +117,12 @@ def without_wrong_transcripts(
     return check_transcripts(prepared, config, front_end, recogniser)
 
 
-def summarise(prepared: Prepared, config: CorpusSettings, out: Path) -> None:
+def summarise(prepared: Prepared, findings: list[str], out: Path) -> None:
     clips, rejections = prepared.clips, prepared.rejections
     speakers = counted(len({clip.row.speaker for clip in clips}), "speaker")
     seconds = sum(clip.seconds for clip in clips)
     logger.info(f"Kept {counted(len(clips), 'clip')}, {duration(seconds)}, {speakers}")
-    for finding in findings(prepared, config):
+    for finding in findings:
         logger.info(finding)
     for rejection in rejections[:SHOWN_REJECTIONS]:
         logger.info(f"  {rejection}")

@@ -8,7 +8,7 @@ import click
 import torch
 from torch import nn
 
-from data.checks import phonemizer_fault, prepare_clips
+from data.checks import prepare_clips
 from data.clips import Clip
 from data.text.front_ends import FrontEnd
 from inference.formats.sources import read_model
@@ -176,8 +176,8 @@ def chosen_clips(
     prepared = prepare_clips([corpus], config, FrontEnd(config.text) if needs_text else None)
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")
-    if fault := phonemizer_fault(prepared.clips, config):
-        raise UserError(fault)
+    if prepared.fault:
+        raise UserError(prepared.fault)
     if not prepared.clips:
         raise UserError(f"No clip in {corpus} can be used.")
     clips = spread(prepared.clips, most)

@@ -4,6 +4,7 @@ import gc
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from data.clips import Clip, Prepared, read_clips
@@ -31,7 +32,8 @@ def prepare_clips(
     gc.set_threshold(200_000)
     try:
         prepared = read_clips(corpora, config, front_end, among_speakers)
-        return prepared.judged(Checks(prepared.clips, config))
+        prepared = replace(prepared, fault=phonemizer_fault(prepared.clips, config))
+        return prepared.judged(Checks(prepared, config))
     finally:
         gc.set_threshold(*thresholds)
 
@@ -61,12 +63,12 @@ def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | Non
 class Checks:
     """Call it with each clip, in order."""
 
-    def __init__(self, clips: Sequence[Clip], config: CorpusSettings) -> None:
+    def __init__(self, prepared: Prepared, config: CorpusSettings) -> None:
         self._config = config
         # When the phonemiser is at fault, nothing follows from the clips' symbols.
-        self._trusts_symbols = phonemizer_fault(clips, config) is None
+        self._trusts_symbols = prepared.fault is None
         rates = defaultdict(list)
-        for clip in clips:
+        for clip in prepared.clips:
             rates[clip.row.speaker].append(clip.speaking_rate)
         self._usual_rate = {
             speaker: statistics.median(own)

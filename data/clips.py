@@ -69,6 +69,7 @@ class Prepared:
     """Every line of the corpora, in their order."""
 
     outcomes: list[Clip | Rejection]
+    fault: str | None = None  # of the settings, where most clips speak against them
 
     @property
     def clips(self) -> list[Clip]:
@@ -79,7 +80,8 @@ class Prepared:
         return [outcome for outcome in self.outcomes if isinstance(outcome, Rejection)]
 
     def judged(self, judge: Callable[[Clip], Clip | Rejection]) -> "Prepared":
-        return Prepared([judge(item) if isinstance(item, Clip) else item for item in self.outcomes])
+        outcomes = [judge(item) if isinstance(item, Clip) else item for item in self.outcomes]
+        return replace(self, outcomes=outcomes)
 
 
 def read_clips(

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from data.cache import digest
-from data.checks import phonemizer_fault, prepare_clips
+from data.checks import prepare_clips
 from data.clips import Clip, Prepared
-from data.records import REPORT, duration, findings, write_records
+from data.records import REPORT, duration, write_records
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SPECIALS, SymbolTable
 from utils.checkpoint_format import Checkpoint
@@ -149,13 +149,13 @@ def usable_clips(
         logger.warning(f"Left out {rejection}")
     if run.checkpoint and clips and key == "train_data" and not only:
         refuse_another_corpus(run.checkpoint, identity_of(clips))
-    if run.accelerator.is_main_process:
-        write_records(folder, names, prepared, config, front_end)
-    if fault := phonemizer_fault(clips, config):
-        raise UserError(fault)
+    is_main = run.accelerator.is_main_process
+    findings = write_records(folder, names, prepared, config, front_end) if is_main else []
+    if prepared.fault:
+        raise UserError(prepared.fault)
     if not clips:
         raise UserError(f"{key}: no clip in {names} can be used. First: {prepared.rejections[0]}")
-    for finding in findings(prepared, config):
+    for finding in findings:
         logger.info(finding)
     logger.info(f"Report on {key}: {folder / REPORT}")
     return clips

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from data.decoding import open_audio, stated_seconds
+from data.rows import Bounds
 from data.streaming import BLOCK_SECONDS, mono_blocks
 from utils.console import progress
-
-Span = tuple[float, float]  # seconds
 
 MIN_SECONDS, MAX_SECONDS = 1.0, 15.0
 _RATE, _WINDOW = 16000, 512  # what the model takes
@@ -40,7 +39,7 @@ def speech_probabilities(path: Path) -> np.ndarray:
     return np.concatenate([*found, np.zeros(0, np.float32)])
 
 
-def clip_spans(probabilities: np.ndarray) -> list[Span]:
+def clip_spans(probabilities: np.ndarray) -> list[Bounds]:
     """Spans of about `MIN_SECONDS` to `MAX_SECONDS` that hold all the speech, cut in its pauses."""
     edges = np.flatnonzero(np.diff(probabilities >= _MAYBE_SPEECH, prepend=False, append=False))
     runs = [(a, b) for a, b in edges.reshape(-1, 2).tolist() if probabilities[a:b].max() >= _SPEECH]

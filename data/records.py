@@ -25,12 +25,13 @@ def write_records(
     prepared: Prepared,
     config: CorpusSettings,
     front_end: FrontEnd | None,
-) -> None:
+) -> list[str]:
+    """Returns the `findings`, which the report holds too."""
+    found = list(findings(prepared, config))
     write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
     write_rejections(folder, prepared)
-    write_report(
-        folder / REPORT, title, prepared, list(findings(prepared, config)), config, front_end
-    )
+    write_report(folder / REPORT, title, prepared, found, config, front_end)
+    return found
 
 
 def write_rejections(folder: Path, prepared: Prepared) -> None:

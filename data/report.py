@@ -11,7 +11,6 @@ import jinja2
 import numpy as np
 
 from data.cache import cache_root
-from data.checks import phonemizer_fault
 from data.clips import Clip, Prepared
 from data.excerpts import excerpt_addresses
 from data.rows import Rejection, Row, kind_of
@@ -70,7 +69,7 @@ def write_report(
         config=config,
         clips=len(clips),
         findings=findings,
-        fault=phonemizer_fault(clips, config),
+        fault=prepared.fault,
         speakers=sorted(
             ((sum(own), len(own), name) for name, own in speakers.items()), reverse=True
         ),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 Span = tuple[float, float | None]  # seconds into a file; None is its end
+Bounds = tuple[float, float]  # in seconds, where both are known
 
 
 class Row(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 
 from data.clips import Clip, Prepared
 from data.phone_batches import words_of
-from data.rows import Rejection
+from data.rows import Bounds, Rejection
 from data.text.pronunciations import Pronunciation
 from data.textgrid_reading import read_textgrid
 from data.textgrids import Interval, TextGrid, frame_durations
@@ -25,8 +25,6 @@ _SUFFIXES = (".textgrid", ".json", ".csv")
 _SLACK_SECONDS = 0.05  # by which decoders differ about a recording's length
 _VOWELS = "aeiouæɐɑɒɔəɘɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏøœᵻ"  # the first letters of IPA's and of ARPAbet's
 _UNPRONOUNCED = ("<unk>", "[bracketed]")  # what MFA may write for a word that it does not know
-
-Span = tuple[float, float]
 
 
 class TextGridDurations:
@@ -104,7 +102,7 @@ class TextGridDurations:
 
 def phone_spans(
     words: Sequence[Pronunciation], grid: TextGrid, speaker: str
-) -> tuple[list[Span], list[str]]:
+) -> tuple[list[Bounds], list[str]]:
     """The start and the end of each of our phones, and the words in which those are estimates."""
     several = len({name.rpartition(" - ")[0] for name in grid.tiers if " - " in name}) > 1
     owner = speaker if several else None
@@ -146,7 +144,7 @@ def _same_words(ours: list[str], theirs: list[str]) -> Iterator[tuple[range, ran
             yield range(first, end), range(start, stop)
 
 
-def _shared(phones: list[str], found: list[Interval]) -> list[Span]:
+def _shared(phones: list[str], found: list[Interval]) -> list[Bounds]:
     """Vowels go to vowels and consonants to consonants; the rest share the time between them."""
     if len(phones) == len(found):
         return [own[:2] for own in found]

@@ -13,12 +13,12 @@ import numpy as np
 import soundfile
 
 from data.audio import downmix, to_pcm16
-from data.cutting import MAX_SECONDS, Span, clip_spans, speech_probabilities
+from data.cutting import MAX_SECONDS, clip_spans, speech_probabilities
 from data.decoding import read_recording
 from data.layouts.audio_files import is_audio, walk
 from data.layouts.fields import stem_of
 from data.records import LEDGER
-from data.rows import UnusableClipError
+from data.rows import Bounds, UnusableClipError
 from inference.recognition import Recogniser
 from utils.console import logger, progress
 from utils.errors import UserError, counted
@@ -123,7 +123,7 @@ class Transcription:
             )
         return {stem_of(line.partition("|")[0]) for line in lines}
 
-    def _refuse_other_language(self, path: Path, spans: list[Span]) -> None:
+    def _refuse_other_language(self, path: Path, spans: list[Bounds]) -> None:
         """Whisper would translate it, and the transcripts would look right."""
         if not self._check_language:
             return
@@ -140,6 +140,6 @@ class Transcription:
         write_text(self.out / LEDGER, json.dumps(ledger))
 
 
-def _read(path: Path, span: Span) -> tuple[np.ndarray, int]:
+def _read(path: Path, span: Bounds) -> tuple[np.ndarray, int]:
     recording = read_recording(path, MAX_SECONDS + 1, (span[0], span[1]))
     return downmix(recording.samples), recording.sample_rate

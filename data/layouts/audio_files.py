@@ -97,23 +97,21 @@ class AudioFiles:
 
     def _search(self, path: str, speaker: str) -> tuple[list[Path], bool]:
         """The best matches, and whether they lie in other folders than the line says."""
-        if found := self._at(path, self.root):
-            return [found], False
         *folders, name = path.split("/")
         wanted = _own_folders(tuple(folders))
         # Lists often lie a folder or two below the one that their paths start from.
-        bases = [self.root, *self.root.parents[:2], Path.cwd()] if folders else []
-        if wanted and (found := self._first_at(path, bases)):
+        bases = [self.root, *self.root.parents[:2], Path.cwd()] if folders else [self.root]
+        # A path such as `wavs/1.wav` fits any corpus, so this one is searched before those above.
+        if found := self._first_at(path, bases if wanted else bases[:1]):
             return [found], False
-
         named = self._by_stem.get(_key(audio_stem(name)), [])
         files = [file for file in named if _own_folders(file[0]) == wanted]
-        if not (files or wanted) and (found := self._first_at(path, bases)):
-            return [found], False
-        # The corpus may have moved. But if the folder is there, the file is simply missing.
-        if not files and not (
-            wanted and any(os.path.isdir(b / os.path.dirname(path)) for b in bases)
-        ):
+        if not files:
+            if found := self._first_at(path, bases):
+                return [found], False
+            # The corpus may have moved. But if the folder is there, the file is simply missing.
+            if wanted and any(os.path.isdir(base / os.path.dirname(path)) for base in bases):
+                return [], False
             files = [file for file in named if self._may_stand_for(file[0], wanted, speaker)]
         if len(files) > 1:
             files = _preferred(files, name, speaker)

@@ -1,12 +1,14 @@
 """Tells which layout a file or a folder has, and reads it."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from data.layouts.audio_files import AudioFiles, is_audio, walk
 from data.layouts.cells import find_separator
 from data.layouts.fields import numbered_lines
-from data.layouts.lists import read_list
+from data.layouts.lists import read_lines, read_list
 from data.layouts.manifests import read_manifest
 from data.layouts.sidecars import (
     has_sidecars,
@@ -129,19 +131,23 @@ def _read_lone_list(
     """
     files = AudioFiles(folder)
 
-    def is_list(path: Path) -> bool:
+    def reader(path: Path) -> Callable[[], list[Row | Rejection]] | None:
+        """What finishes reading the file, if it is a list."""
         if path.suffix.lower() in (".jsonl", ".json"):
-            return any(isinstance(row, Row) for row in read_manifest(path, settings))
-        # Notes that mention a clip or two are no list.
-        return bool(find_separator(list(numbered_lines(path, settings)), files.has, share=1 / 3))
+            rows = read_manifest(path, settings)
+            return rows.copy if any(isinstance(row, Row) for row in rows) else None
+        lines = list(numbered_lines(path, settings))
+        is_list = find_separator(lines, files.has, share=1 / 3)  # notes may mention a clip or two
+        return partial(read_lines, path, lines, files, settings) if is_list else None
 
-    lists = []
+    lists = {}
     for name in names:
         if name.lower().endswith(LIST_SUFFIXES) and not is_document(name):
             try:
-                lists += [name] if is_list(folder / name) else []
+                if read := reader(folder / name):
+                    lists[name] = read
             except UserError as error:
                 unreadable.append((folder, error))
     if len(lists) > 1:
         raise UserError(f"{folder} has several lists: {some_of(lists)}. Give the one to use.")
-    return _read_file(folder / lists[0], settings) if lists else None
+    return next((read() for read in lists.values()), None)

@@ -21,8 +21,13 @@ _PHONEMISED = re.compile(
 
 
 def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
-    files = AudioFiles(path.parent)
-    numbered = list(numbered_lines(path, settings))
+    return read_lines(path, list(numbered_lines(path, settings)), AudioFiles(path.parent), settings)
+
+
+def read_lines(
+    path: Path, numbered: list[tuple[int, str]], files: AudioFiles, settings: DatasetSettings
+) -> list[Row | Rejection]:
+    """`read_list`, for one who has opened the list already."""
     separator = settings.separator or find_separator(numbered, files.has)
     if separator is None or not numbered:
         raise UserError(_no_clips(path, numbered))

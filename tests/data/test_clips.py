@@ -9,7 +9,7 @@ import soxr
 from support import RATE, spoken, write_corpus
 
 from data import acoustics
-from data.checks import phonemizer_fault, prepare_clips
+from data.checks import prepare_clips
 from data.clips import Clip
 from data.corpus import split
 from data.demo import SENTENCES
@@ -191,15 +191,13 @@ def test_stray_writing_rejects_its_row_but_a_whole_corpus_of_it_blames_the_phone
     assert [isinstance(item, Clip) for item in japanese.outcomes] == [True, False, True]
     assert japanese.rejections[0].reason == "unknown symbols: espeak-ng's 'ja' cannot read 'ー'"
     english = prepare(tmp_path)
-    assert "Set text.language" in phonemizer_fault(english.clips, CorpusSettings())
+    assert "Set text.language" in english.fault
 
 
 def test_a_corpus_marked_as_another_language_blames_the_setting(tmp_path):
     write_corpus(tmp_path)
     (tmp_path / "metadata.csv").write_text("path,text,locale\nclip0,Der Kessel pfiff am Morgen.,de")
-    assert "'de', but text.language is 'en-us'" in phonemizer_fault(
-        prepare(tmp_path).clips, CorpusSettings()
-    )
+    assert "'de', but text.language is 'en-us'" in prepare(tmp_path).fault
 
 
 def test_the_split_is_stable_and_never_takes_a_speakers_last_clip():
