@@ -47,10 +47,9 @@ def kill(
 
     command = [sys.executable, script_of(recipe), f"-pConfigs/{recipe}.yml"]
     command += [f"--set={own}" for own in (*settings, f"log_dir={broken.resolve()}")]
-    environment, moments = (
-        os.environ | {"VOXLOOP_CACHE": str(out.resolve() / "own")},
-        Counter[str](),
-    )
+    # The same cache, since the demo corpus is spoken into it, and never twice alike.
+    environment = os.environ | {"VOXLOOP_CACHE": str(out.resolve() / "cache")}
+    moments: Counter[str] = Counter()
     for left in range(kills, 0, -1):
         # One kill in five may fall into start-up, and the others are spread over the steps left.
         is_early = left % 5 == 0

@@ -9,7 +9,7 @@ import click
 import numpy as np
 import torch
 from common import HELD_OUT, ROOT, listed, logged, real_rows, train
-from listening import misheard
+from listening import EVERYDAY, misheard, word_error
 
 from data.checks import prepare_clips
 from data.clips import Clip
@@ -102,6 +102,7 @@ def learn(corpus: Path, out: Path, recipe: str, overrides: tuple[str, ...]) -> N
     print(f"Padding: {np.mean(logged(run, 'perf/padding_share')):.1%}")
 
     voice, config = SpeechLmVoice.load(run, GRIFFIN_LIM), load_config(Recipe, run / "config.yml")
+    print(f"Word error, ten everyday sentences: {word_error(voice, EVERYDAY[:10]):.1%}")
     codes = np.concatenate([voice.codec.encode(c.audio()) for c in clips_of(lists[0], out, config)])
     shares = [np.unique(own, return_counts=True)[1] / len(own) for own in codes.T]
     entropy = np.mean([-(own * np.log(own)).sum() for own in shares])
