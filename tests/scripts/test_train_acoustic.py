@@ -172,7 +172,10 @@ def test_fine_tuning_keeps_speakers_and_symbols_and_adds_more(acoustic, tmp_path
     assert "Grown by" in succeeds(train(corpus, tmp_path / "run", *settings))
     voices = [AcousticVoice.load(own) for own in (acoustic, tmp_path / "run")]
     assert voices[1].card.speakers == ["ann", "bob", "cy"]
-    torch.testing.assert_close(*(next(own.predictions("The kettle.", "bob")).mel for own in voices))
+    before, after = (next(own.predictions("The kettle.", "bob")).mel for own in voices)
+    torch.testing.assert_close(before, after, atol=2e-4, rtol=0)  # the step moves a last bit or two
+    other = next(voices[1].predictions("The kettle.", "ann")).mel
+    assert (other[..., :10] - before[..., :10]).abs().max() > 1e-2
 
 
 def test_an_encoders_embeddings_are_stored_and_a_reference_replaces_them(corpus, tmp_path):
