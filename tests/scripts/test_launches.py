@@ -144,6 +144,7 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     arguments = "-p", "Configs/vits.yml", *training_arguments(corpus, "run", "max_steps=1")[2:]
     assert "Stopped at step 1" in run(site / "bin/voxloop", "train_vits", *arguments, **voxloop)
     run(site / "bin/voxloop", "init", "mine", **voxloop)
+    assert "Kept 10 clips" in run("prepare_data.py", corpus, "--out", "report", cwd=work / "mine")
     assert "already has" in run(site / "bin/voxloop", "init", "mine", expect=1, **voxloop)
 
     mine, loss = work / "mine", '"duration": output.duration_loss,'

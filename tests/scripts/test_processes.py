@@ -73,6 +73,26 @@ def test_every_script_shares_its_work_resumes_exactly_and_survives_a_nan(corpus,
         assert [record["step"] for record in log(own, "alone")] == [6]
 
 
+def test_accumulating_processes_resume_exactly_and_one_may_have_nothing_to_validate(
+    corpus, tmp_path
+):
+    options = ["gradient_accumulation_steps=2", "discriminator.norm=spectral", "save_every=1"]
+    earlier = f"resume_from={tmp_path / 'whole/checkpoints/step_3'}"
+    whole = job("train_vits", corpus, tmp_path / "whole", "epochs=2", *options)
+    resumed = job("train_vits", corpus, tmp_path / "resumed", "epochs=2", *options, earlier)
+    output = run(*two_processes(), *program([whole, resumed]), **ON_CPU)
+    assert output.count("2 processes") == 2  # once for each run
+
+    ranks = notes_of(tmp_path / "whole")
+    assert ranks[0]["weights"] == ranks[1]["weights"]
+    assert len(ranks[0]["train"]) == len(ranks[1]["train"]) == 4  # steps, of two batches each
+    first_epoch = [clip for rank in ranks for step in rank["train"][:2] for clip in step]
+    validated = ranks[0]["val"] + ranks[1]["val"]
+    assert len(validated) == 2  # one clip, at the start and at the end
+    assert sorted([*first_epoch, validated[0]]) == [f"clip{number}" for number in range(10)]
+    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_4" for own in ("whole", "resumed")))
+
+
 def log(folder, name="whole"):
     return read_lines(folder / name / "metrics.jsonl")
 
