@@ -1,6 +1,5 @@
 """Check a corpus, or make one from long recordings. Training does the checks by itself too."""
 
-import re
 import shlex
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from utils.config import config_options, load_sections
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.extras import require
+from utils.names import recipe_kind
 from utils.settings import CorpusSettings, TextSettings
 
 SHOWN_REJECTIONS = 5
@@ -74,8 +74,9 @@ def main(
         logger.info(f"Read {out / 'metadata.csv'} through, and correct it: a model wrote it.")
     source = out if transcribe and not check_transcripts else out / MANIFEST
     settings = [f"train_data={source}", *overrides]
-    named = re.match("vocoder|aligner|acoustic|speechlm", config_path.name if config_path else "")
-    recipe = named[0] if named else "vocoder" if audio_only else "vits"
+    recipe = recipe_kind(
+        config_path.name if config_path else "", "vocoder" if audio_only else "vits"
+    )
     words = [
         "-p",
         str(config_path or f"Configs/{recipe}.yml"),

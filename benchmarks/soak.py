@@ -15,8 +15,8 @@ from common import ROOT, logged, train
 from utils.checkpoint_format import checkpoint_folders, step_of
 from utils.files import PARTIAL
 from utils.model_folder import read_tensors
+from utils.names import recipe_kind
 
-SCRIPTS = ("aligner", "vocoder", "acoustic", "speechlm")  # a recipe that names none is a VITS
 RECIPE = click.argument("recipe")
 OUT = click.argument("out", type=click.Path(path_type=Path))
 OVERRIDES = click.option("--set", "overrides", multiple=True, help="As for the training script.")
@@ -87,7 +87,7 @@ def memory(recipe: str, out: Path, steps: int, overrides: tuple[str, ...]) -> No
 
 
 def script_of(recipe: str) -> str:
-    return f"train_{next((name for name in SCRIPTS if name in recipe), 'vits')}.py"
+    return f"train_{recipe_kind(recipe)}.py"
 
 
 def saved(run: Path) -> int:

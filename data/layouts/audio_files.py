@@ -102,12 +102,13 @@ class AudioFiles:
         # Lists often lie a folder or two below the one that their paths start from.
         bases = [self.root, *self.root.parents[:2], Path.cwd()] if folders else [self.root]
         # A path such as `wavs/1.wav` fits any corpus, so this one is searched before those above.
-        if found := self._first_at(path, bases if wanted else bases[:1]):
+        first, later = (bases, []) if wanted else (bases[:1], bases[1:])
+        if found := self._first_at(path, first):
             return [found], False
         named = self._by_stem.get(_key(audio_stem(name)), [])
         files = [file for file in named if _own_folders(file[0]) == wanted]
         if not files:
-            if found := self._first_at(path, bases):
+            if found := self._first_at(path, later):
                 return [found], False
             # The corpus may have moved. But if the folder is there, the file is simply missing.
             if wanted and any(os.path.isdir(base / os.path.dirname(path)) for base in bases):

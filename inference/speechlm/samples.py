@@ -1,6 +1,7 @@
 """What a speech language model says at each save."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from statistics import fmean
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from data.clips import Clip
 from inference.scoring.readings import ValidationScores
 from inference.scoring.scorer import Reading
+from inference.speechlm.sources import text_of
 from inference.speechlm.voice import SpeechLmVoice
 from utils.console import logger
 from utils.errors import UserError
@@ -16,6 +18,15 @@ from utils.plots import mel_figure
 from utils.spectrograms import Spectrograms
 
 
+@contextmanager
+def _without_ending_the_run() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        logger.warning(f"Some samples are missing: {error.message}")
+
+
+@_without_ending_the_run()
 def log_samples(
     voice: SpeechLmVoice,
     phrases: Sequence[str],
@@ -24,19 +35,6 @@ def log_samples(
     log: TrainingLog,
 ) -> None:
     """Each phrase, and the first half of each of the `prompts` as the model goes on from it."""
-    try:
-        _log_samples(voice, phrases, prompts, score, log)
-    except UserError as error:  # no reason to end a run
-        logger.warning(f"Some samples are missing: {error.message}")
-
-
-def _log_samples(
-    voice: SpeechLmVoice,
-    phrases: Sequence[str],
-    prompts: Sequence[Clip],
-    score: ValidationScores,
-    log: TrainingLog,
-) -> None:
     rate, codec, stops, readings = voice.sample_rate, voice.codec, list[bool](), []
     for number, phrase in enumerate(phrases, 1):
         pieces, stopped = zip(*voice.utterances(phrase), strict=True)
@@ -44,13 +42,14 @@ def _log_samples(
         log.add_audio(f"phrase_{number}", audio := torch.cat(pieces), rate)
         readings.append(Reading(audio.numpy(), rate))
     for clip in prompts:
-        codes, read = codec.encode(clip.audio()), " ".join(clip.sentences) or None
+        recording = clip.audio()
+        codes, read = codec.encode(recording), text_of(clip) or None
         half, name = codes[: -(-len(codes) // 2)], clip.row.id
         speaker = clip.row.speaker if read and len(voice.card.speakers) > 1 else None
         rest = voice.continued(read, speaker, half)
         stops += [rest.stopped] if read else []  # untranscribed speech has no end to learn
         sounds = {
-            "recording": torch.from_numpy(clip.audio()),
+            "recording": torch.from_numpy(recording),
             "reconstructed": codec.decode(codes),
             "continued": torch.cat([codec.decode(half), rest.audio]),
         }

@@ -25,6 +25,15 @@ VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
 each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
 
 
+def continues(script, run):
+    """Check that a run takes its third step with its stored optimiser, and return what it said."""
+    result = call(script.main, "-p", f"{run}/config.yml", "--set=max_steps=3")
+    assert "Resuming from" in result.output
+    state = read_tensors(Path(run, "checkpoints/step_3/training.safetensors"))
+    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+    return result.output
+
+
 @each_version
 def test_a_model_speaks_as_it_did(stored):
     audio = Voice.load(stored / "run/checkpoints/step_2").speak(
@@ -36,11 +45,7 @@ def test_a_model_speaks_as_it_did(stored):
 @each_version
 def test_a_run_continues_from_its_own_config(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
-    result = call(train_vits.main, "-p", "run/config.yml", "--set=max_steps=3")
-    assert "Resuming from" in result.output
-    assert "starts again" not in result.output
-    state = read_tensors(Path("run/checkpoints/step_3/training.safetensors"))
-    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+    assert "starts again" not in continues(train_vits, "run")
 
 
 @each_version
@@ -85,10 +90,7 @@ def test_a_vocoder_computes_what_it_did(name):
 
 def test_a_vocoders_run_continues_with_every_kind_of_discriminator(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v3", tmp_path / "copy"))
-    result = call(train_vocoder.main, "-p", "vocoder_run/config.yml", "--set=max_steps=3")
-    assert "Resuming from" in result.output
-    state = read_tensors(Path("vocoder_run/checkpoints/step_3/training.safetensors"))
-    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+    continues(train_vocoder, "vocoder_run")
 
 
 @pytest.mark.parametrize("name", [*BLOCKS, *(f"{method}.safetensors" for method in METHODS)])
@@ -102,10 +104,7 @@ def test_an_acoustic_model_or_an_adapter_predicts_what_it_did(name, monkeypatch)
 
 def test_an_acoustic_models_run_continues(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v4", tmp_path / "copy"))
-    result = call(train_acoustic.main, "-p", "acoustic_run/config.yml", "--set=max_steps=3")
-    assert "Resuming from" in result.output
-    state = read_tensors(Path("acoustic_run/checkpoints/step_3/training.safetensors"))
-    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+    continues(train_acoustic, "acoustic_run")
 
 
 def test_a_speech_language_model_reads_predicts_and_decodes_as_it_did():
@@ -120,7 +119,4 @@ def test_a_speech_language_model_reads_predicts_and_decodes_as_it_did():
 
 def test_a_speech_language_models_run_continues_with_its_lora(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v4", tmp_path / "copy"))
-    result = call(train_speechlm.main, "-p", "speechlm_run/config.yml", "--set=max_steps=3")
-    assert "Resuming from" in result.output
-    state = read_tensors(Path("speechlm_run/checkpoints/step_3/training.safetensors"))
-    assert {int(value) for name, value in state.items() if name.endswith("/step")} == {3}
+    continues(train_speechlm, "speechlm_run")
