@@ -27,4 +27,6 @@ $(BIN)/python:
 .venv/.installed-dev: requirements.txt requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install -r requirements-dev.txt
 	$(BIN)/python -m pip install --no-deps style-bert-vits2==2.5.0
+# Apart from the rest, since Accelerate and transformers would spend seconds on it in every test.
+	$(BIN)/python -m pip install --no-deps --upgrade --target .venv/deepspeed "deepspeed>=0.20.3,<0.21" hjson msgpack py-cpuinfo
 	touch $@ .venv/.installed

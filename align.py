@@ -18,7 +18,7 @@ from models.aligners.settings import AlignerSettings
 from utils.config import config_options, load_sections
 from utils.console import logger, progress
 from utils.errors import UserError, counted, some_of
-from utils.hardware import keep_freed_memory
+from utils.heap import keep_freed_memory
 from utils.model_folder import ModelCard
 from utils.settings import CorpusSettings
 

@@ -113,7 +113,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
 def main(config_path: Path, overrides: tuple[str, ...]) -> None:
     """Train an aligner on a corpus's own clips, or continue the run that the same command began."""
     config = load_config(Recipe, config_path, overrides)
-    with open_run(config, config_path, start_accelerator(config), "aligner") as run:
+    accelerator = start_accelerator(config, can_compile=False)  # its search runs on the host
+    with open_run(config, config_path, accelerator, "aligner") as run:
         train(run, run.config)
 
 

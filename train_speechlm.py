@@ -15,8 +15,8 @@ from inference.speechlm.starting import starting_model
 from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
 from utils.hardware import evaluating, start_accelerator
-from utils.optimizers import Optimizers
 from utils.run_folder import Run, open_run
+from utils.sharding.choosing import prepare_with_optimizer
 from utils.steps import Steps, relative_sizes
 from utils.token_logs import TokenLog
 
@@ -39,9 +39,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     voice, loaders, transcribed, prompts, identity = prepare_run(run)
     score, sources = ValidationScores(transcribed), [own.name for own in loaders.train_set.sources]
 
-    bare = voice.model
-    model = accelerator.prepare(bare)
-    optimizers = Optimizers(accelerator, speechlm=(model, config.optimizer_params))
+    bare, settings = voice.model, config.optimizer_params
+    model, optimizers = prepare_with_optimizer(accelerator, "speechlm", bare, settings)
     loaders.fit_memory(optimizers, lambda batch: compute_losses(bare, batch))
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
     packaging = SpeechLmPackaging(voice)
@@ -50,7 +49,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
 
     def validate() -> None:
         # On the bare network, since processes may hold unequal numbers of batches.
-        with evaluating(bare, seed=config.seed):
+        with optimizers.whole(), evaluating(bare, seed=config.seed):
             for batch in loaders.val:
                 log.add_validation_batch(compute_losses(bare, batch), batch)
             if accelerator.is_main_process:
@@ -59,6 +58,11 @@ def train(run: Run[Recipe], config: Recipe) -> None:
             log.add_health(bare)
         results = log.end_validation()
         checkpoints.keep_if_best(results["loss"], results)
+
+    def speak() -> None:
+        with optimizers.whole(), evaluating(bare, seed=config.seed):
+            if accelerator.is_main_process:
+                log_samples(voice, config.phrases, prompts, score, log)
 
     with TokenLog(run, steps, optimizers, sources) as log, checkpoints.rescuing():
         if run.checkpoint is None and config.validate_every:
@@ -81,9 +85,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
                 validate()
             if steps.saving_due:
                 checkpoints.save()  # first, since speaking is slow
-            if steps.saving_due and accelerator.is_main_process and not steps.interrupted:
-                with evaluating(bare, seed=config.seed):
-                    log_samples(voice, config.phrases, prompts, score, log)
+            if steps.saving_due and not steps.interrupted:
+                speak()
             if steps.logging_due or steps.saving_due:
                 log.write()
     log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
@@ -94,7 +97,7 @@ def train(run: Run[Recipe], config: Recipe) -> None:
 def main(config_path: Path, overrides: tuple[str, ...]) -> None:
     """Train a language model to speak, or continue the run that the same command began."""
     config = load_config(Recipe, config_path, overrides)
-    accelerator = start_accelerator(config)
+    accelerator = start_accelerator(config, can_shard=True)
     with open_run(config, config_path, accelerator, "speechlm", starting_model) as run:
         train(run, run.config)
 

@@ -106,7 +106,7 @@ def backpropagate(
     if step < config.discriminator_optimizer_params.start_step:
         discriminator = None
     weights = config.weights_at(step, config.loss_weights)
-    with accelerator.accumulate(*filter(None, [generator, discriminator])):
+    with accelerator.accumulate(generator, discriminator):
         losses = compute_losses(generator, discriminator, spectrograms, batch, config)
         generator_loss = sum(weight * losses[name] for name, weight in weights.items())
         # One discriminator pass serves both losses: `inputs` sends each to its own network alone.

@@ -89,7 +89,8 @@ dataset_params:
   val_fraction: 0.02
   val_max_clips: 64
   group_by_length: true  # for rows that are not packed
-  loader_workers: null   # null is 0 on a CPU and up to 4 beside a GPU
+  fixed_shapes: null     # null pads to a few sizes on a GPU, or when compiled
+  loader_workers: null   # null is 0 on a CPU and up to 8 beside a GPU
   cache_dir: null        # null is ~/.cache/voxloop
 
 model:

@@ -65,7 +65,8 @@ dataset_params:
   val_fraction: 0.02
   val_max_clips: 64
   group_by_length: false  # segments are all equally long
-  loader_workers: null    # null is 0 on a CPU and up to 4 beside a GPU
+  fixed_shapes: null      # a segment has one shape anyway
+  loader_workers: null    # null is 0 on a CPU and up to 8 beside a GPU
   cache_dir: null         # null is ~/.cache/voxloop
 
 model:

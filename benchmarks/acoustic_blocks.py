@@ -12,7 +12,7 @@ from common import ROOT  # noqa: F401
 
 from models.acoustic.settings import AcousticSettings, BlockType
 from models.acoustic.stacks import Coder
-from utils.hardware import keep_freed_memory
+from utils.heap import keep_freed_memory
 from utils.memory import peak_bytes
 
 FRAMES = (500, 5000)

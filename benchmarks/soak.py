@@ -79,7 +79,7 @@ def kill(
 def memory(recipe: str, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
     """Print the most resident memory in each tenth of a run."""
     out.mkdir(parents=True)
-    settings = f"max_steps={steps}", "max_minutes=null", *overrides
+    settings = f"max_steps={steps}", "max_minutes=null", "log_every=1", *overrides
     train(script_of(recipe), recipe, out / "run", *settings)
     used = logged(out / "run", "perf/memory_gigabytes")
     tenths = (used[len(used) * n // 10 : len(used) * (n + 1) // 10] for n in range(10))

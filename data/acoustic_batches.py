@@ -12,9 +12,9 @@ from data.cache import Entry, Features, load_arrays
 from data.clips import Clip, Prepared, cached
 from data.corpus import Corpus
 from data.features import TextFeatures
-from data.loaders import padded
 from data.phone_batches import with_words, words_of
 from data.rows import Row
+from data.shapes import padded, padded_seconds
 from data.text import marked_phones, pronunciations
 from data.text.front_ends import FrontEnd
 from data.text.marked_phones import Token, as_text
@@ -65,18 +65,21 @@ class AcousticDataset(Dataset[AcousticBatch]):
         return AcousticBatch([clip.row.id], clip.seconds, clip.seconds, text, speech)
 
 
-def collate_acoustic(examples: Sequence[AcousticBatch]) -> AcousticBatch:
+def collate_acoustic(examples: Sequence[AcousticBatch], fixed: bool = False) -> AcousticBatch:
     def joined(own: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(own)) if own[0].ndim == 1 else padded(own)[0][:, 0]
+        return torch.cat(list(own)) if own[0].ndim == 1 else padded(own, fixed)[0][:, 0]
 
     ids, seconds, _, texts, speeches = zip(*examples, strict=True)
-    *speech, durations = zip(*speeches, strict=True)
+    *fields, durations = zip(*speeches, strict=True)
+    speech = Speech._make(
+        [*map(joined, fields), None if durations[0] is None else joined(durations)]
+    )
     return AcousticBatch(
         [name for own in ids for name in own],
         sum(seconds),
-        len(seconds) * max(seconds),
+        padded_seconds(seconds, speech.lengths, speech.mel.shape[2]),
         Text._make(map(joined, zip(*texts, strict=True))),
-        Speech._make([*map(joined, speech), None if durations[0] is None else joined(durations)]),
+        speech,
     )
 
 

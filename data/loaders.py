@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from torch import Tensor
@@ -16,8 +15,9 @@ from torch.utils.data import DataLoader, Dataset
 from data.batching import BatchPlan, cut
 from data.clips import Clip
 from data.corpus import Recordings
+from data.shapes import fixed_size, wants_fixed_shapes
 from utils.console import logger
-from utils.cores import end_workers_at_exit, outlast_signals, usable_cores
+from utils.cores import cores_per_process, end_workers_at_exit, outlast_signals
 from utils.errors import UserError
 from utils.memory import largest_fitting, step_bytes, usable_bytes
 from utils.optimizers import Optimizers
@@ -31,7 +31,10 @@ _FEWEST_STEPS = 8  # in an epoch; `batch_seconds: auto` grows no further, whatev
 
 
 class PlannedLoaders(ABC, Generic[Examples, Batch]):
-    """Prepared loaders: `train` never ends, and `val` gives each example to one process."""
+    """Prepared loaders: `train` never ends, and `val` gives each example to one process.
+
+    With `fixed_shapes`, `collate` gets `fixed=True` for the batches of training.
+    """
 
     def __init__(
         self,
@@ -39,9 +42,11 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
         accelerator: Accelerator,
         train_set: Examples,
         val_set: Examples,
-        collate: Callable[[Any], Batch],
+        collate: Callable[..., Batch],
+        fixed_shapes: bool = False,
     ) -> None:
-        self.train_set, self.val_set = train_set, val_set
+        self.train_set, self.val_set, self._fixed_shapes = train_set, val_set, fixed_shapes
+        self._collate_training = partial(collate, fixed=True) if fixed_shapes else collate
         self._config, self._accelerator, self._collate = config, accelerator, collate
         self._per_step = accelerator.num_processes * accelerator.gradient_accumulation_steps
         self._serve(1.0 if config.batch_seconds == "auto" else config.batch_seconds or 0)
@@ -68,7 +73,7 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
 
         @cache
         def taken_by(*indices: int) -> float:
-            batch = self._collate([self.train_set[index] for index in indices])
+            batch = self._collate_training([self.train_set[index] for index in indices])
             return step_bytes(optimizers, lambda: losses_of(send_to_device(batch, device)))
 
         def cost(seconds: int) -> float | None:
@@ -81,10 +86,10 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
         self._serve(seconds)
 
     def _serve(self, batch_seconds: float) -> None:
-        accelerator, collate = self._accelerator, self._collate
+        accelerator, collate = self._accelerator, self._collate_training
         self.plan, val_batches = self._batches(batch_seconds)
         self.train = training_loader(self._config, accelerator, self.train_set, self.plan, collate)
-        self.val = validation_loader(accelerator, self.val_set, val_batches, collate)
+        self.val = validation_loader(accelerator, self.val_set, val_batches, self._collate)
 
 
 class Loaders(PlannedLoaders[Examples, Batch]):
@@ -101,7 +106,7 @@ class Loaders(PlannedLoaders[Examples, Batch]):
         corpus: Recordings,
         accelerator: Accelerator,
         dataset: Callable[[Sequence[Clip]], Examples],
-        collate: Callable[[Any], Batch],
+        collate: Callable[..., Batch],
         segment_seconds: float | None = None,
         val_visits: int = 1,
         by_speaker: bool = False,
@@ -109,11 +114,15 @@ class Loaders(PlannedLoaders[Examples, Batch]):
         self._corpus, self._segment_seconds, self._val_visits = corpus, segment_seconds, val_visits
         self._speakers = [clip.row.speaker for clip in corpus.train] if by_speaker else None
         sets = dataset(corpus.train), dataset(corpus.val)
-        super().__init__(corpus.config, accelerator, *sets, collate)
+        fixed_shapes = not segment_seconds and wants_fixed_shapes(corpus.config, accelerator)
+        super().__init__(corpus.config, accelerator, *sets, collate, fixed_shapes)
 
     def _batches(self, batch_seconds: float) -> tuple[BatchPlan, list[list[int]]]:
         corpus, config, segment = self._corpus, self._config, self._segment_seconds
         lengths, size = [clip.seconds for clip in corpus.train], config.batch_size
+        if self._fixed_shapes:  # so that `batch_seconds` gives each size its one number of clips
+            rate = config.audio.frame_rate
+            lengths = [fixed_size(int(seconds * rate)) / rate for seconds in lengths]
         if segment:
             size = size or max(1, int(batch_seconds / segment))
             lengths = [segment] * (len(lengths) + -len(lengths) % (size * self._per_step))
@@ -141,7 +150,7 @@ def training_loader(
 ) -> Iterable[Batch]:
     workers = config.dataset_params.loader_workers
     if workers is None:  # on a CPU, workers would only take cores from the step
-        workers = 0 if accelerator.device.type == "cpu" else min(4, usable_cores())
+        workers = 0 if accelerator.device.type == "cpu" else min(8, cores_per_process())
     if workers:
         end_workers_at_exit()
     loader = DataLoader(
@@ -168,10 +177,3 @@ def validation_loader(
         DataLoader(examples, batch_sampler=batches, collate_fn=collate, generator=torch.Generator())
     )
     return prepared
-
-
-def padded(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Tensors stacked with zeros after their last axis, and that axis's lengths."""
-    lengths = [tensor.shape[-1] for tensor in tensors]
-    padded = [F.pad(tensor, (0, max(lengths) - tensor.shape[-1])) for tensor in tensors]
-    return torch.stack(padded), torch.tensor(lengths)

@@ -13,8 +13,8 @@ from data.cache import Features
 from data.clips import Clip, Prepared, cached
 from data.corpus import Corpus, load_clips
 from data.features import TextFeatures
-from data.loaders import padded
 from data.rows import Rejection
+from data.shapes import padded, padded_seconds
 from data.text.front_ends import FrontEnd
 from data.text.pronunciations import VERSION, Pronunciation, bare, pronunciations
 from data.text.symbols import SymbolTable
@@ -66,11 +66,11 @@ class PhoneDataset(Dataset[PhoneExample]):
         )
 
 
-def collate_phones(examples: Sequence[PhoneExample]) -> PhoneBatch:
+def collate_phones(examples: Sequence[PhoneExample], fixed: bool = False) -> PhoneBatch:
     ids, seconds, tokens, mels = zip(*examples, strict=True)
-    return PhoneBatch(
-        list(ids), sum(seconds), len(seconds) * max(seconds), *padded(tokens), *padded(mels)
-    )
+    mel, lengths = padded(mels, fixed)
+    whole = padded_seconds(seconds, lengths, mel.shape[2])
+    return PhoneBatch(list(ids), sum(seconds), whole, *padded(tokens, fixed), mel, lengths)
 
 
 def load_phone_corpus(run: Run[RunSettings]) -> Corpus:

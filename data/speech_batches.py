@@ -6,15 +6,15 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
 from data.clips import Clip
 from data.corpus import Corpus
-from data.loaders import padded
+from data.shapes import padded, padded_seconds
 from utils.spectrograms import Spectrograms
 
-# What else a model reads of a clip, by name. Each tensor has tokens or channels on its first axis.
+# What else a model reads of a clip, by name. Each tensor has a row per token, but for `STYLE`.
+STYLE = "style"
 ExtrasOf = Callable[[Clip], dict[str, Tensor]]
 
 
@@ -70,30 +70,32 @@ class SpeechDataset(Dataset[Example]):
         return Example(clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id, extras)
 
 
-def collate(examples: Sequence[Example]) -> SpeechBatch:
-    ids, seconds, tokens, audio, spectrograms, speaker_ids, _ = zip(*examples, strict=True)
+def collate(examples: Sequence[Example], fixed: bool = False) -> SpeechBatch:
+    ids, seconds, texts, signals, spectrograms, speaker_ids, _ = zip(*examples, strict=True)
+    tokens, token_lengths = padded(texts, fixed)
+    spectrogram, frame_lengths = padded(spectrograms, fixed)
     return SpeechBatch(
         list(ids),
         sum(seconds),
-        len(seconds) * max(seconds),
-        *padded(tokens),
-        padded(audio)[0],
-        *padded(spectrograms),
+        padded_seconds(seconds, frame_lengths, spectrogram.shape[2]),
+        tokens,
+        token_lengths,
+        padded(signals)[0],
+        spectrogram,
+        frame_lengths,
         torch.tensor(speaker_ids),
-        _padded_extras(examples),
+        _padded_extras(examples, tokens.shape[1]),
     )
 
 
-def _padded_extras(examples: Sequence[Example]) -> dict[str, Tensor]:
+def _padded_extras(examples: Sequence[Example], tokens: int) -> dict[str, Tensor]:
     """Only those with a row per token can be absent, as another language's BERT features are."""
     like = {name: tensor for example in examples for name, tensor in example.extras.items()}
-    return {
-        name: pad_sequence(
-            [
-                own.extras.get(name, tensor.new_zeros(len(own.tokens), *tensor.shape[1:]))
-                for own in examples
-            ],
-            batch_first=True,
-        )
-        for name, tensor in like.items()
-    }
+    extras = {}
+    for name, tensor in like.items():
+        rows = len(tensor) if name == STYLE else tokens
+        extras[name] = tensor.new_zeros(len(examples), rows, *tensor.shape[1:])
+        for target, example in zip(extras[name], examples, strict=True):
+            if name in example.extras:
+                target[: len(example.extras[name])] = example.extras[name]
+    return extras

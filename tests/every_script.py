@@ -19,12 +19,13 @@ import acoustic_models
 import speech_lms
 import torch
 import vocoders
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedType, PartialState
 from accelerate.data_loader import DataLoaderShard
+from accelerate.state import AcceleratorState
 from support import ROOT, call, reset_accelerate, training_arguments
 
 from data.cache import FeatureCache
-from utils.optimizers import Optimizers
+from utils.logs import TrainingLog
 from utils.steps import Steps
 
 
@@ -49,10 +50,11 @@ def train(script, corpus, folder, *overrides):
     )
 
 
-def job(script, corpus, folder, *overrides, fault=None):
+def job(script, corpus, folder, *overrides, fault=None, **environment):
     """`fault` befalls rank 1 in the third step: `nan` or `death`."""
     arguments = list(map(str, ARGUMENTS[script](corpus, folder, *overrides)))
-    return {"script": script, "arguments": arguments, "folder": str(folder), "fault": fault}
+    given = {"script": script, "arguments": arguments, "folder": str(folder)}
+    return given | {"fault": fault, "environment": environment}
 
 
 def program(jobs, start_method="fork"):
@@ -73,8 +75,13 @@ def _watch(notes):
     def counted(steps, _):
         notes["train"].append([clip for batch in steps.batches for clip in batch.ids])
 
-    def stepped(optimizers, *_):
+    def logged(_log, _run, _steps, optimizers):
         notes["networks"] = optimizers.networks.values()
+        if model := getattr(optimizers, "model", None):
+            shards = (
+                getattr(p, "ds_tensor", getattr(p, "_local_tensor", p)) for p in model.parameters()
+            )
+            notes["held"] = sum(map(torch.numel, shards))
 
     def computed(*_):
         notes["computed"] += 1
@@ -92,17 +99,38 @@ def _watch(notes):
             yield batch
 
     before(Steps, "count", counted)
-    before(Optimizers, "step", stepped)
+    before(TrainingLog, "__init__", logged)
     before(FeatureCache, "_compute", computed)
     before(Accelerator, "backward", spoilt)
     DataLoaderShard.__iter__ = batches
 
 
+def _allow_sharding_on_a_cpu():
+    """Accelerate takes FSDP and DeepSpeed up only beside a GPU, though both run anywhere."""
+    original = AcceleratorState.__init__
+    if os.environ.get("ACCELERATE_USE_DEEPSPEED"):
+        # Its shared-memory shortcut would compile for two minutes.
+        importlib.import_module("deepspeed.comm.torch").build_shm_op = lambda: None
+        PartialState._prepare_backend = lambda *_: ("gloo", DistributedType.MULTI_CPU)
+
+    def start(state, *given, fsdp_plugin=None, **named):
+        original(state, *given, fsdp_plugin=fsdp_plugin, **named)
+        if fsdp_plugin:
+            state.fsdp_plugin = fsdp_plugin
+            state.distributed_type = PartialState().distributed_type = DistributedType.FSDP
+            if state.mixed_precision != "no":
+                fsdp_plugin.set_mixed_precision(state.mixed_precision)
+
+    AcceleratorState.__init__ = start
+
+
 def _run(jobs):
     notes, end_training = {}, Accelerator.end_training
     _watch(notes)
+    _allow_sharding_on_a_cpu()
     for own in jobs:
         notes.update(train=[], val=[], computed=0, fault=own["fault"])
+        os.environ.update(own["environment"])
         # The processes cannot form a group a second time.
         Accelerator.end_training = end_training if own is jobs[-1] else lambda _: None
         try:

@@ -122,12 +122,12 @@ def run(*command, expect=0, **options):
 LAUNCH = ("-m", "accelerate.commands.launch")
 
 
-def two_processes():
+def two_processes(how="--multi_gpu"):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     address = ("--main_process_ip=127.0.0.1", f"--main_process_port={port}")
-    return (*LAUNCH, "--multi_gpu", "--num_processes=2", *address)
+    return (*LAUNCH, how, "--num_processes=2", *address)
 
 
 def same_tensors(first, second):

@@ -95,6 +95,7 @@ class Checkpoints:
 
     def save(self) -> None:
         """Write `model/` and this step's checkpoint, and only then prune. Call on every process."""
+        self._optimizers.gather()
         random_states = from_all(random_state(self._accelerator.device))
         if self._accelerator.is_main_process:
             self._write(random_states)

@@ -30,6 +30,11 @@ def usable_cores() -> int:
         return cores
 
 
+def cores_per_process() -> int:
+    """This process's share of `usable_cores`, when a launcher has started several."""
+    return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
 def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
     """Like `map`, in worker processes when there are jobs enough. `work` must be picklable.
 

@@ -1,27 +1,35 @@
 """Starts Accelerate, and tunes the process for the device that it chose."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psutil
 import torch
 from accelerate import Accelerator
-from accelerate.utils import DataLoaderConfiguration, DistributedDataParallelKwargs, set_seed
+from accelerate.utils import (
+    DataLoaderConfiguration,
+    DistributedDataParallelKwargs,
+    DynamoBackend,
+    set_seed,
+)
 from torch import nn
 
+from utils.compiling import compiles, set_up_compiler
 from utils.console import logger
-from utils.cores import usable_cores
+from utils.cores import cores_per_process
 from utils.errors import UserError, counted
 from utils.extras import require
+from utils.heap import keep_few_kernels, keep_freed_memory
 from utils.settings import OptimizerSettings, RunSettings
+from utils.sharding.launch import is_sharded, requested_sharding, set_up_sharding
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
-
-def start_accelerator(config: RunSettings) -> Accelerator:
+def start_accelerator(
+    config: RunSettings, can_shard: bool = False, can_compile: bool = True
+) -> Accelerator:
+    """`can_shard` is for a script that is written for FSDP and DeepSpeed too."""
+    sharding = requested_sharding(can_shard)
     freezes = any(isinstance(own, OptimizerSettings) and own.freezes for _, own in config)
     require("trackers", *config.trackers)  # Accelerate would leave a missing one out in silence
     accelerator = Accelerator(
@@ -39,7 +47,18 @@ def start_accelerator(config: RunSettings) -> Accelerator:
             f"{launched} processes were launched, but each would train a copy of its own. "
             "Without GPUs, put ACCELERATE_USE_CPU=true before the command."
         )
-    if accelerator.mixed_precision != "no" and not accelerator.native_amp:
+    if accelerator.gradient_accumulation_steps != config.gradient_accumulation_steps:
+        raise UserError(
+            "The launch sets gradient_accumulation_steps otherwise than the recipe. "
+            "Remove it from Accelerate's config, flags and environment."
+        )
+    if sharding:
+        set_up_sharding(sharding, accelerator, config)
+    if compiles(accelerator) and not can_compile:
+        logger.warning("This model has nothing to gain from torch.compile, and runs without.")
+        accelerator.state.dynamo_plugin.backend = DynamoBackend.NO
+    set_up_compiler(accelerator)
+    if accelerator.mixed_precision != "no" and precision_of(accelerator) == "float32":
         logger.warning(
             f"Accelerate has no {accelerator.mixed_precision} on {accelerator.device.type}, "
             "so this run is in float32. bf16 works on a CPU."
@@ -47,8 +66,19 @@ def start_accelerator(config: RunSettings) -> Accelerator:
     if accelerator.device.type == "cpu":
         _use_every_core()
         keep_freed_memory()
+        if not config.is_vocoder:  # whose segments are all of one shape
+            keep_few_kernels()
+    if accelerator.device.type == "cuda":  # convolutions have TF32 by default
+        torch.backends.cuda.matmul.allow_tf32 = True
     set_seed(config.seed, device_specific=True)
     return accelerator
+
+
+def precision_of(accelerator: Accelerator) -> str:
+    """The one in effect."""
+    asked: str = accelerator.mixed_precision
+    takes_effect = accelerator.native_amp or is_sharded(accelerator)
+    return asked if asked != "no" and takes_effect else "float32"
 
 
 def describe_hardware(accelerator: Accelerator) -> str:
@@ -56,11 +86,13 @@ def describe_hardware(accelerator: Accelerator) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     if device.type == "cpu":
         name += f" ({counted(torch.get_num_threads(), 'thread')})"
-    precision = accelerator.mixed_precision if accelerator.native_amp else "float32"
     processes = (
         "1 process" if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes"
     )
-    return f"Device: {name}, {processes}, precision {precision}"
+    if is_sharded(accelerator):
+        processes += f" under {accelerator.distributed_type.value}"
+    compiled = ", compiled (the first steps take minutes)" if compiles(accelerator) else ""
+    return f"Device: {name}, {processes}, precision {precision_of(accelerator)}{compiled}"
 
 
 @contextmanager
@@ -89,12 +121,4 @@ def _use_every_core() -> None:
     if not any(
         word.replace("-", "_").startswith("__num_cpu_threads") for word in launcher.cmdline()
     ):
-        torch.set_num_threads(max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning large tensors to the kernel, which zeroes them anew each step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+        torch.set_num_threads(cores_per_process())

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from utils.compiling import begin_step
 from utils.parts import parameter_groups
 from utils.processes import on_any
 from utils.randomness import random_state
@@ -51,6 +53,27 @@ def trained_parameters(network: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
+def adamw(
+    network: nn.Module, settings: OptimizerSettings, name: str, device: torch.device
+) -> torch.optim.AdamW:
+    return torch.optim.AdamW(
+        parameter_groups(network, settings, name),
+        betas=settings.betas,
+        eps=settings.eps,
+        weight_decay=settings.weight_decay,
+        fused=device.type in ("cpu", "cuda"),
+    )
+
+
+def set_rates(
+    optimizer: torch.optim.Optimizer, settings: OptimizerSettings, step: int, epoch: int
+) -> float:
+    """Give each part its rate, and return the network's."""
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate(settings, step, epoch, group["start_step"]) * group["lr_scale"]
+    return learning_rate(settings, step, epoch)
+
+
 class Optimizers:
     """A prepared AdamW for each named network."""
 
@@ -64,16 +87,8 @@ class Optimizers:
         }
         self._settings = {name: settings for name, (_, settings) in networks.items()}
         self._optimizers = {
-            name: accelerator.prepare(
-                torch.optim.AdamW(
-                    parameter_groups(self.networks[name], settings, name),
-                    betas=settings.betas,
-                    eps=settings.eps,
-                    weight_decay=settings.weight_decay,
-                    fused=accelerator.device.type in ("cpu", "cuda"),
-                )
-            )
-            for name, settings in self._settings.items()
+            name: accelerator.prepare(adamw(self.networks[name], own, name, accelerator.device))
+            for name, own in self._settings.items()
         }
         # The step that the last update ended on, and the random state then. None during an update.
         self.settled: tuple[int, dict[str, Tensor]] | None = None
@@ -100,10 +115,7 @@ class Optimizers:
         self.settled = None
         for name, optimizer in self._optimizers.items():
             settings = self._settings[name]
-            for group in optimizer.param_groups:
-                rate = learning_rate(settings, step, epoch, group["start_step"])
-                group["lr"] = rate * group["lr_scale"]
-            figures[f"lr_{name}"] = learning_rate(settings, step, epoch)
+            figures[f"lr_{name}"] = set_rates(optimizer, settings, step, epoch)
             figures[f"grad_norm_{name}"] = norms[name]
             if finite and step >= settings.start_step:
                 # Under fp16, a prepared optimiser would move the scale that the next one shares.
@@ -112,7 +124,18 @@ class Optimizers:
         self.thaw(step + finite)
         update = Update(finite, self._update_scale(finite, losses), figures)
         self.settled = step + finite, random_state(self.accelerator.device)
+        begin_step(self.accelerator)
         return update
+
+    def whole(self) -> AbstractContextManager[None]:
+        """Within it, the bare networks are current and on the device, even if they train sharded.
+
+        Call on every process.
+        """
+        return nullcontext()
+
+    def gather(self) -> None:
+        """Make `networks` and `state` current, if they are sharded. Call on every process."""
 
     def state(self) -> dict[str, Tensor]:
         """Adam's moments, keyed `network/parameter/moment`."""

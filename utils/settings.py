@@ -224,6 +224,7 @@ class DatasetSettings(Settings):
     val_fraction: Fraction = 0.02
     val_max_clips: PositiveInt = 64
     group_by_length: bool = True
+    fixed_shapes: bool | None = None
     loader_workers: NonNegativeInt | None = None
     cache_dir: UserPath | None = None
 

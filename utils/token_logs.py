@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from utils.errors import UserError
 from utils.logs import TrainingLog
 from utils.optimizers import Optimizers, Update, trained_parameters
 from utils.processes import from_all
 from utils.run_folder import Run
 from utils.settings import RunSettings
+from utils.sharding.launch import is_sharded
 from utils.steps import Steps
 
 
@@ -60,6 +62,8 @@ class TokenLog(TrainingLog):
 
     def note_gradients(self, model: nn.Module) -> None:
         """For `add_health`. Call before the update, which clears them."""
+        if is_sharded(self._run.accelerator):
+            raise UserError("Under FSDP and DeepSpeed, set health_figures to false.")
         scaler = self._run.accelerator.scaler
         figures = _health("gradients", [p.grad for p in model.parameters() if p.grad is not None])
         self._gradients = {k: v / scaler.get_scale() if scaler else v for k, v in figures.items()}

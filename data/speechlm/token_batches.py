@@ -11,7 +11,8 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from data.loaders import PlannedLoaders, padded
+from data.loaders import PlannedLoaders
+from data.shapes import fixed_size, padded, wants_fixed_shapes
 from data.speechlm.packing import MixedPlan
 from data.speechlm.token_files import TokenFile
 from utils.settings import RunSettings
@@ -79,7 +80,7 @@ class TokenDataset(Dataset[Example]):
         return Example(item_ids[file.origins[row]], name, tokens, int(file.given[row]), seconds)
 
 
-def collate_tokens(examples: Sequence[Example], packs: bool) -> TokenBatch:
+def collate_tokens(examples: Sequence[Example], packs: bool, fixed: bool = False) -> TokenBatch:
     """One packed sequence, or a padded one for each row."""
     tallies: dict[str, Tally] = {}
     counts_for = []
@@ -90,12 +91,12 @@ def collate_tokens(examples: Sequence[Example], packs: bool) -> TokenBatch:
     rows, lengths = [own.tokens for own in examples], None
     if packs:
         lengths = list(map(len, rows))
-        spare = -sum(lengths) % MULTIPLE
+        spare = fixed_size(sum(lengths)) - sum(lengths) if fixed else -sum(lengths) % MULTIPLE
         lengths += [spare] if spare else []
         tokens, marks = (F.pad(torch.cat(own), (0, spare))[None] for own in (rows, counts_for))
         positions = torch.cat(list(map(torch.arange, lengths)))[None]
     else:
-        tokens, marks = padded(rows)[0], padded(counts_for)[0]
+        tokens, marks = padded(rows, fixed)[0], padded(counts_for, fixed)[0]
         positions = torch.arange(tokens.shape[1]).repeat(len(rows), 1)
     ids, seconds = [own.id for own in examples], sum(own.seconds for own in examples)
     return TokenBatch(ids, seconds, tallies, tokens, positions, marks + NO_LOSS, lengths)
@@ -114,12 +115,18 @@ class TokenLoaders(PlannedLoaders[TokenDataset, TokenBatch]):
         packs: bool,
     ) -> None:
         self._token_rate, self._packs = token_rate, packs
-        super().__init__(config, accelerator, train, val, partial(collate_tokens, packs=packs))
+        fills_budget = packs and not config.batch_size  # such batches have few shapes anyway
+        fixed_shapes = not fills_budget and wants_fixed_shapes(config, accelerator)
+        collate = partial(collate_tokens, packs=packs)
+        super().__init__(config, accelerator, train, val, collate, fixed_shapes)
 
     def _batches(self, batch_seconds: float) -> tuple[MixedPlan, list[list[int]]]:
         config, train, val = self._config, self.train_set, self.val_set
+        is_rounded = self._fixed_shapes and not self._packs
         plan = MixedPlan(
-            train.lengths,
+            np.array(list(map(fixed_size, train.lengths.tolist())))
+            if is_rounded
+            else train.lengths,
             [(len(source.rows), source.weight) for source in train.sources],
             batch_size=config.batch_size,
             batch_tokens=MULTIPLE * max(1, round(batch_seconds * self._token_rate / MULTIPLE)),

@@ -18,6 +18,13 @@ from utils.model_folder import ModelCard, has_our_card
 _OLDEST = Version("5.27")  # earlier ones name the cache otherwise
 
 
+def load_whole() -> None:
+    """Under ZeRO 3, transformers would shard each model as it loads it, and wait for all ranks."""
+    from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+
+    unset_hf_deepspeed_config()
+
+
 def new_config(settings: SpeechLmSettings, max_tokens: int) -> Any:
     """Of a model type, or of a model in a folder or on the hub, with `sizes` over its own."""
     name, key = settings.architecture, "model.architecture"

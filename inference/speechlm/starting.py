@@ -21,8 +21,10 @@ from inference.speechlm.sources import sound_settings
 from inference.vocoder import GRIFFIN_LIM
 from models.speechlm.adapting import grow_vocabulary, with_lora
 from models.speechlm.model import SpeechLm
+from models.speechlm.row_attention import ROWS
 from models.speechlm.settings import MEL_CODEC, SpeechLmSettings
 from utils.checkpoint_format import section
+from utils.compiling import compiles
 from utils.console import logger
 from utils.errors import UserError, counted
 from utils.extras import require
@@ -85,6 +87,7 @@ class Start:
         if config.lora.rank and not self._source:
             raise UserError("lora adapts a pretrained_model. Name one, or set lora.rank to null.")
         require("The speech language model", "transformers", *["peft"] * bool(config.lora.rank))
+        networks.load_whole()
 
         settings, device = config.model.codec, run.accelerator.device
         vocoder = config.vocoder or (GRIFFIN_LIM if settings.name == MEL_CODEC else None)
@@ -143,7 +146,13 @@ class Start:
 
     def network(self) -> SpeechLm:
         config, transformer = self._config, self.transformer
-        networks.choose_attention(transformer, config.attention)
+        if not compiles(self._run.accelerator):
+            networks.choose_attention(transformer, config.attention)
+        elif config.attention == ROWS:
+            raise UserError("attention: rows would compile anew for each batch. Set it to null.")
+        else:
+            own = transformer.config._attn_implementation
+            networks.choose_attention(transformer, config.attention or own)
         if config.gradient_checkpointing:
             if not transformer.supports_gradient_checkpointing:
                 raise UserError(f"gradient_checkpointing: {type(transformer).__name__} has none.")

@@ -44,8 +44,11 @@ def search_alignment(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> 
     return path
 
 
-# As an operator, it is opaque to torch.compile, and breaks no graph.
-@torch.library.custom_op("voxloop::search_alignment", mutates_args=())
+# As an operator, it is opaque to torch.compile, and breaks no graph. It stays out of CUDA graphs,
+# since it may have to run on the host.
+@torch.library.custom_op(
+    "voxloop::search_alignment", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
+)
 def _search(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
     search = _by_kernel if scores.is_cuda and kernel_works_on(scores.device) else _on_host
     return search(scores, frame_mask, token_mask)

@@ -57,6 +57,7 @@ class Conv(nn.Conv1d):
             and bias is not None
             and self.training
             and _is_cpu_float32(weight)
+            and not torch.compiler.is_compiling()
         ):
             if self._suits_fourier():
                 return fourier_convolution(weight, bias, stride, self.groups)

@@ -8,7 +8,7 @@ class Dropout(nn.Dropout):
     """On a CPU, torch spends 64 random bits on each element, on one thread. This spends 16."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and input.is_cpu and 0 < self.p < 1):
+        if not (self.training and input.is_cpu and 0 < self.p < 1) or torch.compiler.is_compiling():
             return super().forward(input)
         words = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
         draws = words.view(torch.int16)[: input.numel()].view(input.shape)

@@ -14,6 +14,7 @@ class SpeechLm(nn.Module):
     def __init__(self, transformer: Any) -> None:
         super().__init__()
         self.transformer = transformer
+        self._no_split_modules = transformer._no_split_modules  # the blocks that FSDP shards
 
     def forward(
         self, tokens: Tensor, positions: Tensor, row_lengths: Sequence[int] | None = None

@@ -1,0 +1,1 @@
+"""FSDP and DeepSpeed, for a script with one network."""

@@ -1,0 +1,34 @@
+"""Prepares a script's one network in the way that the launch asks for."""
+
+from accelerate import Accelerator, DistributedType
+from torch import nn
+
+from utils.errors import UserError
+from utils.optimizers import Optimizers
+from utils.settings import OptimizerSettings
+from utils.sharding.launch import is_sharded
+from utils.sharding.optimizers import ShardedOptimizers
+
+
+def prepare_with_optimizer(
+    accelerator: Accelerator, name: str, bare: nn.Module, settings: OptimizerSettings
+) -> tuple[nn.Module, Optimizers]:
+    """FSDP and DeepSpeed need both at once. Use `bare` only within `Optimizers.whole`."""
+    if not is_sharded(accelerator):
+        model = accelerator.prepare(bare)
+        return model, Optimizers(accelerator, **{name: (model, settings)})
+    if settings.start_step or any(part.start_step for part in settings.parts.values()):
+        raise UserError(
+            "optimizer_params: under FSDP and DeepSpeed, nothing can have a start_step. Set it to "
+            "0, or train the first stage with `freeze`, and continue without that."
+        )
+    optimizers: ShardedOptimizers
+    if accelerator.distributed_type == DistributedType.FSDP:  # either is slow to import
+        from utils.sharding.fsdp import FsdpOptimizers
+
+        optimizers = FsdpOptimizers(accelerator, name, bare, settings)
+    else:
+        from utils.sharding.zero import ZeroOptimizers
+
+        optimizers = ZeroOptimizers(accelerator, name, bare, settings)
+    return optimizers.model, optimizers
