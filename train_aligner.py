@@ -82,6 +82,9 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         checkpoints.keep_if_best(next(iter(log.end_validation().values())))
 
     with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
+        if run.checkpoint is None and config.validate_every:
+            validate()
+            log.write()
         for batches in steps:
             guidance = max(0.0, 1 - steps.number / config.guidance_steps)
             weights = dict(config.loss_weights)

@@ -66,7 +66,11 @@ def compute_losses(
     batch: SegmentBatch,
     config: Recipe,
 ) -> dict[str, Tensor]:
-    """A GAN's forward pass, and every loss, unweighted."""
+    """One forward pass, and every loss, unweighted."""
+    audio, mel = batch.segments
+    if not config.model.is_adversarial:  # WaveGrad and WaveRNN compute their one loss themselves
+        return {"loss": generator(mel, audio)}
+
     losses, criterion = {}, config.adversarial_criterion
     if discriminator is not None and batch.others:
         with torch.no_grad():
@@ -74,7 +78,6 @@ def compute_losses(
         real, fake = discriminator(batch.others.audio, generated, batch.others.mel)
         losses["discriminator"] = discriminator_loss(real, fake, criterion)
 
-    audio, mel = batch.segments
     generated = generator(mel)
     losses["mel"] = F.l1_loss(spectrograms.mel(generated), spectrograms.mel(audio))
     if config.loss_weights.stft:
@@ -102,10 +105,11 @@ def backpropagate(
     config: Recipe,
     step: int = 0,
 ) -> dict[str, Tensor]:
-    """Add one batch's gradients to a GAN's networks, as far as they have started at `step`."""
+    """Add one batch's gradients to all networks, as far as they have started at `step`."""
     if step < config.discriminator_optimizer_params.start_step:
         discriminator = None
-    weights = config.weights_at(step, config.loss_weights)
+    is_gan = config.model.is_adversarial
+    weights = config.weights_at(step, config.loss_weights) if is_gan else {"loss": 1.0}
     with accelerator.accumulate(generator, discriminator):
         losses = compute_losses(generator, discriminator, spectrograms, batch, config)
         generator_loss = sum(weight * losses[name] for name, weight in weights.items())
@@ -130,8 +134,6 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     optimizers = Optimizers(accelerator, **networks)
 
     def bare_losses(batch: SegmentBatch, judged: bool = True) -> dict[str, Tensor]:
-        if not config.model.is_adversarial:
-            return {"loss": bare(batch.segments.mel, batch.segments.audio)}
         judge = bare_discriminator if judged else None
         return compute_losses(bare, judge, spectrograms, batch, config)
 
@@ -155,36 +157,24 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         results = log.end_validation()
         checkpoints.keep_if_best(results["mel" if config.model.is_adversarial else "loss"], results)
 
-    def end_step(losses: list[dict[str, Tensor]]) -> None:
-        update = optimizers.step(losses, steps.number, steps.epoch)
-        steps.count(update)
-        log.add_step(losses, update)
-        if steps.epoch_ended:
-            log.end_epoch()
-        if steps.validation_due:
-            validate()
-        if steps.logging_due or steps.epoch_ended:
-            log.write()
-        if steps.saving_due:
-            checkpoints.save()
-
     with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
         if run.checkpoint is None and config.validate_every:
             validate()
             log.write()
-        if config.model.is_adversarial:
-            gan = accelerator, generator, discriminator, spectrograms
-            for batches in steps:
-                end_step([backpropagate(*gan, batch, config, steps.number) for batch in batches])
-        else:  # WaveGrad and WaveRNN compute their one loss themselves
-            for batches in steps:
-                losses = []
-                for batch in batches:
-                    with accelerator.accumulate(generator):
-                        loss = generator(batch.segments.mel, batch.segments.audio)
-                        accelerator.backward(loss)
-                    losses.append({"loss": loss.detach()})
-                end_step(losses)
+        for batches in steps:
+            prepared = accelerator, generator, discriminator, spectrograms
+            losses = [backpropagate(*prepared, batch, config, steps.number) for batch in batches]
+            update = optimizers.step(losses, steps.number, steps.epoch)
+            steps.count(update)
+            log.add_step(losses, update)
+            if steps.epoch_ended:
+                log.end_epoch()
+            if steps.validation_due:
+                validate()
+            if steps.logging_due or steps.epoch_ended:
+                log.write()
+            if steps.saving_due:
+                checkpoints.save()
     log.say_what_next(f"python synthesize.py {run.folder} --audio in.wav -o copy.wav")
 
 

@@ -1,5 +1,6 @@
 """Runs the trainer of the `piper-tts` package (GPL, installed apart) on clips that we prepared."""
 
+import json
 import sys
 import types
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 import click
 import monotonic_align.core
+
+PRECISIONS: dict[str, Any] = {"no": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
 
 
 def piper_model(**settings: Any) -> Any:
@@ -23,15 +26,26 @@ def piper_model(**settings: Any) -> Any:
 @click.command()
 @click.argument("clips", type=click.Path(path_type=Path))
 @click.option("--batch-size", type=int, required=True)
-@click.option("--epochs", type=int, required=True)
-def main(clips: Path, batch_size: int, epochs: int) -> None:
-    """Train on the N.tokens.pt, N.audio.pt and N.spectrogram.pt files in CLIPS."""
+@click.option("--precision", type=click.Choice(list(PRECISIONS)), default="no")
+def main(clips: Path, batch_size: int, precision: str) -> None:
+    """Train without end on the N.tokens.pt, N.audio.pt and N.spectrogram.pt files in CLIPS."""
     import lightning
+    import psutil
+    import torch
     from piper.train.vits.dataset import CachedUtterance, UtteranceCollate, VitsDataset
     from torch.utils.data import DataLoader
 
+    on_gpu = torch.cuda.is_available()
+    torch.backends.cuda.matmul.allow_tf32 = True  # as its own command sets it
+    (clips / "Piper").mkdir(exist_ok=True)
+
     class EpochLines(lightning.Callback):
         def on_train_epoch_end(self, trainer: lightning.Trainer, *_: object) -> None:
+            used = {"perf/memory_gigabytes": psutil.Process().memory_info().rss / 1e9}
+            if on_gpu:
+                torch.cuda.synchronize()
+                used["perf/gpu_memory_gigabytes"] = torch.cuda.max_memory_reserved() / 1e9
+            (clips / "Piper/metrics.jsonl").write_text(json.dumps(used))
             print(f"| epoch {trainer.current_epoch + 1} |", flush=True)
 
     lightning.seed_everything(0)
@@ -42,12 +56,22 @@ def main(clips: Path, batch_size: int, epochs: int) -> None:
         )
         for n in range(len(list(clips.glob("*.tokens.pt"))))
     ]
-    # As Piper's data module builds it, less the worker process, which would count as its memory.
+    # As Piper's data module builds it, but with the workers that ours has: none on a CPU.
     collate = UtteranceCollate(is_multispeaker=False, segment_size=model.hparams.segment_size)
-    loader = DataLoader(VitsDataset(utterances), batch_size, shuffle=True, collate_fn=collate)
+    loader = DataLoader(
+        VitsDataset(utterances),
+        batch_size,
+        shuffle=True,
+        collate_fn=collate,
+        num_workers=8 * on_gpu,
+        persistent_workers=on_gpu,
+        pin_memory=on_gpu,
+    )
     trainer = lightning.Trainer(
-        accelerator="cpu",
-        max_epochs=epochs,
+        accelerator="cuda" if on_gpu else "cpu",
+        devices=1,
+        precision=PRECISIONS[precision],
+        max_epochs=-1,
         limit_val_batches=0,
         logger=False,
         enable_checkpointing=False,

@@ -7,6 +7,8 @@ from the machine, and one clock outside them times both.
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -21,20 +23,18 @@ class Trainer:
         self.process = subprocess.Popen(
             command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
-        self._output: list[str] = []
+        self.output = ""
 
     def time_epoch(self, epoch: int) -> float:
         assert self.process.stdout is not None
         began = time.perf_counter()
-        for process in self._family():
-            process.resume()
+        self._tell_all(psutil.Process.resume)
         for line in self.process.stdout:
-            self._output.append(line)
+            self.output += line
             if f"| epoch {epoch} |" in line:
-                for process in self._family():
-                    process.suspend()
+                self._tell_all(psutil.Process.suspend)
                 return time.perf_counter() - began
-        raise click.ClickException("A trainer ended early:\n" + "".join(self._output[-30:]))
+        raise click.ClickException(f"A trainer ended early:\n{self.output[-3000:]}")
 
     def peak_gigabytes(self) -> float:
         """Peak resident memory, summed over its processes (for us, the launcher too)."""
@@ -42,10 +42,13 @@ class Trainer:
         return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e9
 
     def end(self) -> None:
-        if self.process.poll() is None:
-            for process in self._family():
-                process.kill()
+        self._tell_all(psutil.Process.kill)
         self.process.wait()
+
+    def _tell_all(self, what: Callable[[psutil.Process], None]) -> None:
+        for process in self._family() if self.process.poll() is None else []:
+            with suppress(psutil.NoSuchProcess):  # a compiler's helpers come and go
+                what(process)
 
     def _family(self) -> list[psutil.Process]:
         parent = psutil.Process(self.process.pid)

@@ -5,9 +5,11 @@ take turns, as turns.py describes. Needs Linux and requirements-dev.txt.
 """
 
 import importlib.metadata
+import math
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -41,6 +43,35 @@ def write_clips(corpus: Path, count: int, scratch: Path) -> float:
     return sum(clip.seconds for clip in clips)
 
 
+def our_command(
+    scratch: Path,
+    run: str,
+    batch_size: int,
+    overrides: Sequence[str] = (),
+    launch: Sequence[str] = (),
+) -> list[str]:
+    """On what `write_clips` wrote, without end. It logs once an epoch, as Piper's does."""
+    clips = len((scratch / "train.txt").read_text(encoding="utf-8").splitlines())
+    settings = [
+        f"train_data={scratch / 'train.txt'}",
+        f"val_data={scratch / 'val.txt'}",
+        f"log_dir={scratch / run}",
+        f"dataset_params.cache_dir={scratch / 'cache'}",
+        f"batch_size={batch_size}",
+        "max_minutes=null",
+        f"log_every={math.ceil(clips / batch_size)}",
+        *overrides,
+    ]
+    accelerate = str(Path(sys.executable).with_name("accelerate"))
+    command = [accelerate, "launch", *launch, "train_vits.py", "-p", "Configs/vits.yml"]
+    return command + [f"--set={setting}" for setting in settings]
+
+
+def piper_command(scratch: Path, batch_size: int, precision: str = "no") -> list[str]:
+    options = f"--batch-size={batch_size}", f"--precision={precision}"
+    return [sys.executable, "benchmarks/piper_peer.py", str(scratch), *options]
+
+
 @click.command(context_settings={"show_default": True})
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @click.option("--clips", default=32, help="How many of the corpus's first clips make an epoch.")
@@ -53,22 +84,9 @@ def main(
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         seconds = write_clips(corpus, clips, scratch)
-        settings = [
-            f"train_data={scratch / 'train.txt'}",
-            f"val_data={scratch / 'val.txt'}",
-            f"log_dir={scratch / 'run'}",
-            f"dataset_params.cache_dir={scratch / 'cache'}",
-            f"batch_size={batch_size}",
-            "max_minutes=null",
-            "log_every=1",
-            *overrides,
-        ]
-        accelerate = str(Path(sys.executable).with_name("accelerate"))
-        piper_options = f"--batch-size={batch_size}", f"--epochs={epochs + 2}"
         commands = {
-            "voxloop": [accelerate, "launch", "train_vits.py", "-p", "Configs/vits.yml"]
-            + [f"--set={setting}" for setting in settings],
-            "Piper": [sys.executable, "benchmarks/piper_peer.py", folder, *piper_options],
+            "voxloop": our_command(scratch, "run", batch_size, overrides),
+            "Piper": piper_command(scratch, batch_size),
         }
         versions = (f"{name} {importlib.metadata.version(name)}" for name in ("torch", "piper-tts"))
         print(

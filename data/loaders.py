@@ -19,7 +19,7 @@ from data.shapes import fixed_size, wants_fixed_shapes
 from utils.console import logger
 from utils.cores import cores_per_process, end_workers_at_exit, outlast_signals
 from utils.errors import UserError
-from utils.memory import largest_fitting, step_bytes, usable_bytes
+from utils.memory import check_room, largest_fitting, step_bytes, usable_bytes
 from utils.optimizers import Optimizers
 from utils.processes import from_all
 from utils.settings import RunSettings
@@ -60,16 +60,11 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
     ) -> None:
         """Settle `batch_seconds: auto`, by trying ever larger batches on the bare networks.
 
+        With a given size, try the largest batch if the first step would not show all that it needs.
         Call on every process, before `train`, `val` and `plan` are used.
         """
         config, device = self._config, self._accelerator.device
-        if config.batch_seconds != "auto":
-            return
-        if config.batch_size:
-            logger.warning("batch_seconds: auto has no effect unless batch_size is null.")
-            return
-        if device.type not in ("cpu", "cuda"):
-            raise UserError(f"batch_seconds: auto cannot measure {device.type}. Set a number.")
+        can_measure = device.type in ("cpu", "cuda")
 
         @cache
         def taken_by(*indices: int) -> float:
@@ -81,6 +76,14 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
             is_enough = seconds > 1 and plan.steps_in(0) < _FEWEST_STEPS
             return None if is_enough else taken_by(*plan.batches(0)[0])  # the largest
 
+        if config.batch_seconds == "auto" and config.batch_size:
+            logger.warning("batch_seconds: auto has no effect unless batch_size is null.")
+        if config.batch_seconds != "auto" or config.batch_size:
+            if can_measure and optimizers.starts_late:
+                check_room(taken_by(*self.plan.batches(0)[0]), device)
+            return
+        if not can_measure:
+            raise UserError(f"batch_seconds: auto cannot measure {device.type}. Set a number.")
         seconds = min(from_all(largest_fitting(cost, usable_bytes(device))))
         logger.info(f"batch_seconds: auto chose {seconds}")
         self._serve(seconds)

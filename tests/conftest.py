@@ -72,7 +72,7 @@ def bert(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def wavlm(tmp_path_factory):
-    from sbv2_reference import write_wavlm
+    from stand_ins import write_wavlm
 
     return write_wavlm(tmp_path_factory.mktemp("wavlm"))
 

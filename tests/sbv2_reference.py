@@ -4,10 +4,10 @@ It is AGPL software, which is installed and run, never copied.
 """
 
 import json
-import string
 import warnings
 
 import numpy as np
+import stand_ins
 import torch
 from safetensors.torch import save_file
 
@@ -85,19 +85,8 @@ def write_assets(root, jp_extra):
     return folder, network
 
 
-def write_bert(folder, channels=32, seed=0):
-    """A BERT with random weights, whose tokens are single characters."""
-    from transformers import BertConfig, BertModel, BertTokenizer
-
-    letters = sorted({*JAPANESE, *MANDARIN, *string.ascii_letters, *string.punctuation})
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
-    vocabulary = {word: index for index, word in enumerate(words)}
-    torch.manual_seed(seed)
-    sizes = {"num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 8}
-    config = BertConfig(vocab_size=len(words), hidden_size=channels, **sizes)
-    BertModel(config).save_pretrained(folder)
-    BertTokenizer(vocabulary, do_lower_case=False).save_pretrained(folder)
-    return folder
+def write_bert(folder, channels=32):
+    return stand_ins.write_bert(folder, channels, JAPANESE + MANDARIN)
 
 
 def link_berts(root, bert):
@@ -105,19 +94,3 @@ def link_berts(root, bert):
     (root / "bert").mkdir()
     for name in BERTS.values():
         (root / "bert" / name.split("/")[1]).symlink_to(bert)
-
-
-def write_wavlm(folder):
-    from transformers import WavLMConfig, WavLMModel
-
-    torch.manual_seed(0)
-    config = WavLMConfig(
-        hidden_size=16,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        intermediate_size=16,
-        conv_dim=[8] * 7,
-        num_conv_pos_embedding_groups=2,
-    )
-    WavLMModel(config).save_pretrained(folder)
-    return folder

@@ -20,7 +20,7 @@ from utils.console import logger, shows_bars
 from utils.errors import UserError
 from utils.files import write_text, written_aside
 from utils.hardware import describe_hardware
-from utils.memory import memory_in_use
+from utils.memory import LESS_MEMORY, memory_in_use
 from utils.optimizers import Optimizers, Update
 from utils.processes import from_all
 from utils.run_folder import Run
@@ -98,8 +98,7 @@ class TrainingLog:
             raise UserError(
                 f"Out of memory after step {self._steps.number} "
                 f"({'; '.join(sizes) or 'in validation'}): {str(error)[:300]}\n"
-                "Lower batch_size, or set it to null and batch_seconds to auto, and make up for "
-                "that with gradient_accumulation_steps. The last checkpoint stands."
+                f"{LESS_MEMORY} The last checkpoint stands."
             ) from None
 
     def add_step(self, losses: Sequence[Mapping[str, Tensor]], update: Update) -> None:

@@ -16,6 +16,10 @@ from utils.errors import UserError
 from utils.optimizers import Optimizers, trained_parameters
 from utils.randomness import random_state, set_random_state
 
+LESS_MEMORY = (
+    "Lower batch_size, or set it to null and batch_seconds to auto, and make up for that with "
+    "gradient_accumulation_steps."
+)
 # The rest is for fragments, for batches of other shapes, and on a CPU for all that is no tensor.
 _USABLE_SHARE = {"cuda": 0.8, "cpu": 0.5}
 _COPIES_OF_WEIGHTS = 4  # Adam's two moments, accumulated gradients, and those being sent
@@ -50,6 +54,14 @@ def usable_bytes(device: torch.device) -> float:
     with suppress(OSError, ValueError):  # a container sees all of its host's memory
         total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="ascii")))
     return _USABLE_SHARE["cpu"] * total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def check_room(needed: float, device: torch.device) -> None:
+    if needed > usable_bytes(device) / _USABLE_SHARE[device.type]:
+        raise UserError(
+            "The largest batch would not fit into memory once the late parts and discriminators "
+            f"have started.\n{LESS_MEMORY}"
+        )
 
 
 def memory_in_use(device: torch.device) -> dict[str, float]:

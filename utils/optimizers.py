@@ -94,6 +94,11 @@ class Optimizers:
         self.settled: tuple[int, dict[str, Tensor]] | None = None
         self.thaw(0)
 
+    @property
+    def starts_late(self) -> bool:
+        """Whether a later step will train more than the first one does."""
+        return any(own.starts_late for own in self._settings.values())
+
     def thaw(self, step: int) -> None:
         """Compute gradients for just those parts that train after `step` updates.
 

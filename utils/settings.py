@@ -252,6 +252,10 @@ class OptimizerSettings(Settings):
     freeze: Names = []
 
     @property
+    def starts_late(self) -> bool:
+        return bool(self.start_step) or any(part.start_step for part in self.parts.values())
+
+    @property
     def freezes(self) -> bool:
         return bool(self.freeze) or any(part.start_step for part in self.parts.values())
 

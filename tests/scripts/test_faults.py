@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import run, same_checkpoint, succeeds, write_corpus
 
+from utils import memory
 from utils.errors import UserError
 from utils.logs import TrainingLog
 from utils.memory import largest_fitting
@@ -77,6 +78,13 @@ def test_auto_trains_as_the_number_that_it_chose_would(script, many_clips, tmp_p
     plain = f"batch_seconds={seconds}", f"log_dir={tmp_path / 'plain'}"
     succeeds(train(script, *options, *plain))
     assert same_end(tmp_path / "auto", tmp_path / "plain", 2)
+
+
+def test_a_late_discriminator_that_will_not_fit_is_refused_at_once(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "usable_bytes", lambda _: 1e5)
+    late = "max_steps=1", "discriminator_optimizer_params.start_step=500"
+    assert "would not fit" in train("train_vocoder", corpus, tmp_path, *late).stderr
+    assert not (tmp_path / "checkpoints").exists()
 
 
 def test_auto_follows_the_memory(many_clips, tmp_path, monkeypatch):

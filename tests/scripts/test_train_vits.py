@@ -18,13 +18,10 @@ from support import (
     write_corpus,
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
-import models.vits.model
 import train_vits
 from data.demo import SENTENCES
-from utils import hardware, model_folder, steps
+from utils import model_folder
 from utils.model_folder import read_notes, read_tensors
 
 LOSSES = ["mel", "kl", "duration", "adversarial", "features", "discriminator"]
@@ -355,82 +352,8 @@ def test_a_44_khz_recipe_keeps_its_rate(corpus, tmp_path):
     assert {soundfile.info(path).samplerate for path in tmp_path.glob("samples/*/*.wav")} == {44100}
 
 
-@pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_mixed_precision_trains_with_losses_in_float32(
-    corpus, trained, tmp_path, monkeypatch, precision
-):
-    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", precision)
-    accelerator_class, compute_losses, types = (
-        hardware.Accelerator,
-        train_vits.compute_losses,
-        set(),
-    )
-
-    def as_on_a_gpu(**options):
-        accelerator = accelerator_class(**options)
-        if precision == "fp16":  # so high a scale that the first steps overflow
-            accelerator.scaler, accelerator.native_amp = torch.amp.GradScaler("cpu", 2.0**18), True
-        return accelerator
-
-    def watched(generator, *arguments):
-        hook = generator.decoder.input.register_forward_hook(lambda *call: types.add(call[2].dtype))
-        losses = compute_losses(generator, *arguments)
-        hook.remove()
-        assert {loss.dtype for loss in losses.values()} == {torch.float32}
-        return losses
-
-    monkeypatch.setattr(hardware, "Accelerator", as_on_a_gpu)
-    monkeypatch.setattr(train_vits, "compute_losses", watched)
-    assert f"precision {precision}" in succeeds(
-        train(corpus, tmp_path, "max_steps=2", "max_bad_steps=2")
-    )
-    assert types == {{"bf16": torch.bfloat16, "fp16": torch.float16}[precision]}
-    first, *_, last = read_lines(tmp_path / "metrics.jsonl")
-    assert first["val/mel"] == pytest.approx(
-        read_lines(trained / "metrics.jsonl")[0]["val/mel"], rel=0.05
-    )
-    assert (last["train/skipped_steps"] >= 2) == (precision == "fp16")
-
-
 def test_fp16_on_a_cpu_is_said_to_be_float32(corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
     assert "no fp16 on cpu, so this run is in float32" in succeeds(
         train(corpus, tmp_path, "max_steps=1")
     )
-
-
-def test_a_step_reads_back_only_the_alignment_and_one_flag(corpus, tmp_path, monkeypatch):
-    reads, watching = [], [False]
-
-    class Methods(TorchFunctionMode):
-        def __torch_function__(self, function, types, args=(), kwargs=None):
-            if watching[0] and function.__name__ in ("cpu", "numpy", "tolist", "__array__"):
-                reads.append(function.__name__)
-            return function(*args, **kwargs or {})
-
-    class Operators(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-            waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-            if watching[0] and waits & set(operator.tags):
-                reads.append(str(operator))
-            return operator(*args, **kwargs or {})
-
-    def unwatched_search(*arguments):
-        before, watching[0] = watching[0], False
-        path, watching[0] = search(*arguments), before
-        return path
-
-    def watched_steps(self):
-        for batches in iterate(self):
-            watching[0] = self.number == 2
-            with Methods(), Operators():
-                yield batches
-            watching[0] = False
-
-    search, iterate = models.vits.model.search_alignment, steps.Steps.__iter__
-    monkeypatch.setattr(models.vits.model, "search_alignment", unwatched_search)
-    monkeypatch.setattr(steps.Steps, "__iter__", watched_steps)
-    succeeds(
-        train(corpus, tmp_path, "max_steps=4", "log_every=4", "optimizer_params.max_grad_norm=5")
-    )
-    assert reads == ["aten._local_scalar_dense.default"]

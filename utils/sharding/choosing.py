@@ -17,7 +17,7 @@ def prepare_with_optimizer(
     if not is_sharded(accelerator):
         model = accelerator.prepare(bare)
         return model, Optimizers(accelerator, **{name: (model, settings)})
-    if settings.start_step or any(part.start_step for part in settings.parts.values()):
+    if settings.starts_late:
         raise UserError(
             "optimizer_params: under FSDP and DeepSpeed, nothing can have a start_step. Set it to "
             "0, or train the first stage with `freeze`, and continue without that."

@@ -12,7 +12,7 @@ from utils.sharding.optimizers import ShardedOptimizers
 
 class FsdpOptimizers(ShardedOptimizers):
     def _clip_and_step(self) -> Tensor:
-        limit = self._own_settings.max_grad_norm or math.inf
+        limit = self._settings[self._name].max_grad_norm or math.inf
         norm = _whole(self.accelerator.clip_grad_norm_(self.model.parameters(), limit))
         if norm.isfinite():
             self._optimizer.step()

@@ -25,7 +25,7 @@ class ShardedOptimizers(Optimizers, ABC):
     ) -> None:
         self.accelerator, self.networks = accelerator, {name: whole.cpu()}
         self.settled = None  # always, since one process alone cannot rescue the state
-        self._name, self._whole, self._own_settings = name, whole, settings
+        self._name, self._whole, self._settings = name, whole, {name: settings}
         network = copy.deepcopy(whole)
         optimizer = adamw(network, settings, name, accelerator.device)
         for group in optimizer.param_groups:
@@ -46,7 +46,7 @@ class ShardedOptimizers(Optimizers, ABC):
         """Nothing starts late here; `prepare_with_optimizer` refuses that."""
 
     def step(self, losses: Sequence[Mapping[str, Tensor]], step: int, epoch: int) -> Update:
-        rate = set_rates(self._optimizer, self._own_settings, step, epoch)
+        rate = set_rates(self._optimizer, self._settings[self._name], step, epoch)
         norm = self._clip_and_step()
         self._moments, self._is_stale = {}, True
         begin_step(self.accelerator)

@@ -1,0 +1,122 @@
+"""Trains a shipped recipe for a few steps without a network, and checks that it resumes."""
+
+import importlib
+import math
+import os
+import shutil
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import yaml
+from accelerate.state import AcceleratorState, GradientState
+from common import ROOT, logged
+
+from utils.config import flatten
+from utils.model_folder import WEIGHTS, read_tensors
+from utils.names import recipe_kind
+
+STEPS = 4
+# The recipes that others start from, in place of a download.
+BASES = {"vits": "vits", "acoustic": "acoustic_small", "speechlm": "speechlm"}
+# A GPU's kernels sum in no fixed order. Losing Adam's moments or the noise gives about 1.
+_MOST_DRIFT = 0.25
+
+
+class Trial(NamedTuple):
+    recipe: str
+    precision: str
+    resumes: bool
+
+
+class Outcome(NamedTuple):
+    gigabytes: float = math.nan  # at the peak: on the GPU, or else resident
+    drift: float | None = None
+    failure: str = ""
+
+
+def keys_of(recipe: str) -> Mapping[str, object]:
+    return flatten(yaml.safe_load((ROOT / f"Configs/{recipe}.yml").read_text(encoding="utf-8")))
+
+
+def base_of(recipe: str) -> str | None:
+    return BASES[recipe_kind(recipe)] if keys_of(recipe)["pretrained_model"] else None
+
+
+def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: float) -> Outcome:
+    """In this process, one trial at a time. `scratch` holds `bert`, `wavlm` and the bases."""
+    if time.time() > deadline:
+        return Outcome(failure="no time was left")
+    os.environ["ACCELERATE_MIXED_PRECISION"] = trial.precision
+    os.fsync = lambda _: None  # type: ignore[assignment]  # the files are about to be deleted
+    folder = scratch / f"{trial.recipe}-{trial.precision}"
+    with (scratch / f"{folder.name}.log").open("w", encoding="utf-8") as log:
+        try:
+            with redirect_stdout(log), redirect_stderr(log):
+                return _checked(trial, folder, [*_offline(trial.recipe, scratch), *overrides])
+        except Exception as error:
+            traceback.print_exc(file=log)
+            return Outcome(failure=f"{type(error).__name__}: {' '.join(str(error).split())[:150]}")
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _offline(recipe: str, scratch: Path) -> list[str]:
+    """The recipe at its own sizes, with every stage begun, and stand-ins for downloads."""
+    keys = keys_of(recipe)
+    settings: dict[str, object] = {
+        key: 0 for key in keys if key.endswith(("start_step", "_start")) or "loss_starts." in key
+    }
+    settings |= {key: scratch / "bert" for key in keys if key.startswith("model.inputs.bert.")}
+    settings |= {"aligner_steps": 10} if "aligner_steps" in keys else {}
+    settings |= {"model.inputs.style": "resemblyzer"} if keys.get("model.inputs.style") else {}
+    if keys.get("wavlm_discriminator.model"):
+        settings["wavlm_discriminator.model"] = scratch / "wavlm"
+    if keys.get("text.language") == "ja":  # the demo corpus is English
+        settings |= {"text.language": "en", "model.inputs.bert.en": scratch / "bert"}
+        settings["model.inputs.bert.ja"] = "null"
+    if base := base_of(recipe):
+        settings["pretrained_model"] = scratch / base
+    if recipe_kind(recipe) == "speechlm":
+        settings |= {"phrases": [], "sampling.max_seconds": 1}
+    settings |= {"sample_seconds": 0.1} if "sample_seconds" in keys else {}
+    settings |= {"max_steps": STEPS, "max_minutes": "null", "log_every": 1, "validation_samples": 1}
+    settings |= {"dataset_params.loader_workers": 0, "dataset_params.val_max_clips": 1}
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+def _checked(trial: Trial, folder: Path, settings: Sequence[str]) -> Outcome:
+    whole, resumed, half = folder / "whole", folder / "resumed", STEPS // 2
+    _train(trial.recipe, whole, *settings, f"save_every={half if trial.resumes else STEPS}")
+    used = logged(whole, "perf/gpu_memory_gigabytes") or logged(whole, "perf/memory_gigabytes")
+    if None in logged(whole, "val/loss") + logged(whole, "val/mel"):
+        raise ArithmeticError("a validation loss is not finite")
+    if trial.recipe in BASES.values():
+        with suppress(OSError):  # another precision's was there first
+            (whole / "model").rename(folder.parent / trial.recipe)
+    if not trial.resumes:
+        return Outcome(max(used))
+    _train(trial.recipe, resumed, *settings, f"resume_from={whole}/checkpoints/step_{half}")
+    end = _weights(whole, STEPS)
+    drift = float((_weights(resumed, STEPS) - end).norm() / (_weights(whole, half) - end).norm())
+    return Outcome(max(used), drift, "" if drift <= _MOST_DRIFT else "the resumed run went astray")
+
+
+def _train(recipe: str, run: Path, *settings: str) -> None:
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    arguments = [f"--set={own}" for own in (*settings, f"log_dir={run}")]
+    script = importlib.import_module(f"train_{recipe_kind(recipe)}")
+    script.main([f"-p{ROOT}/Configs/{recipe}.yml", *arguments], standalone_mode=False)
+
+
+def _weights(run: Path, step: int) -> torch.Tensor:
+    tensors = read_tensors(run / f"checkpoints/step_{step}" / WEIGHTS)
+    return torch.cat([tensors[name].flatten().double() for name in sorted(tensors)])
