@@ -36,6 +36,7 @@ def run(name: str, arguments: list[str]) -> None:
     launch = ["-m", "accelerate.commands.launch"] if name.startswith("train_") else []
     command = [sys.executable, *launch, str(HOME / f"{name}.py"), *arguments]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HOME), os.getenv("PYTHONPATH")]))
+    os.environ["VOXLOOP_LAUNCHER"] = "1"  # so that a run suggests this command, and no script
     if os.name == "posix":  # so that signals reach the script
         os.execv(sys.executable, command)
     sys.exit(subprocess.call(command))

@@ -1,6 +1,7 @@
 """Starts Accelerate, and tunes the process for the device that it chose."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -52,6 +53,8 @@ def start_accelerator(
             "The launch sets gradient_accumulation_steps otherwise than the recipe. "
             "Remove it from Accelerate's config, flags and environment."
         )
+    # DDP compares strides even along axes of size 1, where they mean nothing.
+    warnings.filterwarnings("ignore", r"(?s)Grad strides do not match.*sizes\(\) = \[[^]]*\b1\b")
     if sharding:
         set_up_sharding(sharding, accelerator, config)
     if compiles(accelerator) and not can_compile:

@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import re
 import sys
 import time
 from collections import defaultdict
@@ -194,6 +196,8 @@ class TrainingLog:
     def say_what_next(self, try_it: str) -> None:
         """The closing lines. `try_it` is a command that uses the model."""
         run, reason = self._run, self._steps.stop_reason
+        if "VOXLOOP_LAUNCHER" in os.environ:
+            try_it = re.sub(r"^python (\w+)\.py", r"voxloop \1", try_it)
         logger.info(f"Stopped at step {self._steps.number} by {reason}.")
         logger.info(f"  Samples   {run.folder / 'samples'}")
         logger.info(f"  Curves    tensorboard --logdir {run.folder / 'tensorboard'}")

@@ -142,9 +142,12 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     work.mkdir()
     voxloop = {"cwd": work, "PYTHONPATH": str(site)}
     arguments = "-p", "Configs/vits.yml", *training_arguments(corpus, "run", "max_steps=1")[2:]
-    assert "Stopped at step 1" in run(site / "bin/voxloop", "train_vits", *arguments, **voxloop)
+    output = run(site / "bin/voxloop", "train_vits", *arguments, **voxloop)
+    assert "Stopped at step 1" in output
+    assert "voxloop synthesize run " in output
     run(site / "bin/voxloop", "init", "mine", **voxloop)
     assert "Kept 10 clips" in run("prepare_data.py", corpus, "--out", "report", cwd=work / "mine")
+    assert len(list(work.glob("mine/Configs/launch/*"))) == 3
     assert "already has" in run(site / "bin/voxloop", "init", "mine", expect=1, **voxloop)
 
     mine, loss = work / "mine", '"duration": output.duration_loss,'

@@ -43,6 +43,7 @@ def test_every_script_shares_its_work_resumes_exactly_and_survives_a_nan(corpus,
         jobs.append(job(script, corpus, own / "resumed", *options, copied))
         jobs.append(job(script, corpus, own / "nan", *options, fault="nan"))
     output = run(*two_processes(), *program(jobs), **ON_CPU)
+    assert "Grad strides" not in output
     assert output.count("Skipped an update after step 2") == len(ARGUMENTS)
 
     for script in ARGUMENTS:
