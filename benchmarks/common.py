@@ -66,6 +66,9 @@ def train(script: str, recipe: str, run: Path, *settings: str, precision: str = 
     return (time.perf_counter() - began) / 60
 
 
+def records_of(run: Path) -> list[dict[str, float]]:
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
 def logged(run: Path, metric: str) -> list[float]:
-    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return [record[metric] for record in records if metric in record]
+    return [record[metric] for record in records_of(run) if metric in record]
