@@ -119,7 +119,8 @@ def voice_readers(
 ) -> dict[str, Reader]:
     readers: dict[str, Reader] = {}
     for name, own in stored.items():
-        voice = voice_of(own, vocoder)
+        voice = voice_of(own, vocoder, DEVICE)
+        voice.model.cpu()  # until its turn
         try:
             for clip in clips:
                 speaker_for(voice, clip, speaker)

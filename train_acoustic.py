@@ -109,7 +109,8 @@ def compute_losses(
 def train(run: Run[Recipe], config: Recipe) -> None:
     accelerator = run.accelerator
     config.warn_of_late_starts()
-    vocoder = Vocoder.paired(config.vocoder or GRIFFIN_LIM, config.audio, "this run")
+    vocoder_source = config.vocoder or GRIFFIN_LIM
+    vocoder = Vocoder.paired(vocoder_source, config.audio, "this run", accelerator.device)
     corpus, card, loaders = load_utterances(run)
     score = ValidationScores(corpus)
 

@@ -1,5 +1,6 @@
 """Trains a shipped recipe for a few steps without a network, and checks that it resumes."""
 
+import gc
 import importlib
 import math
 import os
@@ -110,6 +111,7 @@ def _train(recipe: str, run: Path, *settings: str) -> None:
     AcceleratorState._reset_state(reset_partial_state=True)
     GradientState._reset_state()
     if torch.cuda.is_initialized():
+        gc.collect()  # autocast's wrapper puts the last trial's networks in a cycle
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
     arguments = [f"--set={own}" for own in (*settings, f"log_dir={run}")]

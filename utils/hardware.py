@@ -116,12 +116,12 @@ def evaluating(*networks: nn.Module, seed: int) -> Iterator[None]:
 
 def _use_every_core() -> None:
     """Undo the launcher's default of one thread, unless the user asked for that."""
-    if os.environ.get("OMP_NUM_THREADS") != "1" or "ACCELERATE_MIXED_PRECISION" not in os.environ:
+    if os.environ.get("OMP_NUM_THREADS") != "1":
         return
     launcher = psutil.Process().parent()
     if launcher is None or "OMP_NUM_THREADS" in launcher.environ():
         return
-    if not any(
-        word.replace("-", "_").startswith("__num_cpu_threads") for word in launcher.cmdline()
-    ):
+    words = [word.replace("-", "_") for word in launcher.cmdline()]
+    is_accelerate = any(word.endswith("launch") for word in words)
+    if is_accelerate and not any(word.startswith("__num_cpu_threads") for word in words):
         torch.set_num_threads(cores_per_process())

@@ -17,6 +17,7 @@ from models.vits.model import Vits
 from utils.console import is_main_process, progress
 from utils.errors import UserError
 from utils.model_folder import ModelCard
+from utils.processes import on_any
 
 
 def spread(clips: Sequence[Clip], most: int) -> list[Clip]:
@@ -82,6 +83,7 @@ class ValidationScores:
                     config.text.language,
                     config.scoring.recogniser,
                 )
+        on_any(False)  # the others wait here, since a download may outlast NCCL's patience
 
     def __call__(self, model: Vits, card: ModelCard) -> dict[str, float]:
         return self.of_voice(Voice(model, card)) if self._scorer else {}

@@ -136,12 +136,6 @@ def _try_row_attention(transformer: Any) -> None:
     transformer.set_attn_implementation("sdpa")
 
 
-def context_of(config: Any) -> int | None:
-    """The most tokens that it can read at once, if it has a limit."""
-    limit = getattr(config.get_text_config(), "max_position_embeddings", None)
-    return limit if limit and limit > 0 else None
-
-
 def described(transformer: Any) -> dict[str, Any]:
     """What plain transformers needs in `config.json`."""
     return _without_ours(transformer.config) | {"architectures": [type(transformer).__name__]}

@@ -20,7 +20,7 @@ from inference.speechlm.settings import SpeechLmRunSettings
 from inference.speechlm.sources import sound_settings
 from inference.vocoder import GRIFFIN_LIM
 from models.speechlm.adapting import grow_vocabulary, with_lora
-from models.speechlm.model import SpeechLm
+from models.speechlm.model import SpeechLm, context_of
 from models.speechlm.row_attention import ROWS
 from models.speechlm.settings import MEL_CODEC, SpeechLmSettings
 from utils.checkpoint_format import section
@@ -98,7 +98,7 @@ class Start:
             tokenizer = plain_tokenizer()
         self.vocabulary = Vocabulary(tokenizer, self.codec.codebooks, self.codec.codebook_size)
         self.transformer = self._transformer()
-        context = networks.context_of(self.transformer.config) or config.max_row_tokens
+        context = context_of(self.transformer.config) or config.max_row_tokens
         self.max_tokens = min(config.max_row_tokens, context)
         if self.max_tokens < 2 + self.codec.codebooks:
             raise UserError(f"A row of {self.max_tokens} tokens holds no frame of model.codec.")

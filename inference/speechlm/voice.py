@@ -19,11 +19,10 @@ from inference.speaking import BaseVoice
 from inference.speechlm.codecs import Codec, MelCodec, open_codec
 from inference.speechlm.networks import (
     choose_attention,
-    context_of,
     stored_tokenizer,
     stored_transformer,
 )
-from models.speechlm.model import SpeechLm
+from models.speechlm.model import SpeechLm, context_of
 from models.speechlm.sampling import sample_speech
 from models.speechlm.settings import SpeechLmSettings
 from utils.console import logger

@@ -1,6 +1,7 @@
 """Any of transformers' causal language models, over rows that are packed or padded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from models.speechlm.row_attention import ROWS
 class SpeechLm(nn.Module):
     def __init__(self, transformer: Any) -> None:
         super().__init__()
-        self.transformer = transformer
+        self.transformer, self._context = transformer, context_of(transformer.config)
         self._no_split_modules = transformer._no_split_modules  # the blocks that FSDP shards
 
     def forward(
@@ -26,7 +27,9 @@ class SpeechLm(nn.Module):
         """
         is_ours = self.transformer.config._attn_implementation == ROWS
         rows = {"row_lengths": row_lengths} if is_ours else {}
-        logits = self.transformer(tokens, position_ids=positions, use_cache=False, **rows).logits
+        # Padding may reach beyond the context, where learnt positions have no embedding.
+        within = positions % self._context if self._context else positions
+        logits = self.transformer(tokens, position_ids=within, use_cache=False, **rows).logits
         # The targets move, since moving the logits would copy the largest tensor of the step.
         targets = tokens.roll(-1, 1).flatten()
         losses = F.cross_entropy(logits.flatten(0, 1).float(), targets, reduction="none")
@@ -43,11 +46,29 @@ class SpeechLm(nn.Module):
             lambda _module, _inputs, output: embedded.append(output.requires_grad_())
         )
         self.eval()
-        losses = alone = self(tokens[:, 8:], positions[:, 8:])
-        if packed:
-            losses = self(tokens, positions, [8, 8])[:, 8:]
+        with _without_tf32():
+            losses = alone = self(tokens[:, 8:], positions[:, 8:])
+            if packed:
+                losses = self(tokens, positions, [8, 8])[:, 8:]
         hook.remove()
         self.train(training)
         (gradient,) = torch.autograd.grad(losses[0, 4], embedded[-1])
         leaks = gradient[0, :-8].any() or gradient[0, -4:].any()
         return not leaks and torch.allclose(losses, alone, rtol=0, atol=1e-4)
+
+
+def context_of(config: Any) -> int | None:
+    """The most tokens that a model of transformers can read at once, if it has a limit."""
+    limit = getattr(config.get_text_config(), "max_position_embeddings", None)
+    return limit if limit and limit > 0 else None
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Its rounding depends on a product's shape, and would pass for a leak between rows."""
+    matmul = torch.backends.cuda.matmul
+    allowed, matmul.allow_tf32 = matmul.allow_tf32, False
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = allowed

@@ -36,6 +36,8 @@ class InverseStft(nn.Module):
             )
             frames = real @ from_real + imaginary @ from_imaginary
         else:
+            # A real signal has none at 0 Hz and at half the rate, and cuFFT does not ignore them.
+            imaginary = F.pad(imaginary[..., 1 : (self.size + 1) // 2], (1, 1 - self.size % 2))
             frames = torch.fft.irfft(torch.complex(real, imaginary), self.size)
         weights = self._overlap_add(torch.ones_like(frames[:1]) * self.window.square())
         return self._overlap_add(frames * self.window) / weights.clamp(min=1e-3)

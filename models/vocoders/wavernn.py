@@ -86,10 +86,12 @@ class WaveRnn(nn.Module):
         """The distribution's parameters after each of `(batch, samples)` encoded samples."""
         first, second, *later = conditioning.split(self._shares, dim=2)
         x = self.input(torch.cat([previous[:, :, None], first], dim=2))
-        change, first_state = self.first_gru(x, state[0])
-        x = x + change
-        change, second_state = self.second_gru(torch.cat([x, second], dim=2), state[1])
-        x = x + change
+        # Autocast runs cuDNN's GRUs in fp16 even under bf16, which scales no loss.
+        with torch.autocast(x.device.type, enabled=False):
+            change, first_state = self.first_gru(x.float(), state[0])
+            x = x + change
+            change, second_state = self.second_gru(torch.cat([x, second], dim=2), state[1])
+            x = x + change
         for layer, own in zip(self.hidden, later, strict=True):
             x = F.relu(layer(torch.cat([x, own], dim=2)))
         return self.output(x).float(), (first_state, second_state)

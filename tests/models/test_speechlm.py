@@ -47,6 +47,15 @@ def test_losses_and_gradients_equal_those_of_rows_alone(family, packs, attention
     assert model.keeps_rows_apart()
 
 
+@pytest.mark.parametrize("packs", [True, False])
+def test_padding_may_reach_beyond_learnt_positions(packs):
+    model, rows = tiny("gpt2", max_position_embeddings=9), examples((9, 3, 9), "aba")
+    batch = collate_tokens(rows, packs, fixed=True)
+    expected = reference_loss(model.transformer, rows)
+    assert batch.positions.max() >= 9
+    torch.testing.assert_close(compute_losses(model, batch)["loss"], expected)
+
+
 def test_our_attention_is_chosen_only_where_it_computes_the_same():
     chosen = {own for own in FAMILIES if tiny(own).transformer.config._attn_implementation == ROWS}
     assert chosen == FAMILIES.keys() - {"gemma2", "mistral", "doge"}

@@ -354,6 +354,6 @@ def test_a_44_khz_recipe_keeps_its_rate(corpus, tmp_path):
 
 def test_fp16_on_a_cpu_is_said_to_be_float32(corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
-    assert "no fp16 on cpu, so this run is in float32" in succeeds(
-        train(corpus, tmp_path, "max_steps=1")
-    )
+    output = succeeds(train(corpus, tmp_path, "max_steps=1"))
+    assert "no fp16 on cpu, so this run is in float32" in output
+    assert "cpu (1 thread)" in output  # as OMP_NUM_THREADS asks, since no launcher set it
