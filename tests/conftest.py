@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -12,6 +13,10 @@ from support import reset_accelerate, train, write_corpus
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the tests import, for seconds
 
 
 @pytest.fixture(scope="session", autouse=True)

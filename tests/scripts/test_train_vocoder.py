@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -6,6 +7,7 @@ import pytest
 import soundfile
 import torch
 from accelerate import Accelerator
+from every_script import job, program
 from support import (
     LAUNCH,
     prepare,
@@ -116,29 +118,31 @@ def test_every_recipe_trains_and_resumes_exactly(recipe, corpus, tmp_path):
     assert not same_tensors(*weights)
 
 
-@pytest.mark.parametrize("recipe", ["vocoder", "vocoder_wavernn"])
-def test_two_processes_give_one_large_batch_across_a_late_start_and_a_resume(
-    recipe, corpus, tmp_path
-):
+def test_two_processes_give_one_large_batch_across_a_late_start_and_a_resume(corpus, tmp_path):
     """Two processes see the very batches that one does with two accumulation steps."""
+    updates = {"vocoder": {5, 3}, "vocoder_wavernn": {5}}
     settings = [*LATE, "separate_discriminator_batch=true", "optimizer_params.warmup_steps=0"]
     settings += [f"{own}optimizer_params.eps=1e-3" for own in ("", "discriminator_")]
-    for steps in (1, 5):
-        given = arguments(recipe, corpus, tmp_path / "two", *settings, f"max_steps={steps}")
-        run(*two_processes(), "train_vocoder.py", *given, ACCELERATE_USE_CPU="true")
-    alone = *settings, "max_steps=5", "gradient_accumulation_steps=2"
-    succeeds(train(recipe, corpus, tmp_path / "one", *alone))
-    for name in ("model", "training"):
-        one, two = (
-            read_tensors(tmp_path / own / f"checkpoints/step_5/{name}.safetensors")
-            for own in ("one", "two")
-        )
-        # Batch norms' running statistics are the first process's alone.
-        for key in (k for k in one if not k.startswith("random") and "running" not in k):
-            if not key.endswith("num_batches_tracked"):
-                torch.testing.assert_close(one[key], two[key], atol=2e-4, rtol=1e-2, msg=key)
-    steps = {int(own) for k, own in section("optimizer/", two).items() if k.endswith("/step")}
-    assert steps == ({5, 3} if recipe == "vocoder" else {5})
+    jobs = []
+    for recipe, steps in itertools.product(updates, (1, 5)):
+        folder = tmp_path / recipe / "two"
+        given = arguments(recipe, corpus, folder, *settings, f"max_steps={steps}")
+        jobs.append(job("train_vocoder", corpus, folder) | {"arguments": list(map(str, given))})
+    run(*two_processes(), *program(jobs), ACCELERATE_USE_CPU="true")
+    for recipe, expected in updates.items():
+        alone = *settings, "max_steps=5", "gradient_accumulation_steps=2"
+        succeeds(train(recipe, corpus, tmp_path / recipe / "one", *alone))
+        for name in ("model", "training"):
+            one, two = (
+                read_tensors(tmp_path / recipe / own / f"checkpoints/step_5/{name}.safetensors")
+                for own in ("one", "two")
+            )
+            # Batch norms' running statistics are the first process's alone.
+            for key in (k for k in one if not k.startswith("random") and "running" not in k):
+                if not key.endswith("num_batches_tracked"):
+                    torch.testing.assert_close(one[key], two[key], atol=2e-4, rtol=1e-2, msg=key)
+        moments = section("optimizer/", two)
+        assert {int(own) for key, own in moments.items() if key.endswith("/step")} == expected
 
 
 def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
