@@ -160,8 +160,9 @@ def test_padding_to_fixed_shapes_changes_no_loss(script, corpus, tmp_path):
     assert shares[0] > shares[1]
 
 
-def test_the_check_for_a_gpu_runs_without_one_only_if_told_to():
+def test_the_check_for_a_gpu_runs_without_one_only_if_told_to(tmp_path):
     check = "benchmarks/gpu_check.py", "--recipe=aligner", "--precision=no", "--no-race"
     assert "finds no GPU" in call(gpu_check.main, *check[1:]).stderr
-    row = next(line for line in run(*check, "--cpu").splitlines() if line.startswith("aligner"))
+    lines = run(*check, "--cpu", TMPDIR=str(tmp_path)).splitlines()
+    row = next(line for line in lines if line.startswith("aligner"))
     assert row.split()[3:] == ["0.000"]
