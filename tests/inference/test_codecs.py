@@ -67,7 +67,7 @@ def test_unseen_real_speech_loses_at_most_five_points_of_word_error_in_the_mel_c
     codec.fit(map(recording, rows[:900:3]), seed=0)
     torch.manual_seed(0)
     added = written = 0
-    for row in rows[-20:]:
+    for row in rows[-140:]:  # twenty clips can give anything from 1 to 7 points
         sounds = (audio := recording(row)), codec.decode(codec.encode(audio)).numpy()
         before, after = (word_errors(row.spoken, recogniser(a, 22050, "en-us")) for a in sounds)
         added, written = added + after.wrong - before.wrong, written + before.written
