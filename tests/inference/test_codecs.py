@@ -7,8 +7,6 @@ from speech_lms import write_codec
 from support import spoken
 
 from data.audio import downmix, resample
-from inference.recognition import ENGLISH_CTC, Recogniser
-from inference.scoring.words import word_errors
 from inference.speechlm.codecs import open_codec
 from inference.vocoder import GRIFFIN_LIM
 from models.speechlm.settings import CodecSettings
@@ -57,18 +55,17 @@ def test_a_codec_that_does_not_suit_is_refused(tmp_path):
 
 def test_unseen_real_speech_loses_at_most_five_points_of_word_error_in_the_mel_codec(speech):
     from common import real_rows
+    from listening import misheard
 
     def recording(row):
         samples, rate = soundfile.read(row.audio, dtype="float32", always_2d=True)
         return resample(downmix(samples), rate, 22050)
 
-    rows, recogniser = real_rows(speech / "kathleen"), Recogniser(ENGLISH_CTC, "en-us")
+    rows = real_rows(speech / "kathleen")
     codec = open_codec(CodecSettings(), USUAL_MELS, GRIFFIN_LIM, "this test")
     codec.fit(map(recording, rows[:900:3]), seed=0)
+    unseen = rows[-140:]  # twenty clips can give anything from 1 to 7 points
+    sentences, recordings = [row.spoken for row in unseen], [recording(row) for row in unseen]
     torch.manual_seed(0)
-    added = written = 0
-    for row in rows[-140:]:  # twenty clips can give anything from 1 to 7 points
-        sounds = (audio := recording(row)), codec.decode(codec.encode(audio)).numpy()
-        before, after = (word_errors(row.spoken, recogniser(a, 22050, "en-us")) for a in sounds)
-        added, written = added + after.wrong - before.wrong, written + before.written
-    assert added <= 0.05 * written
+    copies = [codec.decode(codec.encode(audio)).numpy() for audio in recordings]
+    assert misheard(sentences, copies, 22050) - misheard(sentences, recordings, 22050) <= 0.05
