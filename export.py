@@ -11,6 +11,7 @@ from inference.formats.sources import read_model
 from inference.formats.vocoder_export import export_vocoder
 from inference.vocoder import Vocoder
 from inference.voice import Voice
+from models.quick.model import QuickVoice
 from utils.console import logger
 from utils.errors import UserError
 
@@ -56,6 +57,8 @@ def main(model: str, kind: str, out: Path, style: str | None) -> None:
     voice = Voice.from_stored(stored)
     if kind == "piper":
         to_piper(voice, out, style)
+    elif isinstance(voice.model, QuickVoice):
+        raise UserError(f"{model} is a quick voice, which only --format piper can hold.")
     else:
         epoch, step = (int(stored.notes.get(name, 0)) for name in ("epoch", "step"))
         logger.info(f"Wrote {export_sbv2(voice.model, voice.card, out, epoch, step)}")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 HOME = Path(__file__).resolve().parent
-FOLDERS = ("Configs", "data", "inference", "models", "utils")
+FOLDERS = ("Configs", "data", "inference", "models", "training", "utils")
 
 
 def scripts() -> list[str]:

@@ -28,8 +28,8 @@ from utils.settings import COPY_SCORES, TEXT_SCORES, CorpusSettings, Score
 
 FILE = click.Path(path_type=Path, dir_okay=False)
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-OF_BOTH = ("mos", "real_time_factor")  # voices and vocoders
-OPTIONAL: dict[Score, str] = {"pesq": "PESQ", "mos": "The predicted MOS"}
+OF_BOTH = ("mos", "enjoyment", "real_time_factor")  # voices and vocoders
+OPTIONAL: dict[Score, str] = {"pesq": "PESQ", "mos": "Distill-MOS", "enjoyment": "Enjoyment"}
 
 Reader = tuple[nn.Module, Callable[[Sequence[Clip]], list[Reading]]]
 

@@ -1,8 +1,9 @@
-"""Train a VITS voice: accelerate launch train_vits.py -p Configs/vits.yml"""
+"""Train a VITS voice or a quick voice: accelerate launch train_vits.py -p Configs/vits.yml"""
 
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import torch.nn.functional as F
@@ -11,16 +12,18 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data.corpus import load_corpus
-from data.loaders import Loaders
-from data.speech_batches import SpeechBatch, SpeechDataset, collate
-from inference.conditioning.corpus_features import with_extras
-from inference.samples import log_samples
+from data.speech_batches import SpeechBatch
 from inference.scoring.readings import ValidationScores
-from inference.starting import VitsRunSettings, build_judges, starting_voice
+from inference.starting import VitsRunSettings, build_judges
 from models.layers.sequences import take_segments
+from models.source_filter.losses import energy_distances
+from models.vits.durations import DurationPass
 from models.vits.losses import kl_loss
-from models.vits.model import TRAINING_ONLY, build_vits
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss, stft_loss
+from training.vits.pretrained import starting_voice
+from training.vits.quick_batches import QuickBatch
+from training.vits.samples import log_samples
+from training.vits.setup import set_up
 from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
 from utils.hardware import evaluating, start_accelerator
@@ -42,6 +45,12 @@ class LossWeights(Settings):
     duration_adversarial: NonNegativeFloat = 1.0
     wavlm_adversarial: NonNegativeFloat = 1.0
     wavlm_features: NonNegativeFloat = 1.0
+    # Only the quick voice has these.
+    flow: NonNegativeFloat = 1.0
+    alignment: NonNegativeFloat = 1.0
+    lesson_flow: NonNegativeFloat = 1.0
+    lesson_duration: NonNegativeFloat = 0.2
+    lesson_alignment: NonNegativeFloat = 1.0
 
 
 class Recipe(VitsRunSettings):
@@ -52,15 +61,23 @@ class Recipe(VitsRunSettings):
     alignment_noise_steps: PositiveInt = 5000
 
 
-def compute_losses(
+class Generated(NamedTuple):
+    """The generator's own losses, unweighted, and what the discriminators read."""
+
+    losses: dict[str, Tensor]
+    real_audio: Tensor  # (batch, 1, samples)
+    fake_audio: Tensor  # (batch, 1, samples)
+    durations: DurationPass | None = None
+
+
+def vits_pass(
     generator: nn.Module,
-    judges: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
     batch: SpeechBatch,
     config: Recipe,
-    alignment_noise: float = 0.0,
-) -> dict[str, Tensor]:
-    """One forward pass, and every loss, unweighted. A discriminator's own loss has its name."""
+    alignment_noise: float,
+    judge_durations: bool,
+) -> Generated:
     frames, hop = config.segment_frames, config.audio.hop_length
     output = generator(
         batch.tokens,
@@ -73,7 +90,7 @@ def compute_losses(
         pace_noise=config.synthesis.duration_noise,
         extras=batch.extras,
         alignment_noise=alignment_noise,
-        judge_durations="duration_discriminator" in judges,
+        judge_durations=judge_durations,
     )
     real_audio = take_segments(batch.audio, output.segment_starts * hop, frames * hop)
     real_mel = spectrograms.to_mel(take_segments(batch.spectrogram, output.segment_starts, frames))
@@ -84,11 +101,46 @@ def compute_losses(
     }
     if config.loss_weights.stft:
         losses["stft"] = stft_loss(real_audio, output.audio)
+    return Generated(losses, real_audio, output.audio, output.durations)
+
+
+def quick_pass(
+    generator: nn.Module, spectrograms: Spectrograms, batch: QuickBatch, alignment_noise: float
+) -> Generated:
+    takes, corpus, lesson = generator(batch.corpus, batch.segments, batch.lesson, alignment_noise)
+    distances = energy_distances(batch.segments.audio, takes, spectrograms)
+    losses = {
+        "mel": distances.mel,
+        "stft": distances.stft,
+        "flow": corpus.flow_loss,
+        "duration": corpus.duration_loss,
+        "alignment": corpus.alignment_loss,
+    }
+    if lesson is not None:
+        losses["lesson_flow"] = lesson.flow_loss
+        losses["lesson_duration"] = lesson.duration_loss
+        losses["lesson_alignment"] = lesson.alignment_loss
+    return Generated(losses, batch.segments.audio, takes[0])
+
+
+def compute_losses(
+    generator: nn.Module,
+    judges: Mapping[str, nn.Module],
+    spectrograms: Spectrograms,
+    batch: SpeechBatch | QuickBatch,
+    config: Recipe,
+    alignment_noise: float = 0.0,
+) -> dict[str, Tensor]:
+    """One forward pass, and every loss, unweighted. A discriminator's own loss has its name."""
+    if isinstance(batch, QuickBatch):
+        generated = quick_pass(generator, spectrograms, batch, alignment_noise)
+    else:
+        has_judge = "duration_discriminator" in judges
+        generated = vits_pass(generator, spectrograms, batch, config, alignment_noise, has_judge)
+    losses, real_audio, fake_audio, durations = generated
     for name, judge in judges.items():
         kind = name.removesuffix("discriminator")  # "", "duration_" or "wavlm_"
-        real, fake = (
-            judge(output.durations) if kind == "duration_" else judge(real_audio, output.audio)
-        )
+        real, fake = judge(durations) if kind == "duration_" else judge(real_audio, fake_audio)
         losses[f"{kind}adversarial"] = adversarial_loss(fake)
         if fake.features:
             losses[f"{kind}features"] = feature_loss(real, fake)
@@ -101,7 +153,7 @@ def backpropagate(
     generator: nn.Module,
     judges: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
-    batch: SpeechBatch,
+    batch: SpeechBatch | QuickBatch,
     config: Recipe,
     step: int = 0,
 ) -> dict[str, Tensor]:
@@ -124,16 +176,14 @@ def backpropagate(
 
 
 def train(run: Run[Recipe], config: Recipe) -> None:
-    accelerator, frames = run.accelerator, config.segment_frames
-    corpus = load_corpus(run, min_frames=frames)
-    card, extras = with_extras(run, corpus)
-    dataset = partial(SpeechDataset, corpus, min_frames=frames, extras=extras)
-    loaders = Loaders(corpus, accelerator, dataset, collate)
+    accelerator = run.accelerator
+    corpus = load_corpus(run, min_frames=config.segment_frames)
+    card, loaders, voice, packaging, training_only = set_up(run, corpus)
     spectrograms = Spectrograms(config.audio).to(accelerator.device)
     score = ValidationScores(corpus)
 
-    vits, bare_judges = build_vits(card), build_judges(config)
-    generator = accelerator.prepare(vits)
+    bare_judges = build_judges(config)
+    generator = accelerator.prepare(voice)
     judges = {name: accelerator.prepare(judge) for name, judge in bare_judges.items()}
     optimizers = Optimizers(
         accelerator,
@@ -141,22 +191,24 @@ def train(run: Run[Recipe], config: Recipe) -> None:
         **{name: (judge, config.optimizer_of(name)) for name, judge in judges.items()},
     )
 
-    def bare_losses(batch: SpeechBatch) -> dict[str, Tensor]:
-        return compute_losses(vits, bare_judges, spectrograms, batch, config)
+    def bare_losses(network: nn.Module, batch: SpeechBatch | QuickBatch) -> dict[str, Tensor]:
+        return compute_losses(network, bare_judges, spectrograms, batch, config)
 
-    loaders.fit_memory(optimizers, bare_losses)
+    loaders.fit_memory(optimizers, partial(bare_losses, voice))
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
-    checkpoints = Checkpoints(run, card, optimizers, steps, corpus.identity(), TRAINING_ONLY)
+    clips = corpus.identity()
+    checkpoints = Checkpoints(run, card, optimizers, steps, clips, training_only, packaging)
     checkpoints.restore()
 
     def validate() -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
-        with evaluating(vits, *bare_judges.values(), seed=config.seed):
+        model = packaging.averaged
+        with evaluating(model, *bare_judges.values(), seed=config.seed):
             for batch in loaders.val:
-                log.add_validation(bare_losses(batch), clips=len(batch.ids))
+                log.add_validation(bare_losses(model, batch), clips=len(batch.ids))
             if accelerator.is_main_process:
-                log_samples(vits, loaders.val_set, log)
-                log.add_validation(score(vits, card), clips=1)
+                log_samples(model, loaders.val_set, log)
+                log.add_validation(score(model, card), clips=1)
         results = log.end_validation()
         checkpoints.keep_if_best(results["mel"], results)
 
@@ -172,6 +224,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
                 for own in batches
             ]
             update = optimizers.step(losses, steps.number, steps.epoch)
+            if update.applied:
+                packaging.update(steps.number)
             steps.count(update)
             log.add_step(losses, update)
             if steps.validation_due:

@@ -3,7 +3,7 @@
 
 # The two lines to change for a real run:
 train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: 2     # null always reaches max_steps
+max_minutes: {demo: 2}  # only the demo has a limit, unless you write a plain number
 
 # Each corpus is a source, named after its folder or file. Unless this says otherwise, it is
 # transcribed speech, read once in an epoch:

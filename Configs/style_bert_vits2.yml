@@ -4,7 +4,7 @@
 
 # The two lines to change for a real run:
 train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: 2     # null trains until you stop it
+max_minutes: {demo: 2}  # only the demo has a limit, unless you write a plain number
 
 val_data: null     # null holds out a few training clips
 log_dir: null      # null is runs/<recipe>-<corpus name>; a run found there is continued

@@ -4,7 +4,7 @@
 
 # The two lines to change for a real run:
 train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: 5     # 30 is enough for a first voice; null trains until you stop it
+max_minutes: {demo: 5}  # 30 is enough for a first voice; only the demo has a limit
 
 # One of our runs, a Piper .onnx or .ckpt, an original VITS .pth or a transformers VitsModel.
 # Choose one in your language, and if you can, with a pitch like your speaker's.

@@ -4,7 +4,7 @@
 
 # The two lines to change for a real run:
 train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: 5     # 60 is enough for the styles to differ; null trains until you stop it
+max_minutes: {demo: 5}  # 60 is enough for the styles to differ; only the demo has a limit
 
 # One of our runs, a Piper .onnx or .ckpt, an original VITS .pth or a transformers VitsModel.
 # Choose one in your language, whose pitch reaches as high and as low as your styles do.

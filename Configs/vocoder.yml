@@ -4,7 +4,7 @@
 
 # The two lines to change for a real run:
 train_data: demo   # any corpus, or just a folder of audio
-max_minutes: 1     # 20 on two CPU cores
+max_minutes: {demo: 1}  # 20 is enough on two CPU cores; only the demo has a limit
 
 val_data: null     # null holds out a few training clips
 teacher_mels: null # a folder of an acoustic model's <id>.npy, to train on in place of real mels

@@ -3,7 +3,7 @@
 
 # The two lines to change for a real run:
 train_data: demo   # any corpus, or just a folder of audio
-max_minutes: 2     # null trains until you stop it
+max_minutes: {demo: 2}  # only the demo has a limit, unless you write a plain number
 
 val_data: null     # null holds out a few training clips
 teacher_mels: null # a folder of an acoustic model's <id>.npy, to train on in place of real mels

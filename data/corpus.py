@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +42,19 @@ class Corpus(Recordings):
     symbols: SymbolTable
     speakers: list[str]
 
+    def sentence_tokens(self, clip: Clip) -> list[list[int]]:
+        return [self.symbols.encode(self.front_end.symbols(s)) for s in clip.sentences]
+
     def tokens(self, clip: Clip) -> list[int]:
-        encoded = (self.symbols.encode(self.front_end.symbols(s)) for s in clip.sentences)
-        return [token for sentence in encoded for token in sentence]
+        return [token for sentence in self.sentence_tokens(clip) for token in sentence]
+
+    def speaker_id(self, clip: Clip) -> int:
+        """A model's only speaker stands for any name."""
+        return self._speaker_ids[clip.row.speaker] if len(self.speakers) > 1 else 0
+
+    @cached_property
+    def _speaker_ids(self) -> dict[str, int]:
+        return {speaker: index for index, speaker in enumerate(self.speakers)}
 
     def card(self, kind: str, sizes: Settings, **more: Any) -> ModelCard:
         """The description of a model trained on this corpus."""

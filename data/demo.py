@@ -47,6 +47,12 @@ SENTENCES = (
 )
 
 
+def english_sentences() -> list[str]:
+    """A few hundred more, written to hold most of the language's sounds in many neighbourhoods."""
+    file = Path(__file__).parent / "text" / "english_sentences.txt"
+    return file.read_text(encoding="utf-8").splitlines()
+
+
 def demo_corpus(cache_root: Path) -> Path:
     """The corpus's folder, spoken on first use."""
     folder = cache_root / f"demo-{digest([VOICES, SENTENCES, espeak.version()])}" / "demo"

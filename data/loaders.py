@@ -101,7 +101,7 @@ class Loaders(PlannedLoaders[Examples, Batch]):
     With `segment_seconds`, the dataset is indexed by visits (see `BatchPlan`), and gives that much
     of a clip at each. Some clips get more than one in an epoch, so that every batch is full however
     small the corpus. Validation pays `val_visits` to each clip. `by_speaker` fills each training
-    batch from one speaker.
+    batch from one speaker. `counts_visits` indexes a dataset of whole clips by visits too.
     """
 
     def __init__(
@@ -113,7 +113,9 @@ class Loaders(PlannedLoaders[Examples, Batch]):
         segment_seconds: float | None = None,
         val_visits: int = 1,
         by_speaker: bool = False,
+        counts_visits: bool = False,
     ) -> None:
+        self._counts_visits = counts_visits or segment_seconds is not None
         self._corpus, self._segment_seconds, self._val_visits = corpus, segment_seconds, val_visits
         self._speakers = [clip.row.speaker for clip in corpus.train] if by_speaker else None
         sets = dataset(corpus.train), dataset(corpus.val)
@@ -136,7 +138,7 @@ class Loaders(PlannedLoaders[Examples, Batch]):
             group_by_length=config.dataset_params.group_by_length,
             batches_per_step=self._per_step,
             seed=config.seed,
-            counts_visits=segment is not None,
+            counts_visits=self._counts_visits,
             speakers=self._speakers,
         )
         seconds = np.array([segment or clip.seconds for clip in corpus.val] * self._val_visits)

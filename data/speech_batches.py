@@ -54,7 +54,6 @@ class SpeechDataset(Dataset[Example]):
         self.corpus, self.clips, self._extras = corpus, clips, extras
         self._min_samples = min_frames * corpus.config.audio.hop_length
         self._spectrograms = Spectrograms(corpus.config.audio)
-        self._speaker_ids = {speaker: index for index, speaker in enumerate(corpus.speakers)}
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -64,7 +63,7 @@ class SpeechDataset(Dataset[Example]):
         audio = torch.from_numpy(clip.audio())[None]
         audio = F.pad(audio, (0, max(0, self._min_samples - audio.shape[1])))
         spectrogram = self._spectrograms.linear(audio[None])[0]
-        speaker_id = self._speaker_ids[clip.row.speaker] if len(self._speaker_ids) > 1 else 0
+        speaker_id = self.corpus.speaker_id(clip)
         tokens = torch.tensor(self.corpus.tokens(clip))
         extras = self._extras(clip) if self._extras else {}
         return Example(clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id, extras)

@@ -11,9 +11,10 @@ from torch import nn
 
 from data.cache import cache_root
 from inference.additions import with_additions
-from inference.formats.sources import read_model
 from inference.frozen_models import frozen_model
 from inference.rebuilding import RebuildSettings, trainable
+from models.quick.frames import CEPSTRA
+from models.source_filter.decoder import HOP_MULTIPLE
 from models.vits.duration_discriminator import DurationDiscriminator
 from models.vits.settings import (
     DiscriminatorSettings,
@@ -26,15 +27,25 @@ from models.vocoders.wavlm_discriminator import WavLmDiscriminator
 from utils.errors import UserError
 from utils.model_folder import invalid_card
 from utils.pretrained import Pretrained
-from utils.settings import OptimizerSettings, RunSettings, UserPath
+from utils.settings import OptimizerSettings, RunSettings, Settings, UserPath
+
+
+class LessonSettings(Settings):
+    """How much of a base voice's speech a quick voice learns from."""
+
+    sentences: PositiveInt = 427
+    batch_size: PositiveInt = 4
 
 
 class VitsRunSettings(RunSettings):
     segment_frames: PositiveInt = 32
+    segments_per_batch: PositiveInt = 8
+    average_steps: PositiveInt | None = None
+    lesson: LessonSettings = LessonSettings()
     model: VitsSettings = VitsSettings()
     style_vectors: UserPath | None = None
     rebuild: RebuildSettings = RebuildSettings()
-    discriminator: DiscriminatorSettings = DiscriminatorSettings()
+    discriminator: DiscriminatorSettings | None = DiscriminatorSettings()
     duration_discriminator: DurationDiscriminatorSettings = DurationDiscriminatorSettings()
     wavlm_discriminator: WavLmSettings = WavLmSettings()
     optimizer_params: OptimizerSettings = OptimizerSettings()
@@ -49,7 +60,9 @@ class VitsRunSettings(RunSettings):
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         hop, upsampling = self.audio.hop_length, math.prod(self.model.decoder.upsample_rates)
-        if upsampling != hop:
+        if self.model.quick:
+            self._check_quick()
+        elif upsampling != hop:
             raise ValueError(
                 f"model.decoder.upsample_rates multiply to {upsampling}, "
                 f"but must give audio.hop_length, {hop}"
@@ -57,6 +70,14 @@ class VitsRunSettings(RunSettings):
         if self.segment_frames * hop < self.audio.n_fft:
             raise ValueError("segment_frames times audio.hop_length must reach audio.n_fft")
         return self
+
+    def _check_quick(self) -> None:
+        if self.audio.hop_length % HOP_MULTIPLE:
+            raise ValueError(f"audio.hop_length must be a multiple of {HOP_MULTIPLE}")
+        if self.audio.n_mels < CEPSTRA:
+            raise ValueError(f"audio.n_mels must be {CEPSTRA} or more")
+        if self.duration_discriminator.kind or self.style_vectors:
+            raise ValueError("a quick voice has no duration_discriminator and no style_vectors")
 
 
 def build_judges(config: VitsRunSettings) -> dict[str, nn.Module]:
@@ -66,9 +87,9 @@ def build_judges(config: VitsRunSettings) -> dict[str, nn.Module]:
         config.duration_discriminator,
         config.wavlm_discriminator,
     )
-    judges: dict[str, nn.Module] = {
-        "discriminator": Discriminators(**config.discriminator.model_dump())
-    }
+    judges: dict[str, nn.Module] = {}
+    if config.discriminator:
+        judges["discriminator"] = Discriminators(**config.discriminator.model_dump())
     if durations.kind:
         judges["duration_discriminator"] = DurationDiscriminator(
             model.hidden_channels, model.speaker_channels, durations.kind, durations.dropout
@@ -83,11 +104,10 @@ def build_judges(config: VitsRunSettings) -> dict[str, nn.Module]:
     return judges
 
 
-def starting_voice(config: VitsRunSettings, accelerator: Accelerator) -> Pretrained:
-    """The config's `pretrained_model`, in any format, ready to train."""
-    voice = read_model(str(config.pretrained_model), for_training=True)
-    if voice.card.kind != "vits":
-        raise UserError(f"pretrained_model is of kind '{voice.card.kind}', not a VITS voice.")
+def starting_vits(
+    voice: Pretrained, config: VitsRunSettings, accelerator: Accelerator
+) -> Pretrained:
+    """A VITS voice from any format, ready to train."""
     cache = cache_root(config.dataset_params.cache_dir)
     try:
         voice = trainable(voice, config.rebuild, cache, accelerator.device)

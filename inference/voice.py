@@ -1,4 +1,4 @@
-"""Text of any length to audio, with a trained VITS model."""
+"""Text of any length to audio, with a trained VITS model or a quick voice."""
 
 from collections.abc import Iterator
 from itertools import accumulate, chain
@@ -12,6 +12,7 @@ from inference.conditioning.style_encoders import reference_embedding
 from inference.conditioning.text_features import TextExtras, spread
 from inference.formats.sources import read_model
 from inference.speaking import BaseVoice
+from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from models.vits.settings import VitsSettings
 from utils.console import logger
@@ -29,11 +30,12 @@ _OF_OTHER_KINDS = {
 
 
 class Voice(BaseVoice):
-    model: Vits
+    model: Vits | QuickVoice
 
-    def __init__(self, model: Vits, card: ModelCard) -> None:
+    def __init__(self, model: Vits | QuickVoice, card: ModelCard) -> None:
         super().__init__(model, card)
-        self._inputs = VitsSettings.model_validate(card.model).inputs
+        self._sizes = VitsSettings.model_validate(card.model)
+        self._inputs = self._sizes.inputs
         device = next(model.parameters()).device
         self._extras = TextExtras(self._inputs, self._table, card.text.languages, device)
 
@@ -50,6 +52,8 @@ class Voice(BaseVoice):
             raise UserError(
                 f"{source} holds a model of kind '{card.kind}', not a VITS voice.{hint}"
             )
+        if card.model.get("quick"):
+            return cls(stored.built(build_quick_voice, QUICK_TRAINING_ONLY).to(device), card)
         return cls(stored.built(build_vits, TRAINING_ONLY).to(device), card)
 
     def style_vector(self, style: str | Path | None = None, weight: float = 1.0) -> Tensor | None:
@@ -116,7 +120,8 @@ class Voice(BaseVoice):
         A control that is `None` takes the model's own value. `style` is what `style_vector` takes
         or gives. `assist_weight` moves the BERT features towards the mean of `assist_text`'s.
         """
-        if sdp_ratio is not None and self.model.steady_durations is None:
+        has_two_predictors = self._sizes.duration_predictor == "both" and not self._sizes.quick
+        if sdp_ratio is not None and not has_two_predictors:
             raise UserError("sdp_ratio mixes two duration predictors, and the model has one.")
         given = {
             "speed": speed,
@@ -126,6 +131,8 @@ class Voice(BaseVoice):
         }
         controls = self.card.synthesis.model_dump()
         controls |= {name: value for name, value in given.items() if value is not None}
+        if not has_two_predictors:
+            del controls["sdp_ratio"]
         device = next(self.model.parameters()).device
         speaker_ids = torch.tensor([self.speaker_id(speaker)], device=device)
         vector = style if isinstance(style, Tensor) else self.style_vector(style, style_weight)
@@ -140,11 +147,12 @@ class Voice(BaseVoice):
             if assistance is not None:
                 extras[stream] = extras[stream].lerp(assistance, assist_weight)
             tokens = self._table.encode(sentence.symbols)
+            if extras:
+                controls["extras"] = {name: row[None].to(device) for name, row in extras.items()}
             speech = self.model.synthesize(
                 torch.tensor([tokens], device=device),
                 torch.tensor([len(tokens)], device=device),
                 speaker_ids,
-                extras={name: tensor[None].to(device) for name, tensor in extras.items()},
                 **controls,
             )
             yield speech.audio[0, 0].cpu()

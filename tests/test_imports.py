@@ -8,6 +8,7 @@ MAY_IMPORT = {
     "models": ["utils"],
     "data": ["utils"],
     "inference": ["utils", "models", "data"],
+    "training": ["utils", "models", "data", "inference"],
 }
 OURS = {*MAY_IMPORT, *(path.stem for path in ROOT.glob("*.py"))}
 

@@ -166,9 +166,10 @@ class Checkpoints:
         """
         name, step = self._run.config.best_by, self._steps.number
         if self._accelerator.is_main_process and step:
-            figures = {"loss": loss, name: {**(scores or {}), "loss": loss}[name]}
+            note = _note_name(name)
+            figures = {"loss": loss, note: {**(scores or {}), "loss": loss}[name]}
             sign, folder = -1 if name in HIGHER_IS_BETTER else 1, self._run.folder / "best"
-            if sign * figures[name] < sign * _notes(folder).get(name, sign * math.inf):
+            if sign * figures[note] < sign * _notes(folder).get(note, sign * math.inf):
                 place = {"step": step, "epoch": self._steps.epoch}
                 self._packaging.write(folder, self._packaging.weights(), **figures, **place)
         self._check_patience()
@@ -179,7 +180,7 @@ class Checkpoints:
         if config.patience and config.validate_every and self._accelerator.is_main_process:
             best, every = _notes(self._run.folder / "best"), config.validate_every
             since = self._steps.number // every - best.get("step", 0) // every
-            exhausted = config.best_by in best and since >= config.patience
+            exhausted = _note_name(config.best_by) in best and since >= config.patience
         if config.patience and on_any(exhausted)[0]:
             self._steps.stop("patience")
 
@@ -264,6 +265,11 @@ class Checkpoints:
             self._packaging.write(folder / "model", self._packaging.weights(), step=step)
         moved = [path.name for path in later] + [f"models/{path.name}" for path in kept]
         logger.warning(f"Moved {', '.join(moved)} to {shelf}.")
+
+
+def _note_name(score: str) -> str:
+    """A stored note `mos` is DNSMOS's, which Distill-MOS's figures must not be compared with."""
+    return "distill_mos" if score == "mos" else score
 
 
 def _notes(model_folder: Path) -> dict[str, float]:

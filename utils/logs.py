@@ -205,9 +205,7 @@ class TrainingLog:
         lift = "" if reason == "a signal" else f", with {reason} raised or null"
         logger.info(f"  Continue  the same command{lift}")
         if any(str(corpus) == "demo" for corpus in run.config.train_data):
-            logger.info(
-                "  Next      your own voice: add --set train_data=FOLDER --set max_minutes=null"
-            )
+            logger.info("  Next      your own voice: add --set train_data=FOLDER")
 
     def _add_losses(self, losses: Sequence[Mapping[str, Tensor]]) -> None:
         self._loss_names = list(losses[0])

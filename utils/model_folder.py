@@ -22,7 +22,7 @@ from utils.settings import (
     TokenLayout,
 )
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 WEIGHTS, CARD, ADAPTER = "model.safetensors", "config.json", "adapter.safetensors"
 CODEC = "codec.safetensors"
 BESIDE_A_LANGUAGE_MODEL = ("tokenizer.json", "tokenizer_config.json", CODEC)
@@ -65,6 +65,7 @@ class ModelCard(Settings):
     style_vectors: list[list[float]] = []
     feature_channels: dict[str, PositiveInt] = {}  # of the BERT features and the style vectors
     speaker_embeddings: list[list[float]] = []  # a speaker encoder's, for each speaker
+    frame_statistics: list[list[list[float]]] = []  # a quick voice's, for each speaker
     synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
     adapter: AdapterCard | None = None
@@ -91,6 +92,8 @@ class ModelCard(Settings):
         widths = [self.feature_channels.get("style")] * len(self.styles)
         if list(map(len, self.style_vectors)) != widths:
             raise ValueError("style_vectors needs feature_channels.style numbers for each style")
+        if self.model.get("quick") and len(self.frame_statistics) != len(self.speakers):
+            raise ValueError("frame_statistics needs an entry for each speaker")
         embeddings = self.speaker_embeddings
         if self.model.get("speaker_encoder") and (
             len(embeddings) != len(self.speakers) or len(set(map(len, embeddings))) != 1

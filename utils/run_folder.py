@@ -76,7 +76,7 @@ def open_run(
     recipe: Path,
     accelerator: Accelerator,
     kind: str,
-    read_pretrained: Callable[[Config, Accelerator], Pretrained] = _own_model,
+    read_pretrained: Callable[[Config, Accelerator], Pretrained | None] = _own_model,
 ) -> Iterator[Run[Config]]:
     """Take the run folder for this process, and refuse a config that cannot continue its run."""
     allow_bars(config.progress_bar)
@@ -99,6 +99,10 @@ def open_run(
                     stack.enter_context(_finishing(backup))
             config = _with_corpora_found(config, folder)
             checkpoint = _choose_checkpoint(folder, config.resume_from)
+        stored = None
+        if config.pretrained_model and not checkpoint:
+            with in_turn(accelerator.is_local_main_process):  # it may fill a cache
+                stored = read_pretrained(config, accelerator)
         if checkpoint:
             _check_kind(checkpoint.card, kind, f"{folder} holds a run", "Set log_dir to another.")
             # A fine-tuned run continues without its pretrained file, which gave it these sizes.
@@ -107,9 +111,7 @@ def open_run(
             config = inherit(config, checkpoint.card, sizes, str(checkpoint.folder))
             _check_resumable(checkpoint, config)
             yield Run(folder, config, accelerator, checkpoint, checkpoint.card, backup=backup)
-        elif config.pretrained_model:
-            with in_turn(accelerator.is_local_main_process):  # it may fill a cache
-                stored = read_pretrained(config, accelerator)
+        elif stored:
             _check_kind(stored.card, kind, "pretrained_model is", "Name another.")
             sizes = {"audio": stored.card.audio.model_dump(), "model": stored.card.model}
             config = inherit(config, stored.card, sizes | dict(stored.sections), "pretrained_model")
@@ -191,7 +193,8 @@ def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
     if fixed := _fixed(changes):
         raise UserError(
             f"{checkpoint.folder} was trained with other settings: {'; '.join(fixed)}.\n"
-            "Restore them to continue, or set log_dir to a new folder to start another run."
+            "Restore them to continue, as -p with the run's own config.yml does, or set log_dir "
+            "to a new folder to start another run."
         )
     if config.pretrained_model and "pretrained_model" in changes:
         raise UserError(

@@ -25,6 +25,7 @@ from utils.dictionaries import read_dictionary
 from utils.errors import UserError
 
 HUB = "hf://"
+DEMO = "demo"  # stands for the built-in corpus
 
 
 def _user_path(path: Path) -> Path:
@@ -94,10 +95,11 @@ Score = Literal[
     "pesq",
     "mel_distance",
     "mos",
+    "enjoyment",
     "real_time_factor",
 ]
 Tracker = Literal["wandb", "aim", "clearml", "comet_ml", "dvclive", "mlflow", "swanlab", "trackio"]
-HIGHER_IS_BETTER = ("similarity", "stoi", "pesq", "mos")
+HIGHER_IS_BETTER = ("similarity", "stoi", "pesq", "mos", "enjoyment")
 TEXT_SCORES = ("word_error", "character_error")  # which need a transcript
 COPY_SCORES = ("stoi", "pesq", "mel_distance")  # which need audio that keeps the recording's timing
 
@@ -342,6 +344,18 @@ class RunSettings(CorpusSettings):
         return (
             self.scoring.scores if self.best_by == "loss" else [*self.scoring.scores, self.best_by]
         )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _limit_only_the_demo(cls, values: object) -> object:
+        """`max_minutes: {demo: 2}` is two minutes on the demo corpus, and no limit on any other."""
+        if not isinstance(values, dict):
+            return values
+        limit = values.get("max_minutes")
+        if not isinstance(limit, dict) or limit.keys() != {DEMO}:
+            return values
+        is_demo = values.get("train_data") in (DEMO, [DEMO])
+        return values | {"max_minutes": limit[DEMO] if is_demo else None}
 
     @model_validator(mode="after")
     def _check_run(self) -> Self:

@@ -1,5 +1,5 @@
 #!/bin/bash
-# sbatch Configs/launch/slurm.sbatch train_vits.py -p Configs/vits.yml --set max_minutes=null ...
+# sbatch Configs/launch/slurm.sbatch train_vits.py -p Configs/vits.yml ...
 #
 # Submit it from the project's folder, with the environment activated. Its arguments go to
 # `accelerate launch`, so flags may come before the script. Submit it again to continue the run.

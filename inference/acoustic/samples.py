@@ -5,7 +5,7 @@ from accelerate.utils import send_to_device
 
 from data.acoustic_batches import AcousticDataset, tokens_of
 from inference.acoustic.voice import AcousticVoice
-from inference.samples import one_speaker_after_another
+from inference.scoring.readings import one_speaker_after_another
 from utils.logs import TrainingLog
 from utils.plots import alignment_figure, boundary_figure, contour_figure, mel_figure
 from utils.utterances import GAPS

@@ -1,4 +1,4 @@
-"""Writes a VITS model as a Piper voice, and checks it in onnxruntime."""
+"""Writes a VITS model or a quick voice as a Piper voice, and checks it in onnxruntime."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from inference.formats.piper_config import piper_config
-from inference.formats.piper_onnx import SIZES_KEY
+from inference.formats.piper_onnx import CARD_KEY, SIZES_KEY
+from models.quick.model import QuickVoice
 from models.vits.model import SYMBOL_TABLE, Vits, build_vits
 from utils.errors import UserError
 from utils.files import written_aside
@@ -37,18 +38,50 @@ class _PiperGraph(nn.Module):
             return self.vits.decoder(draft.latent.mT, speaker).unsqueeze(1)
 
 
-def export_piper(vits: Vits, card: ModelCard, path: Path, style: Tensor | None = None) -> float:
+class _QuickGraph(nn.Module):
+    """The same inputs and output, for a quick voice."""
+
+    def __init__(self, voice: QuickVoice) -> None:
+        super().__init__()
+        self.voice = voice
+
+    def forward(
+        self, tokens: Tensor, lengths: Tensor, scales: Tensor, speaker_ids: Tensor | None = None
+    ) -> Tensor:
+        speaker_ids = lengths * 0 if speaker_ids is None else speaker_ids
+        with PlainTransposes():
+            speech = self.voice.synthesize(
+                tokens,
+                lengths,
+                speaker_ids,
+                speed=1 / scales[1],
+                noise=scales[0],
+                duration_noise=scales[2],
+            )
+        return speech.audio.unsqueeze(1)
+
+
+def export_piper(
+    vits: Vits | QuickVoice, card: ModelCard, path: Path, style: Tensor | None = None
+) -> float:
     """Write `path` and `path.json`, or neither. Returns onnxruntime's largest error.
 
     Piper has no input for a style, so the voice keeps to the `(channels,)` vector `style`.
     """
-    config = piper_config(card, vits.text_encoder.embedding.num_embeddings)
-    vits, card = _without_extras(vits, card, style)
+    if isinstance(vits, QuickVoice):
+        config = piper_config(card, vits.embedding.num_embeddings)
+        graph: nn.Module = _QuickGraph(vits)
+        metadata = {CARD_KEY: card.as_json()}
+    else:
+        config = piper_config(card, vits.text_encoder.embedding.num_embeddings)
+        vits, card = _without_extras(vits, card, style)
+        graph = _PiperGraph(vits, card.synthesis.sdp_ratio)
+        metadata = {SIZES_KEY: json.dumps(card.model)}
     with written_aside(path.with_name(f"{path.name}.json")) as config_aside:
         config_aside.write_text(json.dumps(config, ensure_ascii=False, indent=2), encoding="utf-8")
         with written_aside(path) as aside:
-            _trace(vits, card, aside)
-            return _check(vits, card, aside)
+            _trace(vits, card, metadata, aside)
+            return _check(graph, card, aside)
 
 
 @torch.no_grad()
@@ -81,20 +114,23 @@ def _inputs(card: ModelCard, length: int, stretch: float, speaker_id: int) -> li
     return [*inputs, torch.tensor([speaker_id % len(card.speakers)])] if several else inputs
 
 
-def _trace(vits: Vits, card: ModelCard, path: Path) -> None:
-    folded = build_vits(card).eval()
-    folded.load_state_dict(vits.state_dict())
+def _trace(vits: Vits | QuickVoice, card: ModelCard, metadata: dict[str, str], path: Path) -> None:
+    if isinstance(vits, QuickVoice):
+        graph: nn.Module = _QuickGraph(vits)
+    else:
+        folded = build_vits(card).eval()  # tracing folds a network's weight normalisation away
+        folded.load_state_dict(vits.state_dict())
+        graph = _PiperGraph(folded, card.synthesis.sdp_ratio)
     inputs = dict(zip(_INPUTS, _inputs(card, 20, 1.0, 0), strict=False))
     axes = {name: {0: "batch_size"} for name in inputs if name != "scales"}
     axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
-    graph = _PiperGraph(folded, card.synthesis.sdp_ratio)
-    trace(graph, inputs, "output", axes, {SIZES_KEY: json.dumps(card.model)}, path)
+    trace(graph, inputs, "output", axes, metadata, path)
 
 
 @torch.no_grad()
-def _check(vits: Vits, card: ModelCard, path: Path) -> float:
+def _check(graph: nn.Module, card: ModelCard, path: Path) -> float:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    graph, errors = _PiperGraph(vits, card.synthesis.sdp_ratio), []
+    errors = []
     for turn, length in enumerate(CHECKED_LENGTHS):
         inputs = _inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn)
         ours = graph(*inputs).numpy()

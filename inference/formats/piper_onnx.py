@@ -9,16 +9,22 @@ import onnx
 import torch
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, TensorProto, numpy_helper
+from pydantic import ValidationError
 from torch import Tensor
 
 from inference.formats.piper_config import read_piper_config
 from inference.formats.vits_names import generator_names
 from inference.formats.vits_weights import speaker_count, vits_from
+from models.quick.model import build_quick_voice
+from utils.checkpoint_format import section
 from utils.errors import UserError
+from utils.files import read_versioned_json
+from utils.model_folder import FORMAT_VERSION, ModelCard, invalid_card
 from utils.pretrained import Pretrained
 
 # A graph that we exported names its tensors as we do, and keeps its sizes under this key.
 SIZES_KEY = "voxloop_sizes"
+CARD_KEY = "voxloop_card"  # a quick voice's graph keeps its whole card
 
 _ORIGINAL = ("enc_p.", "dp.", "flow.", "dec.", "emb_g.")
 
@@ -29,7 +35,10 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
     except DecodeError:
         raise UserError(f"{path} is no ONNX file, or is cut short. Download it again.") from None
     tensors = _initialisers(model.graph, path)
-    if sizes := next((p.value for p in model.metadata_props if p.key == SIZES_KEY), None):
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    if CARD_KEY in metadata:
+        return _quick_voice(path, config_path, metadata[CARD_KEY], tensors)
+    if sizes := metadata.get(SIZES_KEY):
         decoder, known = json.loads(sizes)["decoder"], json.loads(sizes)["text_encoder"]
         rates, dilations = decoder["upsample_rates"], decoder["resblock_dilations"]
         weights = {n.removeprefix("vits."): t for n, t in tensors.items() if n.startswith("vits.")}
@@ -38,6 +47,22 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
         weights = dict(zip(generator_names(list(original)), original.values(), strict=True))
     fields = read_piper_config(config_path, speaker_count(weights), hop_length=math.prod(rates))
     return vits_from(path, weights, rates, dilations, known, **fields)
+
+
+def _quick_voice(
+    path: Path, config_path: Path, card_text: str, tensors: dict[str, Tensor]
+) -> Pretrained:
+    """How it speaks by default is the config's to say, as it is for Piper."""
+    fields = read_versioned_json(path, FORMAT_VERSION, card_text)
+    try:
+        card = ModelCard.model_validate(fields)
+        config = read_piper_config(config_path, len(card.speakers), card.audio.hop_length)
+        card = ModelCard.model_validate(fields | {"synthesis": config["synthesis"]})
+        names = build_quick_voice(card).state_dict()
+    except ValidationError as invalid:
+        raise invalid_card(path, invalid) from None
+    weights = {name: tensor for name, tensor in section("voice.", tensors).items() if name in names}
+    return Pretrained(str(path), card, weights)
 
 
 def _initialisers(graph: GraphProto, path: Path) -> dict[str, Tensor]:

@@ -25,7 +25,8 @@ _HEADINGS = {
     "stoi": ("STOI", "{:.3f}"),
     "pesq": ("PESQ", "{:.2f}"),
     "mel_distance": ("Mel distance", "{:.3f}"),
-    "mos": ("Predicted MOS", "{:.2f}"),
+    "mos": ("Distill-MOS", "{:.2f}"),
+    "enjoyment": ("Enjoyment", "{:.2f}"),
     "real_time_factor": ("Real-time factor", "{:.3f}"),
 }
 

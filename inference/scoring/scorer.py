@@ -15,7 +15,7 @@ from data.text.front_ends import language_family
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
 from inference.scoring.copies import mel_distance, pesq, stoi
 from inference.scoring.distances import Contours, contours, distances
-from inference.scoring.mos import predicted_mos
+from inference.scoring.naturalness import Ratings, predicted_enjoyment, predicted_mos
 from inference.scoring.similarity import SpeakerEncoder, cosine
 from inference.scoring.words import Errors, character_errors, word_errors
 from utils.console import progress
@@ -31,11 +31,13 @@ PACKAGES: dict[Score, tuple[str, ...]] = {
     "stoi": ("pystoi",),
     "pesq": ("pesq",),
     "mel_distance": (),
-    "mos": ("speechmos", "librosa", "requests"),
+    "mos": ("distillmos",),
+    "enjoyment": ("audiobox-aesthetics",),
     "real_time_factor": (),
 }
 _ERRORS = {"word_error": word_errors, "character_error": character_errors}
 _OF_COPIES = {"stoi": stoi, "pesq": pesq, "mel_distance": mel_distance}
+_JUDGES = {"mos": predicted_mos, "enjoyment": predicted_enjoyment}
 
 
 @dataclass
@@ -75,6 +77,7 @@ class Scorer:
         # Each scoring model runs once now, on one clip.
         trial = Reading(clips[0].audio(), sample_rate)
         self._score_clip(clips[0], trial)
+        self._ratings([trial])
         if "similarity" in scores:
             self._encoder(trial.audio, sample_rate)
 
@@ -100,17 +103,25 @@ class Scorer:
             language = self.clips[0].language
             heard = [self.recogniser(own.audio, own.sample_rate, language) for own in readings]
             totals = {name: _share(map(_ERRORS[name], texts, heard)) for name in wanted}
-        if "mos" in self.scores:
-            totals["mos"] = _mean(predicted_mos(own.audio, own.sample_rate) for own in readings)
-        return totals
+        return totals | {name: rated.overall for name, rated in self._ratings(readings).items()}
+
+    def _ratings(self, readings: Sequence[Reading]) -> dict[str, Ratings]:
+        """Those of the chosen scores that judge all readings together."""
+        sounds = [(reading.audio, reading.sample_rate) for reading in readings]
+        return {name: judge(sounds) for name, judge in _JUDGES.items() if name in self.scores}
 
     def _totals(self, readings: Sequence[Reading], task: str) -> dict[str, float]:
         pairs = list(zip(self.clips, readings, strict=True))
         for clip, reading in progress(pairs, len(pairs), task):
             self._score_clip(clip, reading)
+        ratings = self._ratings(readings)
         totals: dict[str, float] = {}
         for name in self.scores:
-            if name in _ERRORS:
+            if name in ratings:
+                totals[name] = ratings[name].overall
+                for reading, rating in zip(readings, ratings[name].per_clip, strict=True):
+                    reading.scores[name] = rating
+            elif name in _ERRORS:
                 totals[name] = _share(_ERRORS[name](c.row.spoken, r.heard or "") for c, r in pairs)
             elif name == "similarity":
                 totals[name] = _similarity(self._vectors(self.clips, readings), self._voices)
@@ -139,8 +150,6 @@ class Scorer:
             copy = resample(audio, rate, self._rate)[: clip.samples]
             copy = np.pad(copy, (0, clip.samples - len(copy)))  # resampling may round down
             scores |= {name: _OF_COPIES[name](clip.audio(), copy, self._rate) for name in wanted}
-        if "mos" in self.scores:
-            scores["mos"] = predicted_mos(audio, rate)
         reading.scores = {name: value for name, value in scores.items() if name in self.scores}
 
     @cached_property

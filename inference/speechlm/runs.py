@@ -10,7 +10,7 @@ from data.corpus import Recordings, speakers_of
 from data.naming import DEFAULT_SPEAKER
 from data.speechlm.token_batches import TokenDataset, TokenLoaders
 from data.text.front_ends import FrontEnd
-from inference.samples import one_speaker_after_another
+from inference.scoring.readings import one_speaker_after_another
 from inference.speechlm.networks import described
 from inference.speechlm.settings import SpeechLmRunSettings
 from inference.speechlm.sources import Sources, identity, text_of

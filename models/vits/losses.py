@@ -24,5 +24,10 @@ def pace_loss(log_durations: Tensor, durations: Tensor, token_mask: Tensor) -> T
     the further the more the alignments jitter, and so makes a young voice hurry.
     """
     expected = log_durations.exp() + 0.5  # speaking rounds up
+    return duration_deviance(expected, durations, token_mask)
+
+
+def duration_deviance(expected: Tensor, durations: Tensor, token_mask: Tensor) -> Tensor:
+    """The Poisson deviance per token, of `(batch, tokens, 1)` frame counts."""
     deviance = expected - durations + durations * (durations.clamp(min=1) / expected).log()
     return (deviance * token_mask).sum() / token_mask.sum()

@@ -36,9 +36,9 @@ DURATION_POSTERIOR = ("durations.posterior_", "durations.flow.couplings.0.")
 TRAINING_ONLY = POSTERIOR_ENCODER + DURATION_POSTERIOR
 
 # Piper's table has this many rows. The spare ones take symbols that a corpus adds.
-_MIN_SYMBOL_ROWS = 256
+MIN_SYMBOL_ROWS = 256
 # An undertrained duration predictor can ask for more frames than fit in memory.
-_MAX_TOKEN_FRAMES = 250
+MAX_TOKEN_FRAMES = 250
 
 
 class TrainingPass(NamedTuple):
@@ -90,7 +90,7 @@ class Vits(nn.Module):
         hidden, latent, inputs = sizes.hidden_channels, sizes.latent_channels, sizes.inputs
         speaker = sizes.speaker_channels if speakers > 1 or sizes.lone_speaker_vector else 0
         self.speakers = nn.Embedding(speakers, speaker) if speaker else None
-        rows, stack = max(symbols, _MIN_SYMBOL_ROWS), sizes.text_encoder.model_dump()
+        rows, stack = max(symbols, MIN_SYMBOL_ROWS), sizes.text_encoder.model_dump()
         self.text_encoder = TextEncoder(rows, hidden, latent, speaker_channels=speaker, **stack)
         self.posterior_encoder = PosteriorEncoder(
             bins, hidden, latent, sizes.posterior_layers, speaker, mel
@@ -211,7 +211,7 @@ class Vits(nn.Module):
         if self.steady_durations is not None:
             steady = self.steady_durations.predict(states, token_mask, speaker)
             log_durations = sdp_ratio * log_durations + (1 - sdp_ratio) * steady
-        durations = (log_durations.exp().clamp(max=_MAX_TOKEN_FRAMES) / speed).ceil().clamp(min=1)
+        durations = (log_durations.exp().clamp(max=MAX_TOKEN_FRAMES) / speed).ceil().clamp(min=1)
         durations = (durations * token_mask).long().squeeze(2)
         frame_lengths = durations.sum(1)
         frames = cast(int, frame_lengths.max())  # not `int()`, which an export would freeze

@@ -35,7 +35,25 @@ class InputSettings(Settings):
     style: str | None = None  # the encoder
 
 
+class QuickSettings(Settings):
+    """The sizes of the quick voice. models/quick/ has its networks."""
+
+    channels: PositiveInt = 192
+    text_layers: PositiveInt = 2
+    flow_layers: PositiveInt = 4
+    decoder_channels: PositiveInt = 192
+    decoder_layers: PositiveInt = 3
+    dropout: Dropout = 0.1
+    input_dropout: Dropout = 0.1
+    flow_steps: Annotated[int, Field(ge=1, le=64)] = 8
+    max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.4
+    base_symbols: NonNegativeInt = 0  # that the base voice's text encoder knows; 0 without one
+
+
 class VitsSettings(Settings):
+    """With `quick`, the model is a quick voice, and the other sizes are its base voice's."""
+
+    quick: QuickSettings | None = None
     hidden_channels: PositiveInt = 192
     latent_channels: Annotated[PositiveInt, Field(multiple_of=2)] = 192
     speaker_channels: PositiveInt = 512
@@ -53,6 +71,8 @@ class VitsSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.quick and self.inputs != InputSettings():
+            raise ValueError("a quick voice reads only symbols, so leave inputs out")
         if self.hidden_channels % self.text_encoder.heads:
             raise ValueError("hidden_channels must be a multiple of text_encoder.heads")
         if (self.text_encoder.speaker_layer or 0) >= self.text_encoder.layers:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import RATE, spoken
 
 from inference.scoring.distances import contours, distances
-from inference.scoring.mos import predicted_mos
+from inference.scoring.naturalness import predicted_enjoyment, predicted_mos, rate_in_windows
 from inference.scoring.similarity import SpeakerEncoder, cosine
 from inference.scoring.words import character_errors, word_errors
 
@@ -66,7 +66,7 @@ def test_silence_has_no_pitch_error_and_breaks_no_score():
     silence = np.zeros(300, np.float32)
     assert np.isnan(distances(contours(silence, RATE), contours(buzz(120), RATE))[1])
     assert np.isfinite(SpeakerEncoder()(silence, RATE)).all()
-    assert 1 <= predicted_mos(silence, RATE) <= 5
+    assert 1 <= predicted_mos([(silence, RATE)]).overall <= 5
 
 
 def test_real_speakers_are_told_apart_at_any_level_and_noise_lowers_the_mos(speech):
@@ -79,4 +79,21 @@ def test_real_speakers_are_told_apart_at_any_level_and_noise_lowers_the_mos(spee
     assert cosine(first, encode(slt[0] / 30, 16000)) > 0.999
     assert cosine(first, encode(slt[1], 16000)) > cosine(first, encode(bdl[0], 16000)) + 0.15
     noisy = slt[0] + np.random.default_rng(0).normal(0, slt[0].std() / 2, len(slt[0]))
-    assert predicted_mos(slt[0], 16000) > predicted_mos(noisy, 16000) + 0.5
+    for judge in (predicted_mos, predicted_enjoyment):
+        clean = judge([(slt[0], 16000)]).overall
+        assert clean > judge([(noisy, 16000)]).overall + 0.5
+        assert judge([(slt[0] / 30, 16000)]).overall == pytest.approx(clean, abs=0.01)
+
+
+def test_judges_get_whole_windows_at_one_loudness_and_clips_get_their_windows_ratings():
+    loud, quiet = np.full(150, 0.5, np.float32), np.full(100, -0.01, np.float32)
+    windows = []
+
+    def share_of_first_clip(window):
+        windows.append(window.numpy())
+        return float((window > 0).float().mean())
+
+    ratings = rate_in_windows([(loud, 16000), (quiet, 16000)], 100, share_of_first_clip)
+    assert np.abs(windows) == pytest.approx(np.full((3, 100), abs(windows[0][0])))
+    assert ratings.overall == pytest.approx((1 + 0.5 + 0.5) / 3)
+    assert ratings.per_clip == pytest.approx([(100 * 1 + 50 * 0.5) / 150, 0.5])

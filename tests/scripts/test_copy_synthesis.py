@@ -114,7 +114,7 @@ def test_mistakes_are_named_and_write_nothing(here, arguments, expected):
 
 def test_a_vocoder_is_scored_on_bare_audio_beside_griffin_lim(here):
     said = succeeds(call(score.main, "vocos", "audio", "--json=s.json", "--page=s.html"))
-    assert re.search("STOI +PESQ +Mel distance +Predicted MOS +Real-time factor", said)
+    assert re.search("STOI +PESQ +Mel distance +Distill-MOS +Enjoyment +Real-time factor", said)
     ours, griffin_lim = json.loads((here / "s.json").read_text())["models"]
     recording, copied = soundfile.read("audio/in.wav")[0], copy("vocos", "--audio=audio/in.wav")[0]
     assert ours["stoi"] == pytest.approx(pystoi.stoi(recording, copied, RATE), abs=1e-3)

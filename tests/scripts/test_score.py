@@ -14,18 +14,21 @@ CHEAP = ["--only=mel_cepstral_distortion", "--only=real_time_factor", "--clips=2
 
 
 def test_a_published_voice_is_intelligible_but_another_speaker(speech, trained, tmp_path):
-    pytest.importorskip("speechmos", reason="needs requirements-dev.txt")
+    pytest.importorskip("distillmos", reason="needs requirements-dev.txt")
     rows = (speech / "kathleen/metadata.csv").read_text().splitlines()[-4:]
     (tmp_path / "test.csv").write_text("".join(f"{speech}/kathleen/data/{row}\n" for row in rows))
     output = run("score.py", JOHN, tmp_path / "test.csv", "--json", tmp_path / "scores.json")
-    assert re.search(r"Word error +Character error +Similarity +MCD.*MOS +Real-time", output)
+    assert re.search(
+        r"Word error +Character error +Similarity +MCD.*MOS +Enjoyment +Real-time", output
+    )
     report = json.loads((tmp_path / "scores.json").read_text())
     recordings, (john,) = report["recordings"], report["models"]
     assert recordings["word_error"] < 0.15
     assert john["character_error"] < john["word_error"] < 0.35
     assert john["similarity"] < 0.75 < 0.85 < recordings["similarity"] < 0.999
     assert 400 < john["pitch_error"] < 1000  # he speaks about a fifth lower
-    assert 3 < john["mos"] < 5
+    assert 4 < john["mos"] < 5
+    assert 5 < john["enjoyment"] < 8
     assert john["clips"][2]["heard"].endswith("necessary accessories")
 
 

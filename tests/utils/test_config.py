@@ -1,3 +1,4 @@
+import importlib
 import re
 
 import pytest
@@ -12,6 +13,7 @@ from inference.vocoder import USUAL_MELS
 from train_vits import Recipe
 from utils.config import flatten, load_config, load_sections
 from utils.errors import UserError
+from utils.names import recipe_kind
 from utils.settings import CorpusSettings
 
 SHIPPED = RECIPE.read_text(encoding="utf-8")
@@ -24,13 +26,29 @@ def load(tmp_path, content, *overrides):
     return load_config(Recipe, path, overrides)
 
 
+def written_keys(path):
+    keys = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    return {key.removesuffix(".demo") for key in keys}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("Configs/*.yml")), ids=lambda p: p.name)
+def test_only_the_demo_has_a_time_limit_unless_the_user_sets_one(path):
+    schema = importlib.import_module(f"train_{recipe_kind(path.stem)}").Recipe
+    assert 1 <= load_config(schema, path).max_minutes <= 5
+    assert load_config(schema, path, ["train_data=mine"]).max_minutes is None
+    assert load_config(schema, path, ["train_data=[demo, mine]"]).max_minutes is None
+    assert load_config(schema, path, ["train_data=mine", "max_minutes=30"]).max_minutes == 30
+    assert load_config(schema, path, ["max_minutes=30"]).max_minutes == 30
+    assert load_config(schema, path, ["max_minutes=null"]).max_minutes is None
+
+
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "Configs").glob("*vits*.yml")), ids=lambda p: p.name
 )
 def test_recipes_are_complete(path):
-    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    written = written_keys(path)
     config = load_config(Recipe, path)
-    left_out = flatten(config.model_dump()).keys() - written.keys()
+    left_out = flatten(config.model_dump()).keys() - written
     if config.pretrained_model:  # which brings the sizes
         left_out = {key for key in left_out if not re.match(r"audio|model|.*\.parts\.", key)}
     optional = r"(duration|wavlm)_discriminator_optimizer_params"
@@ -41,7 +59,7 @@ def test_recipes_are_complete(path):
     "path", sorted((ROOT / "Configs").glob("vocoder*.yml")), ids=lambda p: p.name
 )
 def test_vocoder_recipes_are_complete_and_share_one_mel_definition(path):
-    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    written = written_keys(path)
     config = load_config(train_vocoder.Recipe, path)
     unused = r"text|synthesis|scoring\.recogniser|model\.\w+$"
     if not config.model.is_adversarial:
@@ -53,7 +71,7 @@ def test_vocoder_recipes_are_complete_and_share_one_mel_definition(path):
 @pytest.mark.parametrize("name", ["acoustic", "acoustic_small", "acoustic_adapter"])
 def test_acoustic_recipes_are_complete_and_suit_the_vocoders(name):
     path = ROOT / f"Configs/{name}.yml"
-    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    written = written_keys(path)
     config = load_config(train_acoustic.Recipe, path)
     unused = r"synthesis\.(duration_noise|sdp_ratio)" + "|audio|model" * config.adapter.is_used
     assert not {k for k in flatten(config.model_dump()).keys() - written if not re.match(unused, k)}
@@ -63,7 +81,7 @@ def test_acoustic_recipes_are_complete_and_suit_the_vocoders(name):
 @pytest.mark.parametrize("name", ["speechlm", "speechlm_finetune"])
 def test_speechlm_recipes_are_complete_and_suit_the_vocoders(name):
     path = ROOT / f"Configs/{name}.yml"
-    written = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
+    written = written_keys(path)
     config = load_config(train_speechlm.Recipe, path)
     assert all(key.startswith("synthesis") for key in flatten(config.model_dump()).keys() - written)
     assert config.audio == USUAL_MELS

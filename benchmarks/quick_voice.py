@@ -1,0 +1,158 @@
+"""Trains a voice with the README's command, exports it, and scores what `piper` says with it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+import psutil
+import soundfile
+from common import HELD_OUT, ROOT, listed, real_rows
+from listening import EVERYDAY, misheard
+
+from data.acoustics import speech_bounds
+from data.demo import SENTENCES
+from data.rows import Row
+from data.text.front_ends import FrontEnd
+from data.text.pronunciations import pronunciations
+from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
+from inference.scoring.similarity import SpeakerEncoder, cosine
+from utils.settings import TextSettings
+
+_REFERENCE_CLIPS = 50
+
+
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """First `train`, and then `score`."""
+
+
+@main.command()
+@click.argument("corpus", type=click.Path(path_type=Path))
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--recipe", default="vits_quick")
+@click.option("--minutes", type=float, default=30, help="The command's max_minutes.")
+@click.option("--audio-minutes", type=float, default=10, help="The most to train on.")
+@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+def train(
+    corpus: Path,
+    out: Path,
+    recipe: str,
+    minutes: float,
+    audio_minutes: float,
+    overrides: tuple[str, ...],
+) -> None:
+    """Train on one speaker's CORPUS without its last 20 rows, from an empty cache, in OUT."""
+    out.mkdir(parents=True)
+    rows = real_rows(corpus)
+    listed(rows[-HELD_OUT:], out / "test.csv")
+    training_list = listed(_first_minutes(rows[:-HELD_OUT], audio_minutes), out / "train.csv")
+
+    settings = [f"train_data={training_list}", f"max_minutes={minutes}", f"log_dir={out / 'run'}"]
+    command = [sys.executable, "-m", "accelerate.commands.launch", str(ROOT / "train_vits.py")]
+    command += ["-p", str(ROOT / f"Configs/{recipe}.yml")]
+    command += [f"--set={setting}" for setting in (*settings, *overrides)]
+    began = time.perf_counter()
+    launcher = psutil.Popen(command, env=os.environ | {"VOXLOOP_CACHE": str(out / "cache")})
+    peak_bytes = 0
+    while launcher.poll() is None:
+        peak_bytes = max(peak_bytes, _memory_of_all(launcher))
+        time.sleep(1)
+    if launcher.returncode:
+        raise SystemExit("Training failed.")
+    print(f"Took {(time.perf_counter() - began) / 60:.1f} minutes, and {peak_bytes / 1e9:.2f} GB.")
+
+
+@main.command()
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--model", default="run", help="Within OUT, such as run/checkpoints/step_1000.")
+@click.option("--tuning", is_flag=True, help="Speak the demo's sentences, and spare the test set.")
+@click.option("--recordings/--no-recordings", default=True, help="Score the held-out clips too.")
+def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
+    """Have `piper` speak everyday sentences with the voice that `train` left in OUT."""
+    sentences = list(SENTENCES) if tuning else EVERYDAY
+    export = [sys.executable, str(ROOT / "export.py"), str(out / model), "--format=piper"]
+    subprocess.run([*export, "-o", str(out / "voice.onnx")], check=True)
+    spoken = spoken_by_piper(out / "voice.onnx", sentences, out / f"piper-{time.time_ns()}")
+
+    training_rows = real_rows(out / "train.csv")
+    references = _read(training_rows[:: -(-len(training_rows) // _REFERENCE_CLIPS)])
+    results = {"voice": _scores(spoken, sentences, references)}
+    if recordings:
+        held_out = real_rows(out / "test.csv")
+        results["recordings"] = _scores(_read(held_out), [r.spoken for r in held_out], references)
+    for name, scores in results.items():
+        print(out.name, model, name, json.dumps(scores))
+
+
+def spoken_by_piper(voice: Path, sentences: Sequence[str], folder: Path) -> list[Sound]:
+    command = [sys.executable, "-m", "piper", "-m", str(voice), "-d", str(folder)]
+    subprocess.run(command, input="\n".join(sentences), text=True, check=True, capture_output=True)
+    files = sorted(folder.iterdir(), key=lambda file: int(file.stem))  # named by the clock
+    return [soundfile.read(file, dtype="float32") for file in files]
+
+
+def _scores(
+    sounds: Sequence[Sound], texts: Sequence[str], references: Sequence[Sound]
+) -> dict[str, float]:
+    encode = SpeakerEncoder()
+    voice = np.mean([encode(*sound) for sound in sounds], axis=0)
+    speaker = np.mean([encode(*sound) for sound in references], axis=0)
+    semitones = np.concatenate([_semitones(*sound) for sound in sounds])
+    low, middle, high = np.percentile(semitones, [10, 50, 90])
+    speech_seconds = sum(_speech_seconds(*sound) for sound in sounds)
+    scores = {
+        "mos": predicted_mos(sounds).overall,
+        "enjoyment": predicted_enjoyment(sounds).overall,
+        "word_error": misheard(texts, [audio for audio, _ in sounds], sounds[0][1]),
+        "similarity": cosine(voice, speaker),
+        "median_hertz": 2 ** (middle / 12),
+        "range_semitones": high - low,
+        "phones_per_second": sum(map(_phone_count, texts)) / speech_seconds,
+    }
+    return {name: round(float(value), 3) for name, value in scores.items()}
+
+
+def _semitones(audio: np.ndarray, sample_rate: int) -> np.ndarray:
+    """Above 1 Hz, by Praat, which no part of training uses."""
+    import parselmouth
+
+    track = parselmouth.Sound(audio, sample_rate).to_pitch(pitch_floor=60, pitch_ceiling=450)
+    pitch = track.selected_array["frequency"]
+    return np.asarray(12 * np.log2(pitch[pitch > 0]))
+
+
+def _speech_seconds(audio: np.ndarray, sample_rate: int) -> float:
+    start, end = speech_bounds(audio, sample_rate)
+    return (end - start) / sample_rate
+
+
+def _phone_count(text: str) -> int:
+    words = pronunciations(text, "en-us", FrontEnd(TextSettings()))
+    return sum(len(word.phones) for word in words)
+
+
+def _read(rows: Sequence[Row]) -> list[Sound]:
+    return [soundfile.read(row.audio, dtype="float32") for row in rows]
+
+
+def _first_minutes(rows: Sequence[Row], minutes: float) -> list[Row]:
+    ends = np.cumsum([soundfile.info(row.audio).duration for row in rows])
+    return [row for row, end in zip(rows, ends, strict=True) if end <= 60 * minutes]
+
+
+def _memory_of_all(launcher: psutil.Process) -> int:
+    """The launcher's and its children's, with shared pages counted once."""
+    try:
+        return sum(p.memory_full_info().pss for p in (launcher, *launcher.children(recursive=True)))
+    except psutil.Error:  # one has just ended
+        return 0
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The quick voice, which learns from minutes of speech on a CPU."""

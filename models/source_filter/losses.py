@@ -1,0 +1,42 @@
+"""The spectral energy distance (Gritsenko et al., arXiv 2008.01160).
+
+A plain distance to the recording is smallest for audio without randomness, so it teaches a decoder
+to buzz where it should hiss. The energy distance also rewards two takes for differing. That makes
+it smallest when they hold as much noise as the recording does, with no discriminator to say so.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from utils.spectrograms import Spectrograms, magnitudes
+
+
+class EnergyDistances(NamedTuple):
+    mel: Tensor
+    stft: Tensor
+
+
+def energy_distances(
+    real: Tensor, takes: Tensor, spectrograms: Spectrograms, short_sizes: Sequence[int] = (64, 256)
+) -> EnergyDistances:
+    """Unweighted scalars, for `(batch, 1, samples)` and two takes of it, `(2, batch, 1, samples)`.
+
+    The FFT of `spectrograms` sees single harmonics, and those of `short_sizes` see single pulses.
+    """
+    stft_losses = []
+    for size in (*short_sizes, spectrograms.audio.n_fft):
+        target = magnitudes(real, size)
+        made = magnitudes(takes.flatten(0, 1), size).unflatten(0, (2, -1))
+        linear_distance = energy_distance(target, made) / target.mean()
+        stft_losses.append(linear_distance + energy_distance(target.log(), made.log()))
+    mel_loss = energy_distance(spectrograms.to_mel(target), spectrograms.to_mel(made))
+    return EnergyDistances(mel_loss, torch.stack(stft_losses).mean())
+
+
+def energy_distance(target: Tensor, takes: Tensor) -> Tensor:
+    """By absolute differences, for a `target` of any shape and `(2, ...)` takes."""
+    first, second = takes
+    return (takes - target).abs().mean() - (first - second).abs().mean() / 2

@@ -1,0 +1,33 @@
+"""The pitch that a source-filter decoder trains on."""
+
+import numpy as np
+import torch
+
+from data.pitch import track_pitch
+from models.source_filter.excitation import fundamental_shift, upsampled
+from utils.settings import AudioSettings
+
+_LARGEST_CORRECTION = 0.15  # in log Hz; beyond it, the fundamental was too weak to follow
+
+
+def exact_pitch(signal: np.ndarray, audio: AudioSettings) -> tuple[np.ndarray, np.ndarray]:
+    """`track_pitch`, corrected by how fast the fundamental's phase really turns in each frame.
+
+    The tracker smooths away the small, quick movements without which a voice sounds mechanical.
+    """
+    tracked, voiced = track_pitch(signal, audio)
+    if not voiced.any():
+        return tracked, voiced
+    frequency = upsampled(torch.from_numpy(tracked)[None] / audio.sample_rate, audio.hop_length)
+    samples = torch.from_numpy(signal[: frequency.shape[1]]).float()[None]
+    shift = fundamental_shift(samples, frequency).angle()[0].numpy()
+    turning = np.diff(np.unwrap(shift), prepend=shift[0]) / (2 * np.pi)
+    exact_frequency = frequency[0].numpy() + turning
+    pitch = exact_frequency.reshape(-1, audio.hop_length).mean(1).clip(1e-4) * audio.sample_rate
+
+    trusted = voiced & (np.abs(np.log(pitch / tracked)) < _LARGEST_CORRECTION)
+    if not trusted.any():
+        return tracked, voiced
+    frames = np.arange(len(pitch))
+    log_pitch = np.interp(frames, frames[trusted], np.log(pitch[trusted]))
+    return np.exp(log_pitch).astype(np.float32), voiced

@@ -1,0 +1,1 @@
+"""What train_vits.py needs for the quick voice."""

@@ -1,0 +1,157 @@
+"""What a run of train_vits.py starts from, and how the quick voice's base is chosen."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from data.cache import cache_root, digest
+from data.checks import prepare_clips
+from data.clips import Clip
+from data.pitch import track_pitch
+from data.text.front_ends import FrontEnd, language_family
+from inference.formats.sources import read_model
+from inference.scoring.readings import spread
+from inference.starting import VitsRunSettings, starting_vits
+from inference.voice import Voice
+from models.quick.model import QUICK_TRAINING_ONLY
+from models.vits.settings import InputSettings, VitsSettings
+from training.vits import analysis
+from training.vits.lesson import Lesson, lesson_texts
+from utils.checkpoint_format import prefixed, section
+from utils.console import logger
+from utils.errors import UserError
+from utils.files import written_aside
+from utils.model_folder import read_tensors, tensor_digest, write_tensors
+from utils.pretrained import Pretrained
+from utils.settings import DEMO
+
+AUTO = "auto"
+LESSON = "lesson/"  # begins the names of its tensors, among those that a checkpoint keeps
+
+_PIPER = "hf://rhasspy/piper-voices/en/en_US"
+HIGH_VOICE = f"{_PIPER}/ljspeech/medium/en_US-ljspeech-medium.onnx"
+LOW_VOICE = f"{_PIPER}/john/medium/en_US-john-medium.onnx"
+_LOW_BELOW_HERTZ = 155
+_CLIPS_FOR_THE_PITCH = 20
+# All of the quick voice but the base's own text encoder.
+_NEW_PARTS = (
+    *("aligner", "embedding", "from_base", "encoder", "speakers", "base_voice_vector"),
+    *("durations", "position", "flow", "decoder_speakers", "decoder"),
+)
+
+
+def starting_voice(config: VitsRunSettings, accelerator: Accelerator) -> Pretrained | None:
+    """The config's `pretrained_model`, ready to train; `None` if `auto` finds none that fits."""
+    is_auto = str(config.pretrained_model) == AUTO
+    if is_auto and not config.model.quick:
+        raise UserError("pretrained_model: auto is for Configs/vits_quick.yml. Name a voice.")
+    stored = _fitting_voice(config) if is_auto else _named_voice(config)
+    if stored is None:
+        return None
+    if not config.model.quick:
+        return starting_vits(stored, config, accelerator)
+    if stored.card.model.get("quick"):
+        parts = tuple(part.rstrip(".") for part in QUICK_TRAINING_ONLY)
+        absent = (part for part in parts if not section(part, stored.weights))
+        return replace(stored, new=tuple(absent))
+    return _as_base(stored, config, accelerator.device)
+
+
+def _named_voice(config: VitsRunSettings) -> Pretrained:
+    stored = read_model(str(config.pretrained_model), for_training=True)
+    if stored.card.kind != "vits":
+        raise UserError(f"pretrained_model is of kind '{stored.card.kind}', not a VITS voice.")
+    if stored.card.model.get("quick") and not config.model.quick:
+        raise UserError("pretrained_model is a quick voice. Train it with Configs/vits_quick.yml.")
+    return stored
+
+
+def _fitting_voice(config: VitsRunSettings) -> Pretrained | None:
+    text = config.text
+    if all(str(corpus) == DEMO for corpus in config.train_data):
+        logger.info("Base voice: none, so that the demo needs no download.")
+        return None
+    if text.phonemizer != "espeak" or {*map(language_family, text.languages)} != {"en"}:
+        logger.info(
+            "Base voice: none, since ours read only English phonemes. The voice learns from the "
+            "corpus alone. If a Piper voice speaks your language, name it as pretrained_model."
+        )
+        return None
+    clips = _training_clips(config)
+    if not clips:  # loading the corpus will say why
+        return None
+    pitch = median_pitch(spread(clips, _CLIPS_FOR_THE_PITCH), config)
+    source = LOW_VOICE if pitch < _LOW_BELOW_HERTZ else HIGH_VOICE
+    logger.info(f"Base voice: {Path(source).stem}, for English at a pitch of {pitch:.0f} Hz.")
+    try:
+        return read_model(source)
+    except UserError as error:
+        remedy = "To train without a base voice, add --set pretrained_model=null."
+        raise UserError(f"{error.message}\n{remedy}") from None
+
+
+def median_pitch(clips: Sequence[Clip], config: VitsRunSettings) -> float:
+    """In Hz, over the clips' own medians."""
+    return float(np.median([np.median(track_pitch(c.audio(), config.audio)[0]) for c in clips]))
+
+
+def _training_clips(config: VitsRunSettings) -> list[Clip]:
+    return prepare_clips(config.train_data, config, FrontEnd(config.text)).clips
+
+
+def _as_base(stored: Pretrained, config: VitsRunSettings, device: torch.device) -> Pretrained:
+    """A quick voice that has only a VITS voice's text encoder and its lesson so far."""
+    sizes = VitsSettings.model_validate(stored.card.model)
+    if sizes.inputs != InputSettings() or sizes.text_encoder.speaker_layer is not None:
+        raise UserError(
+            f"pretrained_model: the text encoder of {stored.source} reads more than symbols, so it "
+            "cannot be a quick voice's base. Fine-tune it with Configs/vits_finetune.yml."
+        )
+    lesson = _cached_lesson(stored, config, device)
+    table = stored.weights["text_encoder.embedding.weight"][: len(stored.card.symbols)]
+    weights = prefixed("base_encoder.layers.", section("text_encoder.layers.", stored.weights))
+    weights["base_encoder.table"] = table
+    weights["base_encoder.centre"] = lesson.tensors["state_centre"]
+    weights["base_encoder.scale"] = lesson.tensors["state_scale"]
+
+    assert config.model.quick is not None
+    quick = config.model.quick.model_dump() | {"base_symbols": len(table)}
+    changes = {
+        "model": sizes.model_dump() | {"quick": quick},
+        "speakers": stored.card.speakers[:1],  # the base's own speakers do not carry over
+        "default_speaker_id": 0,
+    }
+    return Pretrained(
+        stored.source,
+        stored.card.model_copy(update=changes),
+        weights,
+        training=prefixed(f"unpackaged/{LESSON}", lesson.tensors),
+        new=_NEW_PARTS,
+    )
+
+
+def _cached_lesson(stored: Pretrained, config: VitsRunSettings, device: torch.device) -> Lesson:
+    language = stored.card.text.language
+    transcripts = []
+    if language_family(language) != "en":
+        with_its_text = config.model_copy(update={"text": config.text.over(stored.card.text)})
+        transcripts = [clip.row.spoken for clip in _training_clips(with_its_text)]
+        if not transcripts:
+            raise UserError("train_data has no usable clip. prepare_data.py reports why.")
+    texts = lesson_texts(language, transcripts, config.lesson.sentences)
+    key = [analysis.VERSION, texts, stored.card.model_dump(), tensor_digest(stored.weights)]
+    file = cache_root(config.dataset_params.cache_dir) / "lessons" / f"{digest(key)}.safetensors"
+    try:
+        return Lesson(read_tensors(file))
+    except UserError:  # absent or damaged
+        logger.info(f"The base voice reads {len(texts)} sentences, once, into {file}")
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+        torch.manual_seed(0)  # the run is the same with and without the cache
+        lesson = Lesson.read_by(Voice.from_stored(stored, device), texts)
+    with written_aside(file) as aside:
+        write_tensors(aside, lesson.tensors)
+    return lesson
