@@ -1,9 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := runs/vits_quick-demo
 
-.PHONY: install train test lint
+.PHONY: install voice train test lint
 
 install: .venv/.installed
+
+voice: .venv/.installed
+	$(BIN)/accelerate launch train_vits.py -p Configs/vits_quick.yml
+	$(BIN)/python synthesize.py $(DEMO) --text "This voice was trained a minute ago." -o $(DEMO)/hello.wav
 
 train: .venv/.installed
 	$(BIN)/accelerate launch train_vits.py -p Configs/vits.yml $(ARGS)
@@ -17,7 +22,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "voxloop needs Python 3.11 or 3.12. Name one, as in: make train PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "voxloop needs Python 3.11 or 3.12. Name one, as in: make voice PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: requirements.txt | $(BIN)/python

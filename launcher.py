@@ -52,7 +52,7 @@ def copy_out(target: Path) -> None:
         )
     for file in files:
         shutil.copy(HOME / file, target)
-    print(f"Copied. Next: cd {target} && accelerate launch train_vits.py -p Configs/vits.yml")
+    print(f"Copied. Next: cd {target} && accelerate launch train_vits.py -p Configs/vits_quick.yml")
 
 
 if __name__ == "__main__":

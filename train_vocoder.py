@@ -13,13 +13,7 @@ from torch import Tensor, nn
 from data.segment_batches import SegmentBatch
 from inference.scoring.readings import ValidationScores
 from inference.vocoder import Vocoder
-from inference.vocoder_runs import (
-    VocoderRunSettings,
-    build_discriminator,
-    load_segments,
-    starting_vocoder,
-)
-from inference.vocoder_samples import log_copies
+from models.source_filter.losses import energy_distances
 from models.vocoders.building import build_vocoder, vocoder_card
 from models.vocoders.losses import (
     adversarial_loss,
@@ -28,6 +22,13 @@ from models.vocoders.losses import (
     phase_loss,
     stft_loss,
     subband_loss,
+)
+from training.vocoder.samples import log_copies
+from training.vocoder.setup import (
+    VocoderRunSettings,
+    build_discriminator,
+    load_segments,
+    starting_vocoder,
 )
 from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
@@ -45,6 +46,7 @@ class LossWeights(Settings):
     stft: NonNegativeFloat = 0.0
     subband_stft: NonNegativeFloat = 0.0
     phase: NonNegativeFloat = 0.0
+    pitch: NonNegativeFloat = 1.0
     adversarial: NonNegativeFloat = 1.0
     features: NonNegativeFloat = 2.0
 
@@ -78,10 +80,15 @@ def compute_losses(
         real, fake = discriminator(batch.others.audio, generated, batch.others.mel)
         losses["discriminator"] = discriminator_loss(real, fake, criterion)
 
-    generated = generator(mel)
-    losses["mel"] = F.l1_loss(spectrograms.mel(generated), spectrograms.mel(audio))
-    if config.loss_weights.stft:
-        losses["stft"] = stft_loss(audio, generated, config.stft_sizes)
+    if batch.track:  # the source-filter vocoder's
+        takes, losses["pitch"] = generator(mel, audio, *batch.track)
+        losses["mel"], losses["stft"] = energy_distances(audio, takes, spectrograms)
+        generated = takes[0]
+    else:
+        generated = generator(mel)
+        losses["mel"] = F.l1_loss(spectrograms.mel(generated), spectrograms.mel(audio))
+        if config.loss_weights.stft:
+            losses["stft"] = stft_loss(audio, generated, config.stft_sizes)
     if config.loss_weights.subband_stft:
         losses["subband_stft"] = subband_loss(audio, generated, config.stft_sizes)
     if config.loss_weights.phase:

@@ -31,7 +31,7 @@ from utils.cores import usable_cores
 
 PRECISIONS = click.Choice(["no", "bf16", "fp16"])
 RECIPES = sorted(path.stem for path in ROOT.glob("Configs/*.yml"))
-RESUMED = ("vits", "aligner", "vocoder", "acoustic", "speechlm")
+RESUMED = ("vits", "vits_quick", "aligner", "vocoder", "acoustic", "speechlm")
 CUDA_GRAPHS = "--dynamo_backend=inductor", "--dynamo_mode=reduce-overhead"
 # The shares of the time after which no trial starts, and by which compiling must be over.
 _TRIALS_END, _COMPILING_ENDS = 0.6, 0.8

@@ -73,6 +73,7 @@ def _offline(recipe: str, scratch: Path) -> list[str]:
         key: 0 for key in keys if key.endswith(("start_step", "_start")) or "loss_starts." in key
     }
     settings |= {key: scratch / "bert" for key in keys if key.startswith("model.inputs.bert.")}
+    settings |= {"lesson.sentences": 4} if "lesson.sentences" in keys else {}
     settings |= {"aligner_steps": 10} if "aligner_steps" in keys else {}
     settings |= {"model.inputs.style": "resemblyzer"} if keys.get("model.inputs.style") else {}
     if keys.get("wavlm_discriminator.model"):

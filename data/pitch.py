@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -18,6 +18,8 @@ _VERSION = 1  # a part of the cache's key
 _HIGHEST = 1000.0  # in Hz; what lies above it in speech is a whistle or a hiss
 _WITHOUT_A_VOICE = 160.0  # in Hz, for a clip that is whispered throughout
 
+Tracker = Callable[[np.ndarray, AudioSettings], tuple[np.ndarray, np.ndarray]]
+
 
 def track_pitch(signal: np.ndarray, audio: AudioSettings) -> tuple[np.ndarray, np.ndarray]:
     """`(samples,)` to `(frames,)` in Hz, with lines across the gaps, and which are voiced."""
@@ -30,17 +32,21 @@ def track_pitch(signal: np.ndarray, audio: AudioSettings) -> tuple[np.ndarray, n
     return pitch.astype(np.float32), np.interp(middles, track.timestamps, track.confidence) >= 0.5
 
 
-def cached_pitch(clips: Sequence[Clip], config: CorpusSettings) -> dict[Row, Entry]:
-    """Entries with the arrays `pitch` and `voiced`."""
+def cached_pitch(
+    clips: Sequence[Clip], config: CorpusSettings, track: Tracker = track_pitch, name: str = "pitch"
+) -> dict[Row, Entry]:
+    """Entries with the arrays `pitch` and `voiced`. Another `track` needs another `name`."""
     settings = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on | {
         "hop": config.audio.hop_length,
         "tracker": [_VERSION, importlib.metadata.version("swift-f0")],
     }
-    return cached(clips, "pitch", settings, partial(_of_clip, config.audio), parallel=True)
+    return cached(clips, name, settings, partial(_of_clip, track, config.audio), parallel=True)
 
 
-def _of_clip(audio: AudioSettings, clip: Clip) -> Features:
-    pitch, voiced = track_pitch(clip.audio(), audio)
+def _of_clip(track: Tracker, audio: AudioSettings, clip: Clip) -> Features:
+    # A clip that is shorter than a frame still needs a pitch.
+    signal = np.pad(clip.audio(), (0, max(0, audio.hop_length - clip.samples)))
+    pitch, voiced = track(signal, audio)
     return Features({}, {"pitch": pitch, "voiced": voiced})
 
 

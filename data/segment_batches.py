@@ -1,6 +1,6 @@
 """Batches of short, equally long segments of audio, each with its mel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
+from data.cache import Entry, load_arrays
 from data.clips import Clip
+from data.rows import Row
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
@@ -19,10 +21,16 @@ class Segments(NamedTuple):
     mel: Tensor  # (batch, mels, frames + 2 * context)
 
 
+class PitchTrack(NamedTuple):
+    pitch: Tensor  # (batch, frames), in Hz
+    voiced: Tensor  # (batch, frames), from 0 to 1
+
+
 class SegmentExample(NamedTuple):
     ids: list[str]
     seconds: float
     segments: list[Segments]  # without their batch axis
+    track: PitchTrack | None = None  # of the first of them
 
 
 class SegmentBatch(NamedTuple):
@@ -31,13 +39,14 @@ class SegmentBatch(NamedTuple):
     padded_seconds: float
     segments: Segments
     others: Segments | None = None  # as many more, from other clips
+    track: PitchTrack | None = None  # of `segments`
 
 
 class SegmentDataset(Dataset[SegmentExample]):
     """Indexed by visits (see `BatchPlan`). The seed and the visit decide the segment.
 
     A mel is that part of its whole clip's, with `context` more frames on each side. `teacher` gives
-    a whole clip's mel, in place of the real one.
+    a whole clip's mel, in place of the real one. `tracks` has the arrays `pitch` and `voiced`.
     """
 
     def __init__(
@@ -49,7 +58,9 @@ class SegmentDataset(Dataset[SegmentExample]):
         context: int = 0,
         with_others: bool = False,
         teacher: Callable[[Clip], Tensor] | None = None,
+        tracks: Mapping[Row, Entry] | None = None,
     ) -> None:
+        self._tracks = tracks
         self.clips, self.audio, self.teacher = clips, audio, teacher
         self._frames, self._context, self._seed = frames, context, seed
         self._with_others, self._spectrograms = with_others, Spectrograms(audio)
@@ -63,18 +74,36 @@ class SegmentDataset(Dataset[SegmentExample]):
         clips = [self.clips[visit % count]]
         if self._with_others:
             clips.append(self.clips[(visit + int(random.integers(1, max(2, count)))) % count])
-        segments = [self._segment(clip, random) for clip in clips]
+        starts = [self._start(clip, random) for clip in clips]
+        segments = list(map(self._segment, clips, starts))
         seconds = self._frames / self.audio.frame_rate  # what the generator learns from
-        return SegmentExample([clip.row.id for clip in clips], seconds, segments)
+        return SegmentExample(
+            [clip.row.id for clip in clips], seconds, segments, self._track(clips[0], starts[0])
+        )
 
-    def _segment(self, clip: Clip, random: np.random.Generator) -> Segments:
+    def _start(self, clip: Clip, random: np.random.Generator) -> int:
+        """A segment's first sample. A teacher's mel has frames only at whole hops."""
+        hop = self.audio.hop_length
+        start = int(random.integers(max(0, clip.samples - self._frames * hop) + 1))
+        return start - start % hop if self.teacher else start
+
+    def _track(self, clip: Clip, start: int) -> PitchTrack | None:
+        if self._tracks is None:
+            return None
+        arrays = load_arrays(self._tracks[clip.row])
+        places = start / self.audio.hop_length + np.arange(self._frames)
+        frames = np.arange(len(arrays["pitch"]))
+        pitch = np.interp(places, frames, arrays["pitch"])
+        voiced = np.interp(places, frames, arrays["voiced"])
+        return PitchTrack(torch.from_numpy(pitch).float(), torch.from_numpy(voiced).float())
+
+    def _segment(self, clip: Clip, start: int) -> Segments:
         hop, context = self.audio.hop_length, self._context
         size, samples = self._frames * hop, clip.audio()
         samples = np.pad(samples, (0, max(0, size - len(samples))))
-        start = int(random.integers(len(samples) - size + 1))
         if self.teacher:
             first = start // hop
-            start, whole = first * hop, self.teacher(clip)
+            whole = self.teacher(clip)
             whole = F.pad(whole, (0, len(samples) // hop - whole.shape[1]), value=self._silence)
             mel = F.pad(whole, (context, context), mode="replicate")
             mel = mel[:, first : first + self._frames + 2 * context]
@@ -88,6 +117,7 @@ class SegmentDataset(Dataset[SegmentExample]):
 
 
 def collate_segments(examples: Sequence[SegmentExample]) -> SegmentBatch:
-    ids, seconds, segments = zip(*examples, strict=True)
+    ids, seconds, segments, tracks = zip(*examples, strict=True)
     names = [name for own in ids for name in own]
-    return SegmentBatch(names, sum(seconds), sum(seconds), *default_collate(list(segments)))
+    batch = SegmentBatch(names, sum(seconds), sum(seconds), *default_collate(list(segments)))
+    return batch if tracks[0] is None else batch._replace(track=default_collate(list(tracks)))

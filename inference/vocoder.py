@@ -1,6 +1,7 @@
 """Mels or recordings of any length to audio, with a trained vocoder or with Griffin-Lim."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from inference.formats.sources import read_model
+from models.source_filter.vocoder import PulseKeeper, SourceFilterVocoder
 from models.vocoders.building import build_vocoder
 from models.vocoders.crossfades import joined
 from models.vocoders.griffin_lim import GriffinLim
@@ -27,6 +29,8 @@ WINDOW_FRAMES = 1024  # voiced at a time
 _CONTEXT_FRAMES = 64  # on each side of those: more than any recipe's generator can see
 _FADE_FRAMES = 2  # between windows, which differ there if the vocoder draws noise
 _MIN_FRAMES = 16  # that convolutions can reflect
+
+Generator = Callable[[Tensor], Tensor]  # `(1, mels, frames)` to `(1, 1, samples)`
 
 
 class Vocoder:
@@ -86,11 +90,18 @@ class Vocoder:
 
     def stream(self, mels: Iterable[Tensor]) -> Iterator[Tensor]:
         """`vocode` of consecutive parts, in memory that does not grow with their number."""
-        return self._in_windows(mels, 1, self._voiced)
+        return self._in_windows(mels, 1, partial(self._voiced, self._generator()))
 
     def stream_copy(self, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
         """Likewise for `copy`."""
-        return self._in_windows(blocks, self.audio.hop_length, self._copied)
+        copied = partial(self._copied, self._generator())
+        return self._in_windows(blocks, self.audio.hop_length, copied)
+
+    def _generator(self) -> Generator:
+        """For the windows of one stream."""
+        if isinstance(self.model, SourceFilterVocoder):
+            return PulseKeeper(self.model, WINDOW_FRAMES, _CONTEXT_FRAMES)
+        return self.model.synthesize if isinstance(self.model, WaveGrad | WaveRnn) else self.model
 
     def _in_windows(
         self, parts: Iterable[Tensor], per_frame: int, voice: Callable[[Tensor], Tensor]
@@ -110,17 +121,17 @@ class Vocoder:
 
         return (piece.clamp(-1, 1) for piece in joined(windows(), _FADE_FRAMES * hop))
 
-    def _copied(self, audio: Tensor) -> Tensor:
+    def _copied(self, generate: Generator, audio: Tensor) -> Tensor:
         whole_frames = F.pad(audio, (0, -len(audio) % self.audio.hop_length))
-        return self._voiced(self._spectrograms.mel(whole_frames[None, None])[0])[: len(audio)]
+        mel = self._spectrograms.mel(whole_frames[None, None])[0]
+        return self._voiced(generate, mel)[: len(audio)]
 
     @torch.no_grad()
-    def _voiced(self, mel: Tensor) -> Tensor:
+    def _voiced(self, generate: Generator, mel: Tensor) -> Tensor:
         model, frames = self.model, mel.shape[1]
         device = next(iter([*model.parameters(), *model.buffers()])).device
         mel = F.pad(mel[None].float(), (0, max(0, _MIN_FRAMES - frames)), "replicate").to(device)
-        audio = model.synthesize(mel) if isinstance(model, WaveGrad | WaveRnn) else model(mel)
-        return audio[0, 0, : frames * self.audio.hop_length].cpu()
+        return generate(mel)[0, 0, : frames * self.audio.hop_length].cpu()
 
 
 def refuse_other_mels(owner: str, own: AudioSettings, vocoder: str, wanted: AudioSettings) -> None:

@@ -38,7 +38,7 @@ def _aligner_arguments(corpus, folder, *overrides):
 ARGUMENTS = {
     "train_vits": training_arguments,
     "train_aligner": _aligner_arguments,
-    "train_vocoder": partial(vocoders.arguments, "vocoder"),
+    "train_vocoder": partial(vocoders.arguments, "vocoder_vocos_small"),
     "train_acoustic": acoustic_models.arguments,
     "train_speechlm": speech_lms.arguments,
 }

@@ -10,7 +10,8 @@ from models.vocoders.building import build_vocoder
 from utils.config import load_config
 
 TINY = {
-    "vocoder": "model.vocos={channels: 16, inner_channels: 16, layers: 1}",
+    "vocoder": "model.source_filter={channels: 16, layers: 1, pitch_channels: 8, pitch_layers: 1}",
+    "vocoder_vocos_small": "model.vocos={channels: 16, inner_channels: 16, layers: 1}",
     "vocoder_vocos": "model.vocos={channels: 16, inner_channels: 16, layers: 1}",
     "vocoder_hifigan_v1": "model.hifigan.channels=16",
     "vocoder_hifigan_v2": "model.hifigan.channels=16",
@@ -23,7 +24,7 @@ TINY = {
     "vocoder_wavernn": "model.wavernn={channels: 8, auxiliary_channels: 8, auxiliary_layers: 1, "
     "fold_samples: 200, fold_overlap: 40}",
 }
-GANS = [name for name in TINY if not name.endswith(("wavegrad", "wavernn"))]
+GANS = [name for name in TINY if not name.endswith(("vocoder", "wavegrad", "wavernn"))]
 QUICK = [
     "discriminator={channels: 64}",
     "discriminator_optimizer_params.start_step=0",

@@ -1,4 +1,4 @@
-"""Writes a GAN vocoder's generator as ONNX, and checks it in onnxruntime."""
+"""Writes a vocoder's generator as ONNX, and checks it in onnxruntime."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from inference.formats.onnx_tracing import PlainTransposes, trace
+from models.source_filter.vocoder import SourceFilterVocoder
 from models.vocoders.building import build_vocoder
 from models.vocoders.settings import VocoderSettings
 from utils.errors import UserError
@@ -27,6 +28,8 @@ class _Graph(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         with PlainTransposes():
+            if isinstance(self.generator, SourceFilterVocoder):
+                return self.generator.synthesize(*inputs).clamp(-1, 1)
             return self.generator(*inputs).clamp(-1, 1)
 
 

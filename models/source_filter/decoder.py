@@ -88,15 +88,19 @@ class SourceFilterDecoder(nn.Module):
         for name, constant in constants.items():
             self.register_buffer(name, constant, persistent=False)
 
-    def forward(self, frames: Tensor, pitch: Tensor) -> Tensor:
+    def forward(self, frames: Tensor, pitch: Tensor, phase: Tensor | None = None) -> Tensor:
         """`(batch, frames, inputs)` and `(batch, frames)` in Hz to `(batch, 1, samples)`.
 
-        The same input always gives the same audio.
+        The same input always gives the same audio. `phase` replaces the method's own.
         """
-        frequency = self._frequency(pitch)
-        places = torch.arange(frequency.shape[1], device=pitch.device) % _STORED_NOISE_SAMPLES
-        noise = self.stored_noise[places][None].expand_as(frequency)
-        return self._audio(frames, pitch, running_phase(frequency), noise)[:, None]
+        phase = self.phase(pitch) if phase is None else phase
+        places = torch.arange(phase.shape[1], device=pitch.device) % _STORED_NOISE_SAMPLES
+        noise = self.stored_noise[places][None].expand_as(phase)
+        return self._audio(frames, pitch, phase, noise)[:, None]
+
+    def phase(self, pitch: Tensor) -> Tensor:
+        """`(batch, frames)` in Hz to the `(batch, samples)` pitch periods that have passed."""
+        return running_phase(self._frequency(pitch))
 
     def two_takes(self, frames: Tensor, pitch: Tensor, recording: Recording) -> Tensor:
         """`(2, batch, 1, samples)`: each with new noise, and with the recording's own pulses."""

@@ -27,8 +27,8 @@ def running_phase(frequency: Tensor) -> Tensor:
 
 def offset_from_pulse(phase: Tensor) -> Tensor:
     """`(batch, samples)` phases to float32 cycles from the nearest pulse, between -0.5 and 0.5."""
-    nearest_pulse = (phase + 0.5).long()  # onnxruntime 1.14 cannot floor a float64
-    return (phase - nearest_pulse.double()).float()
+    fraction = (phase - phase.long().double()).float()  # onnxruntime 1.14 cannot floor a float64
+    return fraction - (fraction + 0.5).floor()
 
 
 def pulse_train(offset: Tensor, frequency: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from torch import nn
 
+from models.source_filter.vocoder import SourceFilterVocoder
 from models.vocoders.hifigan import HifiGanVocoder
 from models.vocoders.melgan import MelGan
 from models.vocoders.parallel_wavegan import ParallelWaveGan
@@ -28,8 +29,10 @@ def vocoder_card(audio: AudioSettings, sizes: VocoderSettings) -> ModelCard:
 
 
 def build_vocoder(card: ModelCard) -> nn.Module:
-    """A GAN's `forward` turns mels into audio. The others' gives a loss, and they `synthesize`."""
+    """A GAN's `forward` turns mels into audio. The others' is for training; they `synthesize`."""
     sizes, mels = VocoderSettings.model_validate(card.model), card.audio.n_mels
+    if sizes.source_filter:
+        return SourceFilterVocoder(card.audio, **dict(sizes.source_filter))
     if sizes.vocos:
         return Vocos(card.audio, **dict(sizes.vocos))
     if sizes.hifigan:

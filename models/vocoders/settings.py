@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from models.source_filter.decoder import HOP_MULTIPLE
 from utils.settings import Fraction, Settings
 
 
@@ -48,6 +49,13 @@ class VocosSettings(Settings):
     inner_channels: PositiveInt = 1536
     layers: PositiveInt = 8
     mel_prior: bool = False
+
+
+class SourceFilterSettings(Settings):
+    channels: PositiveInt = 256
+    layers: PositiveInt = 4
+    pitch_channels: PositiveInt = 128
+    pitch_layers: PositiveInt = 3
 
 
 class MelGanSettings(Settings):
@@ -116,6 +124,7 @@ class WaveRnnSettings(Settings):
 class VocoderSettings(Settings):
     """One section names the network, and holds its sizes."""
 
+    source_filter: SourceFilterSettings | None = None
     vocos: VocosSettings | None = None
     hifigan: DecoderSettings | None = None
     melgan: MelGanSettings | None = None
@@ -132,7 +141,9 @@ class VocoderSettings(Settings):
         return not (self.wavegrad or self.wavernn)
 
     def check_hop(self, hop_length: int) -> None:
-        if self.vocos:
+        if self.source_filter and hop_length % HOP_MULTIPLE:
+            raise ValueError(f"audio.hop_length must be a multiple of {HOP_MULTIPLE}")
+        if self.vocos or self.source_filter:
             return
         bands = 4 if self.melgan and self.melgan.multi_band else 1
         if (samples := bands * math.prod(getattr(self, self.name).upsample_rates)) != hop_length:

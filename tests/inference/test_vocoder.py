@@ -29,7 +29,9 @@ def test_a_copy_is_exactly_as_long_as_its_input(recipe, samples):
     assert copy.isfinite().all()
 
 
-@pytest.mark.parametrize("recipe", ["vocoder", "vocoder_hifigan_v1", "vocoder_multiband_melgan"])
+@pytest.mark.parametrize(
+    "recipe", ["vocoder_vocos_small", "vocoder_hifigan_v1", "vocoder_multiband_melgan"]
+)
 def test_windows_give_what_one_pass_would(recipe, short_windows):
     vocoder, audio = untrained(recipe), torch.cat([sentence(0), sentence(1)])[: 340 * 256]
     mel = Spectrograms(vocoder.audio).mel(audio[None, None])

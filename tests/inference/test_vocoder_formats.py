@@ -142,7 +142,7 @@ def test_official_discriminators_judge_as_they_did_and_go_on_training(tmp_path, 
 
     settings = [f"pretrained_model={tmp_path / 'g_00001000'}", "validate_every=null"]
     settings += ["max_steps=1", "batch_size=1", "segment_frames=4"]
-    said = succeeds(train("vocoder", corpus, tmp_path / "run", *settings))
+    said = succeeds(train("vocoder_vocos_small", corpus, tmp_path / "run", *settings))
     assert "pretrained_model is a hifigan" in said
     assert re.search("Loaded decoder.*discriminator", said)
     assert read_card(tmp_path / "run/model").model == stored.card.model
@@ -204,6 +204,15 @@ def test_generators_export_to_onnx(tmp_path, recipe):
     assert stated == vocoder.audio.model_dump()
 
 
+def test_the_source_filter_vocoder_exports_to_onnx(tmp_path):
+    vocoder, path = untrained("vocoder"), tmp_path / "vocoder.onnx"
+    write_model(tmp_path / "model", card_of("vocoder"), vocoder.model)
+    succeeds(call(export.main, tmp_path, "--format=onnx", "-o", path))
+    mel = Spectrograms(vocoder.audio).mel(sentence()[None, None, : 33 * 256])
+    (audio,) = onnxruntime.InferenceSession(path).run(["audio"], {"mel": mel.numpy()})
+    np.testing.assert_allclose(audio[0, 0], vocoder.vocode(mel[0]), atol=1e-3)
+
+
 def test_what_cannot_be_exported_is_refused(tmp_path, trained, monkeypatch):
     def refusal(model, kind="onnx"):
         result = call(export.main, model, "--format", kind, "-o", tmp_path / "out.onnx")
@@ -211,11 +220,11 @@ def test_what_cannot_be_exported_is_refused(tmp_path, trained, monkeypatch):
         assert not list(tmp_path.glob("*out.onnx*"))
         return result.output
 
-    for recipe in ("vocoder", "vocoder_wavegrad"):
+    for recipe in ("vocoder_vocos_small", "vocoder_wavegrad"):
         write_model(tmp_path / recipe, card_of(recipe), untrained(recipe).model)
     assert "this is a wavegrad" in refusal(tmp_path / "vocoder_wavegrad")
     assert "onnx is for vocoders" in refusal(trained)
-    assert "of kind 'vocoder'" in refusal(tmp_path / "vocoder", "piper")
+    assert "of kind 'vocoder'" in refusal(tmp_path / "vocoder_vocos_small", "piper")
     irfft = np.fft.irfft  # which only the export uses
     monkeypatch.setattr(np.fft, "irfft", lambda *given: -irfft(*given))
-    assert "Nothing was exported" in refusal(tmp_path / "vocoder")
+    assert "Nothing was exported" in refusal(tmp_path / "vocoder_vocos_small")

@@ -24,7 +24,7 @@ from utils.spectrograms import Spectrograms
 def here(tmp_path, monkeypatch):
     """A folder with a recording, and untrained vocoders called `vocos` and `wavegrad`."""
     write_audio(tmp_path / "audio/in.wav", sentence())
-    for name, recipe in [("vocos", "vocoder"), ("wavegrad", "vocoder_wavegrad")]:
+    for name, recipe in [("vocos", "vocoder_vocos_small"), ("wavegrad", "vocoder_wavegrad")]:
         write_model(tmp_path / name, card_of(recipe), untrained(recipe).model)
     monkeypatch.chdir(tmp_path)
     return tmp_path

@@ -23,9 +23,9 @@ from vocoders import TINY, arguments, config_of, sentence, train, untrained, wri
 
 from data.segment_batches import SegmentBatch, Segments
 from inference.vocoder import USUAL_MELS
-from inference.vocoder_runs import build_discriminator
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss
 from train_vocoder import backpropagate
+from training.vocoder.setup import build_discriminator
 from utils.checkpoint_format import section
 from utils.model_folder import read_tensors
 from utils.spectrograms import Spectrograms
@@ -48,7 +48,7 @@ def segments(number):
 
 def gradients(*overrides, step=0):
     """Of one step: both networks, with their gradients."""
-    config, generator = config_of("vocoder", *overrides), untrained("vocoder").model
+    config, generator = config_of("vocoder_vocos_small", *overrides), untrained("vocoder").model
     discriminator = build_discriminator(config)
     others = segments(1) if config.separate_discriminator_batch else None
     batch, spectrograms = SegmentBatch([], 1, 1, segments(0), others), Spectrograms(config.audio)
@@ -120,7 +120,7 @@ def test_every_recipe_trains_and_resumes_exactly(recipe, corpus, tmp_path):
 
 def test_two_processes_give_one_large_batch_across_a_late_start_and_a_resume(corpus, tmp_path):
     """Two processes see the very batches that one does with two accumulation steps."""
-    updates = {"vocoder": {5, 3}, "vocoder_wavernn": {5}}
+    updates = {"vocoder_vocos_small": {5, 3}, "vocoder_wavernn": {5}}
     settings = [*LATE, "separate_discriminator_batch=true", "optimizer_params.warmup_steps=0"]
     settings += [f"{own}optimizer_params.eps=1e-3" for own in ("", "discriminator_")]
     jobs = []
@@ -151,7 +151,7 @@ def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
     settings = ["epochs=2", "log_every=100", "validation_samples=1", "log_parameters=true"]
     settings += ["best_by=stoi", "dataset_params.loader_workers=1"]
     folder = tmp_path / "run"
-    given = arguments("vocoder", tmp_path / "audio", folder, *settings)
+    given = arguments("vocoder_vocos_small", tmp_path / "audio", folder, *settings)
     assert "4 to train on" in run(*LAUNCH, "--mixed_precision=bf16", "train_vocoder.py", *given)
 
     first, *epochs = read_lines(folder / "metrics.jsonl")
@@ -167,7 +167,9 @@ def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
     assert "parameters/generator.head.weight" in tags["histograms"]
     assert "parameters/generator.head.weight/std" in tags["scalars"]
     assert "Symbol" not in (folder / "train_data/report.html").read_text(encoding="utf-8")
-    again = train("vocoder", folder / "train_data/manifest.jsonl", tmp_path / "b", "max_steps=1")
+    again = train(
+        "vocoder_vocos_small", folder / "train_data/manifest.jsonl", tmp_path / "b", "max_steps=1"
+    )
     assert "Kept 5 clips" in succeeds(again)
 
 
@@ -175,7 +177,7 @@ def test_one_clip_fills_a_batch(tmp_path):
     clip = write_audio(tmp_path / "audio/only.wav", sentence())
     assert "train_vocoder.py" in succeeds(prepare(clip.parent, "--audio-only", "--out", tmp_path))
     settings = "batch_size=null", "batch_seconds=1", "max_steps=1"
-    succeeds(train("vocoder", tmp_path / "manifest.jsonl", tmp_path / "run", *settings))
+    succeeds(train("vocoder_vocos_small", tmp_path / "manifest.jsonl", tmp_path / "run", *settings))
     record = read_lines(tmp_path / "run/metrics.jsonl")[-1]
     seconds = record["perf/audio_seconds_per_second"] * record["perf/step_seconds"]
     assert seconds == pytest.approx(10 * 8 * 256 / 22050)
@@ -186,7 +188,9 @@ def test_it_learns_real_speech(speech, tmp_path):
     (tmp_path / "list.txt").write_text("".join(f"{file}|Some words.\n" for file in files))
     sizes = "model.vocos={channels: 64, layers: 2, mel_prior: false}", NONE, "segment_frames=16"
     settings = "max_steps=200", "batch_size=4", "save_every=999", "scoring.scores=[stoi]"
-    succeeds(train("vocoder", tmp_path / "list.txt", tmp_path / "run", *sizes, *settings))
+    succeeds(
+        train("vocoder_vocos_small", tmp_path / "list.txt", tmp_path / "run", *sizes, *settings)
+    )
     first, *_, last = read_lines(tmp_path / "run/metrics.jsonl")
     assert last["val/mel"] < 0.7 * first["val/mel"]
     assert last["val/stoi"] > first["val/stoi"] + 0.2
@@ -204,14 +208,14 @@ def teacher(corpus, tmp_path):
 
 
 def test_fine_tuning_on_teacher_mels_learns_their_bias(corpus, teacher, tmp_path):
-    succeeds(train("vocoder", corpus, tmp_path / "base", "max_steps=1"))
+    succeeds(train("vocoder_vocos_small", corpus, tmp_path / "base", "max_steps=1"))
     np.save(teacher / "clip1.npy", np.load(teacher / "clip1.npy")[:, :-3])
     (teacher / "clip2.npy").unlink()
     shutil.copy(tmp_path / "base/model/config.json", teacher)
     settings = [f"pretrained_model={tmp_path / 'base'}", f"teacher_mels={teacher}", "max_steps=30"]
     settings += ["optimizer_params={lr: 0.01, warmup_steps: 0}", "validation_samples=1"]
     settings += ["validation_segments=16", "save_every=99"]
-    succeeds(train("vocoder", corpus, tmp_path / "tuned", *settings))
+    succeeds(train("vocoder_vocos_small", corpus, tmp_path / "tuned", *settings))
     first, *_, last = read_lines(tmp_path / "tuned/metrics.jsonl")
     assert last["val/mel"] < 0.85 * first["val/mel"]
     short, missing = read_lines(tmp_path / "tuned/train_data/rejected.jsonl")
@@ -221,7 +225,7 @@ def test_fine_tuning_on_teacher_mels_learns_their_bias(corpus, teacher, tmp_path
 
 def test_teacher_mels_of_another_kind_are_refused(corpus, teacher, trained, tmp_path):
     def refusal():
-        result = train("vocoder", corpus, tmp_path / "run", f"teacher_mels={teacher}")
+        result = train("vocoder_vocos_small", corpus, tmp_path / "run", f"teacher_mels={teacher}")
         assert result.exit_code == 1
         return result.output
 
@@ -235,16 +239,16 @@ def test_teacher_mels_of_another_kind_are_refused(corpus, teacher, trained, tmp_
 @pytest.mark.parametrize(
     ("recipe", "override", "expected"),
     [
-        ("vocoder", "model.melgan.channels=64", "exactly one of the sections"),
-        ("vocoder", "model.vocos.chanels=64", "Did you mean 'model.vocos.channels'"),
+        ("vocoder_vocos_small", "model.melgan.channels=64", "exactly one of the sections"),
+        ("vocoder_vocos_small", "model.vocos.chanels=64", "Did you mean 'model.vocos.channels'"),
         ("vocoder_multiband_melgan", "model.melgan.multi_band=false", "give 64 samples a frame"),
         ("vocoder_wavernn", "audio.hop_length=300", "audio.hop_length is 300"),
-        ("vocoder", "discriminator.windows=[4096]", "within the 2048 samples"),
-        ("vocoder", "discriminator.windows=[1536]", "times a divisor of 256"),
-        ("vocoder", "segment_frames=3", "segment_frames must be 4 or more"),
-        ("vocoder", UNWEIGHTED, "nothing to learn from"),
-        ("vocoder", "best_by=word_error", "a vocoder reads none"),
-        ("vocoder", "teacher_mels=absent", "teacher_mels: absent is no folder"),
+        ("vocoder_vocos_small", "discriminator.windows=[4096]", "within the 2048 samples"),
+        ("vocoder_vocos_small", "discriminator.windows=[1536]", "times a divisor of 256"),
+        ("vocoder_vocos_small", "segment_frames=3", "segment_frames must be 4 or more"),
+        ("vocoder_vocos_small", UNWEIGHTED, "nothing to learn from"),
+        ("vocoder_vocos_small", "best_by=word_error", "a vocoder reads none"),
+        ("vocoder_vocos_small", "teacher_mels=absent", "teacher_mels: absent is no folder"),
     ],
 )
 def test_mistakes_are_named(recipe, override, expected, corpus, tmp_path):
@@ -262,6 +266,6 @@ def test_a_run_may_change_its_inference_schedule_but_not_its_network(corpus, tra
     for folder, last in [(tmp_path, 0.1), (tmp_path / "tuned", 0.3)]:
         card = json.loads((folder / "model/config.json").read_text())
         assert card["model"]["wavegrad"]["inference_schedule"]["betas"] == [0.001, last]
-    assert "model.wavegrad (set, now null)" in train("vocoder", corpus, tmp_path).output
-    other = train("vocoder", corpus, tmp_path / "other", f"pretrained_model={trained}")
+    assert "model.wavegrad (set, now null)" in train("vocoder_vocos_small", corpus, tmp_path).output
+    other = train("vocoder_vocos_small", corpus, tmp_path / "other", f"pretrained_model={trained}")
     assert "of kind 'vits'" in other.output

@@ -26,6 +26,10 @@ def load(tmp_path, content, *overrides):
     return load_config(Recipe, path, overrides)
 
 
+# These leave out the keys that are at their defaults.
+SHORT_RECIPES = {ROOT / "Configs/vits_quick.yml", ROOT / "Configs/vocoder.yml"}
+
+
 def written_keys(path):
     keys = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
     return {key.removesuffix(".demo") for key in keys}
@@ -43,7 +47,7 @@ def test_only_the_demo_has_a_time_limit_unless_the_user_sets_one(path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "Configs").glob("*vits*.yml")), ids=lambda p: p.name
+    "path", sorted(set(ROOT.glob("Configs/*vits*.yml")) - SHORT_RECIPES), ids=lambda p: p.name
 )
 def test_recipes_are_complete(path):
     written = written_keys(path)
@@ -52,20 +56,26 @@ def test_recipes_are_complete(path):
     if config.pretrained_model:  # which brings the sizes
         left_out = {key for key in left_out if not re.match(r"audio|model|.*\.parts\.", key)}
     optional = r"(duration|wavlm)_discriminator_optimizer_params"
+    optional += r"|model\.quick|average_steps|segments_per_batch|lesson"  # the quick voice's
+    optional += r"|loss_weights\.(flow|alignment|lesson)"
     assert not {key for key in left_out if not re.match(optional, key)}
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "Configs").glob("vocoder*.yml")), ids=lambda p: p.name
+    "path", sorted(set(ROOT.glob("Configs/vocoder*.yml")) - SHORT_RECIPES), ids=lambda p: p.name
 )
 def test_vocoder_recipes_are_complete_and_share_one_mel_definition(path):
     written = written_keys(path)
     config = load_config(train_vocoder.Recipe, path)
-    unused = r"text|synthesis|scoring\.recogniser|model\.\w+$"
+    unused = r"text|synthesis|scoring\.recogniser|model\.\w+$|loss_weights\.pitch"
     if not config.model.is_adversarial:
         unused += "|.*discriminator|loss_weights|stft_sizes|adversarial"
     assert not {k for k in flatten(config.model_dump()).keys() - written if not re.match(unused, k)}
     assert config.audio == USUAL_MELS
+
+
+def test_the_default_vocoder_shares_that_mel_definition():
+    assert load_config(train_vocoder.Recipe, ROOT / "Configs/vocoder.yml").audio == USUAL_MELS
 
 
 @pytest.mark.parametrize("name", ["acoustic", "acoustic_small", "acoustic_adapter"])
@@ -91,6 +101,7 @@ def test_speechlm_recipes_are_complete_and_suit_the_vocoders(name):
     ("schema", "recipe"),
     [
         (Recipe, "vits"),
+        (Recipe, "vits_quick"),
         (train_aligner.Recipe, "aligner"),
         (train_acoustic.Recipe, "acoustic"),
         (train_speechlm.Recipe, "speechlm_finetune"),

@@ -52,7 +52,8 @@ def cached_frames(
         "min_samples": min_samples,
         "analysis": [VERSION, importlib.metadata.version("swift-f0")],
     }
-    return cached(clips, "frames", settings, partial(_of_clip, config.audio, min_samples))
+    measure = partial(_of_clip, config.audio, min_samples)
+    return cached(clips, "frames", settings, measure, parallel=True)
 
 
 def _of_clip(audio: AudioSettings, min_samples: int, clip: Clip) -> Features:

@@ -34,7 +34,7 @@ class Utterance(NamedTuple):
 
 
 class Lesson:
-    """Utterances from the shortest to the longest, kept as a few tensors that a checkpoint holds."""
+    """Utterances from the shortest to the longest, as a few tensors that a checkpoint can hold."""
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self.tensors = dict(tensors)
@@ -48,7 +48,7 @@ class Lesson:
     @classmethod
     @torch.no_grad()
     def read_by(cls, voice: Voice, texts: Sequence[str]) -> Self:
-        """Have a VITS voice speak. Its states are standardised by `state_centre` and `state_scale`."""
+        """Have a VITS voice speak. `state_centre` and `state_scale` standardise its states."""
         vits, card = voice.model, voice.card
         assert isinstance(vits, Vits)
         device = next(vits.parameters()).device

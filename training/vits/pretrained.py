@@ -35,7 +35,7 @@ LESSON = "lesson/"  # begins the names of its tensors, among those that a checkp
 _PIPER = "hf://rhasspy/piper-voices/en/en_US"
 HIGH_VOICE = f"{_PIPER}/ljspeech/medium/en_US-ljspeech-medium.onnx"
 LOW_VOICE = f"{_PIPER}/john/medium/en_US-john-medium.onnx"
-_LOW_BELOW_HERTZ = 155
+_LOW_BELOW_HERTZ = 140
 _CLIPS_FOR_THE_PITCH = 20
 # All of the quick voice but the base's own text encoder.
 _NEW_PARTS = (

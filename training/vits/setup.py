@@ -117,7 +117,7 @@ def _stored_tensors(run: Run[VitsRunSettings]) -> tuple[Mapping[str, Tensor], di
 def _speaker_statistics(
     run: Run[VitsRunSettings], corpus: Corpus, frames: Mapping[Row, Entry]
 ) -> list[FrameStatistics]:
-    """One for each speaker id. A run keeps those that it began with, and so does an absent speaker."""
+    """One for each speaker id. They stay as they were in a resumed run, and for absent speakers."""
     inherited = run.inherited.frame_statistics if run.inherited else []
     statistics = {i: FrameStatistics(*torch.tensor(rows)) for i, rows in enumerate(inherited)}
     if not run.checkpoint:

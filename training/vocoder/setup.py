@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from data.corpus import Recordings, load_clips
 from data.loaders import Loaders
 from data.mel_files import TeacherMels
+from data.pitch import cached_pitch
 from data.segment_batches import SegmentBatch, SegmentDataset, collate_segments
 from inference.formats.sources import read_model
 from inference.vocoder import check_mel_folder
@@ -17,9 +18,11 @@ from models.vocoders.discriminators import Discriminators
 from models.vocoders.losses import Criterion
 from models.vocoders.settings import FftSize, VocoderDiscriminatorSettings, VocoderSettings
 from models.vocoders.wavernn import CONTEXT_FRAMES
+from training.pitch import exact_pitch
 from utils.console import logger
 from utils.errors import some_of
 from utils.pretrained import Pretrained
+from utils.processes import in_turn
 from utils.run_folder import Run
 from utils.settings import TEXT_SCORES, OptimizerSettings, RunSettings, Settings, UserPath
 
@@ -45,7 +48,8 @@ class VocoderRunSettings(RunSettings):
         """Of the losses that count at `step`. A discriminator must learn before it can teach."""
         start = max(self.adversarial_start, self.discriminator_optimizer_params.start_step)
         waiting = ("adversarial", "features") if step < start or self.discriminator.is_empty else ()
-        return {name: weight for name, weight in weights if weight and name not in waiting}
+        unused = waiting if self.model.source_filter else (*waiting, "pitch")
+        return {name: weight for name, weight in weights if weight and name not in unused}
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -55,6 +59,8 @@ class VocoderRunSettings(RunSettings):
             raise ValueError(f"{wanted[0]} needs a text, and a vocoder reads none. Try stoi")
         if not self.model.is_adversarial:
             return self
+        if self.model.source_filter and self.separate_discriminator_batch:
+            raise ValueError("model.source_filter takes no separate_discriminator_batch")
         if samples < self.audio.n_fft or self.segment_frames < 4:
             raise ValueError("segment_frames must be 4 or more, and cover audio.n_fft samples")
         for size in self.discriminator.windows:
@@ -96,6 +102,11 @@ def load_segments(
     seconds = config.segment_frames / config.audio.frame_rate
     if short := [clip.row.id for clip in recordings.train if clip.seconds < seconds]:
         logger.info(f"Padded with silence to a segment's {seconds:.2f} s: {some_of(short)}")
+    tracks = None
+    if config.model.source_filter:
+        with in_turn(run.accelerator.is_local_main_process):
+            clips = recordings.train + recordings.val
+            tracks = cached_pitch(clips, config, exact_pitch, "exact pitch")
     dataset = partial(
         SegmentDataset,
         audio=config.audio,
@@ -104,6 +115,7 @@ def load_segments(
         context=CONTEXT_FRAMES if config.model.wavernn else 0,
         with_others=config.separate_discriminator_batch and config.model.is_adversarial,
         teacher=teacher,
+        tracks=tracks,
     )
     return recordings, Loaders(
         recordings, run.accelerator, dataset, collate_segments, seconds, config.validation_segments

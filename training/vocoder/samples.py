@@ -5,7 +5,7 @@ import torch
 from data.segment_batches import SegmentDataset
 from inference.scoring.readings import spread
 from inference.vocoder import Vocoder
-from inference.vocoder_runs import VocoderRunSettings
+from training.vocoder.setup import VocoderRunSettings
 from utils.logs import TrainingLog
 from utils.plots import mel_figure, waveform_figure
 from utils.spectrograms import Spectrograms
