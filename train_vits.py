@@ -16,7 +16,7 @@ from data.speech_batches import SpeechBatch
 from inference.scoring.readings import ValidationScores
 from inference.starting import VitsRunSettings, build_judges
 from models.layers.sequences import take_segments
-from models.source_filter.losses import energy_distances
+from models.source_filter.losses import energy_distances, pulse_shape_loss
 from models.vits.durations import DurationPass
 from models.vits.losses import kl_loss
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss, stft_loss
@@ -46,6 +46,7 @@ class LossWeights(Settings):
     wavlm_adversarial: NonNegativeFloat = 1.0
     wavlm_features: NonNegativeFloat = 1.0
     # Only the quick voice has these.
+    pulse_shape: NonNegativeFloat = 1.0
     flow: NonNegativeFloat = 1.0
     alignment: NonNegativeFloat = 1.0
     lesson_flow: NonNegativeFloat = 1.0
@@ -112,6 +113,7 @@ def quick_pass(
     losses = {
         "mel": distances.mel,
         "stft": distances.stft,
+        "pulse_shape": pulse_shape_loss(batch.segments.audio, takes[0]),
         "flow": corpus.flow_loss,
         "duration": corpus.duration_loss,
         "alignment": corpus.alignment_loss,

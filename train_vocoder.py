@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from data.segment_batches import SegmentBatch
 from inference.scoring.readings import ValidationScores
 from inference.vocoder import Vocoder
-from models.source_filter.losses import energy_distances
+from models.source_filter.losses import energy_distances, pulse_shape_loss
 from models.vocoders.building import build_vocoder, vocoder_card
 from models.vocoders.losses import (
     adversarial_loss,
@@ -46,9 +46,11 @@ class LossWeights(Settings):
     stft: NonNegativeFloat = 0.0
     subband_stft: NonNegativeFloat = 0.0
     phase: NonNegativeFloat = 0.0
-    pitch: NonNegativeFloat = 1.0
     adversarial: NonNegativeFloat = 1.0
     features: NonNegativeFloat = 2.0
+    # Only the source-filter vocoder has these.
+    pitch: NonNegativeFloat = 1.0
+    pulse_shape: NonNegativeFloat = 1.0
 
 
 class Recipe(VocoderRunSettings):
@@ -84,6 +86,7 @@ def compute_losses(
         takes, losses["pitch"] = generator(mel, audio, *batch.track)
         losses["mel"], losses["stft"] = energy_distances(audio, takes, spectrograms)
         generated = takes[0]
+        losses["pulse_shape"] = pulse_shape_loss(audio, generated)
     else:
         generated = generator(mel)
         losses["mel"] = F.l1_loss(spectrograms.mel(generated), spectrograms.mel(audio))

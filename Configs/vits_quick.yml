@@ -54,6 +54,7 @@ discriminator: null  # the energy distance in the mel and stft losses does its w
 loss_weights:
   mel: 2
   stft: 1
+  pulse_shape: 1
   flow: 1
   duration: 0.2
   alignment: 1

@@ -43,6 +43,7 @@ discriminator: {periods: [], scales: 0}  # none: the mel and stft losses are ene
 loss_weights:
   mel: 2
   stft: 1
+  pulse_shape: 1
   pitch: 1
 
 optimizer_params:  # AdamW

@@ -1,4 +1,4 @@
-"""The spectral energy distance (Gritsenko et al., arXiv 2008.01160).
+"""The decoder's losses. The main one is the energy distance (Gritsenko et al., arXiv 2008.01160).
 
 A plain distance to the recording is smallest for audio without randomness, so it teaches a decoder
 to buzz where it should hiss. The energy distance also rewards two takes for differing. That makes
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from utils.spectrograms import Spectrograms, magnitudes
+from utils.spectrograms import Spectrograms, centred_stft, magnitudes
 
 
 class EnergyDistances(NamedTuple):
@@ -40,3 +40,16 @@ def energy_distance(target: Tensor, takes: Tensor) -> Tensor:
     """By absolute differences, for a `target` of any shape and `(2, ...)` takes."""
     first, second = takes
     return (takes - target).abs().mean() - (first - second).abs().mean() / 2
+
+
+def pulse_shape_loss(real: Tensor, fake: Tensor, size: int = 512) -> Tensor:
+    """How far the phases of two `(batch, 1, samples)` are apart, from 0 to 2; 1 is chance.
+
+    It has a meaning only because the decoder's pulses lie on the recording's. Loud bins count more.
+    """
+    target, made = centred_stft(real, size), centred_stft(fake, size)
+    target_length = (target.real.square() + target.imag.square() + 1e-7).sqrt()
+    made_length = (made.real.square() + made.imag.square() + 1e-7).sqrt()
+    cosine = (target.real * made.real + target.imag * made.imag) / (target_length * made_length)
+    weights = target_length.sqrt()
+    return ((1 - cosine) * weights).sum() / weights.sum()

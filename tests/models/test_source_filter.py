@@ -15,7 +15,7 @@ from models.source_filter.excitation import (
     running_phase,
 )
 from models.source_filter.filters import VaryingFilter, minimum_phase
-from models.source_filter.losses import energy_distance
+from models.source_filter.losses import energy_distance, pulse_shape_loss
 from models.source_filter.vocoder import PitchReader
 from utils.spectrograms import Spectrograms
 
@@ -86,6 +86,12 @@ def test_the_energy_distance_is_least_for_as_much_noise_as_the_target_has():
     levels = [0, 0.5, 0.8, 1, 1.2, 2]
     distances = [energy_distance(target, level * torch.stack(takes)) for level in levels]
     assert levels[np.argmin(distances)] == 1
+
+
+def test_the_pulse_shape_loss_hears_phase_and_not_level():
+    real, other = torch.randn(2, 1, 1, 20_000, generator=torch.Generator().manual_seed(0))
+    losses = [float(pulse_shape_loss(real, fake)) for fake in (real / 3, other, -real)]
+    assert losses == pytest.approx([0, 1, 2], abs=0.03)
 
 
 def test_the_pitch_reader_learns_pitches_that_lie_between_its_bins():
