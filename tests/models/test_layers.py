@@ -64,6 +64,15 @@ def test_the_fourier_form_equals_conv1d_over_several_tiles(kernel, stride, group
     assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
 
 
+@given(dilation=st.integers(1, 4), length=st.integers(1, 40))
+def test_the_folded_depthwise_form_equals_conv1d(dilation, length):
+    torch.manual_seed(0)
+    conv = Conv(16, 16, 9, dilation=dilation, groups=16)
+    x = torch.randn(2, length, 16, requires_grad=True)
+    reference = F.conv1d(x.mT, conv.weight, conv.bias, 1, 4 * dilation, dilation, 16).mT
+    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+
+
 def test_upsample_equals_conv_transpose1d():
     layer, x = Upsample(6, 3, 16, 8), torch.randn(2, 5, 6, requires_grad=True)
     reference = F.conv_transpose1d(x.mT, layer.weight, layer.bias, 8, 4).mT
