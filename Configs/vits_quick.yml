@@ -17,8 +17,8 @@ text:  # null is the base voice's, or else espeak-ng's American English
   phonemizer: null # characters reads letters, for a language that espeak-ng lacks
   language: null
 
-batch_seconds: 10      # of whole clips, for the text side
-segments_per_batch: 8  # pieces of those clips, for the decoder,
+batch_seconds: 9       # of whole clips, for the text side
+segments_per_batch: 10 # pieces of those clips, for the decoder,
 segment_frames: 40     # each so long
 lesson:  # the base voice's own speech, which is trained on beside the corpus
   sentences: 427
@@ -42,9 +42,9 @@ model:
     channels: 192
     text_layers: 2
     flow_layers: 4
-    decoder_channels: 192
-    decoder_layers: 3
-    dropout: 0.1
+    decoder_channels: 256
+    decoder_layers: 4
+    dropout: 0.2
     input_dropout: 0.15
     flow_steps: 8
     max_contrast: 1.4
@@ -73,4 +73,4 @@ optimizer_params:  # AdamW
   epoch_decay: 1
   decay_start: 1000
   decay_steps: 6000
-  decay_to: 0.15
+  decay_to: 0.1

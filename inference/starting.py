@@ -39,7 +39,7 @@ class LessonSettings(Settings):
 
 class VitsRunSettings(RunSettings):
     segment_frames: PositiveInt = 32
-    segments_per_batch: PositiveInt = 8
+    segments_per_batch: PositiveInt = 10
     average_steps: PositiveInt | None = None
     lesson: LessonSettings = LessonSettings()
     model: VitsSettings = VitsSettings()

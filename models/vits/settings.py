@@ -41,10 +41,10 @@ class QuickSettings(Settings):
     channels: PositiveInt = 192
     text_layers: PositiveInt = 2
     flow_layers: PositiveInt = 4
-    decoder_channels: PositiveInt = 192
-    decoder_layers: PositiveInt = 3
-    dropout: Dropout = 0.1
-    input_dropout: Dropout = 0.1
+    decoder_channels: PositiveInt = 256
+    decoder_layers: PositiveInt = 4
+    dropout: Dropout = 0.2
+    input_dropout: Dropout = 0.15
     flow_steps: Annotated[int, Field(ge=1, le=64)] = 8
     max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.4
     base_symbols: NonNegativeInt = 0  # that the base voice's text encoder knows; 0 without one
