@@ -1,14 +1,15 @@
-# Your own voice from a published one: half an hour on two CPU cores, and better with more.
+# Trains a published VITS voice further. The result is still a VITS, which other tools can train on.
+# For a new voice on a CPU, vits_quick.yml gives a far cleaner one in the same time.
 # docs/fine-tuning.md gives the reasons for these values, and what to change on a GPU.
 # The model's sizes, audio settings and symbols come from pretrained_model.
 
 # The two lines to change for a real run:
 train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: {demo: 5}  # 30 is enough for a first voice; only the demo has a limit
+max_minutes: {demo: 5}  # only the demo has a limit, unless you write a plain number
 
 # One of our runs, a Piper .onnx or .ckpt, an original VITS .pth or a transformers VitsModel.
-# Choose one in your language, and if you can, with a pitch like your speaker's.
-pretrained_model: hf://rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx
+# auto is an English Piper voice with a pitch like your speaker's.
+pretrained_model: auto
 load_only_params: true
 
 val_data: null     # null holds out a few training clips
@@ -126,7 +127,7 @@ optimizer_params:  # AdamW
   parts:
     decoder: {lr_scale: 0.5}
     durations: {start_step: 350, lr_scale: 0.3}     # once the alignments can be trusted
-    text_encoder: {start_step: 2000, lr_scale: 0.1} # sooner, it costs intelligibility
+    text_encoder: {start_step: null, lr_scale: 0.1} # never: training it costs intelligibility
   freeze: []  # parts that never train
   start_step: 0
   betas: [0.8, 0.99]

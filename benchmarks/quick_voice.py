@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -78,7 +79,7 @@ def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
     sentences = list(SENTENCES) if tuning else EVERYDAY
     export = [sys.executable, str(ROOT / "export.py"), str(out / model), "--format=piper"]
     subprocess.run([*export, "-o", str(out / "voice.onnx")], check=True)
-    spoken = spoken_by_piper(out / "voice.onnx", sentences, out / f"piper-{time.time_ns()}")
+    spoken = spoken_by_piper(out / "voice.onnx", sentences)
 
     training_rows = real_rows(out / "train.csv")
     references = _read(training_rows[:: -(-len(training_rows) // _REFERENCE_CLIPS)])
@@ -90,11 +91,21 @@ def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
         print(out.name, model, name, json.dumps(scores))
 
 
-def spoken_by_piper(voice: Path, sentences: Sequence[str], folder: Path) -> list[Sound]:
-    command = [sys.executable, "-m", "piper", "-m", str(voice), "-d", str(folder)]
-    subprocess.run(command, input="\n".join(sentences), text=True, check=True, capture_output=True)
-    files = sorted(folder.iterdir(), key=lambda file: int(file.stem))  # named by the clock
-    return [soundfile.read(file, dtype="float32") for file in files]
+def spoken_by_piper(voice: Path, sentences: Sequence[str]) -> list[Sound]:
+    """It also prints how long `piper` took on one core, its start included."""
+    with tempfile.TemporaryDirectory() as folder:
+        one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+        command = [*one_core, sys.executable, "-m", "piper", "-m", str(voice), "-d", folder]
+        began = time.perf_counter()
+        subprocess.run(
+            command, input="\n".join(sentences).encode(), check=True, capture_output=True
+        )
+        seconds = time.perf_counter() - began
+        files = sorted(Path(folder).iterdir(), key=lambda file: int(file.stem))  # clock readings
+        sounds = [soundfile.read(file, dtype="float32") for file in files]
+    spoken_seconds = sum(len(audio) / sample_rate for audio, sample_rate in sounds)
+    print(f"piper spoke {spoken_seconds:.0f} s in {seconds:.1f} s on one core.")
+    return sounds
 
 
 def _scores(

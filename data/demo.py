@@ -11,6 +11,8 @@ from utils.console import logger
 from utils.files import written_aside
 
 VOICES = {"low": "en-us", "high": "en-us+f3"}
+# The low voice reads so many of `english_sentences` too, or no model would learn to say new ones.
+_FURTHER_SENTENCES = 160
 SENTENCES = (
     "The kettle sang before anyone was awake.",
     "Please leave the blue folder on my chair.",
@@ -55,7 +57,8 @@ def english_sentences() -> list[str]:
 
 def demo_corpus(cache_root: Path) -> Path:
     """The corpus's folder, spoken on first use."""
-    folder = cache_root / f"demo-{digest([VOICES, SENTENCES, espeak.version()])}" / "demo"
+    scripts = {"low": [*SENTENCES, *english_sentences()[:_FURTHER_SENTENCES]], "high": SENTENCES}
+    folder = cache_root / f"demo-{digest([VOICES, scripts, espeak.version()])}" / "demo"
     logger.info(
         "The demo corpus is synthetic: espeak-ng speaking in two voices. "
         "It shows that training works, and cannot give a natural voice."
@@ -65,7 +68,7 @@ def demo_corpus(cache_root: Path) -> Path:
             aside.mkdir()
             lines = []
             for speaker, voice in VOICES.items():
-                for number, sentence in enumerate(SENTENCES, start=1):
+                for number, sentence in enumerate(scripts[speaker], start=1):
                     name = f"{speaker}_{number:02}"
                     audio = np.pad(espeak.speak(sentence, voice), espeak.SAMPLE_RATE // 20)
                     soundfile.write(aside / f"{name}.wav", audio, espeak.SAMPLE_RATE)

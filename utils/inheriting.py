@@ -13,7 +13,14 @@ from utils.settings import RunSettings
 
 Config = TypeVar("Config", bound=RunSettings)
 
-_CHOICES = ("dropout", "inference_schedule", "fold_samples", "fold_overlap")
+_CHOICES = (
+    "dropout",
+    "inference_schedule",
+    "fold_samples",
+    "fold_overlap",
+    "flow_steps",
+    "max_contrast",
+)
 
 
 def inherit(config: Config, card: ModelCard, sizes: Mapping[str, Any], source: str) -> Config:

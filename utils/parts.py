@@ -28,14 +28,16 @@ def parameter_groups(
         narrowest = max((p for p in settings.parts if within(name, p)), key=len, default="")
         own = settings.parts.get(narrowest, PartSettings())
         frozen = any(within(name, p) for p in settings.freeze)
-        start = math.inf if frozen else own.start_step
+        start = math.inf if frozen or own.start_step is None else own.start_step
         # What the script has frozen itself must not be thawed with the rest of its part.
         groups[start if parameter.requires_grad else 0, own.lr_scale].append(parameter)
     at_first = (p for (start, _), own in groups.items() if start == 0 for p in own)
     if settings.freezes and not any(parameter.requires_grad for parameter in at_first):
         raise UserError(f"freeze and parts leave nothing of the {title} to train at step 0.")
     late = [
-        f"{name} until step {p.start_step}" for name, p in settings.parts.items() if p.start_step
+        name if part.start_step is None else f"{name} until step {part.start_step}"
+        for name, part in settings.parts.items()
+        if part.start_step != 0
     ]
     if settings.freezes:
         logger.info(f"Frozen in the {title}: {', '.join([*settings.freeze, *late])}")

@@ -28,7 +28,7 @@ from utils.model_folder import ModelCard
 from utils.names import corpus_name
 from utils.pretrained import Pretrained, read_own_model
 from utils.processes import in_turn, leave_together, naming_a_lost_process
-from utils.settings import RunSettings
+from utils.settings import AUTO, RunSettings
 
 Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
 
@@ -48,6 +48,8 @@ _FIXED = (
 _MENDABLE = (
     "text.dictionary",
     "model.pauses.",
+    "model.quick.flow_steps",
+    "model.quick.max_contrast",
     "model.wavegrad.inference_schedule.",
     "model.wavernn.fold_",
 )
@@ -196,7 +198,8 @@ def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
             "Restore them to continue, as -p with the run's own config.yml does, or set log_dir "
             "to a new folder to start another run."
         )
-    if config.pretrained_model and "pretrained_model" in changes:
+    names_a_model = config.pretrained_model and str(config.pretrained_model) != AUTO
+    if names_a_model and "pretrained_model" in changes:
         raise UserError(
             f"{checkpoint.folder} belongs to a run that did not start from this pretrained_model.\n"
             "Set log_dir to a new folder to start from it, or pretrained_model=null to continue."

@@ -25,6 +25,7 @@ from utils.dictionaries import read_dictionary
 from utils.errors import UserError
 
 HUB = "hf://"
+AUTO = "auto"  # stands for a pretrained model that the script chooses
 DEMO = "demo"  # stands for the built-in corpus
 
 
@@ -234,7 +235,7 @@ class DatasetSettings(Settings):
 class PartSettings(Settings):
     """How one part of a network trains, where that differs from the rest."""
 
-    start_step: NonNegativeInt = 0
+    start_step: NonNegativeInt | None = 0  # None is never
     lr_scale: PositiveFloat = 1.0
 
 
@@ -259,7 +260,7 @@ class OptimizerSettings(Settings):
 
     @property
     def freezes(self) -> bool:
-        return bool(self.freeze) or any(part.start_step for part in self.parts.values())
+        return bool(self.freeze) or any(part.start_step != 0 for part in self.parts.values())
 
 
 class OneCycleSettings(OptimizerSettings):

@@ -4,6 +4,8 @@ A regression would give the average of all the ways to say a text, in which pitc
 blurred and do not agree. The flow draws one of those ways, and draws all channels together.
 """
 
+from itertools import cycle, islice
+
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,7 @@ from models.layers.sequences import clip_means
 from models.quick.frames import FRAME_CHANNELS, LOG_PITCH, channel_scales
 
 _KERNEL = 9
+_DILATIONS = (1, 2, 1, 4)  # so that the pitch can keep a shape over a few syllables
 _TIME_FREQUENCIES = (1.5, 3.0, 6.0, 12.0)
 _UNEXPLAINED_VARIANCE = 0.3  # of a normalised frame, roughly, once its text is known
 _LATEST_TRAINING_TIME = 0.9  # later, the noisy frames are the answer
@@ -32,8 +35,7 @@ class FrameFlow(nn.Module):
         self.modulations = nn.ModuleList(nn.Linear(64, 2 * channels) for _ in range(layers))
         for parameter in self.modulations.parameters():
             parameter.data *= 0.1
-        # Every second block is dilated, so that the pitch can keep a shape over a few syllables.
-        dilations = [1 + layer % 4 if layer % 2 else 1 for layer in range(layers)]
+        dilations = islice(cycle(_DILATIONS), layers)
         self.blocks = nn.ModuleList(
             ConvNextBlock(channels, 2 * channels, 1 / layers, _KERNEL, dropout, dilation)
             for dilation in dilations

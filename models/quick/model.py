@@ -3,6 +3,7 @@
 from typing import NamedTuple, cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.layers.alignment import alignment_from_durations
@@ -122,9 +123,8 @@ class QuickVoice(nn.Module):
         """The training pass. `guidance`, from 1 to 0, helps the alignment search at first."""
         decoder_input = self._decoder_input(segments.frames, segments.speaker_ids)
         if self.training:
-            scales = self.flow.scales
-            noise = _DECODER_INPUT_NOISE * scales * torch.randn_like(segments.frames)
-            decoder_input = decoder_input + nn.functional.pad(noise, (0, _DECODER_SPEAKER_CHANNELS))
+            noise = _DECODER_INPUT_NOISE * self.flow.scales * torch.randn_like(segments.frames)
+            decoder_input = decoder_input + F.pad(noise, (0, _DECODER_SPEAKER_CHANNELS))
         recording = Recording(segments.audio, segments.frames[..., VOICED])
         pitch = segments.frames[..., LOG_PITCH].exp()
         return QuickPass(
@@ -177,7 +177,7 @@ class QuickVoice(nn.Module):
         durations = (durations * jitter.exp()).clamp(1, MAX_TOKEN_FRAMES) * token_mask / speed
         # Rounding the ends, and not each duration, keeps the speaker's pace.
         ends = (durations[..., 0].cumsum(1) + 0.5).long().clamp(min=1)
-        whole_durations = ends - nn.functional.pad(ends[:, :-1], (1, 0))
+        whole_durations = ends - F.pad(ends[:, :-1], (1, 0))
         frame_lengths = ends[:, -1]
         frame_count = cast(int, frame_lengths.max())  # not `int()`, which an export would freeze
         frame_mask = length_mask(frame_lengths, frame_count)

@@ -91,7 +91,7 @@ class SourceFilterDecoder(nn.Module):
     def forward(self, frames: Tensor, pitch: Tensor, phase: Tensor | None = None) -> Tensor:
         """`(batch, frames, inputs)` and `(batch, frames)` in Hz to `(batch, 1, samples)`.
 
-        The same input always gives the same audio. `phase` replaces the method's own.
+        The same input always gives the same audio. A given `phase` places the pulses.
         """
         phase = self.phase(pitch) if phase is None else phase
         places = torch.arange(phase.shape[1], device=pitch.device) % _STORED_NOISE_SAMPLES
@@ -99,7 +99,7 @@ class SourceFilterDecoder(nn.Module):
         return self._audio(frames, pitch, phase, noise)[:, None]
 
     def phase(self, pitch: Tensor) -> Tensor:
-        """`(batch, frames)` in Hz to the `(batch, samples)` pitch periods that have passed."""
+        """`(batch, frames)` in Hz to each of `(batch, samples)`' place in its period."""
         return running_phase(self._frequency(pitch))
 
     def two_takes(self, frames: Tensor, pitch: Tensor, recording: Recording) -> Tensor:

@@ -21,14 +21,16 @@ def upsampled(values: Tensor, factor: int) -> Tensor:
 
 
 def running_phase(frequency: Tensor) -> Tensor:
-    """`(batch, samples)` to the same in float64, since float32 would jitter within seconds."""
-    return frequency.double().cumsum(1)
+    """`(batch, samples)` to the same, without the whole cycles."""
+    # In float32 the sum would jitter within seconds. Apple's GPUs have no float64.
+    cycles = (frequency.cpu() if frequency.is_mps else frequency).double().cumsum(1)
+    whole_cycles = cycles.long().double()  # onnxruntime 1.14 cannot floor a float64
+    return (cycles - whole_cycles).float().to(frequency.device)
 
 
 def offset_from_pulse(phase: Tensor) -> Tensor:
-    """`(batch, samples)` phases to float32 cycles from the nearest pulse, between -0.5 and 0.5."""
-    fraction = (phase - phase.long().double()).float()  # onnxruntime 1.14 cannot floor a float64
-    return fraction - (fraction + 0.5).floor()
+    """`(batch, samples)` phases to cycles from the nearest pulse, between -0.5 and 0.5."""
+    return phase - (phase + 0.5).floor()
 
 
 def pulse_train(offset: Tensor, frequency: Tensor) -> Tensor:

@@ -107,6 +107,24 @@ def test_an_acoustic_models_run_continues(tmp_path, monkeypatch):
     continues(train_acoustic, "acoustic_run")
 
 
+def test_a_quick_voice_speaks_as_it_did():
+    folder = Path(__file__).parent / "v5"
+    audio = Voice.load(folder / "quick_run/checkpoints/step_2").speak("ab ba", "bob", noise=0)
+    np.testing.assert_allclose(audio, soundfile.read(folder / "quick.wav")[0], atol=1e-3)
+
+
+def test_a_quick_voices_run_continues_with_its_lesson(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v5", tmp_path / "copy"))
+    assert "lesson_flow" in continues(train_vits, "quick_run")
+
+
+def test_a_source_filter_vocoder_computes_what_it_did():
+    stored = Path(__file__).parent / "v5" / "source_filter"
+    known = read_tensors(stored / "known.safetensors")
+    found = Vocoder.load(stored).vocode(known["mel"])
+    torch.testing.assert_close(found, known["output"], atol=1e-3, rtol=0)
+
+
 def test_a_speech_language_model_reads_predicts_and_decodes_as_it_did():
     folder = Path(__file__).parent / "v4"
     voice = SpeechLmVoice.load(folder / "speechlm_run/checkpoints/step_2")

@@ -78,6 +78,7 @@ def test_the_shipped_recipe_trains_an_exported_voice_and_continues_without_it(
     shutil.rmtree(source.parent)
     shutil.rmtree(tmp_path / "cache")
     assert "Stopped at step 3" in run(*command, "--set=max_steps=3", "--set=pretrained_model=null")
+    assert "Frozen in the generator: durations until step 350, text_encoder\n" in output
 
 
 def test_rebuilt_parts_are_cached_and_the_cache_changes_nothing(exported, corpus, tmp_path):

@@ -111,7 +111,12 @@ def test_auto_chooses_by_pitch_and_says_so(speaker, base, trained, tmp_path, mon
         source = trained if name == base else tmp_path / "absent"
         monkeypatch.setattr(pretrained, f"{name}_VOICE", str(source))
     said = succeeds(train(tmp_path, tmp_path / "run", "pretrained_model=auto", "max_steps=1"))
-    assert f"Base voice: {trained.name}, for English at a pitch of" in said
+    assert f"Base voice: {trained.name}, for a median pitch of" in said
+
+
+def test_auto_continues_a_run_that_began_from_a_named_voice(quick, corpus, tmp_path):
+    folder = shutil.copytree(quick, tmp_path / "run")
+    assert "Resuming" in succeeds(train(corpus, folder, "pretrained_model=auto", "max_steps=5"))
 
 
 def test_a_base_that_cannot_be_fetched_is_an_error_with_a_remedy(corpus, tmp_path, monkeypatch):
@@ -152,6 +157,16 @@ def test_bf16_gives_nearly_the_same_losses(quick, corpus, trained, tmp_path, mon
         assert ours[name] == pytest.approx(plain[name], rel=0.1)
 
 
+def test_the_step_compiles_to_whole_graphs(corpus, trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "eager")
+    monkeypatch.setenv("ACCELERATE_DYNAMO_USE_FULLGRAPH", "true")  # a graph break is an error
+    settings = f"pretrained_model={trained}", "max_steps=3"
+    try:
+        assert "compiled" in succeeds(train(corpus, tmp_path, *settings))
+    finally:
+        torch.compiler.reset()
+
+
 def test_two_processes_agree_with_and_without_a_base(corpus, trained, tmp_path):
     jobs = []
     for name, base in {"based": trained, "new": "null"}.items():
@@ -170,7 +185,6 @@ def test_what_does_not_suit_a_quick_voice_is_refused(quick, corpus, tmp_path):
         return result.output
 
     assert "vits_quick.yml" in refusal(train_vits(corpus, tmp_path, f"pretrained_model={quick}"))
-    assert "vits_quick.yml" in refusal(train_vits(corpus, tmp_path, "pretrained_model=auto"))
     assert "multiple of 8" in refusal(train(corpus, tmp_path, "audio.hop_length=300"))
     assert "only symbols" in refusal(train(corpus, tmp_path, "model.inputs.tones=true"))
     exporting = call(export.main, quick, "--format=style-bert-vits2", "-o", tmp_path / "out")

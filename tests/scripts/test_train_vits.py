@@ -46,7 +46,7 @@ def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
     output = succeeds(train("demo", "null", "max_steps=2", "validation_samples=1"))
     for expected in (
         "synthetic",
-        "Kept 64 clips",
+        "Kept 224 clips",
         "hours",
         "2 speakers",
         "Parameters",

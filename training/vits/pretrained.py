@@ -1,4 +1,4 @@
-"""What a run of train_vits.py starts from, and how the quick voice's base is chosen."""
+"""What a run of train_vits.py starts from, and how `auto` chooses a base voice."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,9 +27,8 @@ from utils.errors import UserError
 from utils.files import written_aside
 from utils.model_folder import read_tensors, tensor_digest, write_tensors
 from utils.pretrained import Pretrained
-from utils.settings import DEMO
+from utils.settings import AUTO, DEMO
 
-AUTO = "auto"
 LESSON = "lesson/"  # begins the names of its tensors, among those that a checkpoint keeps
 
 _PIPER = "hf://rhasspy/piper-voices/en/en_US"
@@ -47,8 +46,6 @@ _NEW_PARTS = (
 def starting_voice(config: VitsRunSettings, accelerator: Accelerator) -> Pretrained | None:
     """The config's `pretrained_model`, ready to train; `None` if `auto` finds none that fits."""
     is_auto = str(config.pretrained_model) == AUTO
-    if is_auto and not config.model.quick:
-        raise UserError("pretrained_model: auto is for Configs/vits_quick.yml. Name a voice.")
     stored = _fitting_voice(config) if is_auto else _named_voice(config)
     if stored is None:
         return None
@@ -70,23 +67,30 @@ def _named_voice(config: VitsRunSettings) -> Pretrained:
     return stored
 
 
-def _fitting_voice(config: VitsRunSettings) -> Pretrained | None:
+def _does_without_a_base(config: VitsRunSettings) -> bool:
+    """Whether a quick voice starts from nothing. If so, the log says why."""
     text = config.text
     if all(str(corpus) == DEMO for corpus in config.train_data):
         logger.info("Base voice: none, so that the demo needs no download.")
-        return None
+        return True
     if text.phonemizer != "espeak" or {*map(language_family, text.languages)} != {"en"}:
         logger.info(
             "Base voice: none, since ours read only English phonemes. The voice learns from the "
             "corpus alone. If a Piper voice speaks your language, name it as pretrained_model."
         )
+        return True
+    return False
+
+
+def _fitting_voice(config: VitsRunSettings) -> Pretrained | None:
+    if config.model.quick and _does_without_a_base(config):
         return None
     clips = _training_clips(config)
     if not clips:  # loading the corpus will say why
         return None
-    pitch = median_pitch(spread(clips, _CLIPS_FOR_THE_PITCH), config)
+    pitch = _median_pitch(spread(clips, _CLIPS_FOR_THE_PITCH), config)
     source = LOW_VOICE if pitch < _LOW_BELOW_HERTZ else HIGH_VOICE
-    logger.info(f"Base voice: {Path(source).stem}, for English at a pitch of {pitch:.0f} Hz.")
+    logger.info(f"Base voice: {Path(source).stem}, for a median pitch of {pitch:.0f} Hz.")
     try:
         return read_model(source)
     except UserError as error:
@@ -94,7 +98,7 @@ def _fitting_voice(config: VitsRunSettings) -> Pretrained | None:
         raise UserError(f"{error.message}\n{remedy}") from None
 
 
-def median_pitch(clips: Sequence[Clip], config: VitsRunSettings) -> float:
+def _median_pitch(clips: Sequence[Clip], config: VitsRunSettings) -> float:
     """In Hz, over the clips' own medians."""
     return float(np.median([np.median(track_pitch(c.audio(), config.audio)[0]) for c in clips]))
 
