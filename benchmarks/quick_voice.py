@@ -1,6 +1,5 @@
 """Trains a voice with the README's command, exports it, and scores what `piper` says with it."""
 
-import json
 import os
 import subprocess
 import sys
@@ -19,11 +18,8 @@ from listening import EVERYDAY, misheard
 from data.acoustics import speech_bounds
 from data.demo import SENTENCES
 from data.rows import Row
-from data.text.front_ends import FrontEnd
-from data.text.pronunciations import pronunciations
 from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
 from inference.scoring.similarity import SpeakerEncoder, cosine
-from utils.settings import TextSettings
 
 _REFERENCE_CLIPS = 50
 
@@ -86,9 +82,14 @@ def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
     results = {"voice": _scores(spoken, sentences, references)}
     if recordings:
         held_out = real_rows(out / "test.csv")
-        results["recordings"] = _scores(_read(held_out), [r.spoken for r in held_out], references)
+        texts, recorded = [row.spoken for row in held_out], _read(held_out)
+        results["recordings"] = _scores(recorded, texts, references) | _prosody(recorded)
+        # Pace and melody depend on the text, so they are compared on the recordings' own.
+        results["their texts"] = _prosody(spoken_by_piper(out / "voice.onnx", texts))
     for name, scores in results.items():
-        print(out.name, model, name, json.dumps(scores))
+        print(
+            out.name, model, name, ", ".join(f"{key} {value:.3f}" for key, value in scores.items())
+        )
 
 
 def spoken_by_piper(voice: Path, sentences: Sequence[str]) -> list[Sound]:
@@ -114,19 +115,22 @@ def _scores(
     encode = SpeakerEncoder()
     voice = np.mean([encode(*sound) for sound in sounds], axis=0)
     speaker = np.mean([encode(*sound) for sound in references], axis=0)
-    semitones = np.concatenate([_semitones(*sound) for sound in sounds])
-    low, middle, high = np.percentile(semitones, [10, 50, 90])
-    speech_seconds = sum(_speech_seconds(*sound) for sound in sounds)
-    scores = {
+    return {
         "mos": predicted_mos(sounds).overall,
         "enjoyment": predicted_enjoyment(sounds).overall,
         "word_error": misheard(texts, [audio for audio, _ in sounds], sounds[0][1]),
         "similarity": cosine(voice, speaker),
+    }
+
+
+def _prosody(sounds: Sequence[Sound]) -> dict[str, float]:
+    semitones = np.concatenate([_semitones(*sound) for sound in sounds])
+    low, middle, high = np.percentile(semitones, [10, 50, 90])
+    return {
         "median_hertz": 2 ** (middle / 12),
         "range_semitones": high - low,
-        "phones_per_second": sum(map(_phone_count, texts)) / speech_seconds,
+        "speech_seconds": sum(_speech_seconds(*sound) for sound in sounds),
     }
-    return {name: round(float(value), 3) for name, value in scores.items()}
 
 
 def _semitones(audio: np.ndarray, sample_rate: int) -> np.ndarray:
@@ -141,11 +145,6 @@ def _semitones(audio: np.ndarray, sample_rate: int) -> np.ndarray:
 def _speech_seconds(audio: np.ndarray, sample_rate: int) -> float:
     start, end = speech_bounds(audio, sample_rate)
     return (end - start) / sample_rate
-
-
-def _phone_count(text: str) -> int:
-    words = pronunciations(text, "en-us", FrontEnd(TextSettings()))
-    return sum(len(word.phones) for word in words)
 
 
 def _read(rows: Sequence[Row]) -> list[Sound]:
