@@ -87,9 +87,8 @@ def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
         # Pace and melody depend on the text, so they are compared on the recordings' own.
         results["their texts"] = _prosody(spoken_by_piper(out / "voice.onnx", texts))
     for name, scores in results.items():
-        print(
-            out.name, model, name, ", ".join(f"{key} {value:.3f}" for key, value in scores.items())
-        )
+        figures = ", ".join(f"{key} {value:.3f}" for key, value in scores.items())
+        print(f"{name}: {figures}")
 
 
 def spoken_by_piper(voice: Path, sentences: Sequence[str]) -> list[Sound]:

@@ -119,7 +119,10 @@ def _use_every_core() -> None:
     if os.environ.get("OMP_NUM_THREADS") != "1":
         return
     launcher = psutil.Process().parent()
-    if launcher is None or "OMP_NUM_THREADS" in launcher.environ():
+    try:
+        if launcher is None or "OMP_NUM_THREADS" in launcher.environ():
+            return
+    except psutil.AccessDenied:  # another user's process, such as init, is no launcher of ours
         return
     words = [word.replace("-", "_") for word in launcher.cmdline()]
     is_accelerate = any(word.endswith("launch") for word in words)

@@ -15,7 +15,8 @@ class BaseEncoder(nn.Module):
     def __init__(self, symbols: int, channels: int, sizes: TextEncoderSettings) -> None:
         super().__init__()
         self.register_buffer("table", torch.zeros(symbols, channels))
-        self.layers = Transformer(channels, **sizes.model_dump() | {"dropout": 0.0})
+        without_dropout = sizes.model_copy(update={"dropout": 0.0})
+        self.layers = Transformer(channels, **without_dropout.model_dump())
         # The states have a large common part, behind which their differences would be lost.
         self.register_buffer("centre", torch.zeros(channels))
         self.register_buffer("scale", torch.ones(channels))

@@ -1,6 +1,7 @@
 """The quick voice's batches: whole clips, segments of them, and sentences of the lesson."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,8 @@ class QuickDataset(Dataset[QuickExample]):
         return QuickExample(clip.row.id, visit, clip.seconds, speaker_id, utterance, frames, audio)
 
 
-class QuickCollator(NamedTuple):
+@dataclass(frozen=True)
+class QuickCollator:
     """The seed and the visits decide the segments and the lesson's sentences."""
 
     seed: int

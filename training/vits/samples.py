@@ -57,7 +57,7 @@ def _vits_sample(model: Vits, dataset: SpeechDataset, index: int) -> Sample:
         readings |= {"stochastic": {"sdp_ratio": 1.0}, "deterministic": {"sdp_ratio": 0.0}}
     audio = {"recording": batch.audio}
     for kind, changes in readings.items():
-        controls = dataset.corpus.config.synthesis.model_dump() | changes
+        controls = dataset.corpus.config.synthesis.model_copy(update=changes).model_dump()
         speech = model.synthesize(*text, batch.speaker_ids, **controls, extras=batch.extras)
         audio[kind] = speech.audio
     return Sample(audio, alignment)
