@@ -94,7 +94,8 @@ def _audiobox() -> Any:
 
     logger.info(f"Loading the judge {AUDIOBOX}")
     try:
-        return initialize_predictor()
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return initialize_predictor()
     except Exception as error:  # the hub's errors differ with its HTTP library
         reason = str(error).strip().partition("\n")[0]
         raise UserError(

@@ -48,7 +48,8 @@ def segments(number):
 
 def gradients(*overrides, step=0):
     """Of one step: both networks, with their gradients."""
-    config, generator = config_of("vocoder_vocos_small", *overrides), untrained("vocoder").model
+    config = config_of("vocoder_vocos_small", *overrides)
+    generator = untrained("vocoder_vocos_small").model
     discriminator = build_discriminator(config)
     others = segments(1) if config.separate_discriminator_batch else None
     batch, spectrograms = SegmentBatch([], 1, 1, segments(0), others), Spectrograms(config.audio)
