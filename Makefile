@@ -31,6 +31,8 @@ $(BIN)/python:
 
 .venv/.installed-dev: requirements.txt requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install -r requirements-dev.txt
+# Piper's trainer needs it on Python 3.12 too, where only a newer Cython than it asks for builds it.
+	$(BIN)/python -m pip install --no-build-isolation monotonic-align
 	$(BIN)/python -m pip install --no-deps style-bert-vits2==2.5.0
 # Apart from the rest, since Accelerate and transformers would spend seconds on it in every test.
 	$(BIN)/python -m pip install --no-deps --upgrade --target .venv/deepspeed "deepspeed>=0.20.3,<0.21" hjson msgpack py-cpuinfo

@@ -1,6 +1,6 @@
 """Train a VITS voice or a quick voice: accelerate launch train_vits.py -p Configs/vits.yml"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,7 @@ from utils.config import config_options, load_config
 from utils.hardware import evaluating, start_accelerator
 from utils.logs import TrainingLog
 from utils.optimizers import Optimizers, trained_parameters
+from utils.run.cuda_graphs import ReplayedPass
 from utils.run_folder import Run, open_run
 from utils.settings import Settings
 from utils.spectrograms import Spectrograms
@@ -60,6 +61,22 @@ class Recipe(VitsRunSettings):
     adversarial_start: NonNegativeInt = 0
     alignment_noise: NonNegativeFloat = 0.0
     alignment_noise_steps: PositiveInt = 5000
+
+
+class Stage(NamedTuple):
+    """All that the step's number decides about a pass. A CUDA graph is recorded for each stage."""
+
+    judges: tuple[str, ...]  # the discriminators that have started
+    judges_count: bool  # a new discriminator has to learn before it can teach
+    alignment_noise: float
+
+
+def stage_at(step: int, config: Recipe, judges: Iterable[str]) -> Stage:
+    return Stage(
+        tuple(name for name in judges if step >= config.optimizer_of(name).start_step),
+        step >= config.adversarial_start,
+        config.alignment_noise * max(0.0, 1 - step / config.alignment_noise_steps),
+    )
 
 
 class Generated(NamedTuple):
@@ -155,18 +172,16 @@ def backpropagate(
     generator: nn.Module,
     judges: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
-    batch: SpeechBatch | QuickBatch,
     config: Recipe,
-    step: int = 0,
+    batch: SpeechBatch | QuickBatch,
+    stage: Stage,
 ) -> dict[str, Tensor]:
-    """Add one batch's gradients to all networks, as far as they have started at `step`."""
-    judges = {
-        name: own for name, own in judges.items() if step >= config.optimizer_of(name).start_step
-    }
+    """Add one batch's gradients to all networks that have started."""
+    judges = {name: judges[name] for name in stage.judges}
     weights = dict(config.loss_weights)
-    if step < config.adversarial_start:  # a new discriminator has to learn before it can teach
+    if not stage.judges_count:
         weights = {n: w for n, w in weights.items() if not n.endswith(("adversarial", "features"))}
-    noise = config.alignment_noise * max(0.0, 1 - step / config.alignment_noise_steps)
+    noise = stage.alignment_noise
     with accelerator.accumulate(generator, *judges.values()):
         losses = compute_losses(generator, judges, spectrograms, batch, config, noise)
         generator_loss = sum(weights[name] * losses[name] for name in weights if name in losses)
@@ -201,6 +216,9 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     clips = corpus.identity()
     checkpoints = Checkpoints(run, card, optimizers, steps, clips, training_only, packaging)
     checkpoints.restore()
+    training_pass = ReplayedPass(
+        partial(backpropagate, accelerator, generator, judges, spectrograms, config), optimizers
+    )
 
     def validate() -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
@@ -219,12 +237,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
             validate()
             log.write()
         for batches in steps:
-            losses = [
-                backpropagate(
-                    accelerator, generator, judges, spectrograms, own, config, steps.number
-                )
-                for own in batches
-            ]
+            stage = stage_at(steps.number, config, judges)
+            losses = [training_pass(batch, stage) for batch in batches]
             update = optimizers.step(losses, steps.number, steps.epoch)
             if update.applied:
                 packaging.update(steps.number)

@@ -1,7 +1,8 @@
 """Train a vocoder: accelerate launch train_vocoder.py -p Configs/vocoder.yml"""
 
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import click
 import torch
@@ -35,6 +36,7 @@ from utils.config import config_options, load_config
 from utils.hardware import evaluating, start_accelerator
 from utils.logs import TrainingLog
 from utils.optimizers import Optimizers, trained_parameters
+from utils.run.cuda_graphs import ReplayedPass
 from utils.run_folder import Run, open_run
 from utils.settings import Settings
 from utils.spectrograms import Spectrograms
@@ -61,6 +63,19 @@ class Recipe(VocoderRunSettings):
         if not self.weights_at(0, self.loss_weights):
             raise ValueError("loss_weights leave the generator nothing to learn from at step 0")
         return self
+
+
+class Stage(NamedTuple):
+    """All that the step's number decides about a pass. A CUDA graph is recorded for each stage."""
+
+    has_discriminator: bool
+    weights: tuple[tuple[str, float], ...]  # of the generator's losses that count, by name
+
+
+def stage_at(step: int, config: Recipe) -> Stage:
+    is_gan = config.model.is_adversarial
+    weights = config.weights_at(step, config.loss_weights) if is_gan else {"loss": 1.0}
+    return Stage(step >= config.discriminator_optimizer_params.start_step, tuple(weights.items()))
 
 
 def compute_losses(
@@ -111,18 +126,16 @@ def backpropagate(
     generator: nn.Module,
     discriminator: nn.Module | None,
     spectrograms: Spectrograms,
-    batch: SegmentBatch,
     config: Recipe,
-    step: int = 0,
+    batch: SegmentBatch,
+    stage: Stage,
 ) -> dict[str, Tensor]:
-    """Add one batch's gradients to all networks, as far as they have started at `step`."""
-    if step < config.discriminator_optimizer_params.start_step:
+    """Add one batch's gradients to all networks that have started."""
+    if not stage.has_discriminator:
         discriminator = None
-    is_gan = config.model.is_adversarial
-    weights = config.weights_at(step, config.loss_weights) if is_gan else {"loss": 1.0}
     with accelerator.accumulate(generator, discriminator):
         losses = compute_losses(generator, discriminator, spectrograms, batch, config)
-        generator_loss = sum(weight * losses[name] for name, weight in weights.items())
+        generator_loss = sum(weight * losses[name] for name, weight in stage.weights)
         # One discriminator pass serves both losses: `inputs` sends each to its own network alone.
         if discriminator is not None:
             own = trained_parameters(discriminator)
@@ -151,6 +164,10 @@ def train(run: Run[Recipe], config: Recipe) -> None:
     steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
     checkpoints = Checkpoints(run, card, optimizers, steps, recordings.identity())
     checkpoints.restore()
+    training_pass = ReplayedPass(
+        partial(backpropagate, accelerator, generator, discriminator, spectrograms, config),
+        optimizers,
+    )
 
     def validate() -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
@@ -172,8 +189,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
             validate()
             log.write()
         for batches in steps:
-            prepared = accelerator, generator, discriminator, spectrograms
-            losses = [backpropagate(*prepared, batch, config, steps.number) for batch in batches]
+            stage = stage_at(steps.number, config)
+            losses = [training_pass(batch, stage) for batch in batches]
             update = optimizers.step(losses, steps.number, steps.epoch)
             steps.count(update)
             log.add_step(losses, update)

@@ -28,6 +28,7 @@ from data.demo import SENTENCES, demo_corpus
 from data.text import espeak
 from models.layers.alignment import kernel_works_on
 from utils.cores import usable_cores
+from utils.run.cuda_graphs import SWITCH
 
 PRECISIONS = click.Choice(["no", "bf16", "fp16"])
 RECIPES = sorted(path.stem for path in ROOT.glob("Configs/*.yml"))
@@ -47,7 +48,7 @@ _WARM_EPOCHS, _TIMED_EPOCHS, _WORKER_GIGABYTES = 2, 3, 12
 @click.option("--race-precision", type=PRECISIONS, default="bf16")
 @click.option("--compile/--no-compile", "compiles", default=True, help="Race it compiled too.")
 @click.option("--corpus", type=click.Path(exists=True, path_type=Path), help="To race on.")
-@click.option("--clips", default=384, help="In an epoch of the race.")
+@click.option("--clips", default=1024, help="In an epoch of the race.")
 @click.option("--batch-size", default=32, help="Of the race.")
 @click.option("--cpu", is_flag=True, help="Do without a GPU, to try this script itself.")
 def main(
@@ -112,18 +113,17 @@ def try_recipes(
         for precision in precisions:
             trial = Trial(recipe, precision, recipe in RESUMED)
             futures[trial] = pool.submit(attempt, trial, scratch, overrides, deadline)
-    print(f"{'Recipe':28}{'Precision':11}{'Peak GB':9}Drift after resuming")
+    print(f"{'Recipe':28}{'Precision':11}{'Peak GB':9}{'Graphs':8}Drift after resuming")
     failures: list[str] = []
     for trial, future in futures.items():
         try:
-            gigabytes, drift, failure = future.result(left(deadline) + 15 * (not failures))
+            outcome = future.result(left(deadline) + 15 * (not failures))
         except Exception as error:  # it hangs, or its process has died
-            gigabytes, drift, failure = Outcome(failure=type(error).__name__)
-        drifted = "" if drift is None else f"{drift:.3f} "
-        print(
-            f"{trial.recipe:28}{trial.precision:11}{gigabytes:<9.1f}{drifted}{failure}", flush=True
-        )
-        failures += [f"{trial.recipe} in {trial.precision}"] * bool(failure)
+            outcome = Outcome(failure=type(error).__name__)
+        drift = "" if outcome.drift is None else f"{outcome.drift:.3f} "
+        figures = f"{outcome.gigabytes:<9.1f}{outcome.graphs:<8}{drift}"
+        print(f"{trial.recipe:28}{trial.precision:11}{figures}{outcome.failure}", flush=True)
+        failures += [f"{trial.recipe} in {trial.precision}"] * bool(outcome.failure)
     for worker in multiprocessing.active_children():
         worker.kill()
     pool.shutdown(cancel_futures=True)
@@ -132,7 +132,7 @@ def try_recipes(
 
 
 class Race:
-    """Our trainer, plain and compiled, and Piper's. They take turns as turns.py describes."""
+    """Our trainer in three forms, and Piper's. They take turns as turns.py describes."""
 
     def __init__(
         self, scratch: Path, batch_size: int, precision: str, deadline: float, stack: ExitStack
@@ -143,7 +143,11 @@ class Race:
         graphs = CUDA_GRAPHS[: 1 + torch.cuda.is_available()]
         self._commands = {
             "compiled": our_command(scratch, "compiled", batch_size, launch=launch + graphs),
-            "plain": our_command(scratch, "plain", batch_size, launch=launch),
+            "default": our_command(scratch, "default", batch_size, launch=launch),
+            "no-graphs": [
+                *("env", f"{SWITCH}=0"),
+                *our_command(scratch, "no-graphs", batch_size, launch=launch),
+            ],
             "Piper": piper_command(scratch, batch_size, precision),
         }
         self._threads = stack.enter_context(ThreadPoolExecutor())
@@ -162,7 +166,7 @@ class Race:
 
     def run(self, audio_seconds: float) -> list[str]:
         """Print each one's speed and memory, and return those that did not finish."""
-        for name in ("plain", "Piper"):
+        for name in ("default", "no-graphs", "Piper"):
             self.warm_up(name, self._deadline)
         wait([warming for _, warming in self._warming.values()])
         times: dict[str, list[float]] = {name: [] for name in self._warming}
@@ -182,7 +186,8 @@ class Race:
             ratio = f"{median(times['Piper']) / median(own):.2f}x Piper" if times["Piper"] else ""
             print(
                 f"{name:9} {audio_seconds / median(own):7.1f} audio s/s, peak {max(used):.1f} GB, "
-                f"warm after {warming.result():.0f} s, {ratio}"
+                f"warm after {warming.result():.0f} s, epochs of {min(own):.2f} to "
+                f"{max(own):.2f} s, {ratio}"
             )
         return [f"the race's {name} trainer" for name, own in times.items() if not own]
 

@@ -20,8 +20,9 @@ from common import ROOT, logged
 from utils.config import flatten
 from utils.model_folder import WEIGHTS, read_tensors
 from utils.names import recipe_kind
+from utils.run.cuda_graphs import RECORDED
 
-STEPS = 4
+STEPS = 8  # enough for a batch's shape to come again, and be replayed as a CUDA graph
 # The recipes that others start from, in place of a download.
 BASES = {"vits": "vits", "acoustic": "acoustic_small", "speechlm": "speechlm"}
 # A GPU's kernels sum in no fixed order. Losing Adam's moments or the noise gives about 1.
@@ -36,6 +37,7 @@ class Trial(NamedTuple):
 
 class Outcome(NamedTuple):
     gigabytes: float = math.nan  # at the peak: on the GPU, or else resident
+    graphs: int = 0  # the CUDA graphs that were recorded
     drift: float | None = None
     failure: str = ""
 
@@ -74,6 +76,7 @@ def _offline(recipe: str, scratch: Path) -> list[str]:
     }
     settings |= {key: scratch / "bert" for key in keys if key.startswith("model.inputs.bert.")}
     settings |= {"lesson.sentences": 4} if "lesson.sentences" in keys else {}
+    settings |= {"alignment_noise_steps": 2} if keys.get("alignment_noise") else {}
     settings |= {"aligner_steps": 10} if "aligner_steps" in keys else {}
     settings |= {"model.inputs.style": "resemblyzer"} if keys.get("model.inputs.style") else {}
     if keys.get("wavlm_discriminator.model"):
@@ -100,12 +103,14 @@ def _checked(trial: Trial, folder: Path, settings: Sequence[str]) -> Outcome:
     if trial.recipe in BASES.values():
         with suppress(OSError):  # another precision's was there first
             (whole / "model").rename(folder.parent / trial.recipe)
+    graphs = (whole / "train.log").read_text(encoding="utf-8").count(RECORDED)
     if not trial.resumes:
-        return Outcome(max(used))
+        return Outcome(max(used), graphs)
     _train(trial.recipe, resumed, *settings, f"resume_from={whole}/checkpoints/step_{half}")
     end = _weights(whole, STEPS)
     drift = float((_weights(resumed, STEPS) - end).norm() / (_weights(whole, half) - end).norm())
-    return Outcome(max(used), drift, "" if drift <= _MOST_DRIFT else "the resumed run went astray")
+    failure = "" if drift <= _MOST_DRIFT else "the resumed run went astray"
+    return Outcome(max(used), graphs, drift, failure)
 
 
 def _train(recipe: str, run: Path, *settings: str) -> None:

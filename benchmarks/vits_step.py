@@ -62,8 +62,8 @@ def our_command(
         f"log_every={math.ceil(clips / batch_size)}",
         *overrides,
     ]
-    accelerate = str(Path(sys.executable).with_name("accelerate"))
-    command = [accelerate, "launch", *launch, "train_vits.py", "-p", "Configs/vits.yml"]
+    accelerate = sys.executable, "-m", "accelerate.commands.launch"
+    command = [*accelerate, *launch, "train_vits.py", "-p", "Configs/vits.yml"]
     return command + [f"--set={setting}" for setting in settings]
 
 

@@ -79,7 +79,7 @@ def collate(examples: Sequence[Example], fixed: bool = False) -> SpeechBatch:
         padded_seconds(seconds, frame_lengths, spectrogram.shape[2]),
         tokens,
         token_lengths,
-        padded(signals)[0],
+        padded(signals, fixed)[0],
         spectrogram,
         frame_lengths,
         torch.tensor(speaker_ids),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 # Two test workers share two cores; this must be set before torch loads.
 os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("VOXLOOP_TEST_GPU", "")
 
 import pytest
 from hypothesis import settings

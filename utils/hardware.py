@@ -66,13 +66,13 @@ def start_accelerator(
             f"Accelerate has no {accelerator.mixed_precision} on {accelerator.device.type}, "
             "so this run is in float32. bf16 works on a CPU."
         )
+    _use_every_core()  # beside a GPU too, for the work that stays on the host
     if accelerator.device.type == "cpu":
-        _use_every_core()
         keep_freed_memory()
         if not config.is_vocoder:  # whose segments are all of one shape
             keep_few_kernels()
-    if accelerator.device.type == "cuda":  # convolutions have TF32 by default
-        torch.backends.cuda.matmul.allow_tf32 = True
+    if accelerator.device.type == "cuda":
+        _tune_for_cuda(accelerator)
     set_seed(config.seed, device_specific=True)
     return accelerator
 
@@ -112,6 +112,18 @@ def evaluating(*networks: nn.Module, seed: int) -> Iterator[None]:
         finally:
             for network in networks:
                 network.train()
+
+
+def _tune_for_cuda(accelerator: Accelerator) -> None:
+    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    if accelerator.mixed_precision == "bf16" and not has_bf16:
+        raise UserError(
+            f"{torch.cuda.get_device_name(accelerator.device)} only emulates bf16, which is slower "
+            "than float32. Launch with --mixed_precision fp16."
+        )
+    torch.backends.cuda.matmul.allow_tf32 = True  # convolutions have TF32 by default
+    # cuDNN's attention would plan anew for each length of a row.
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def _use_every_core() -> None:

@@ -1,9 +1,9 @@
 """Hard monotonic alignments between frames and tokens (Kim et al., 2020, arXiv 2005.11129)."""
 
 import math
+import sys
 from functools import cache
 
-import monotonic_align
 import torch
 from torch import Tensor
 
@@ -44,8 +44,8 @@ def search_alignment(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> 
     return path
 
 
-# As an operator, it is opaque to torch.compile, and breaks no graph. It stays out of CUDA graphs,
-# since it may have to run on the host.
+# As an operator, it is opaque to torch.compile, and breaks no graph. The compiler keeps it out of
+# its CUDA graphs, since it may have to run on the host.
 @torch.library.custom_op(
     "voxloop::search_alignment", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
 )
@@ -81,7 +81,15 @@ def _by_kernel(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor
 
 
 def _on_host(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
-    path: Tensor = monotonic_align.maximum_path(scores.contiguous(), frame_mask & token_mask.mT)
+    valid = frame_mask & token_mask.mT
+    if sys.version_info >= (3, 12):  # where monotonic-align does not build
+        from monotonic_alignment_search import maximum_path
+
+        path: Tensor = maximum_path(scores.mT.contiguous(), valid.mT.contiguous()).mT.contiguous()
+    else:
+        from monotonic_align import maximum_path
+
+        path: Tensor = maximum_path(scores.contiguous(), valid)
     return path
 
 

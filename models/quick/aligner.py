@@ -40,7 +40,7 @@ class TokenAligner(nn.Module):
 
 def alignment_features(frames: Tensor, mask: Tensor) -> Tensor:
     """Normalised `(batch, frames, channels)` to their voicing, coarse envelope and its slopes."""
-    frames = frames / channel_scales().to(frames.device) * mask
+    frames = frames / channel_scales(frames.device) * mask
     cepstra = frames[..., ENVELOPE][..., :_CEPSTRA]
     padded = F.pad(cepstra, (0, 0, 1, 1))
     slopes = _SLOPE_GAIN * (padded[:, 2:] - padded[:, :-2])

@@ -22,12 +22,12 @@ FRAME_CHANNELS = ONSETS.stop
 _LEAST_DEVIATION = 0.02  # a whispering speaker's pitch has none at all
 
 
-def channel_scales() -> Tensor:
+def channel_scales(device: torch.device | None = None) -> Tensor:
     """`(FRAME_CHANNELS,)`: a normalised frame's deviations, larger where errors are heard more."""
-    scales = torch.ones(FRAME_CHANNELS)
-    scales[ENVELOPE] = 3 / torch.arange(1, CEPSTRA + 1).sqrt()
-    scales[ONSETS] = 0.7
-    return scales
+    pitch_and_voicing = torch.ones(2, device=device)
+    envelope = 3 / torch.arange(1, CEPSTRA + 1, device=device).sqrt()
+    onsets = torch.full((ONSET_LEVELS,), 0.7, device=device)
+    return torch.cat([pitch_and_voicing, envelope, onsets])
 
 
 class FrameStatistics(NamedTuple):
@@ -53,10 +53,10 @@ class FrameStatistics(NamedTuple):
 
     def normalised(self, frames: Tensor) -> Tensor:
         """`(..., frames, FRAME_CHANNELS)` with a mean of 0, and deviations of `channel_scales`."""
-        return (frames - self.mean) / self.deviation * channel_scales().to(frames.device)
+        return (frames - self.mean) / self.deviation * channel_scales(frames.device)
 
     def restored(self, normalised: Tensor) -> Tensor:
-        return normalised / channel_scales().to(normalised.device) * self.deviation + self.mean
+        return normalised / channel_scales(normalised.device) * self.deviation + self.mean
 
     def with_contrast(self, frames: Tensor, mask: Tensor, max_gain: float) -> Tensor:
         """Stretch predicted frames until they vary as much as the speaker's recordings do.

@@ -16,7 +16,7 @@ from data.speech_batches import Example, collate
 from inference.formats.vits_names import discriminator_names, generator_names
 from models.vits.model import Vits
 from models.vocoders.discriminators import Discriminators
-from train_vits import Recipe, backpropagate
+from train_vits import Recipe, backpropagate, stage_at
 from utils.config import load_config
 from utils.spectrograms import Spectrograms
 
@@ -97,8 +97,9 @@ def test_the_tuned_step_gives_pipers_losses_and_gradients(twins):
             generator.train(),
             {"discriminator": discriminator},
             spectrograms,
-            batch,
             config,
+            batch,
+            stage_at(0, config, ["discriminator"]),
         )
 
     expected["fm"] /= 2  # Piper keeps this weight inside the loss

@@ -11,7 +11,7 @@ from models.vits.duration_discriminator import DurationDiscriminator
 from models.vits.durations import DurationPass
 from models.vits.model import Vits
 from models.vocoders.losses import adversarial_loss, discriminator_loss
-from train_vits import LossWeights, Recipe, backpropagate
+from train_vits import LossWeights, Recipe, backpropagate, stage_at
 from utils.config import load_config
 from utils.spectrograms import Spectrograms
 
@@ -56,7 +56,8 @@ def examples(config):
 def reached(config, vits, judges, step=0):
     """The parameters to which one batch gives a gradient."""
     batch, spectrograms = collate(examples(config)), Spectrograms(config.audio)
-    backpropagate(Accelerator(cpu=True), vits, judges, spectrograms, batch, config, step)
+    stage = stage_at(step, config, judges)
+    backpropagate(Accelerator(cpu=True), vits, judges, spectrograms, config, batch, stage)
     return {n for n, p in vits.named_parameters() if p.grad is not None and p.grad.any()}
 
 

@@ -124,7 +124,7 @@ def test_stopping_and_continuing_changes_nothing(corpus, tmp_path, options):
 def test_an_epoch_is_every_training_clip_once(corpus, tmp_path, monkeypatch):
     seen, backpropagate = [], train_vits.backpropagate
     monkeypatch.setattr(
-        train_vits, "backpropagate", lambda *a: seen.extend(a[4].ids) or backpropagate(*a)
+        train_vits, "backpropagate", lambda *a: seen.extend(a[5].ids) or backpropagate(*a)
     )
     assert "by epochs" in succeeds(
         train(corpus, tmp_path, "epochs=2", "gradient_accumulation_steps=2")

@@ -24,7 +24,7 @@ from vocoders import TINY, arguments, config_of, sentence, train, untrained, wri
 from data.segment_batches import SegmentBatch, Segments
 from inference.vocoder import USUAL_MELS
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss
-from train_vocoder import backpropagate
+from train_vocoder import backpropagate, stage_at
 from training.vocoder.setup import build_discriminator
 from utils.checkpoint_format import section
 from utils.model_folder import read_tensors
@@ -53,7 +53,8 @@ def gradients(*overrides, step=0):
     discriminator = build_discriminator(config)
     others = segments(1) if config.separate_discriminator_batch else None
     batch, spectrograms = SegmentBatch([], 1, 1, segments(0), others), Spectrograms(config.audio)
-    backpropagate(Accelerator(), generator, discriminator, spectrograms, batch, config, step)
+    stage = stage_at(step, config)
+    backpropagate(Accelerator(), generator, discriminator, spectrograms, config, batch, stage)
     return generator, discriminator
 
 

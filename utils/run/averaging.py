@@ -43,11 +43,9 @@ class AveragedPackaging(Packaging, Generic[Network]):
             return
         # A young run looks back over a tenth of its steps, or it would remember its random start.
         share = 1 / min(self._steps, 1 + step / 10)
-        for average, trained in zip(
-            self.averaged.parameters(), self.model.parameters(), strict=True
-        ):
-            if trained.requires_grad:
-                average.lerp_(trained, share)
+        pairs = zip(self.averaged.parameters(), self.model.parameters(), strict=True)
+        averages, trained = zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True)
+        torch._foreach_lerp_(averages, trained, share)
 
     def weights(self) -> Mapping[str, Tensor]:
         return self.averaged.state_dict()
