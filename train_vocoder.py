@@ -98,7 +98,7 @@ def compute_losses(
         losses["discriminator"] = discriminator_loss(real, fake, criterion)
 
     if batch.track:  # the source-filter vocoder's
-        takes, losses["pitch"] = generator(mel, audio, *batch.track)
+        takes, losses["pitch"] = generator(mel, *batch.track)
         losses["mel"], losses["stft"] = energy_distances(audio, takes, spectrograms)
         generated = takes[0]
         losses["pulse_shape"] = pulse_shape_loss(audio, generated)

@@ -18,7 +18,7 @@ _VERSION = 1  # a part of the cache's key
 _HIGHEST = 1000.0  # in Hz; what lies above it in speech is a whistle or a hiss
 _WITHOUT_A_VOICE = 160.0  # in Hz, for a clip that is whispered throughout
 
-Tracker = Callable[[np.ndarray, AudioSettings], tuple[np.ndarray, np.ndarray]]
+Tracker = Callable[[np.ndarray, AudioSettings], dict[str, np.ndarray]]
 
 
 def track_pitch(signal: np.ndarray, audio: AudioSettings) -> tuple[np.ndarray, np.ndarray]:
@@ -32,10 +32,18 @@ def track_pitch(signal: np.ndarray, audio: AudioSettings) -> tuple[np.ndarray, n
     return pitch.astype(np.float32), np.interp(middles, track.timestamps, track.confidence) >= 0.5
 
 
+def pitch_arrays(signal: np.ndarray, audio: AudioSettings) -> dict[str, np.ndarray]:
+    pitch, voiced = track_pitch(signal, audio)
+    return {"pitch": pitch, "voiced": voiced}
+
+
 def cached_pitch(
-    clips: Sequence[Clip], config: CorpusSettings, track: Tracker = track_pitch, name: str = "pitch"
+    clips: Sequence[Clip],
+    config: CorpusSettings,
+    track: Tracker = pitch_arrays,
+    name: str = "pitch",
 ) -> dict[Row, Entry]:
-    """Entries with the arrays `pitch` and `voiced`. Another `track` needs another `name`."""
+    """Entries with the arrays that `track` gives. Another `track` needs another `name`."""
     settings = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on | {
         "hop": config.audio.hop_length,
         "tracker": [_VERSION, importlib.metadata.version("swift-f0")],
@@ -46,8 +54,7 @@ def cached_pitch(
 def _of_clip(track: Tracker, audio: AudioSettings, clip: Clip) -> Features:
     # A clip that is shorter than a frame still needs a pitch.
     signal = np.pad(clip.audio(), (0, max(0, audio.hop_length - clip.samples)))
-    pitch, voiced = track(signal, audio)
-    return Features({}, {"pitch": pitch, "voiced": voiced})
+    return Features({}, track(signal, audio))
 
 
 @cache

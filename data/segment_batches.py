@@ -24,6 +24,7 @@ class Segments(NamedTuple):
 class PitchTrack(NamedTuple):
     pitch: Tensor  # (batch, frames), in Hz
     voiced: Tensor  # (batch, frames), from 0 to 1
+    phase: Tensor  # (batch, frames * hop): the distance from the nearest glottal pulse, in periods
 
 
 class SegmentExample(NamedTuple):
@@ -46,7 +47,7 @@ class SegmentDataset(Dataset[SegmentExample]):
     """Indexed by visits (see `BatchPlan`). The seed and the visit decide the segment.
 
     A mel is that part of its whole clip's, with `context` more frames on each side. `teacher` gives
-    a whole clip's mel, in place of the real one. `tracks` has the arrays `pitch` and `voiced`.
+    a whole clip's mel, in place of the real one. `tracks` has the arrays of a `PitchTrack`.
     """
 
     def __init__(
@@ -95,7 +96,11 @@ class SegmentDataset(Dataset[SegmentExample]):
         frames = np.arange(len(arrays["pitch"]))
         pitch = np.interp(places, frames, arrays["pitch"])
         voiced = np.interp(places, frames, arrays["voiced"])
-        return PitchTrack(torch.from_numpy(pitch).float(), torch.from_numpy(voiced).float())
+        size = self._frames * self.audio.hop_length
+        phase = arrays["phase"][start : start + size]
+        # Half a period from any pulse, in the samples that no whole frame covers.
+        phase = np.pad(phase, (0, size - len(phase)), constant_values=0.5)
+        return PitchTrack(*(torch.from_numpy(array).float() for array in (pitch, voiced, phase)))
 
     def _segment(self, clip: Clip, start: int) -> Segments:
         hop, context = self.audio.hop_length, self._context

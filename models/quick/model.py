@@ -13,8 +13,8 @@ from models.layers.sequences import length_mask
 from models.quick.aligner import TokenAligner, alignment_features, alignment_loss, best_alignment
 from models.quick.base_encoder import BaseEncoder
 from models.quick.flow import FrameFlow
-from models.quick.frames import FRAME_CHANNELS, LOG_PITCH, VOICED, FrameStatistics
-from models.source_filter.decoder import Recording, SourceFilterDecoder
+from models.quick.frames import FRAME_CHANNELS, LOG_PITCH, FrameStatistics
+from models.source_filter.decoder import SourceFilterDecoder
 from models.vits.losses import duration_deviance
 from models.vits.model import MAX_TOKEN_FRAMES, MIN_SYMBOL_ROWS, Speech
 from models.vits.settings import VitsSettings
@@ -46,6 +46,7 @@ class Segments(NamedTuple):
 
     frames: Tensor  # (batch, frames, FRAME_CHANNELS), not normalised
     audio: Tensor  # (batch, 1, frames * hop)
+    phase: Tensor  # (batch, frames * hop): the distance from the nearest glottal pulse, in periods
     speaker_ids: Tensor  # (batch,)
 
 
@@ -125,10 +126,9 @@ class QuickVoice(nn.Module):
         if self.training:
             noise = _DECODER_INPUT_NOISE * self.flow.scales * torch.randn_like(segments.frames)
             decoder_input = decoder_input + F.pad(noise, (0, _DECODER_SPEAKER_CHANNELS))
-        recording = Recording(segments.audio, segments.frames[..., VOICED])
         pitch = segments.frames[..., LOG_PITCH].exp()
         return QuickPass(
-            self.decoder.two_takes(decoder_input, pitch, recording),
+            self.decoder.two_takes(decoder_input, pitch, segments.phase),
             self.text_pass(corpus, guidance),
             None if lesson is None else self.text_pass(lesson),
         )

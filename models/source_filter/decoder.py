@@ -5,7 +5,6 @@ so they are sharp from the first step on.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +15,6 @@ from models.layers.convolution import Conv
 from models.source_filter.excitation import (
     offset_from_pulse,
     pulse_train,
-    recorded_phase,
     running_phase,
     upsampled,
 )
@@ -32,13 +30,6 @@ _PULSE_GAIN_POINTS, _PULSE_PHASE_POINTS, _NOISE_GAIN_POINTS = 96, 32, 64
 _MAX_LOG_GAIN = 4.0  # far above full scale; it keeps `exp` finite
 _STORED_NOISE_SAMPLES = 2**17
 _PITCH_CHANNELS = 7
-
-
-class Recording(NamedTuple):
-    """The audio that the decoder is to match in training."""
-
-    audio: Tensor  # (batch, 1, frames * hop)
-    voiced: Tensor  # (batch, frames), from 0 to 1
 
 
 class SourceFilterDecoder(nn.Module):
@@ -102,12 +93,9 @@ class SourceFilterDecoder(nn.Module):
         """`(batch, frames)` in Hz to each of `(batch, samples)`' place in its period."""
         return running_phase(self._frequency(pitch))
 
-    def two_takes(self, frames: Tensor, pitch: Tensor, recording: Recording) -> Tensor:
-        """`(2, batch, 1, samples)`: each with new noise, and with the recording's own pulses."""
-        frequency = self._frequency(pitch)
-        voicing = upsampled(recording.voiced.float(), self.hop_length)
-        phase = recorded_phase(recording.audio[:, 0].float(), frequency, voicing)
-        noise = torch.randn(2, *frequency.shape, device=pitch.device)
+    def two_takes(self, frames: Tensor, pitch: Tensor, phase: Tensor) -> Tensor:
+        """`(2, batch, 1, samples)`: each with new noise, and a recording's pulses by `phase`."""
+        noise = torch.randn(2, *phase.shape, device=pitch.device)
         return self._audio(frames, pitch, phase, noise)[:, :, None]
 
     def _frequency(self, pitch: Tensor) -> Tensor:

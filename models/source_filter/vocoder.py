@@ -12,7 +12,6 @@ from models.layers.convolution import Conv
 from models.source_filter.decoder import (
     HIGHEST_PITCH,
     LOWEST_PITCH,
-    Recording,
     SourceFilterDecoder,
 )
 from models.vocoders.conditioning import standardised
@@ -77,14 +76,14 @@ class SourceFilterVocoder(nn.Module):
             audio.n_mels, channels, layers, audio.sample_rate, audio.hop_length
         )
 
-    def forward(self, mel: Tensor, audio: Tensor, pitch: Tensor, voiced: Tensor) -> VocoderPass:
-        """The training pass, in which the decoder gets the recording's own pitch.
+    def forward(self, mel: Tensor, pitch: Tensor, voiced: Tensor, phase: Tensor) -> VocoderPass:
+        """The training pass, in which the decoder gets the recording's own pitch and pulses.
 
-        `mel` is `(batch, mels, frames)` and `audio` is `(batch, 1, samples)`. `pitch`, in Hz, and
+        `mel` is `(batch, mels, frames)` and `phase` is `(batch, samples)`. `pitch`, in Hz, and
         `voiced`, from 0 to 1, are `(batch, frames)`.
         """
         frames = standardised(mel)
-        takes = self.decoder.two_takes(frames, pitch, Recording(audio, voiced))
+        takes = self.decoder.two_takes(frames, pitch, phase)
         return VocoderPass(takes, self.pitch_reader.loss(frames, pitch, voiced))
 
     def synthesize(self, mel: Tensor) -> Tensor:

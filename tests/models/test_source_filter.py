@@ -11,7 +11,6 @@ from models.source_filter.decoder import SourceFilterDecoder
 from models.source_filter.excitation import (
     offset_from_pulse,
     pulse_train,
-    recorded_phase,
     running_phase,
 )
 from models.source_filter.filters import VaryingFilter, minimum_phase
@@ -40,17 +39,6 @@ def test_pulses_keep_their_places_after_ten_minutes():
     frequency = torch.full((1, 600 * RATE), 1 / 128 + 2**-20)
     expected = (600 * RATE * (1 / 128 + 2**-20) + 0.5) % 1 - 0.5
     assert offset_from_pulse(running_phase(frequency))[0, -1] == pytest.approx(expected, abs=1e-5)
-
-
-@pytest.mark.parametrize("polarity", [1, -1])
-def test_pulses_are_put_on_a_recordings_own_though_its_pitch_is_only_roughly_known(polarity):
-    closures = np.cumsum(150 + 6 * np.sin(np.arange(70) / 5)).astype(int)
-    excitation = np.zeros(closures[-1] + 100)
-    excitation[closures] = polarity
-    vowel = scipy.signal.lfilter([1], [1, -1.7, 0.8], excitation)
-    audio = torch.from_numpy(vowel).float()[None]
-    phase = recorded_phase(audio, torch.full_like(audio, 1 / 155), torch.ones_like(audio))
-    assert offset_from_pulse(phase)[0, closures[3:-3]].abs().max() * 150 < 4  # samples
 
 
 def test_a_steady_filter_is_a_convolution():

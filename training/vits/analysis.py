@@ -15,8 +15,9 @@ from data.cache import Entry, Features
 from data.clips import Clip, cached
 from data.features import AudioFeatures
 from data.rows import Row
-from models.quick.frames import CEPSTRA, ONSET_LEVELS
+from models.quick.frames import CEPSTRA, LOG_PITCH, ONSET_LEVELS, VOICED
 from training.pitch import exact_pitch
+from training.pulses import pulse_phase
 from utils.settings import AudioSettings, CorpusSettings
 from utils.spectrograms import Spectrograms
 
@@ -46,18 +47,21 @@ def padded_audio(clip: Clip, min_samples: int) -> np.ndarray:
 def cached_frames(
     clips: Sequence[Clip], config: CorpusSettings, min_samples: int
 ) -> dict[Row, Entry]:
-    """Entries with the array `frames`, for each clip's `padded_audio`."""
+    """Entries with the arrays `frames` and `phase`, for each clip's `padded_audio`."""
     settings = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on | {
         "audio": config.audio.model_dump(),
         "min_samples": min_samples,
         "analysis": [VERSION, importlib.metadata.version("swift-f0")],
     }
     measure = partial(_of_clip, config.audio, min_samples)
-    return cached(clips, "frames", settings, measure, parallel=True)
+    return cached(clips, "frames and pulses", settings, measure, parallel=True)
 
 
 def _of_clip(audio: AudioSettings, min_samples: int, clip: Clip) -> Features:
-    return Features({}, {"frames": measure_frames(padded_audio(clip, min_samples), audio).numpy()})
+    signal = padded_audio(clip, min_samples)
+    frames = measure_frames(signal, audio).numpy()
+    phase = pulse_phase(signal, np.exp(frames[:, LOG_PITCH]), frames[:, VOICED], audio)
+    return Features({}, {"frames": frames, "phase": phase})
 
 
 def _envelope(samples: Tensor, pitch: Tensor, audio: AudioSettings) -> Tensor:

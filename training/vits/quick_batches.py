@@ -28,6 +28,7 @@ class QuickExample(NamedTuple):
     utterance: Utterance
     frames: Tensor  # (frames, FRAME_CHANNELS), not normalised
     audio: Tensor  # (samples,)
+    phase: Tensor  # (frames * hop,)
 
 
 class QuickBatch(NamedTuple):
@@ -65,10 +66,13 @@ class QuickDataset(Dataset[QuickExample]):
         states = torch.zeros(len(tokens), 0)
         if self._base_states is not None:
             states = torch.from_numpy(load_arrays(self._base_states[clip.row])["states"]).float()
-        frames = torch.from_numpy(load_arrays(self._frames[clip.row])["frames"])
+        measured = load_arrays(self._frames[clip.row])
+        frames, phase = torch.from_numpy(measured["frames"]), torch.from_numpy(measured["phase"])
         utterance = Utterance(tokens, states, self._statistics[speaker_id].normalised(frames))
         audio = torch.from_numpy(padded_audio(clip, self._min_samples))
-        return QuickExample(clip.row.id, visit, clip.seconds, speaker_id, utterance, frames, audio)
+        return QuickExample(
+            clip.row.id, visit, clip.seconds, speaker_id, utterance, frames, audio, phase
+        )
 
 
 @dataclass(frozen=True)
@@ -102,15 +106,19 @@ class QuickCollator:
     def _segments(
         self, examples: Sequence[QuickExample], generator: np.random.Generator
     ) -> Segments:
-        frames, audio, speaker_ids = [], [], []
+        frames, audio, phases, speaker_ids = [], [], [], []
         for number in range(self.segment_count):
             example = examples[number % len(examples)]
             start = int(generator.integers(len(example.frames) - self.segment_frames + 1))
             end = start + self.segment_frames
             frames.append(example.frames[start:end])
-            audio.append(example.audio[None, start * self.hop_length : end * self.hop_length])
+            samples = slice(start * self.hop_length, end * self.hop_length)
+            audio.append(example.audio[None, samples])
+            phases.append(example.phase[samples].float())
             speaker_ids.append(example.speaker_id)
-        return Segments(torch.stack(frames), torch.stack(audio), torch.tensor(speaker_ids))
+        return Segments(
+            torch.stack(frames), torch.stack(audio), torch.stack(phases), torch.tensor(speaker_ids)
+        )
 
 
 def pad_utterances(

@@ -18,7 +18,7 @@ from models.vocoders.discriminators import Discriminators
 from models.vocoders.losses import Criterion
 from models.vocoders.settings import FftSize, VocoderDiscriminatorSettings, VocoderSettings
 from models.vocoders.wavernn import CONTEXT_FRAMES
-from training.pitch import exact_pitch
+from training.pulses import pitch_and_pulses
 from utils.console import logger
 from utils.errors import some_of
 from utils.pretrained import Pretrained
@@ -106,7 +106,7 @@ def load_segments(
     if config.model.source_filter:
         with in_turn(run.accelerator.is_local_main_process):
             clips = recordings.train + recordings.val
-            tracks = cached_pitch(clips, config, exact_pitch, "exact pitch")
+            tracks = cached_pitch(clips, config, pitch_and_pulses, "pitch and pulses")
     dataset = partial(
         SegmentDataset,
         audio=config.audio,
