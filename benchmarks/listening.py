@@ -13,6 +13,8 @@ from inference.speaking import BaseVoice
 
 # Written for this test, and never used to choose a setting.
 EVERYDAY = (ROOT / "benchmarks/everyday.txt").read_text().splitlines()
+# Sentences of the same kind, on which settings are chosen.
+TUNING = (ROOT / "benchmarks/tuning.txt").read_text().splitlines()
 
 
 def word_error(voice: BaseVoice, sentences: Sequence[str], shown: bool = False) -> float:

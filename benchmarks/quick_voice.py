@@ -13,10 +13,9 @@ import numpy as np
 import psutil
 import soundfile
 from common import HELD_OUT, ROOT, listed, real_rows
-from listening import EVERYDAY, misheard
+from listening import EVERYDAY, TUNING, misheard
 
 from data.acoustics import speech_bounds
-from data.demo import SENTENCES
 from data.rows import Row
 from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
 from inference.scoring.similarity import SpeakerEncoder, cosine
@@ -48,7 +47,10 @@ def train(
     out.mkdir(parents=True)
     rows = real_rows(corpus)
     listed(rows[-HELD_OUT:], out / "test.csv")
-    training_list = listed(_first_minutes(rows[:-HELD_OUT], audio_minutes), out / "train.csv")
+    training_rows = _first_minutes(rows[:-HELD_OUT], audio_minutes)
+    training_list = listed(training_rows, out / "train.csv")
+    # A speaker's manner drifts, so pace and melody are compared with the rows that come next.
+    listed(rows[len(training_rows) :][:HELD_OUT], out / "next.csv")
 
     settings = [f"train_data={training_list}", f"max_minutes={minutes}", f"log_dir={out / 'run'}"]
     command = [sys.executable, "-m", "accelerate.commands.launch", str(ROOT / "train_vits.py")]
@@ -68,11 +70,11 @@ def train(
 @main.command()
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--model", default="run", help="Within OUT, such as run/checkpoints/step_1000.")
-@click.option("--tuning", is_flag=True, help="Speak the demo's sentences, and spare the test set.")
+@click.option("--tuning", is_flag=True, help="Speak tuning.txt, and spare the test set.")
 @click.option("--recordings/--no-recordings", default=True, help="Score the held-out clips too.")
 def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
     """Have `piper` speak everyday sentences with the voice that `train` left in OUT."""
-    sentences = list(SENTENCES) if tuning else EVERYDAY
+    sentences = TUNING if tuning else EVERYDAY
     export = [sys.executable, str(ROOT / "export.py"), str(out / model), "--format=piper"]
     subprocess.run([*export, "-o", str(out / "voice.onnx")], check=True)
     spoken = spoken_by_piper(out / "voice.onnx", sentences)
@@ -83,9 +85,12 @@ def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
     if recordings:
         held_out = real_rows(out / "test.csv")
         texts, recorded = [row.spoken for row in held_out], _read(held_out)
-        results["recordings"] = _scores(recorded, texts, references) | _prosody(recorded)
+        results["recordings"] = _scores(recorded, texts, references)
         # Pace and melody depend on the text, so they are compared on the recordings' own.
-        results["their texts"] = _prosody(spoken_by_piper(out / "voice.onnx", texts))
+        next_rows = real_rows(out / "next.csv")
+        next_texts = [row.spoken for row in next_rows]
+        results["next recordings"] = _prosody(_read(next_rows))
+        results["their texts"] = _prosody(spoken_by_piper(out / "voice.onnx", next_texts))
     for name, scores in results.items():
         figures = ", ".join(f"{key} {value:.3f}" for key, value in scores.items())
         print(f"{name}: {figures}")

@@ -101,5 +101,9 @@ def centred_stft(audio: Tensor, size: int) -> Tensor:
 
 def magnitudes(audio: Tensor, size: int) -> Tensor:
     """Those of `centred_stft`."""
-    spectrum = centred_stft(audio, size)
+    return magnitudes_of(centred_stft(audio, size))
+
+
+def magnitudes_of(spectrum: Tensor) -> Tensor:
+    """A complex tensor's, with a floor that keeps their logarithms and gradients finite."""
     return (spectrum.real.square() + spectrum.imag.square() + 1e-7).sqrt()

@@ -39,6 +39,9 @@ class Plan(Protocol):
 
 Batch = TypeVar("Batch", bound=Clips)
 
+# Of `max_minutes`, for what this process cannot time: the launcher's start, and its own exit.
+_UNTIMED_SHARE = 0.005
+
 
 @dataclass
 class Position:
@@ -69,6 +72,7 @@ class Steps(Generic[Batch]):
         self._loader, self._accumulation = loader, accumulation
         self._launched = time.monotonic() - (time.time() - psutil.Process().create_time())
         self._began = 0.0
+        self._longest_pause = 0.0  # between two steps, in which a script validates and saves
         self._applied = self._signalled = self.interrupted = False
         self._bad_steps: list[list[str]] = []
 
@@ -114,6 +118,8 @@ class Steps(Generic[Batch]):
                     raise UserError(error.message.rpartition("UserError: ")[2].strip()) from None
                 self.wait_seconds = time.perf_counter() - self._began
                 yield self.batches
+                pause = time.perf_counter() - self._began - self.step_seconds
+                self._longest_pause = max(self._longest_pause, pause)
 
     def clip_weights(self) -> list[float]:
         """For each of the step's batches, its number of clips over the mean on all processes.
@@ -136,7 +142,10 @@ class Steps(Generic[Batch]):
         position.in_epoch += 1
         if position.in_epoch == self.plan.steps_in(position.epoch):
             position.epoch, position.in_epoch = position.epoch + 1, 0
-        self.interrupted, late = on_any(self._signalled, self._seconds_to_deadline() <= 0)
+        # A validation that would leave no time for another one is the last.
+        coming_pause = self._longest_pause if self.validation_due else 0.0
+        is_late = self._seconds_to_deadline() <= coming_pause
+        self.interrupted, late = on_any(self._signalled, is_late)
         self.stop_reason = self._limit_reached() or ("max_minutes" if late else None)
         if self.interrupted:
             self.stop_reason = "a signal"
@@ -164,7 +173,9 @@ class Steps(Generic[Batch]):
         return "epochs" if self.config.epochs and self.epoch >= self.config.epochs else None
 
     def _seconds_to_deadline(self) -> float:
-        return 60 * (self.config.max_minutes or float("inf")) - (time.monotonic() - self._launched)
+        """The last step is due early enough for the validation and the save that follow it."""
+        limit = 60 * (self.config.max_minutes or float("inf")) * (1 - _UNTIMED_SHARE)
+        return limit - self._longest_pause - (time.monotonic() - self._launched)
 
     def _count_skip(self, rescaling: bool) -> None:
         self.position.skipped += 1

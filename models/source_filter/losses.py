@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from utils.spectrograms import Spectrograms, centred_stft, magnitudes
+from utils.spectrograms import Spectrograms, centred_stft, magnitudes, magnitudes_of
 
 
 class EnergyDistances(NamedTuple):
@@ -48,8 +48,7 @@ def pulse_shape_loss(real: Tensor, fake: Tensor, size: int = 512) -> Tensor:
     It has a meaning only because the decoder's pulses lie on the recording's. Loud bins count more.
     """
     target, made = centred_stft(real, size), centred_stft(fake, size)
-    target_length = (target.real.square() + target.imag.square() + 1e-7).sqrt()
-    made_length = (made.real.square() + made.imag.square() + 1e-7).sqrt()
+    target_length, made_length = magnitudes_of(target), magnitudes_of(made)
     cosine = (target.real * made.real + target.imag * made.imag) / (target_length * made_length)
     weights = target_length.sqrt()
     return ((1 - cosine) * weights).sum() / weights.sum()
