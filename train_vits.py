@@ -47,6 +47,7 @@ class LossWeights(Settings):
     wavlm_adversarial: NonNegativeFloat = 1.0
     wavlm_features: NonNegativeFloat = 1.0
     # Only the quick voice has these.
+    waveform: NonNegativeFloat = 1.0
     pulse_shape: NonNegativeFloat = 1.0
     flow: NonNegativeFloat = 1.0
     alignment: NonNegativeFloat = 1.0
@@ -130,6 +131,7 @@ def quick_pass(
     losses = {
         "mel": distances.mel,
         "stft": distances.stft,
+        "waveform": distances.waveform,
         "pulse_shape": pulse_shape_loss(batch.segments.audio, takes[0]),
         "flow": corpus.flow_loss,
         "duration": corpus.duration_loss,

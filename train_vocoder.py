@@ -52,6 +52,7 @@ class LossWeights(Settings):
     features: NonNegativeFloat = 2.0
     # Only the source-filter vocoder has these.
     pitch: NonNegativeFloat = 1.0
+    waveform: NonNegativeFloat = 1.0
     pulse_shape: NonNegativeFloat = 1.0
 
 
@@ -99,7 +100,7 @@ def compute_losses(
 
     if batch.track:  # the source-filter vocoder's
         takes, losses["pitch"] = generator(mel, *batch.track)
-        losses["mel"], losses["stft"] = energy_distances(audio, takes, spectrograms)
+        losses |= energy_distances(audio, takes, spectrograms)._asdict()
         generated = takes[0]
         losses["pulse_shape"] = pulse_shape_loss(audio, generated)
     else:

@@ -47,14 +47,16 @@ model:
     dropout: 0.2
     input_dropout: 0.15
     flow_steps: 8
-    max_contrast: 1.4
+    text_guidance: 0.4
+    max_contrast: 1.2
 
 discriminator: null  # the energy distance in the mel and stft losses does its work
 
 loss_weights:
   mel: 2
   stft: 1
-  pulse_shape: 1
+  waveform: 1
+  pulse_shape: 2
   flow: 1
   duration: 0.2
   alignment: 1

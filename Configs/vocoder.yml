@@ -43,7 +43,8 @@ discriminator: {periods: [], scales: 0}  # none: the mel and stft losses are ene
 loss_weights:
   mel: 2
   stft: 1
-  pulse_shape: 1
+  waveform: 1
+  pulse_shape: 2
   pitch: 1
 
 optimizer_params:  # AdamW

@@ -19,6 +19,7 @@ _CHOICES = (
     "fold_samples",
     "fold_overlap",
     "flow_steps",
+    "text_guidance",
     "max_contrast",
 )
 

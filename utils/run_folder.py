@@ -49,6 +49,7 @@ _MENDABLE = (
     "text.dictionary",
     "model.pauses.",
     "model.quick.flow_steps",
+    "model.quick.text_guidance",
     "model.quick.max_contrast",
     "model.wavegrad.inference_schedule.",
     "model.wavernn.fold_",

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from models.layers.alignment import gaussian_scores, search_alignment
 from models.layers.convolution import Conv, zeroed
+from models.layers.dropout import Dropout
 from models.quick.frames import ENVELOPE, VOICED, channel_scales
 from models.vits.encoders import Gaussian
 
@@ -18,20 +19,25 @@ _LOUDNESS_REPEATS = 2  # so that a pause is not taken for a quiet consonant
 _FEATURES = 1 + 2 * _CEPSTRA + _LOUDNESS_REPEATS
 _SLOPE_GAIN = 1.25  # brings the slopes to about unit variance
 _MIN_LOG_STD = -1.0
-_EVEN_PACE_WEIGHT, _SEARCH_NOISE = 6.0, 3.0  # at full guidance
+_EVEN_PACE_WEIGHT, _SEARCH_NOISE = 6.0, 3.0  # at a `noise` of 1
 
 
 class TokenAligner(nn.Module):
-    def __init__(self, symbols: int, base_channels: int) -> None:
+    def __init__(self, symbols: int, base_channels: int, reads_letters: bool) -> None:
         super().__init__()
         self.embedding = nn.Embedding(symbols, 64)
-        self.context = Conv(64, 128, 3)
+        # A letter's sound depends on the letters around it, far more than a phoneme's does.
+        self.context = Conv(64, 128, 7 if reads_letters else 3)
+        self.spelling = Conv(128, 128, 3) if reads_letters else None
+        self.dropout = Dropout(0.1)
         self.from_base = nn.Linear(base_channels, 128) if base_channels else None
         self.output = zeroed(Conv(128, 2 * _FEATURES))
 
     def forward(self, tokens: Tensor, mask: Tensor, base_states: Tensor) -> Gaussian:
         """`(batch, tokens)` ids to each token's Gaussian over `alignment_features`."""
         hidden = self.context(self.embedding(tokens) * mask)
+        if self.spelling is not None:
+            hidden = self.spelling(self.dropout(F.gelu(hidden)) * mask)
         if self.from_base is not None:
             hidden = hidden + self.from_base(base_states)
         mean, log_std = self.output(F.gelu(hidden)).float().chunk(2, dim=2)
@@ -49,18 +55,18 @@ def alignment_features(frames: Tensor, mask: Tensor) -> Tensor:
 
 
 def best_alignment(
-    features: Tensor, tokens: Gaussian, frame_mask: Tensor, token_mask: Tensor, guidance: float
+    features: Tensor, tokens: Gaussian, frame_mask: Tensor, token_mask: Tensor, noise: float
 ) -> Tensor:
     """`(batch, frames, tokens)` of 0 and 1.
 
-    `guidance`, from 1 to 0, favours an even pace and adds noise, for an aligner that knows nothing.
+    `noise`, from 1 to 0, makes the search explore around an even pace, while the aligner is new.
     """
     scores = gaussian_scores(features, *tokens)
-    if guidance:
+    if noise:
         token_count = token_mask.sum(1, keepdim=True)
         expected_token = frame_mask.cumsum(1) / frame_mask.sum(1, keepdim=True) * token_count
         detour = (expected_token - token_mask.cumsum(1).mT).square() / token_count
-        scores += guidance * (_SEARCH_NOISE * torch.randn_like(scores) - _EVEN_PACE_WEIGHT * detour)
+        scores += noise * (_SEARCH_NOISE * torch.randn_like(scores) - _EVEN_PACE_WEIGHT * detour)
     return search_alignment(scores, frame_mask, token_mask)
 
 

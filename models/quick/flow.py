@@ -5,6 +5,7 @@ blurred and do not agree. The flow draws one of those ways, and draws all channe
 """
 
 from itertools import cycle, islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,16 @@ _TIME_FREQUENCIES = (1.5, 3.0, 6.0, 12.0)
 _UNEXPLAINED_VARIANCE = 0.3  # of a normalised frame, roughly, once its text is known
 _LATEST_TRAINING_TIME = 0.9  # later, the noisy frames are the answer
 _PITCH_WEIGHT = 6.0  # it is one channel of many, and the one that is heard most
+
+
+class Guidance(NamedTuple):
+    """Classifier-free guidance (Ho and Salimans, arXiv 2207.12598), which articulates more clearly.
+
+    Each prediction is moved away from the one that the flow makes without knowing the text.
+    """
+
+    textless: Tensor  # (batch, frames, channels): only the speaker and the timing
+    strength: float
 
 
 class FrameFlow(nn.Module):
@@ -73,12 +84,23 @@ class FrameFlow(nn.Module):
         time_weights = 1 + _UNEXPLAINED_VARIANCE * (time / (1 - time)).square()
         return clip_means(error * channel_weights * time_weights, mask).mean()
 
-    def sample(self, text: Tensor, mask: Tensor, noise: float | Tensor, steps: int) -> Tensor:
+    def sample(
+        self,
+        text: Tensor,
+        mask: Tensor,
+        noise: float | Tensor,
+        steps: int,
+        guidance: Guidance | None = None,
+    ) -> Tensor:
         """`(batch, frames, channels)` to normalised `(batch, frames, FRAME_CHANNELS)`."""
         frames = noise * torch.randn_like(text[..., :1].float() * self.scales)
         for step in range(steps):
             time, next_time = (step / steps) ** 2, ((step + 1) / steps) ** 2
-            clean = self(frames, torch.full_like(frames[:, :1, :1], time), text, mask)
+            times = torch.full_like(frames[:, :1, :1], time)
+            clean = self(frames, times, text, mask)
+            if guidance is not None and guidance.strength:
+                vague = self(frames, times, guidance.textless, mask)
+                clean = clean + guidance.strength * (clean - vague)
             frames = frames + (clean - frames) * ((next_time - time) / (1 - time))
         return frames
 

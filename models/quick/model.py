@@ -12,7 +12,8 @@ from models.layers.dropout import Dropout
 from models.layers.sequences import length_mask
 from models.quick.aligner import TokenAligner, alignment_features, alignment_loss, best_alignment
 from models.quick.base_encoder import BaseEncoder
-from models.quick.flow import FrameFlow
+from models.quick.durations import MeanDurations
+from models.quick.flow import FrameFlow, Guidance
 from models.quick.frames import FRAME_CHANNELS, LOG_PITCH, FrameStatistics
 from models.source_filter.decoder import SourceFilterDecoder
 from models.vits.losses import duration_deviance
@@ -25,7 +26,8 @@ from utils.settings import AudioSettings
 QUICK_TRAINING_ONLY = ("aligner.", "base_voice_vector")
 
 _DECODER_SPEAKER_CHANNELS = 16
-_DECODER_INPUT_NOISE = 0.1  # in deviations; it prepares the decoder for predicted frames
+_DECODER_INPUT_NOISE = 0.03  # in deviations; it prepares the decoder for predicted frames
+_TEXTLESS_SHARE = 0.12  # of the clips in training, so that guidance has something to compare with
 _DURATION_JITTER = 0.1  # the deviation of a log duration, at a `duration_noise` of 1
 
 
@@ -63,23 +65,16 @@ class QuickPass(NamedTuple):
     lesson: TextPass | None
 
 
-class MeanDurations(nn.Module):
-    def __init__(self, inputs: int, channels: int = 64) -> None:
-        super().__init__()
-        self.input = nn.Linear(inputs, channels)
-        self.stack = ConvNextStack(channels, 3 * channels, layers=2, kernel=5, dropout=0.2)
-        self.output = nn.Linear(channels, 1)
-
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        """`(batch, tokens, inputs)` to each token's mean number of frames, `(batch, tokens, 1)`."""
-        return self.output(self.stack(self.input(states), mask)).float().exp()
-
-
 class QuickVoice(nn.Module):
     statistics: Tensor
 
     def __init__(
-        self, sizes: VitsSettings, symbols: int, statistics: Tensor, audio: AudioSettings
+        self,
+        sizes: VitsSettings,
+        symbols: int,
+        statistics: Tensor,
+        audio: AudioSettings,
+        reads_letters: bool = False,
     ) -> None:
         """`statistics` is `(speakers, 4, FRAME_CHANNELS)`: the fields of `FrameStatistics`."""
         super().__init__()
@@ -87,6 +82,7 @@ class QuickVoice(nn.Module):
         assert quick is not None
         channels, speakers = quick.channels, len(statistics)
         self.flow_steps, self.max_contrast = quick.flow_steps, quick.max_contrast
+        self.text_guidance = quick.text_guidance
         self.register_buffer("statistics", statistics, persistent=False)
 
         base_channels = sizes.hidden_channels if quick.base_symbols else 0
@@ -94,17 +90,20 @@ class QuickVoice(nn.Module):
         if quick.base_symbols:
             self.base_encoder = BaseEncoder(quick.base_symbols, base_channels, sizes.text_encoder)
             self.from_base = nn.Linear(base_channels, channels)
-        self.aligner = TokenAligner(max(symbols, MIN_SYMBOL_ROWS), base_channels)
+        symbol_rows = max(symbols, MIN_SYMBOL_ROWS)
+        self.aligner = TokenAligner(symbol_rows, base_channels, reads_letters)
 
-        self.embedding = nn.Embedding(max(symbols, MIN_SYMBOL_ROWS), channels)
+        self.embedding = nn.Embedding(symbol_rows, channels)
         nn.init.normal_(self.embedding.weight, std=0.5)
         self.input_dropout = Dropout(quick.input_dropout)
-        self.encoder = ConvNextStack(channels, 2 * channels, quick.text_layers, 5, quick.dropout)
+        # To know how a letter sounds, the encoder must see its whole word.
+        layers, kernel = (2 * quick.text_layers, 9) if reads_letters else (quick.text_layers, 5)
+        self.encoder = ConvNextStack(channels, 2 * channels, layers, kernel, quick.dropout)
         self.speakers = nn.Embedding(speakers, channels)
         nn.init.normal_(self.speakers.weight, std=0.3)
         self.base_voice_vector = nn.Parameter(0.3 * torch.randn(channels))
 
-        self.durations = MeanDurations(channels)
+        self.durations = MeanDurations(symbol_rows, base_channels, speakers)
         self.position = nn.Linear(4, channels)
         self.flow = FrameFlow(channels, quick.flow_layers, quick.dropout)
 
@@ -119,9 +118,13 @@ class QuickVoice(nn.Module):
         )
 
     def forward(
-        self, corpus: Utterances, segments: Segments, lesson: Utterances | None, guidance: float = 0
+        self,
+        corpus: Utterances,
+        segments: Segments,
+        lesson: Utterances | None,
+        alignment_noise: float = 0,
     ) -> QuickPass:
-        """The training pass. `guidance`, from 1 to 0, helps the alignment search at first."""
+        """The training pass. `alignment_noise`, from 1 to 0, lets the search explore at first."""
         decoder_input = self._decoder_input(segments.frames, segments.speaker_ids)
         if self.training:
             noise = _DECODER_INPUT_NOISE * self.flow.scales * torch.randn_like(segments.frames)
@@ -129,11 +132,11 @@ class QuickVoice(nn.Module):
         pitch = segments.frames[..., LOG_PITCH].exp()
         return QuickPass(
             self.decoder.two_takes(decoder_input, pitch, segments.phase),
-            self.text_pass(corpus, guidance),
+            self.text_pass(corpus, alignment_noise),
             None if lesson is None else self.text_pass(lesson),
         )
 
-    def text_pass(self, utterances: Utterances, guidance: float = 0) -> TextPass:
+    def text_pass(self, utterances: Utterances, alignment_noise: float = 0) -> TextPass:
         """Align the utterances, and score the durations and frames predicted for them."""
         tokens, frames = utterances.tokens, utterances.frames
         token_mask = length_mask(utterances.token_lengths, tokens.shape[1])
@@ -142,18 +145,24 @@ class QuickVoice(nn.Module):
         features = alignment_features(frames, frame_mask)
         token_sounds = self.aligner(tokens, token_mask, utterances.base_states)
         if utterances.durations is None:
-            alignment = best_alignment(features, token_sounds, frame_mask, token_mask, guidance)
+            alignment = best_alignment(
+                features, token_sounds, frame_mask, token_mask, alignment_noise
+            )
         else:
             alignment = alignment_from_durations(utterances.durations, frames.shape[1])
         durations = alignment.sum(1)[..., None]
 
-        states = self._encode(tokens, token_mask, utterances.base_states, utterances.speaker_ids)
-        expected_durations = self.durations(states.detach(), token_mask)
+        base_states, speaker_ids = utterances.base_states, utterances.speaker_ids
+        expected_durations = self.durations(tokens, token_mask, base_states, speaker_ids)
+        states = self._encode(tokens, token_mask, base_states)
+        if self.training:
+            states = states * (torch.rand_like(states[:, :1, :1]) >= _TEXTLESS_SHARE)
+        text = self._spread(states, alignment) + self._speaker_vectors(speaker_ids)
         return TextPass(
             alignment,
             alignment_loss(features, token_sounds.along(alignment), frame_mask),
             duration_deviance(expected_durations, durations, token_mask),
-            self.flow.loss(frames, self._spread(states, alignment), frame_mask),
+            self.flow.loss(frames, text, frame_mask),
         )
 
     @torch.no_grad()
@@ -170,9 +179,8 @@ class QuickVoice(nn.Module):
         """Speak `(batch, tokens)`; lengths and speaker ids are `(batch,)`."""
         token_mask = length_mask(token_lengths, tokens.shape[1])
         base_states = None if self.base_encoder is None else self.base_encoder(tokens, token_mask)
-        states = self._encode(tokens, token_mask, base_states, speaker_ids)
 
-        durations = self.durations(states, token_mask)
+        durations = self.durations(tokens, token_mask, base_states, speaker_ids)
         jitter = _DURATION_JITTER * duration_noise * torch.randn_like(durations)
         durations = (durations * jitter.exp()).clamp(1, MAX_TOKEN_FRAMES) * token_mask / speed
         # Rounding the ends, and not each duration, keeps the speaker's pace.
@@ -183,23 +191,28 @@ class QuickVoice(nn.Module):
         frame_mask = length_mask(frame_lengths, frame_count)
         alignment = alignment_from_durations(whole_durations, frame_count)
 
-        text = self._spread(states, alignment)
+        states = self._encode(tokens, token_mask, base_states)
+        speaker = self._speaker_vectors(speaker_ids)
+        text = self._spread(states, alignment) + speaker
+        textless = self._spread(torch.zeros_like(states), alignment) + speaker
+        guidance = Guidance(textless, self.text_guidance)
         statistics = self._statistics_of(speaker_ids)
-        frames = statistics.restored(self.flow.sample(text, frame_mask, noise, self.flow_steps))
+        frames = self.flow.sample(text, frame_mask, noise, self.flow_steps, guidance)
+        frames = statistics.restored(frames)
         frames = statistics.with_contrast(frames, frame_mask, self.max_contrast)
         audio = self.decoder(self._decoder_input(frames, speaker_ids), frames[..., LOG_PITCH].exp())
         return Speech(audio, frame_lengths, alignment)
 
-    def _encode(
-        self, tokens: Tensor, mask: Tensor, base_states: Tensor | None, speaker_ids: Tensor | None
-    ) -> Tensor:
+    def _encode(self, tokens: Tensor, mask: Tensor, base_states: Tensor | None) -> Tensor:
         embedded = self.embedding(tokens)
         if self.from_base is not None:
             embedded = embedded + self.from_base(base_states)
-        states = self.encoder(self.input_dropout(embedded), mask)
+        return self.encoder(self.input_dropout(embedded), mask)
+
+    def _speaker_vectors(self, speaker_ids: Tensor | None) -> Tensor:
         if speaker_ids is None:
-            return states + self.base_voice_vector
-        return states + self.speakers(speaker_ids)[:, None]
+            return self.base_voice_vector
+        return self.speakers(speaker_ids)[:, None]
 
     def _spread(self, states: Tensor, alignment: Tensor) -> Tensor:
         """Give each frame its token's state, and its place within that token."""
@@ -226,4 +239,6 @@ class QuickVoice(nn.Module):
 def build_quick_voice(card: ModelCard) -> QuickVoice:
     """The untrained network that a card describes."""
     sizes = VitsSettings.model_validate(card.model)
-    return QuickVoice(sizes, len(card.symbols), torch.tensor(card.frame_statistics), card.audio)
+    statistics = torch.tensor(card.frame_statistics)
+    reads_letters = card.text.phonemizer in ("characters", "letters")
+    return QuickVoice(sizes, len(card.symbols), statistics, card.audio, reads_letters)

@@ -13,10 +13,15 @@ from torch import Tensor
 
 from utils.spectrograms import Spectrograms, centred_stft, magnitudes, magnitudes_of
 
+# The reward for differing. At 1 the decoder would also hiss over whatever it cannot foresee.
+_REPULSION = 0.8
+_WAVEFORM_FFT = 256
+
 
 class EnergyDistances(NamedTuple):
     mel: Tensor
     stft: Tensor
+    waveform: Tensor
 
 
 def energy_distances(
@@ -33,13 +38,22 @@ def energy_distances(
         linear_distance = energy_distance(target, made) / target.mean()
         stft_losses.append(linear_distance + energy_distance(target.log(), made.log()))
     mel_loss = energy_distance(spectrograms.to_mel(target), spectrograms.to_mel(made))
-    return EnergyDistances(mel_loss, torch.stack(stft_losses).mean())
+    return EnergyDistances(mel_loss, torch.stack(stft_losses).mean(), _waveform(real, takes))
 
 
-def energy_distance(target: Tensor, takes: Tensor) -> Tensor:
+def _waveform(real: Tensor, takes: Tensor) -> Tensor:
+    """The distance of complex spectra, in which quiet bins count more than their size."""
+    target = centred_stft(real, _WAVEFORM_FFT)
+    made = centred_stft(takes.flatten(0, 1), _WAVEFORM_FFT).unflatten(0, (2, -1))
+    weights = (magnitudes_of(target) + 1e-3).rsqrt()[..., None]
+    target, made = torch.view_as_real(target) * weights, torch.view_as_real(made) * weights
+    return energy_distance(target, made) / (target.abs().mean() + 1e-3)
+
+
+def energy_distance(target: Tensor, takes: Tensor, repulsion: float = _REPULSION) -> Tensor:
     """By absolute differences, for a `target` of any shape and `(2, ...)` takes."""
     first, second = takes
-    return (takes - target).abs().mean() - (first - second).abs().mean() / 2
+    return (takes - target).abs().mean() - repulsion * (first - second).abs().mean() / 2
 
 
 def pulse_shape_loss(real: Tensor, fake: Tensor, size: int = 512) -> Tensor:

@@ -46,7 +46,8 @@ class QuickSettings(Settings):
     dropout: Dropout = 0.2
     input_dropout: Dropout = 0.15
     flow_steps: Annotated[int, Field(ge=1, le=64)] = 8
-    max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.4
+    text_guidance: Annotated[float, Field(ge=0, le=4)] = 0.4
+    max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.2
     base_symbols: NonNegativeInt = 0  # that the base voice's text encoder knows; 0 without one
 
 

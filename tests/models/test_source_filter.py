@@ -72,7 +72,7 @@ def test_an_untrained_decoder_already_has_the_pitch_that_it_is_given(hertz):
 def test_the_energy_distance_is_least_for_as_much_noise_as_the_target_has():
     target, *takes = torch.randn(3, 100_000, generator=torch.Generator().manual_seed(0))
     levels = [0, 0.5, 0.8, 1, 1.2, 2]
-    distances = [energy_distance(target, level * torch.stack(takes)) for level in levels]
+    distances = [energy_distance(target, level * torch.stack(takes), 1) for level in levels]
     assert levels[np.argmin(distances)] == 1
 
 

@@ -57,7 +57,7 @@ def test_recipes_are_complete(path):
         left_out = {key for key in left_out if not re.match(r"audio|model|.*\.parts\.", key)}
     optional = r"(duration|wavlm)_discriminator_optimizer_params"
     optional += r"|model\.quick|average_steps|segments_per_batch|lesson"  # the quick voice's
-    optional += r"|loss_weights\.(pulse_shape|flow|alignment|lesson)"
+    optional += r"|loss_weights\.(waveform|pulse_shape|flow|alignment|lesson)"
     assert not {key for key in left_out if not re.match(optional, key)}
 
 
@@ -67,7 +67,9 @@ def test_recipes_are_complete(path):
 def test_vocoder_recipes_are_complete_and_share_one_mel_definition(path):
     written = written_keys(path)
     config = load_config(train_vocoder.Recipe, path)
-    unused = r"text|synthesis|scoring\.recogniser|model\.\w+$|loss_weights\.(pitch|pulse_shape)"
+    unused = (
+        r"text|synthesis|scoring\.recogniser|model\.\w+$|loss_weights\.(pitch|waveform|pulse_shape)"
+    )
     if not config.model.is_adversarial:
         unused += "|.*discriminator|loss_weights|stft_sizes|adversarial"
     assert not {k for k in flatten(config.model_dump()).keys() - written if not re.match(unused, k)}

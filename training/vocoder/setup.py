@@ -48,7 +48,8 @@ class VocoderRunSettings(RunSettings):
         """Of the losses that count at `step`. A discriminator must learn before it can teach."""
         start = max(self.adversarial_start, self.discriminator_optimizer_params.start_step)
         waiting = ("adversarial", "features") if step < start or self.discriminator.is_empty else ()
-        unused = waiting if self.model.source_filter else (*waiting, "pitch", "pulse_shape")
+        of_source_filter = "pitch", "waveform", "pulse_shape"
+        unused = waiting if self.model.source_filter else (*waiting, *of_source_filter)
         return {name: weight for name, weight in weights if weight and name not in unused}
 
     @model_validator(mode="after")
