@@ -2,7 +2,7 @@
 
 A plain distance to the recording is smallest for audio without randomness, so it teaches a decoder
 to buzz where it should hiss. The energy distance also rewards two takes for differing. That makes
-it smallest when they hold as much noise as the recording does, with no discriminator to say so.
+it smallest when they hold the recording's share of noise, with no discriminator to say so.
 """
 
 from collections.abc import Sequence

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from models.layers.sequences import length_mask
-from models.quick.flow import FrameFlow
+from models.quick.flow import FrameFlow, Guidance
 from models.quick.frames import ENVELOPE, FRAME_CHANNELS, LOG_PITCH, VOICED, FrameStatistics
 from models.quick.model import QuickVoice, Utterances
 from models.vits.settings import VitsSettings
@@ -20,10 +20,10 @@ def frames():
     return frames
 
 
-@pytest.fixture
-def voice(frames):
+@pytest.fixture(params=[False, True], ids=["phonemes", "letters"])
+def voice(frames, request):
     statistics = torch.stack(FrameStatistics.of(frames))[None]
-    return QuickVoice(VitsSettings(quick=SIZES), 20, statistics, AudioSettings()).eval()
+    return QuickVoice(VitsSettings(quick=SIZES), 20, statistics, AudioSettings(), request.param).eval()
 
 
 def speak(voice, tokens, lengths, **controls):
@@ -78,6 +78,15 @@ def test_contrast_restores_the_range_of_pitch_and_timbre_but_not_of_loudness(fra
         torch.testing.assert_close(restored[:, channel], frames[:, channel], atol=0.02, rtol=0)
     assert torch.equal(restored[:, ENVELOPE.start], flat[:, ENVELOPE.start])
     assert torch.equal(statistics.with_contrast(flat[None], mask, max_gain=1)[0], flat)
+
+
+def test_guidance_moves_a_prediction_away_from_the_textless_one():
+    torch.manual_seed(0)
+    flow, mask = FrameFlow(16, 2, dropout=0), torch.ones(1, 9, 1, dtype=torch.bool)
+    text, textless = torch.randn(2, 1, 9, 16)
+    plain, vague = (flow.sample(given, mask, noise=0, steps=1) for given in (text, textless))
+    guided = flow.sample(text, mask, noise=0, steps=1, guidance=Guidance(textless, 0.5))
+    torch.testing.assert_close(guided - plain, 0.5 * (plain - vague))
 
 
 def test_the_flow_draws_one_of_two_readings_and_not_their_mean():

@@ -14,8 +14,9 @@ from models.source_filter.excitation import (
     running_phase,
 )
 from models.source_filter.filters import VaryingFilter, minimum_phase
-from models.source_filter.losses import energy_distance, pulse_shape_loss
+from models.source_filter.losses import energy_distance, energy_distances, pulse_shape_loss
 from models.source_filter.vocoder import PitchReader
+from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
 RATE = 22050
@@ -74,6 +75,14 @@ def test_the_energy_distance_is_least_for_as_much_noise_as_the_target_has():
     levels = [0, 0.5, 0.8, 1, 1.2, 2]
     distances = [energy_distance(target, level * torch.stack(takes), 1) for level in levels]
     assert levels[np.argmin(distances)] == 1
+
+
+def test_only_the_waveform_distance_hears_a_recording_that_is_upside_down():
+    real = sentence()[None, None, :8192]
+    takes = -real.expand(2, -1, -1, -1)
+    spectrograms = Spectrograms(AudioSettings())
+    assert energy_distances(real, takes, spectrograms) == pytest.approx((0, 0, 2), abs=0.05)
+    assert energy_distances(real, -takes, spectrograms) == pytest.approx((0, 0, 0), abs=1e-6)
 
 
 def test_the_pulse_shape_loss_hears_phase_and_not_level():
