@@ -143,10 +143,10 @@ class Race:
         graphs = CUDA_GRAPHS[: 1 + torch.cuda.is_available()]
         self._commands = {
             "compiled": our_command(scratch, "compiled", batch_size, launch=launch + graphs),
-            "default": our_command(scratch, "default", batch_size, launch=launch),
-            "no-graphs": [
-                *("env", f"{SWITCH}=0"),
-                *our_command(scratch, "no-graphs", batch_size, launch=launch),
+            "plain": our_command(scratch, "plain", batch_size, launch=launch),
+            "replayed": [
+                *("env", f"{SWITCH}=1"),
+                *our_command(scratch, "replayed", batch_size, launch=launch),
             ],
             "Piper": piper_command(scratch, batch_size, precision),
         }
@@ -166,7 +166,8 @@ class Race:
 
     def run(self, audio_seconds: float) -> list[str]:
         """Print each one's speed and memory, and return those that did not finish."""
-        for name in ("default", "no-graphs", "Piper"):
+        replayed = ["replayed"] if torch.cuda.is_available() else []
+        for name in ("plain", *replayed, "Piper"):
             self.warm_up(name, self._deadline)
         wait([warming for _, warming in self._warming.values()])
         times: dict[str, list[float]] = {name: [] for name in self._warming}

@@ -20,7 +20,7 @@ from common import ROOT, logged
 from utils.config import flatten
 from utils.model_folder import WEIGHTS, read_tensors
 from utils.names import recipe_kind
-from utils.run.cuda_graphs import RECORDED
+from utils.run.cuda_graphs import RECORDED, SWITCH
 
 STEPS = 8  # enough for a batch's shape to come again, and be replayed as a CUDA graph
 # The recipes that others start from, in place of a download.
@@ -55,6 +55,7 @@ def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: flo
     if time.time() > deadline:
         return Outcome(failure="no time was left")
     os.environ["ACCELERATE_MIXED_PRECISION"] = trial.precision
+    os.environ[SWITCH] = str(int(torch.cuda.is_available()))
     os.fsync = lambda _: None  # type: ignore[assignment]  # the files are about to be deleted
     folder = scratch / f"{trial.recipe}-{trial.precision}"
     with (scratch / f"{folder.name}.log").open("w", encoding="utf-8") as log:

@@ -23,7 +23,9 @@ def frames():
 @pytest.fixture(params=[False, True], ids=["phonemes", "letters"])
 def voice(frames, request):
     statistics = torch.stack(FrameStatistics.of(frames))[None]
-    return QuickVoice(VitsSettings(quick=SIZES), 20, statistics, AudioSettings(), request.param).eval()
+    return QuickVoice(
+        VitsSettings(quick=SIZES), 20, statistics, AudioSettings(), request.param
+    ).eval()
 
 
 def speak(voice, tokens, lengths, **controls):

@@ -1,6 +1,7 @@
 """What a CPU can show of the GPU path: half precision, read-backs, compiling and fixed shapes."""
 
 import importlib
+from types import SimpleNamespace
 
 import gpu_check
 import pytest
@@ -14,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import models.vits.model
 from utils import hardware, steps
+from utils.errors import UserError
 
 COMPILED = [script for script in ARGUMENTS if script != "train_aligner"]
 # The Gaussian aligner has no layer to run in half precision, and draws noise for its padding.
@@ -160,9 +162,16 @@ def test_padding_to_fixed_shapes_changes_no_loss(script, corpus, tmp_path):
     assert shares[0] > shares[1]
 
 
+def test_bf16_is_refused_on_a_gpu_that_only_emulates_it(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Tesla T4")
+    with pytest.raises(UserError, match=r"Tesla T4 only emulates bf16.*fp16"):
+        hardware._tune_for_cuda(SimpleNamespace(mixed_precision="bf16", device="cuda"))
+
+
 def test_the_check_for_a_gpu_runs_without_one_only_if_told_to(tmp_path):
     check = "benchmarks/gpu_check.py", "--recipe=aligner", "--precision=no", "--no-race"
     assert "finds no GPU" in call(gpu_check.main, *check[1:]).stderr
     lines = run(*check, "--cpu", TMPDIR=str(tmp_path)).splitlines()
     row = next(line for line in lines if line.startswith("aligner"))
-    assert row.split()[3:] == ["0.000"]
+    assert row.split()[3:] == ["0", "0.000"]  # no CUDA graph, and no drift

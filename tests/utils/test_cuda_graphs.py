@@ -16,6 +16,11 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs VOXL
 LENGTHS = [5, 9, 5, 5, 9, 9, 5, 9] * 3
 
 
+@pytest.fixture(autouse=True)
+def _switched_on(monkeypatch):
+    monkeypatch.setenv(SWITCH, "1")
+
+
 class Batch(NamedTuple):
     ids: list[str]
     signal: torch.Tensor
@@ -59,8 +64,9 @@ def calls_of_a_run_that_ends_as_without_graphs(monkeypatch, **options):
     return calls
 
 
-def test_on_a_cpu_python_runs_every_pass():
+def test_on_a_cpu_python_runs_every_pass_and_the_run_says_so(messages):
     assert run_steps(cpu=True)[2] == len(LENGTHS)
+    assert any("need one CUDA GPU" in message for message in messages)
 
 
 @needs_gpu

@@ -1,6 +1,6 @@
 """Replays a training pass as a CUDA graph, so that the GPU does not wait for Python.
 
-A VITS pass is about ten thousand small kernels, and launching them takes longer than running them.
+A VITS pass is thousands of small kernels, each of which Python would otherwise have to launch.
 """
 
 import os
@@ -23,7 +23,7 @@ Batch = TypeVar("Batch")
 Stage = TypeVar("Stage", bound=Hashable)
 Losses = dict[str, Tensor]
 
-SWITCH = "VOXLOOP_CUDA_GRAPHS"
+SWITCH = "VOXLOOP_CUDA_GRAPHS"  # 1 in the environment switches them on
 RECORDED = "Recorded CUDA graph"  # begins a line of the run's log
 # The graphs keep their memory, and a pass that is not replayed needs as much again beside it.
 _MOST_MEMORY_SHARE = 0.4
@@ -40,9 +40,9 @@ class Recording(NamedTuple):
 class ReplayedPass(Generic[Batch, Stage]):
     """Call it as you would `backpropagate(batch, stage)`, which returns the batch's losses.
 
-    On one GPU, the second pass with the same shapes and stage is recorded, and later ones replay
-    its kernels without running its Python. So all that changes during a run must reach the pass as
-    a tensor of the batch or a field of the stage. Elsewhere, this only calls `backpropagate`.
+    With `SWITCH` set and one GPU, the second pass with the same shapes and stage is recorded, and
+    later ones replay its kernels without running its Python. So all that changes during a run must
+    reach the pass as a tensor of the batch or a field of the stage.
     """
 
     def __init__(
@@ -51,11 +51,13 @@ class ReplayedPass(Generic[Batch, Stage]):
         self._backpropagate, self._device = backpropagate, optimizers.accelerator.device
         networks = optimizers.networks.values()
         self._parameters = [parameter for network in networks for parameter in network.parameters()]
-        self._is_on = _can_replay(optimizers)
+        self._is_on = os.environ.get(SWITCH) == "1"
         self._seen: set[Hashable] = set()
         self._recordings: dict[Hashable, Recording] = {}
         # All graphs write here, or each would keep a copy of every gradient.
         self._gradients: dict[nn.Parameter, Tensor] = {}
+        if self._is_on and not _can_replay(optimizers):
+            self._switch_off("they need one CUDA GPU, no accumulation and no compiling")
 
     def __call__(self, batch: Batch, stage: Stage) -> Losses:
         if not self._is_on:
@@ -118,7 +120,7 @@ class ReplayedPass(Generic[Batch, Stage]):
         return {name: loss.clone() for name, loss in recording.losses.items()}
 
     def _switch_off(self, reason: str) -> None:
-        logger.warning(f"Training goes on more slowly, without CUDA graphs: {reason}.")
+        logger.warning(f"Training goes on without CUDA graphs: {reason}.")
         self._is_on = False
         self._recordings.clear()
         self._gradients.clear()
@@ -132,7 +134,6 @@ def _can_replay(optimizers: Optimizers) -> bool:
         and accelerator.num_processes == 1
         and accelerator.gradient_accumulation_steps == 1
         and not compiles(accelerator)
-        and os.environ.get(SWITCH) != "0"
     )
 
 
