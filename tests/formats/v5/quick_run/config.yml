@@ -81,7 +81,8 @@ model:
     dropout: 0.2
     input_dropout: 0.15
     flow_steps: 2
-    max_contrast: 1.4
+    text_guidance: 0.4
+    max_contrast: 1.2
     base_symbols: 7
   hidden_channels: 4
   latent_channels: 2
@@ -209,7 +210,8 @@ loss_weights:
   duration_adversarial: 1.0
   wavlm_adversarial: 1.0
   wavlm_features: 1.0
-  pulse_shape: 1.0
+  waveform: 1.0
+  pulse_shape: 2.0
   flow: 1.0
   alignment: 1.0
   lesson_flow: 1.0
