@@ -1,4 +1,4 @@
-"""Trains an acoustic model from scratch, and measures its word error on sentences it never saw."""
+"""Trains an acoustic model from scratch, and scores it on sentences that it never saw."""
 
 import math
 from pathlib import Path
@@ -11,6 +11,7 @@ from listening import EVERYDAY, word_error
 
 from data.pitch import track_pitch
 from inference.acoustic.voice import AcousticVoice
+from inference.scoring.naturalness import predicted_enjoyment, predicted_mos
 from inference.vocoder import GRIFFIN_LIM
 
 CONTROLS = {"speed": (0.8, 1.25), "pitch": (0.8, 1.25), "energy": (0.5, 2.0)}
@@ -45,6 +46,7 @@ def main(
     for name in (GRIFFIN_LIM, *vocoders):
         voice = AcousticVoice.load(run, name)
         print(f"Word error, {name}, everyday sentences: {word_error(voice, EVERYDAY, True):.1%}")
+        print(f"Naturalness, {name}, everyday sentences: {naturalness(voice)}")
         if not brief:
             held_out = [row.spoken for row in rows[-HELD_OUT:]]
             print(f"Word error, {name}, held-out sentences: {word_error(voice, held_out):.1%}")
@@ -53,7 +55,14 @@ def main(
         plain = measured(voice)
         for name, factors in CONTROLS.items():
             found = (measured(voice, **{name: factor})[name] / plain[name] for factor in factors)
-            print(f"--{name} {factors} gives ({', '.join(f'{own:.2f}' for own in found)})")
+            print(f"--{name} {factors} gives ({', '.join(f'{ratio:.2f}' for ratio in found)})")
+
+
+def naturalness(voice: AcousticVoice) -> str:
+    torch.manual_seed(0)
+    sounds = [(voice.speak(text).numpy(), voice.sample_rate) for text in EVERYDAY]
+    mos, enjoyment = predicted_mos(sounds), predicted_enjoyment(sounds)
+    return f"Distill-MOS {mos.overall:.2f}, enjoyment {enjoyment.overall:.2f}"
 
 
 def measured(voice: AcousticVoice, **controls: float) -> dict[str, float]:

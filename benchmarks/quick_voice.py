@@ -21,6 +21,7 @@ from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_
 from inference.scoring.similarity import SpeakerEncoder, cosine
 
 _REFERENCE_CLIPS = 50
+_SECONDS_BETWEEN_READINGS = 3  # of the memory; each takes a twentieth of a second from training
 
 
 @click.group(context_settings={"show_default": True})
@@ -34,6 +35,7 @@ def main() -> None:
 @click.option("--recipe", default="vits_quick")
 @click.option("--minutes", type=float, default=30, help="The command's max_minutes.")
 @click.option("--audio-minutes", type=float, default=10, help="The most to train on.")
+@click.option("--precision", default="no", help="Accelerate's mixed precision.")
 @click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
 def train(
     corpus: Path,
@@ -41,6 +43,7 @@ def train(
     recipe: str,
     minutes: float,
     audio_minutes: float,
+    precision: str,
     overrides: tuple[str, ...],
 ) -> None:
     """Train on one speaker's CORPUS without its last 20 rows, from an empty cache, in OUT."""
@@ -53,15 +56,15 @@ def train(
     listed(rows[len(training_rows) :][:HELD_OUT], out / "next.csv")
 
     settings = [f"train_data={training_list}", f"max_minutes={minutes}", f"log_dir={out / 'run'}"]
-    command = [sys.executable, "-m", "accelerate.commands.launch", str(ROOT / "train_vits.py")]
-    command += ["-p", str(ROOT / f"Configs/{recipe}.yml")]
+    command = [sys.executable, "-m", "accelerate.commands.launch", f"--mixed_precision={precision}"]
+    command += [str(ROOT / "train_vits.py"), "-p", str(ROOT / f"Configs/{recipe}.yml")]
     command += [f"--set={setting}" for setting in (*settings, *overrides)]
     began = time.perf_counter()
     launcher = psutil.Popen(command, env=os.environ | {"VOXLOOP_CACHE": str(out / "cache")})
     peak_bytes = 0
     while launcher.poll() is None:
         peak_bytes = max(peak_bytes, _memory_of_all(launcher))
-        time.sleep(1)
+        time.sleep(_SECONDS_BETWEEN_READINGS)
     if launcher.returncode:
         raise SystemExit("Training failed.")
     print(f"Took {(time.perf_counter() - began) / 60:.1f} minutes, and {peak_bytes / 1e9:.2f} GB.")
