@@ -35,11 +35,8 @@ def main(
     """Train on CORPUS without its last 20 rows, from an empty cache, in the new folder OUT."""
     out.mkdir(parents=True)
     rows, run = real_rows(corpus), out / "run"
-    # A quarter of a minute is left for the last validation and checkpoint.
     settings = f"train_data={listed(rows[:-HELD_OUT], out / 'train.csv')}", *overrides
-    taken = train(
-        "train_acoustic.py", "acoustic_small", run, f"max_minutes={minutes - 0.25}", *settings
-    )
+    taken = train("train_acoustic.py", "acoustic_small", run, f"max_minutes={minutes}", *settings)
     print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
     print(f"Validation mel loss: {', '.join(f'{loss:.3f}' for loss in logged(run, 'val/mel'))}")
 

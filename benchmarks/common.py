@@ -6,8 +6,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
+
+import soundfile
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
@@ -54,15 +57,30 @@ def listed(rows: Sequence[Row], path: Path) -> Path:
     return path
 
 
-def train(script: str, recipe: str, run: Path, *settings: str, precision: str = "no") -> float:
-    """Launch a recipe as a user would, with the cache beside `run`. Returns the minutes."""
+def first_minutes(rows: Sequence[Row], minutes: float) -> list[Row]:
+    """As many of the first rows as fit into so many minutes of audio."""
+    ends = accumulate(soundfile.info(row.audio).duration for row in rows)
+    return [row for row, end in zip(rows, ends, strict=True) if end <= 60 * minutes]
+
+
+def with_cache_beside(run: Path) -> dict[str, str]:
+    """The environment in which a benchmark starts from an empty feature cache."""
+    return os.environ | {"VOXLOOP_CACHE": str(run.parent / "cache")}
+
+
+def launch_command(
+    script: str, recipe: str, run: Path, *settings: str, precision: str = "no"
+) -> list[str]:
     command = [sys.executable, "-m", "accelerate.commands.launch", f"--mixed_precision={precision}"]
     command += [str(ROOT / script), "-p", str(ROOT / f"Configs/{recipe}.yml")]
-    command += [f"--set={own}" for own in (f"log_dir={run}", *settings)]
+    return command + [f"--set={setting}" for setting in (f"log_dir={run}", *settings)]
+
+
+def train(script: str, recipe: str, run: Path, *settings: str, precision: str = "no") -> float:
+    """Launch a recipe as a user would, with the cache beside `run`. Returns the minutes."""
+    command = launch_command(script, recipe, run, *settings, precision=precision)
     began = time.perf_counter()
-    subprocess.run(
-        command, env=os.environ | {"VOXLOOP_CACHE": str(run.parent / "cache")}, check=True
-    )
+    subprocess.run(command, env=with_cache_beside(run), check=True)
     return (time.perf_counter() - began) / 60
 
 

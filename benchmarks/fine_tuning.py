@@ -1,14 +1,11 @@
 """Times the fine-tuning recipe from an empty cache, and scores it on unseen sentences."""
 
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import click
-import soundfile
-from common import HELD_OUT, ROOT, listed, real_rows
+from common import HELD_OUT, ROOT, first_minutes, listed, real_rows, train, with_cache_beside
 
 JOHN = "hf://rhasspy/piper-voices/en/en_US/john/medium/en_US-john-medium.onnx"
 
@@ -30,25 +27,17 @@ def main(
 ) -> None:
     """Train on one speaker's CORPUS without its last 20 rows, in the new folder OUT."""
     out.mkdir(parents=True)
-    rows, seconds, kept = real_rows(corpus), 0.0, []
-    for row in rows[:-HELD_OUT]:
-        seconds += soundfile.info(row.audio).duration
-        kept += [row] if seconds <= 60 * audio_minutes else []
-    train, test = listed(kept, out / "train.csv"), listed(rows[-HELD_OUT:], out / "test.csv")
+    rows, run = real_rows(corpus), out / "run"
+    training_list = listed(first_minutes(rows[:-HELD_OUT], audio_minutes), out / "train.csv")
+    test_list = listed(rows[-HELD_OUT:], out / "test.csv")
 
-    def run(*command: object) -> None:
-        environment = os.environ | {"VOXLOOP_CACHE": str(out / "cache")}
-        subprocess.run([sys.executable, *map(str, command)], env=environment, check=True)
+    settings = f"train_data={training_list}", f"pretrained_model={base}", f"max_minutes={minutes}"
+    minutes_taken = train("train_vits.py", "vits_finetune", run, *settings, *overrides)
+    print(f"Training took {minutes_taken:.1f} minutes in all.", flush=True)
 
-    # Half a minute is left for the last step, its validation and its checkpoint.
-    settings = [f"train_data={train}", f"pretrained_model={base}", f"log_dir={out / 'run'}"]
-    settings += [f"max_minutes={minutes - 0.5}", *overrides]
-    script = [ROOT / "train_vits.py", "-p", ROOT / "Configs/vits_finetune.yml"]
-    began = time.perf_counter()
-    run("-m", "accelerate.commands.launch", *script, *(f"--set={s}" for s in settings))
-    print(f"Training took {(time.perf_counter() - began) / 60:.1f} minutes in all.", flush=True)
-    files = ["--json", out / "scores.json", "--page", out / "scores.html"]
-    run(ROOT / "score.py", base, out / "run", test, "--reference", train, *files)
+    scoring = [ROOT / "score.py", base, run, test_list, "--reference", training_list]
+    scoring += ["--json", out / "scores.json", "--page", out / "scores.html"]
+    subprocess.run([sys.executable, *map(str, scoring)], env=with_cache_beside(run), check=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,15 @@ import click
 import numpy as np
 import psutil
 import soundfile
-from common import HELD_OUT, ROOT, listed, real_rows
+from common import (
+    HELD_OUT,
+    ROOT,
+    first_minutes,
+    launch_command,
+    listed,
+    real_rows,
+    with_cache_beside,
+)
 from listening import EVERYDAY, TUNING, misheard
 
 from data.acoustics import speech_bounds
@@ -50,17 +58,16 @@ def train(
     out.mkdir(parents=True)
     rows = real_rows(corpus)
     listed(rows[-HELD_OUT:], out / "test.csv")
-    training_rows = _first_minutes(rows[:-HELD_OUT], audio_minutes)
+    training_rows = first_minutes(rows[:-HELD_OUT], audio_minutes)
     training_list = listed(training_rows, out / "train.csv")
     # A speaker's manner drifts, so pace and melody are compared with the rows that come next.
     listed(rows[len(training_rows) :][:HELD_OUT], out / "next.csv")
 
-    settings = [f"train_data={training_list}", f"max_minutes={minutes}", f"log_dir={out / 'run'}"]
-    command = [sys.executable, "-m", "accelerate.commands.launch", f"--mixed_precision={precision}"]
-    command += [str(ROOT / "train_vits.py"), "-p", str(ROOT / f"Configs/{recipe}.yml")]
-    command += [f"--set={setting}" for setting in (*settings, *overrides)]
+    run = out / "run"
+    settings = f"train_data={training_list}", f"max_minutes={minutes}", *overrides
+    command = launch_command("train_vits.py", recipe, run, *settings, precision=precision)
     began = time.perf_counter()
-    launcher = psutil.Popen(command, env=os.environ | {"VOXLOOP_CACHE": str(out / "cache")})
+    launcher = psutil.Popen(command, env=with_cache_beside(run))
     peak_bytes = 0
     while launcher.poll() is None:
         peak_bytes = max(peak_bytes, _memory_of_all(launcher))
@@ -156,11 +163,6 @@ def _speech_seconds(audio: np.ndarray, sample_rate: int) -> float:
 
 def _read(rows: Sequence[Row]) -> list[Sound]:
     return [soundfile.read(row.audio, dtype="float32") for row in rows]
-
-
-def _first_minutes(rows: Sequence[Row], minutes: float) -> list[Row]:
-    ends = np.cumsum([soundfile.info(row.audio).duration for row in rows])
-    return [row for row, end in zip(rows, ends, strict=True) if end <= 60 * minutes]
 
 
 def _memory_of_all(launcher: psutil.Process) -> int:

@@ -64,8 +64,7 @@ def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: tuple
     out.mkdir(parents=True)
     rows, run = real_rows(corpus), out / "run"
     few, others = listed(rows[:count], out / "train.csv"), listed(rows[-4:], out / "val.csv")
-    # Half a minute is left for the last validation, samples and checkpoint.
-    settings = f"train_data={few}", f"val_data={others}", f"max_minutes={minutes - 0.5}"
+    settings = f"train_data={few}", f"val_data={others}", f"max_minutes={minutes}"
     taken = train("train_speechlm.py", "speechlm", run, *settings, *overrides)
     print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
     print(f"Last training loss: {logged(run, 'train/loss')[-1]:.3f}")

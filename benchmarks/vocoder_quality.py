@@ -1,13 +1,12 @@
 """Trains a vocoder recipe from scratch, and scores it on unseen clips beside its untrained self."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import click
 import torch
-from common import HELD_OUT, ROOT, listed, logged, real_rows, train
+from common import HELD_OUT, ROOT, listed, logged, real_rows, train, with_cache_beside
 
 from models.vocoders.building import build_vocoder
 from utils.model_folder import read_card, write_model
@@ -35,10 +34,8 @@ def main(
     rows, run = real_rows(corpus), out / "run"
     kept = listed(rows[:-HELD_OUT], out / "train.csv")
     test = listed(rows[-HELD_OUT:], out / "test.csv")
-    environment = os.environ | {"VOXLOOP_CACHE": str(out / "cache")}
 
-    # A quarter of a minute is left for the last validation and checkpoint.
-    settings = f"train_data={kept}", f"max_minutes={minutes - 0.25}", *overrides
+    settings = f"train_data={kept}", f"max_minutes={minutes}", *overrides
     minutes = train("train_vocoder.py", recipe, run, *settings, precision=precision)
 
     torch.manual_seed(0)
@@ -46,7 +43,7 @@ def main(
     write_model(out / "untrained", card, untrained := build_vocoder(card))
     scoring = [ROOT / "score.py", out / "untrained", run, test, "--json", out / "scores.json"]
     command = [sys.executable, *map(str, scoring), f"--clips={clips}"]
-    subprocess.run(command, env=environment, check=True)
+    subprocess.run(command, env=with_cache_beside(run), check=True)
 
     losses = logged(run, "val/mel") or logged(run, "val/loss")
     print(f"{sum(map(torch.numel, untrained.parameters())) / 1e6:.2f}M parameters")
