@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from inference.formats.export_check import TOLERANCE, audio_error
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from inference.formats.piper_config import piper_config
 from inference.formats.piper_onnx import CARD_KEY, SIZES_KEY
@@ -18,7 +18,6 @@ from utils.files import written_aside
 from utils.model_folder import ModelCard
 
 CHECKED_LENGTHS = (3, 11, 47, 211)  # tokens; the graph is traced at none of these
-TOLERANCE = 1e-3  # of full scale; float32 rounding alone can reach 2e-4
 _INPUTS = ["input", "input_lengths", "scales", "sid"]
 
 
@@ -135,7 +134,7 @@ def _check(graph: nn.Module, card: ModelCard, path: Path) -> float:
         inputs = _inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn)
         ours = graph(*inputs).numpy()
         (theirs,) = session.run(None, {n: x.numpy() for n, x in zip(_INPUTS, inputs, strict=False)})
-        error = float(np.abs(ours - theirs).max()) if ours.shape == theirs.shape else np.inf
+        error = audio_error(ours[:, 0], theirs[:, 0], has_pulses=isinstance(graph, _QuickGraph))
         if not error <= TOLERANCE:
             raise UserError(
                 f"Nothing was exported: for {length} tokens, onnxruntime gives {theirs.size:,} "

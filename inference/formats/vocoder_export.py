@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from inference.formats.export_check import TOLERANCE, audio_error
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from models.source_filter.vocoder import SourceFilterVocoder
 from models.vocoders.building import build_vocoder
@@ -17,7 +17,6 @@ from utils.model_folder import ModelCard
 from utils.spectrograms import Spectrograms
 
 CHECKED_SHAPES = ((1, 7), (3, 50), (1, 211))  # batch and frames; it is traced at none of these
-TOLERANCE = 1e-3  # of full scale
 AUDIO_KEY = "voxloop.audio"  # in the file's metadata: the mel definition, as JSON
 
 
@@ -66,7 +65,7 @@ def _error(
 ) -> float:
     ours = _Graph(generator)(*inputs.values()).numpy()
     (theirs,) = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
-    error = float(np.abs(ours - theirs).max()) if ours.shape == theirs.shape else np.inf
+    error = audio_error(ours, theirs, has_pulses=isinstance(generator, SourceFilterVocoder))
     if not error <= TOLERANCE:
         raise UserError(
             f"Nothing was exported: onnxruntime gives audio of shape {theirs.shape} and PyTorch "
