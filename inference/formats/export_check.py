@@ -24,8 +24,11 @@ def audio_error(expected: np.ndarray, exported: np.ndarray, has_pulses: bool) ->
         return math.inf
     if not has_pulses:
         return float(np.abs(expected - exported).max())
-    expected_spectra, exported_spectra = (
-        magnitudes(torch.from_numpy(audio), _WINDOW_SAMPLES) for audio in (expected, exported)
-    )
-    window_powers = (expected_spectra - exported_spectra).square().mean(-2) / _WINDOW_ENERGY
+    difference = _spectra(expected) - _spectra(exported)
+    window_powers = difference.square().mean(1) / _WINDOW_ENERGY
     return math.sqrt(window_powers.max())
+
+
+def _spectra(audio: np.ndarray) -> torch.Tensor:
+    """`(batch, bins, windows)`, without the windows in which an end may cut through a pulse."""
+    return magnitudes(torch.from_numpy(audio), _WINDOW_SAMPLES)[..., 2:-2]
