@@ -8,7 +8,7 @@ install: .venv/.installed
 
 voice: .venv/.installed
 	$(BIN)/accelerate launch train_vits.py -p Configs/vits_quick.yml
-	$(BIN)/python synthesize.py $(DEMO) --speaker low --text "This voice was trained a minute ago." -o $(DEMO)/hello.wav
+	$(BIN)/python synthesize.py $(DEMO) --speaker low --text "This is the first time that I speak." -o $(DEMO)/hello.wav
 
 train: .venv/.installed
 	$(BIN)/accelerate launch train_vits.py -p Configs/vits.yml $(ARGS)
