@@ -2,12 +2,10 @@
 
 import os
 import re
-from itertools import accumulate
 from pathlib import Path
 
 import click
-import soundfile
-from common import HELD_OUT, listed, logged, real_rows, train
+from common import HELD_OUT, first_minutes, listed, logged, real_rows, train
 from listening import EVERYDAY, word_error
 
 from data.checks import prepare_clips
@@ -53,9 +51,9 @@ def main(
     """
     out.mkdir(parents=True, exist_ok=True)
     os.environ["VOXLOOP_CACHE"], rows = str(out / "cache"), real_rows(corpus)
-    ends = accumulate(soundfile.info(row.audio).duration for row in rows[: -2 * HELD_OUT])
+    training_rows = first_minutes(rows[: -2 * HELD_OUT], minutes)
     data = [
-        f"train_data={listed(rows[: sum(end <= 60 * minutes for end in ends)], out / 'train.csv')}",
+        f"train_data={listed(training_rows, out / 'train.csv')}",
         f"val_data={listed(rows[-2 * HELD_OUT : -HELD_OUT], out / 'val.csv')}",
     ]
     runs = {name: out / name.replace(" ", "_") for name in only or METHODS}
