@@ -48,7 +48,7 @@ model:
     input_dropout: 0.15
     flow_steps: 8
     text_guidance: 0.4
-    max_contrast: 1.2
+    max_contrast: 1.6
 
 discriminator: null  # the energy distance in the mel and stft losses does its work
 

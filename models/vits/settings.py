@@ -47,7 +47,7 @@ class QuickSettings(Settings):
     input_dropout: Dropout = 0.15
     flow_steps: Annotated[int, Field(ge=1, le=64)] = 8
     text_guidance: Annotated[float, Field(ge=0, le=4)] = 0.4
-    max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.2
+    max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.6
     base_symbols: NonNegativeInt = 0  # that the base voice's text encoder knows; 0 without one
 
 
