@@ -5,7 +5,7 @@
 train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
 max_minutes: {demo: 4.5}  # 30 is enough for a first voice; only the demo has a limit
 
-# auto chooses an English base voice by the corpus's pitch, and none for other languages or the demo.
+# auto chooses an English base voice by the corpus's pitch, and none for letters or the demo.
 # Or name a Piper or VITS voice in your language, or a quick voice to train on. null takes none.
 pretrained_model: auto
 

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from common import ROOT
 
-from inference.recognition import ENGLISH_CTC, Recogniser
+from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
 from inference.scoring.words import word_errors
 from inference.speaking import BaseVoice
 
 # Written for this test, and never used to choose a setting.
 EVERYDAY = (ROOT / "benchmarks/everyday.txt").read_text().splitlines()
+EVERYDAY_GERMAN = (ROOT / "benchmarks/everyday_german.txt").read_text("utf-8").splitlines()
 # Sentences of the same kind, on which settings are chosen.
 TUNING = (ROOT / "benchmarks/tuning.txt").read_text().splitlines()
 
@@ -28,12 +29,16 @@ def word_error(voice: BaseVoice, sentences: Sequence[str], shown: bool = False) 
 
 
 def misheard(
-    sentences: Sequence[str], audios: Iterable[np.ndarray], sample_rate: int, shown: bool = False
+    sentences: Sequence[str],
+    audios: Iterable[np.ndarray],
+    sample_rate: int,
+    shown: bool = False,
+    language: str = "en",
 ) -> float:
     """The word error over all words. What is `shown` is each sentence that has one."""
     wrong = written = 0
     for sentence, audio in zip(sentences, audios, strict=True):
-        heard = _recogniser()(audio, sample_rate, "en-us")
+        heard = _recogniser(language)(audio, sample_rate)
         errors = word_errors(sentence, heard)
         wrong, written = wrong + errors.wrong, written + errors.written
         if shown and errors.wrong:
@@ -42,5 +47,5 @@ def misheard(
 
 
 @cache
-def _recogniser() -> Recogniser:
-    return Recogniser(ENGLISH_CTC, "en-us")
+def _recogniser(language: str) -> Recogniser:
+    return Recogniser(ENGLISH_CTC if language == "en" else WHISPER, language)

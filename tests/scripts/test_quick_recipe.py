@@ -127,15 +127,25 @@ def test_a_base_that_cannot_be_fetched_is_an_error_with_a_remedy(corpus, tmp_pat
     assert "pretrained_model=null" in result.output
 
 
-@pytest.mark.parametrize("text", ["language=de", "phonemizer=characters"])
-def test_other_languages_and_letters_start_without_a_base_and_export(text, corpus, tmp_path):
+@pytest.mark.parametrize(
+    ("text", "message", "piper_reads", "has_lesson"),
+    [
+        ("language=de", "teaches the sounds that 'de' shares", ("espeak", "de"), True),
+        ("phonemizer=characters", "Base voice: none", ("text", "en-us"), False),
+    ],
+)
+def test_other_languages_start_from_a_base_and_letters_from_nothing(
+    text, message, piper_reads, has_lesson, corpus, trained, tmp_path, monkeypatch
+):
+    for name in ("LOW_VOICE", "HIGH_VOICE"):
+        monkeypatch.setattr(pretrained, name, str(trained))
     settings = "pretrained_model=auto", f"text.{text}"
-    assert "Base voice: none" in succeeds(train(corpus, tmp_path, *settings, "max_steps=1"))
+    assert message in succeeds(train(corpus, tmp_path, *settings, "max_steps=1"))
+    assert ("train/lesson_flow" in read_lines(tmp_path / "metrics.jsonl")[-1]) == has_lesson
     assert "Resuming" in succeeds(train(corpus, tmp_path, *settings, "max_steps=2"))
     succeeds(call(export.main, tmp_path, "--format=piper", "-o", tmp_path / "voice.onnx"))
     config = json.loads((tmp_path / "voice.onnx.json").read_text(encoding="utf-8"))
-    expected = ("espeak", "de") if "language" in text else ("text", "en-us")
-    assert (config["phoneme_type"], config["espeak"]["voice"]) == expected
+    assert (config["phoneme_type"], config["espeak"]["voice"]) == piper_reads
 
 
 def test_a_clip_shorter_than_a_segment_and_a_44_khz_voice_train(tmp_path):

@@ -69,14 +69,13 @@ def _named_voice(config: VitsRunSettings) -> Pretrained:
 
 def _does_without_a_base(config: VitsRunSettings) -> bool:
     """Whether a quick voice starts from nothing. If so, the log says why."""
-    text = config.text
     if all(str(corpus) == DEMO for corpus in config.train_data):
         logger.info("Base voice: none, so that the demo needs no download.")
         return True
-    if text.phonemizer != "espeak" or {*map(language_family, text.languages)} != {"en"}:
+    if config.text.phonemizer != "espeak":
         logger.info(
-            "Base voice: none, since ours read only English phonemes. The voice learns from the "
-            "corpus alone. If a Piper voice speaks your language, name it as pretrained_model."
+            "Base voice: none, since ours read only espeak-ng's phonemes. The voice learns from "
+            "the corpus alone."
         )
         return True
     return False
@@ -91,6 +90,11 @@ def _fitting_voice(config: VitsRunSettings) -> Pretrained | None:
     pitch = _median_pitch(spread(clips, _CLIPS_FOR_THE_PITCH), config)
     source = LOW_VOICE if pitch < _LOW_BELOW_HERTZ else HIGH_VOICE
     logger.info(f"Base voice: {Path(source).stem}, for a median pitch of {pitch:.0f} Hz.")
+    if language_family(config.text.language) != "en":
+        logger.info(
+            f"It speaks English, and teaches the sounds that '{config.text.language}' shares with "
+            "English. If a Piper voice speaks your language, name it as pretrained_model."
+        )
     try:
         return read_model(source)
     except UserError as error:
