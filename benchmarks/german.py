@@ -18,7 +18,7 @@ _RECORDINGS = 24
 @click.command(context_settings={"show_default": True})
 @click.argument("emodb", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--steps", type=int, default=2000)
+@click.option("--steps", type=int, default=1500)
 @click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
 def main(emodb: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
     """Train on all of EMODB, in OUT. The voice then speaks as the first of its actors."""

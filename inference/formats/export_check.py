@@ -1,34 +1,71 @@
 """Measures how far an exported graph's audio is from PyTorch's."""
 
 import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
+import onnx
+import onnxruntime
 import torch
+from torch import Tensor, nn
 
-from utils.spectrograms import magnitudes
+from models.source_filter.excitation import Oscillator, offset_from_pulse
 
 TOLERANCE = 1e-3  # of full scale; float32 rounding alone can reach 2e-4
-
-_WINDOW_SAMPLES = 256
-_WINDOW_ENERGY = 3 / 8 * _WINDOW_SAMPLES  # of a Hann window
+_PHASE_TOLERANCE = 0.02  # in pitch periods, after the few seconds that are checked
 
 
-def audio_error(expected: np.ndarray, exported: np.ndarray, has_pulses: bool) -> float:
-    """The largest difference between two `(batch, 1, samples)` arrays, as a share of full scale.
+class Comparison(NamedTuple):
+    pytorch_shape: tuple[int, ...]
+    exported_shape: tuple[int, ...]
+    error: float  # the largest difference between two samples; infinite if the shapes differ
 
-    A source-filter decoder `has_pulses`, which it places by summing its pitch. That also sums the
-    pitch's rounding errors, until the pulses lie a fraction of a sample apart. Nobody can hear it,
-    so such audio is compared by its short-time magnitudes, and not sample by sample.
+
+class ExportCheck:
+    """Runs a network in PyTorch, and its export in onnxruntime.
+
+    A source-filter decoder places its pulses by summing the pitch. That also sums the pitch's
+    rounding errors, until the two runtimes' pulses lie a fraction of a sample apart. So PyTorch
+    takes over the export's phase wherever it is near its own, and the samples can be compared.
     """
-    if expected.shape != exported.shape:
-        return math.inf
-    if not has_pulses:
-        return float(np.abs(expected - exported).max())
-    difference = _spectra(expected) - _spectra(exported)
-    window_powers = difference.square().mean(1) / _WINDOW_ENERGY
-    return math.sqrt(window_powers.max())
+
+    def __init__(self, network: nn.Module, path: Path) -> None:
+        self._network = network
+        model = onnx.load(path, format="protobuf")
+        # The exporter names each node after the attribute that holds its module.
+        if oscillator_nodes := [node for node in model.graph.node if "/oscillator/" in node.name]:
+            model.graph.output.add(name=oscillator_nodes[-1].output[0])
+        self._session = onnxruntime.InferenceSession(
+            model.SerializeToString(), providers=["CPUExecutionProvider"]
+        )
+
+    @torch.no_grad()
+    def __call__(self, inputs: Sequence[Tensor]) -> Comparison:
+        """`inputs` are the network's arguments, which the export takes in the same order."""
+        names = [argument.name for argument in self._session.get_inputs()]
+        arrays = {name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)}
+        exported_audio, *exported_phases = map(torch.from_numpy, self._session.run(None, arrays))
+
+        oscillators = [part for part in self._network.modules() if isinstance(part, Oscillator)]
+        with ExitStack() as hooks:
+            for oscillator, phase in zip(oscillators, exported_phases, strict=True):
+                hooks.enter_context(oscillator.register_forward_hook(partial(_take_over, phase)))
+            audio = self._network(*inputs)
+
+        error = math.inf
+        if audio.shape == exported_audio.shape:
+            error = float((audio - exported_audio).abs().max())
+        return Comparison(tuple(audio.shape), tuple(exported_audio.shape), error)
 
 
-def _spectra(audio: np.ndarray) -> torch.Tensor:
-    """`(batch, bins, windows)`, without the windows in which an end may cut through a pulse."""
-    return magnitudes(torch.from_numpy(audio), _WINDOW_SAMPLES)[..., 2:-2]
+def _take_over(
+    exported_phase: Tensor, oscillator: nn.Module, inputs: object, phase: Tensor
+) -> Tensor:
+    """A forward hook. Both phases are `(batch, samples)`."""
+    if exported_phase.shape != phase.shape:
+        return phase
+    is_near = offset_from_pulse(exported_phase - phase).abs() <= _PHASE_TOLERANCE
+    return torch.where(is_near, exported_phase, phase)

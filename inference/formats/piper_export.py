@@ -3,11 +3,10 @@
 import json
 from pathlib import Path
 
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from inference.formats.export_check import TOLERANCE, audio_error
+from inference.formats.export_check import TOLERANCE, ExportCheck
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from inference.formats.piper_config import piper_config
 from inference.formats.piper_onnx import CARD_KEY, SIZES_KEY
@@ -126,20 +125,17 @@ def _trace(vits: Vits | QuickVoice, card: ModelCard, metadata: dict[str, str], p
     trace(graph, inputs, "output", axes, metadata, path)
 
 
-@torch.no_grad()
 def _check(graph: nn.Module, card: ModelCard, path: Path) -> float:
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    compare = ExportCheck(graph, path)
     errors = []
     for turn, length in enumerate(CHECKED_LENGTHS):
-        inputs = _inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn)
-        ours = graph(*inputs).numpy()
-        (theirs,) = session.run(None, {n: x.numpy() for n, x in zip(_INPUTS, inputs, strict=False)})
-        error = audio_error(ours[:, 0], theirs[:, 0], has_pulses=isinstance(graph, _QuickGraph))
-        if not error <= TOLERANCE:
+        result = compare(_inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn))
+        if not result.error <= TOLERANCE:
             raise UserError(
-                f"Nothing was exported: for {length} tokens, onnxruntime gives {theirs.size:,} "
-                f"samples and PyTorch {ours.size:,}, which differ by {error:.2g}. "
+                f"Nothing was exported: for {length} tokens, onnxruntime gives "
+                f"{result.exported_shape[-1]:,} samples and PyTorch {result.pytorch_shape[-1]:,}, "
+                f"which differ by {result.error:.2g}. "
                 "Check that synthesize.py speaks with this model."
             )
-        errors.append(error)
+        errors.append(result.error)
     return max(errors)

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from inference.formats.export_check import TOLERANCE, audio_error
+from inference.formats.export_check import TOLERANCE, ExportCheck
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from models.source_filter.vocoder import SourceFilterVocoder
 from models.vocoders.building import build_vocoder
@@ -47,8 +46,8 @@ def export_vocoder(generator: nn.Module, card: ModelCard, path: Path) -> float:
     }
     with written_aside(path) as aside:
         trace(_Graph(copy), inputs, "audio", axes, {AUDIO_KEY: card.audio.model_dump_json()}, aside)
-        session = onnxruntime.InferenceSession(aside, providers=["CPUExecutionProvider"])
-        return max(_error(session, generator, _inputs(card, *shape)) for shape in CHECKED_SHAPES)
+        compare = ExportCheck(_Graph(generator), aside)
+        return max(_error(compare, _inputs(card, *shape)) for shape in CHECKED_SHAPES)
 
 
 def _inputs(card: ModelCard, batch: int, frames: int) -> dict[str, Tensor]:
@@ -59,16 +58,12 @@ def _inputs(card: ModelCard, batch: int, frames: int) -> dict[str, Tensor]:
     return {"mel": mel, "noise": noise} if card.model.get("parallel_wavegan") else {"mel": mel}
 
 
-@torch.no_grad()
-def _error(
-    session: onnxruntime.InferenceSession, generator: nn.Module, inputs: dict[str, Tensor]
-) -> float:
-    ours = _Graph(generator)(*inputs.values()).numpy()
-    (theirs,) = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
-    error = audio_error(ours, theirs, has_pulses=isinstance(generator, SourceFilterVocoder))
-    if not error <= TOLERANCE:
+def _error(compare: ExportCheck, inputs: dict[str, Tensor]) -> float:
+    result = compare(list(inputs.values()))
+    if not result.error <= TOLERANCE:
         raise UserError(
-            f"Nothing was exported: onnxruntime gives audio of shape {theirs.shape} and PyTorch "
-            f"{ours.shape}, which differ by {error:.2g}. Check the model with synthesize.py."
+            f"Nothing was exported: onnxruntime gives audio of shape {result.exported_shape} and "
+            f"PyTorch {result.pytorch_shape}, which differ by {result.error:.2g}. "
+            "Check the model with synthesize.py."
         )
-    return error
+    return result.error

@@ -12,12 +12,7 @@ from torch import Tensor, nn
 
 from models.layers.convnext import ConvNextStack
 from models.layers.convolution import Conv
-from models.source_filter.excitation import (
-    offset_from_pulse,
-    pulse_train,
-    running_phase,
-    upsampled,
-)
+from models.source_filter.excitation import Oscillator, offset_from_pulse, pulse_train, upsampled
 from models.source_filter.filters import VaryingFilter, curve_basis, minimum_phase
 
 LOWEST_PITCH, HIGHEST_PITCH = 40.0, 1000.0  # in Hz
@@ -60,6 +55,7 @@ class SourceFilterDecoder(nn.Module):
         nn.init.normal_(self.head.weight, std=0.005)
         nn.init.zeros_(self.head.bias)
 
+        self.oscillator = Oscillator()
         self.pulse_filter = VaryingFilter(self.step, steps_per_fft=6)
         self.noise_filter = VaryingFilter(self.step, steps_per_fft=4)
         gain_basis = curve_basis(_PULSE_GAIN_POINTS, self.pulse_filter.bins, sample_rate)
@@ -91,7 +87,7 @@ class SourceFilterDecoder(nn.Module):
 
     def phase(self, pitch: Tensor) -> Tensor:
         """`(batch, frames)` in Hz to each of `(batch, samples)`' place in its period."""
-        return running_phase(self._frequency(pitch))
+        return self.oscillator(self._frequency(pitch))
 
     def two_takes(self, frames: Tensor, pitch: Tensor, phase: Tensor) -> Tensor:
         """`(2, batch, 1, samples)`: each with new noise, and a recording's pulses by `phase`."""

@@ -6,7 +6,7 @@ A frequency here is in cycles per sample, and a phase in cycles. A pulse lies at
 import math
 
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 _BANDWIDTH = 0.95  # the pulses' share of the band up to half the sample rate
 
@@ -22,6 +22,13 @@ def running_phase(frequency: Tensor) -> Tensor:
     cycles = (frequency.cpu() if frequency.is_mps else frequency).double().cumsum(1)
     whole_cycles = cycles.long().double()  # onnxruntime 1.14 cannot floor a float64
     return (cycles - whole_cycles).float().to(frequency.device)
+
+
+class Oscillator(nn.Module):
+    """`running_phase` as a module, so that the check of an export can find its result."""
+
+    def forward(self, frequency: Tensor) -> Tensor:
+        return running_phase(frequency)
 
 
 def offset_from_pulse(phase: Tensor) -> Tensor:

@@ -1,42 +1,62 @@
-import numpy as np
-import pytest
+import math
 
-from inference.formats.export_check import TOLERANCE, audio_error
+import pytest
+import torch
+from torch import nn
+
+from inference.formats.export_check import TOLERANCE, ExportCheck
+from inference.formats.onnx_tracing import trace
+from models.source_filter.excitation import Oscillator, offset_from_pulse, pulse_train
 
 SAMPLE_RATE = 22050
+FREQUENCY = torch.full((1, 3 * SAMPLE_RATE), 120 / SAMPLE_RATE)
 
 
-def vowel(pitch):
-    """Three seconds of 40 harmonics in phase, which peak at half of full scale."""
-    seconds = np.arange(3 * SAMPLE_RATE) / SAMPLE_RATE
-    harmonics = np.cos(2 * np.pi * pitch * np.arange(1, 41)[:, None] * seconds)
-    return 0.5 * harmonics.mean(0).astype(np.float32)[None, None]
+class Pulses(nn.Module):
+    """They peak at half of full scale."""
+
+    def __init__(self, tuning=1.0, spoil=lambda audio: audio):
+        super().__init__()
+        self.oscillator, self.tuning, self.spoil = Oscillator(), tuning, spoil
+
+    def forward(self, frequency):
+        offset = offset_from_pulse(self.oscillator(frequency * self.tuning))
+        return self.spoil(0.5 * pulse_train(offset, frequency) * frequency.sqrt())
 
 
-def test_a_rounding_error_in_the_pitch_passes_only_where_there_are_pulses():
-    exact, rounded = vowel(120), vowel(120 * (1 + 1e-6))
-    assert audio_error(exact, rounded, has_pulses=True) < TOLERANCE / 10
-    assert audio_error(exact, rounded, has_pulses=False) > TOLERANCE
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "pulses.onnx"
+    trace(Pulses(), {"frequency": FREQUENCY}, "audio", {}, {}, path)
+    return path
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda audio: 1.05 * audio,
-        lambda audio: vowel(120.1),
-        lambda audio: audio[..., :-1],
-        lambda audio: audio * (np.arange(audio.shape[-1]) // 256 != 100),
-        lambda audio: np.where(np.arange(audio.shape[-1]) == 100, np.nan, audio),
-    ],
-    ids=["louder", "out of tune", "shorter", "a silent frame", "not a number"],
-)
-@pytest.mark.parametrize("has_pulses", [True, False])
-def test_a_fault_never_passes(spoil, has_pulses):
-    audio = vowel(120)
-    assert not audio_error(audio, spoil(audio), has_pulses) <= TOLERANCE
+def test_a_rounding_error_in_the_pitch_passes_although_it_moves_the_pulses(exported):
+    rounded = Pulses(tuning=1 + 1e-5)
+    assert (rounded(FREQUENCY) - Pulses()(FREQUENCY)).abs().max() > 100 * TOLERANCE
+    assert ExportCheck(rounded, exported)([FREQUENCY]).error < TOLERANCE / 10
 
 
-def test_the_error_of_magnitudes_is_on_the_samples_scale():
-    tone = 0.1 * np.sin(0.3 * np.arange(SAMPLE_RATE, dtype=np.float32))[None, None]
-    root_mean_square = 0.1 / np.sqrt(2)
-    assert audio_error(tone, 0 * tone, has_pulses=True) == pytest.approx(root_mean_square, rel=0.1)
+PLACES = torch.arange(FREQUENCY.shape[1])
+FAULTS = {
+    "out of tune": Pulses(tuning=1.0002),
+    "louder": Pulses(spoil=lambda audio: 1.01 * audio),
+    "upside down": Pulses(spoil=lambda audio: -audio),
+    "a sample late": Pulses(spoil=lambda audio: audio.roll(1, 1)),
+    "shorter": Pulses(spoil=lambda audio: audio[:, :-1]),
+    "a silent frame": Pulses(spoil=lambda audio: audio * (PLACES // 256 != 100)),
+    "not a number": Pulses(spoil=lambda audio: audio.masked_fill(PLACES == 100, math.nan)),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_never_passes(fault, exported):
+    assert not ExportCheck(FAULTS[fault], exported)([FREQUENCY]).error <= TOLERANCE
+
+
+def test_the_check_leaves_the_network_and_the_file_as_they_were(exported):
+    network, stored = Pulses(tuning=1 + 1e-5), exported.read_bytes()
+    before = network(FREQUENCY)
+    ExportCheck(network, exported)([FREQUENCY])
+    assert torch.equal(network(FREQUENCY), before)
+    assert exported.read_bytes() == stored
