@@ -77,15 +77,22 @@ def piper_command(scratch: Path, batch_size: int, precision: str = "no") -> list
 @click.option("--clips", default=32, help="How many of the corpus's first clips make an epoch.")
 @click.option("--batch-size", default=8)
 @click.option("--epochs", default=5, help="Timed epochs each, after one to warm up.")
+@click.option("--precision", default="no", help="Our mixed precision. Piper stays in float32.")
 @click.option("--set", "overrides", multiple=True, help="Passed on to train_vits.py.")
 def main(
-    corpus: Path, clips: int, batch_size: int, epochs: int, overrides: tuple[str, ...]
+    corpus: Path,
+    clips: int,
+    batch_size: int,
+    epochs: int,
+    precision: str,
+    overrides: tuple[str, ...],
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         seconds = write_clips(corpus, clips, scratch)
+        launch = [f"--mixed_precision={precision}"]
         commands = {
-            "voxloop": our_command(scratch, "run", batch_size, overrides),
+            "voxloop": our_command(scratch, "run", batch_size, overrides, launch),
             "Piper": piper_command(scratch, batch_size),
         }
         versions = (f"{name} {importlib.metadata.version(name)}" for name in ("torch", "piper-tts"))

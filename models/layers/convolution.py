@@ -51,20 +51,18 @@ class Conv(nn.Conv1d):
         if dense and kernel == stride == 1:
             return partial(F.linear, weight=weight.squeeze(2), bias=bias)
         wide = min(self.in_channels, self.out_channels) >= _WIDE
-        if (
-            wide
-            and self.dilation[0] == 1
-            and bias is not None
-            and self.training
-            and _is_cpu_float32(weight)
-            and not torch.compiler.is_compiling()
-        ):
-            if self._suits_fourier():
-                return fourier_convolution(weight, bias, stride, self.groups)
-            if dense and stride == 1 and kernel in WINOGRAD_KERNELS:
-                return winograd_convolution(weight, bias)
-            if dense:
-                return unrolled_convolution(weight, bias, stride)
+        is_trained_eagerly = self.training and not torch.compiler.is_compiling()
+        if wide and self.dilation[0] == 1 and bias is not None and is_trained_eagerly:
+            if _is_cpu_float32(weight):
+                if self._suits_fourier():
+                    return fourier_convolution(weight, bias, stride, self.groups)
+                if dense and stride == 1 and kernel in WINOGRAD_KERNELS:
+                    return winograd_convolution(weight, bias)
+                if dense:
+                    return unrolled_convolution(weight, bias, stride)
+            # The other two forms cancel large terms, for which bf16 has too few digits.
+            if dense and _is_avx512_bf16(weight):
+                return unrolled_convolution(weight.bfloat16(), bias, stride)
         if weight.is_cpu and weight.shape[1] == 1 < self.groups and kernel > _LONGEST_IN_BF16:
             return partial(self._in_float32, weight=weight)
         is_depthwise = self.groups == self.in_channels == self.out_channels > 1
@@ -137,6 +135,15 @@ def zeroed(conv: Conv) -> Conv:
 
 def _is_cpu_float32(weight: Tensor) -> bool:
     return weight.is_cpu and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _is_avx512_bf16(weight: Tensor) -> bool:
+    """Whether `weight` is used in bf16, on a CPU that has vector instructions for it but no AMX."""
+    if not (weight.is_cpu and torch.is_autocast_enabled("cpu")):
+        return False
+    capabilities = torch.cpu.get_capabilities()
+    has_only_vectors = capabilities.get("avx512_bf16", False) and not capabilities.get("amx_bf16")
+    return has_only_vectors and torch.get_autocast_dtype("cpu") == torch.bfloat16
 
 
 def _as_image(x: Tensor) -> Tensor:

@@ -22,12 +22,12 @@ _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 
 
 def unrolled_convolution(weight: Tensor, bias: Tensor, stride: int) -> Convolution:
-    """One product of all input windows with `weight`, `(outputs, inputs, kernel)`."""
+    """One product of all input windows with `weight`, `(outputs, inputs, kernel)`, in its type."""
     kernel = weight.shape[2]
     matrix = rearrange(weight, "outputs inputs tap -> outputs (tap inputs)")
 
     def convolve(x: Tensor) -> Tensor:
-        windows = _Windows.apply(x, kernel, stride, kernel // 2)
+        windows = _Windows.apply(x.to(matrix.dtype), kernel, stride, kernel // 2)
         return F.linear(rearrange(windows, "b t tap c -> b t (tap c)"), matrix, bias)
 
     return convolve

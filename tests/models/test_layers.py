@@ -64,6 +64,26 @@ def test_the_fourier_form_equals_conv1d_over_several_tiles(kernel, stride, group
     assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(5, 1), (5, 3), (7, 1)])
+def test_the_unrolled_form_in_bf16_is_as_near_to_float32_as_conv1d_is(kernel, stride, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    torch.manual_seed(0)
+    conv, x = Conv(128, 128, kernel, stride=stride), torch.randn(2, 40, 128, requires_grad=True)
+
+    def conv1d(x):
+        return F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2).mT
+
+    exact = conv1d(x)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert conv.prepared().__qualname__.startswith("unrolled")
+        unrolled, plain = conv(x), conv1d(x)
+    assert unrolled.dtype == torch.bfloat16
+    probe, inputs = torch.randn_like(exact), (x, conv.weight, conv.bias)
+    results = [(y, *torch.autograd.grad(y, inputs, probe)) for y in (unrolled, plain, exact)]
+    for ours, usual, expected in zip(*results, strict=True):
+        assert (ours - expected).norm() < 2 * (usual - expected).norm()
+
+
 @given(dilation=st.integers(1, 4), length=st.integers(1, 40))
 def test_the_folded_depthwise_form_equals_conv1d(dilation, length):
     torch.manual_seed(0)
