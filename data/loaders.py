@@ -15,9 +15,10 @@ from torch.utils.data import DataLoader, Dataset
 from data.batching import BatchPlan, cut
 from data.clips import Clip
 from data.corpus import Recordings
+from data.loader_workers import worker_count
 from data.shapes import fixed_size, wants_fixed_shapes
 from utils.console import logger
-from utils.cores import cores_per_process, end_workers_at_exit, outlast_signals
+from utils.cores import end_workers_at_exit, outlast_signals
 from utils.errors import UserError
 from utils.memory import check_room, largest_fitting, step_bytes, usable_bytes
 from utils.optimizers import Optimizers
@@ -153,9 +154,10 @@ def training_loader(
     plan: BatchPlan,
     collate: Callable[[Any], Batch],
 ) -> Iterable[Batch]:
-    workers = config.dataset_params.loader_workers
-    if workers is None:  # on a CPU, workers would only take cores from the step
-        workers = 0 if accelerator.device.type == "cpu" else min(8, cores_per_process())
+    def largest_batch() -> Batch:
+        return collate([examples[index] for index in plan.batches(0)[0]])
+
+    workers = worker_count(config.dataset_params.loader_workers, accelerator.device, largest_batch)
     if workers:
         end_workers_at_exit()
     loader = DataLoader(

@@ -22,6 +22,8 @@ from utils.cores import cores_per_process
 from utils.errors import UserError, counted
 from utils.extras import require
 from utils.heap import keep_few_kernels, keep_freed_memory
+from utils.matrix_products import use_fastest_matrix_products
+from utils.network import choose_gloo_interface
 from utils.settings import OptimizerSettings, RunSettings
 from utils.sharding.launch import is_sharded, requested_sharding, set_up_sharding
 
@@ -33,6 +35,7 @@ def start_accelerator(
     sharding = requested_sharding(can_shard)
     freezes = any(isinstance(own, OptimizerSettings) and own.freezes for _, own in config)
     require("trackers", *config.trackers)  # Accelerate would leave a missing one out in silence
+    choose_gloo_interface()
     accelerator = Accelerator(
         log_with=config.trackers or None,
         project_dir=config.log_dir or "runs",
@@ -68,11 +71,12 @@ def start_accelerator(
         )
     _use_every_core()  # beside a GPU too, for the work that stays on the host
     if accelerator.device.type == "cpu":
+        use_fastest_matrix_products()
         keep_freed_memory()
         if not config.is_vocoder:  # whose segments are all of one shape
             keep_few_kernels()
     if accelerator.device.type == "cuda":
-        _tune_for_cuda(accelerator)
+        _tune_for_cuda(accelerator, fixed_shapes=config.dataset_params.fixed_shapes is not False)
     set_seed(config.seed, device_specific=True)
     return accelerator
 
@@ -107,14 +111,17 @@ def evaluating(*networks: nn.Module, seed: int) -> Iterator[None]:
         torch.manual_seed(seed)
         for network in networks:
             network.eval()
+        was_timing_kernels = torch.backends.cudnn.benchmark
+        torch.backends.cudnn.benchmark = False  # here, every batch has a shape of its own
         try:
             yield
         finally:
+            torch.backends.cudnn.benchmark = was_timing_kernels
             for network in networks:
                 network.train()
 
 
-def _tune_for_cuda(accelerator: Accelerator) -> None:
+def _tune_for_cuda(accelerator: Accelerator, fixed_shapes: bool) -> None:
     has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
     if accelerator.mixed_precision == "bf16" and not has_bf16:
         raise UserError(
@@ -122,6 +129,8 @@ def _tune_for_cuda(accelerator: Accelerator) -> None:
             "than float32. Launch with --mixed_precision fp16."
         )
     torch.backends.cuda.matmul.allow_tf32 = True  # convolutions have TF32 by default
+    # cuDNN times its kernels for each new shape, which pays only if the shapes come again.
+    torch.backends.cudnn.benchmark = fixed_shapes
     # cuDNN's attention would plan anew for each length of a row.
     torch.backends.cuda.enable_cudnn_sdp(False)
 

@@ -18,8 +18,19 @@ export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=240
 
 nodes=($(scontrol show hostnames "$SLURM_JOB_NODELIST"))
 processes=$((SLURM_NNODES * ${PROCESSES_PER_NODE:-$SLURM_GPUS_ON_NODE}))
-# Accelerate refuses --multi_gpu beside FSDP and DeepSpeed, and for one process.
-[[ $1 == --config_file* || $processes == 1 ]] || set -- --multi_gpu "$@"
+
+# With one process, Accelerate's launcher would kill the run 5 s after the signal, in mid-save.
+# So it only turns the flags into environment variables, and the script runs without it.
+if [[ $processes == 1 ]]; then
+    flags=()
+    while [[ $1 != *.py ]]; do flags+=("$1"); shift; done
+    lines=$(accelerate launch --num_processes 1 "${flags[@]}" --no_python env | grep ^ACCELERATE_)
+    mapfile -t variables <<<"$lines"
+    exec srun --cpus-per-task="$SLURM_CPUS_PER_TASK" env "${variables[@]}" python "$@"
+fi
+
+# Accelerate refuses --multi_gpu beside FSDP and DeepSpeed.
+[[ $1 == --config_file* ]] || set -- --multi_gpu "$@"
 
 # Only a task knows its node's rank. `exec` leaves no shell for the signal to end.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \

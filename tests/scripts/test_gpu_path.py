@@ -166,7 +166,14 @@ def test_bf16_is_refused_on_a_gpu_that_only_emulates_it(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: False)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Tesla T4")
     with pytest.raises(UserError, match=r"Tesla T4 only emulates bf16.*fp16"):
-        hardware._tune_for_cuda(SimpleNamespace(mixed_precision="bf16", device="cuda"))
+        hardware._tune_for_cuda(SimpleNamespace(mixed_precision="bf16", device="cuda"), True)
+
+
+def test_cudnn_times_no_kernels_for_the_changing_shapes_of_validation(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    with hardware.evaluating(torch.nn.Linear(1, 1), seed=0):
+        assert not torch.backends.cudnn.benchmark
+    assert torch.backends.cudnn.benchmark
 
 
 def test_the_check_for_a_gpu_runs_without_one_only_if_told_to(tmp_path):

@@ -1,5 +1,6 @@
 """The speech language model under FSDP and DeepSpeed, by the shipped launch files, on a CPU."""
 
+import importlib.metadata
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,9 @@ import torch
 from every_script import ARGUMENTS, job, notes_of, program, train
 from safetensors.torch import load_file
 from support import ROOT, read_lines, run, same_checkpoint, succeeds, two_processes
+
+from utils.errors import UserError
+from utils.sharding import launch as sharded_launch
 
 DEEPSPEED = Path(sys.prefix, "deepspeed")  # where the Makefile puts it
 OPTIONS = ["max_steps=4", "batch_size=1", "validate_every=2", "keep_checkpoints=9"]
@@ -100,3 +104,11 @@ def test_sharding_that_would_not_happen_is_refused(script, corpus, tmp_path, mon
     monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
     reason = "passes over" if script == "train_speechlm" else "serves train_speechlm.py alone"
     assert reason in train(script, corpus, tmp_path, "max_steps=1").stderr
+
+
+def test_an_unknown_release_of_deepspeed_is_refused(monkeypatch):
+    monkeypatch.setenv("ACCELERATE_USE_DEEPSPEED", "true")
+    monkeypatch.setattr(sharded_launch, "is_deepspeed_available", lambda: True)
+    monkeypatch.setattr(importlib.metadata, "version", lambda package: "0.99.0")
+    with pytest.raises(UserError, match=r"(?s)deepspeed 0\.99\.0.*pip install 'deepspeed>="):
+        sharded_launch.requested_sharding(can_shard=True)

@@ -1,10 +1,17 @@
 """Sets a sharded launch up, and refuses one that would fail late or train amiss."""
 
+import importlib.metadata
+import shlex
+
 from accelerate import Accelerator, DistributedType
 from accelerate.utils import is_deepspeed_available, parse_flag_from_env
+from packaging.requirements import Requirement
 
 from utils.errors import UserError
 from utils.settings import RunSettings
+
+# zero.py uses private parts of both packages, which any other release may change.
+_ZERO_REQUIREMENTS = "deepspeed>=0.20.3,<0.21", "accelerate>=1.16,<1.17"
 
 
 def is_sharded(accelerator: Accelerator) -> bool:
@@ -20,9 +27,22 @@ def requested_sharding(can_shard: bool) -> str | None:
             f"This launch asks for {name}, which serves train_speechlm.py alone. "
             "For several GPUs, launch with --multi_gpu."
         )
-    if name == "DeepSpeed" and not is_deepspeed_available():
-        raise UserError("DeepSpeed is not installed. Add it with:\n  pip install deepspeed")
+    if name == "DeepSpeed":
+        _require_known_versions()
     return name
+
+
+def _require_known_versions() -> None:
+    install = shlex.join(["pip", "install", *_ZERO_REQUIREMENTS])
+    if not is_deepspeed_available():
+        raise UserError(f"DeepSpeed is not installed. Add it with:\n  {install}")
+    for requirement in map(Requirement, _ZERO_REQUIREMENTS):
+        installed = importlib.metadata.version(requirement.name)
+        if not requirement.specifier.contains(installed, prereleases=True):
+            raise UserError(
+                f"Checkpoints under DeepSpeed are not known to be whole with {requirement.name} "
+                f"{installed}. Launch with FSDP, or run:\n  {install}"
+            )
 
 
 def set_up_sharding(name: str, accelerator: Accelerator, config: RunSettings) -> None:
