@@ -5,6 +5,7 @@ new parts are fitted to those pairs, while all that came from the file stays as 
 """
 
 import random
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -141,12 +142,14 @@ def _fit(
     for step in progress(range(steps), steps, f"Fitting {title}"):
         rise, fall = 10 * (step + 1) / steps, 2 * (1 - step / steps)
         optimizer.param_groups[0]["lr"] = _RATE * min(1.0, rise, fall)
-        losses.append(loss())
-        losses[-1].backward()
+        step_loss = loss()
+        step_loss.backward()
+        # As a number: a tensor would keep its graph's nodes, which break up the free heap.
+        losses.append(step_loss.item())
         nn.utils.clip_grad_norm_(own.values(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-    first, last = losses[0].item(), torch.stack(losses[-10:]).mean().item()
+    first, last = losses[0], statistics.fmean(losses[-10:])
     if not all(parameter.isfinite().all() for parameter in own.values()):
         raise UserError(f"pretrained_model: cannot rebuild {title}: its loss became {last}.")
     logger.info(f"Rebuilt {title}: its loss fell from {first:.2f} to {last:.2f}")
