@@ -1,6 +1,5 @@
 """How many worker processes load a run's training batches."""
 
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +8,7 @@ import torch
 from accelerate.utils import recursively_apply
 
 from utils.console import logger
-from utils.cores import cores_per_process
+from utils.cores import cores_per_process, local_processes
 
 _SHARED_MEMORY = Path("/dev/shm")  # on Linux, workers hand their batches over through it
 _BATCHES_PER_WORKER = 2  # a DataLoader's `prefetch_factor`
@@ -28,7 +27,7 @@ def worker_count(
     if not requested or not _SHARED_MEMORY.is_dir():
         return requested
     free_bytes = shutil.disk_usage(_SHARED_MEMORY).free
-    own_share = free_bytes // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    own_share = free_bytes // local_processes()
     batch_bytes = _tensor_bytes(largest_batch())
     # Two more batches are in use: the step's, and the one that Accelerate reads ahead.
     fitting = max(0, (own_share // batch_bytes - 2) // _BATCHES_PER_WORKER)

@@ -31,9 +31,14 @@ def usable_cores() -> int:
         return cores
 
 
+def local_processes() -> int:
+    """How many processes the launcher has started on this machine, to share its resources."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 def cores_per_process() -> int:
     """This process's share of `usable_cores`, when a launcher has started several."""
-    return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return max(1, usable_cores() // local_processes())
 
 
 def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:

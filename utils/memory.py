@@ -1,7 +1,6 @@
 """How much memory a training step takes, and how much there is."""
 
 import math
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
+from utils.cores import local_processes
 from utils.errors import UserError
 from utils.optimizers import Optimizers, trained_parameters
 from utils.randomness import random_state, set_random_state
@@ -53,7 +53,7 @@ def usable_bytes(device: torch.device) -> float:
     total = psutil.virtual_memory().total
     with suppress(OSError, ValueError):  # a container sees all of its host's memory
         total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text(encoding="ascii")))
-    return _USABLE_SHARE["cpu"] * total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return _USABLE_SHARE["cpu"] * total / local_processes()
 
 
 def check_room(needed: float, device: torch.device) -> None:
