@@ -17,8 +17,8 @@ from inference.formats.sources import read_model
 from models.aligners.settings import AlignerSettings
 from utils.config import config_options, load_sections
 from utils.console import logger, progress
+from utils.cpu_tuning import tune_cpu
 from utils.errors import UserError, counted, some_of
-from utils.heap import keep_freed_memory
 from utils.model_folder import ModelCard
 from utils.settings import CorpusSettings
 
@@ -74,7 +74,7 @@ def main(
     if not clips:
         raise UserError("No clip can be aligned.")
 
-    keep_freed_memory()
+    tune_cpu()
     found = {}
     for aligned in progress(aligner.align(clips), len(clips), "Aligning"):
         write_textgrid(out / f"{aligned.clip.row.id}.TextGrid", aligned.textgrid())

@@ -13,9 +13,10 @@ from inference.formats.sources import read_adapted, read_model
 from inference.speaking import BaseVoice
 from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, Vocoder
 from inference.voice import Voice
-from inference.voices import voice_of
+from inference.voices import streams_of, voice_of
 from inference.writing import texts, vocode, write_audio
 from utils.console import logger
+from utils.cpu_tuning import KERNELS_TO_SPEAK, tune_cpu
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
 from utils.pretrained import Pretrained
@@ -106,6 +107,8 @@ def main(
         raise click.UsageError("Give either --text or --text-file; to a vocoder, --audio or --mel.")
     if speech["text_file"] is None and out.suffix[1:].lower() not in FORMATS:
         raise UserError(f"-o {out}: end the name in one of .{', .'.join(FORMATS)}.")
+    if DEVICE == "cpu":
+        tune_cpu(kernels=KERNELS_TO_SPEAK)
     if source := audio or mel:
         refuse_options(speech, "is for speaking a text")
         if out.resolve() == source.resolve():
@@ -189,11 +192,10 @@ def speak(
     if speaker is None and len(speakers) > 1 and not controls.get("reference"):
         logger.info(f"Speaking as {name}; --speaker chooses from {some_of(speakers)}.")
     failures = []
-    for place, words, path in jobs:
-        if seed is not None:  # for each text, so that it sounds the same wherever it stands
-            torch.manual_seed(seed)
+    streams = streams_of(voice, stored, [words for _, words, _ in jobs], speaker, controls, seed)
+    for (place, _, path), stream in zip(jobs, streams, strict=True):
         try:
-            seconds = write_audio(path, voice.stream(words, speaker, **controls), voice.sample_rate)
+            seconds = write_audio(path, stream, voice.sample_rate)
             logger.info(f"Wrote {path} ({seconds:.1f} s)")
         except UserError as error:
             failures.append(f"{place}: {error.message}")

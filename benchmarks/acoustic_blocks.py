@@ -12,7 +12,7 @@ from common import ROOT  # noqa: F401
 
 from models.acoustic.settings import AcousticSettings, BlockType
 from models.acoustic.stacks import Coder
-from utils.heap import keep_freed_memory
+from utils.cpu_tuning import tune_cpu
 from utils.memory import peak_bytes
 
 FRAMES = (500, 5000)
@@ -34,7 +34,7 @@ def main(repeats: int) -> None:
 
 
 def measured(kind: BlockType, repeats: int) -> tuple[int, list[float], list[float]]:
-    keep_freed_memory()
+    tune_cpu()
     sizes = AcousticSettings(block_type=kind)
     decoder = Coder(sizes, sizes.decoder)
 

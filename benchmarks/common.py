@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -36,13 +37,17 @@ class Usage(NamedTuple):
 
 def measured(script: str, *arguments: object, cache: Path) -> Usage:
     """Run one of our scripts, from start-up to exit, with its feature cache under `cache`."""
-    command = [sys.executable, str(ROOT / script), *map(str, arguments)]
+    return measured_command([sys.executable, ROOT / script, *arguments], cache)
+
+
+def measured_command(words: Sequence[object], cache: Path) -> Usage:
+    command = list(map(str, words))
     environment = os.environ | {"VOXLOOP_CACHE": str(cache / "cache")}
     began = time.perf_counter()
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"{script} failed.")
+        raise SystemExit(f"{shlex.join(command)} failed.")
     seconds = time.perf_counter() - began
     return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
 

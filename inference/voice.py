@@ -1,8 +1,9 @@
 """Text of any length to audio, with a trained VITS model or a quick voice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate, chain
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -129,8 +130,7 @@ class Voice(BaseVoice):
             "duration_noise": duration_noise,
             "sdp_ratio": sdp_ratio,
         }
-        controls = self.card.synthesis.model_dump()
-        controls |= {name: value for name, value in given.items() if value is not None}
+        controls = self.synthesis_settings(given)
         if not has_two_predictors:
             del controls["sdp_ratio"]
         device = next(self.model.parameters()).device
@@ -156,6 +156,19 @@ class Voice(BaseVoice):
                 **controls,
             )
             yield speech.audio[0, 0].cpu()
+
+    def synthesis_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The model's own speed, noises and `sdp_ratio`, except where `given` has a value."""
+        defaults = self.card.synthesis.model_dump()
+        return {
+            name: default if given.get(name) is None else given[name]
+            for name, default in defaults.items()
+        }
+
+    @property
+    def reads_only_symbols(self) -> bool:
+        """Whether the model needs no tones, languages, BERT features or style beside them."""
+        return not (self._extras.are_used or self._inputs.style)
 
     def _assistance(self, text: str | None, language: str) -> Tensor | None:
         if text is not None and language not in self._extras.berts:

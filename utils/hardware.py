@@ -19,10 +19,9 @@ from torch import nn
 from utils.compiling import compiles, set_up_compiler
 from utils.console import logger
 from utils.cores import cores_per_process
+from utils.cpu_tuning import KERNELS_TO_TRAIN, tune_cpu
 from utils.errors import UserError, counted
 from utils.extras import require
-from utils.heap import keep_few_kernels, keep_freed_memory
-from utils.matrix_products import use_fastest_matrix_products
 from utils.network import choose_gloo_interface
 from utils.settings import OptimizerSettings, RunSettings
 from utils.sharding.launch import is_sharded, requested_sharding, set_up_sharding
@@ -71,10 +70,8 @@ def start_accelerator(
         )
     _use_every_core()  # beside a GPU too, for the work that stays on the host
     if accelerator.device.type == "cpu":
-        use_fastest_matrix_products()
-        keep_freed_memory()
-        if not config.is_vocoder:  # whose segments are all of one shape
-            keep_few_kernels()
+        # A vocoder's segments are all of one shape, so its kernels are worth keeping.
+        tune_cpu(kernels=None if config.is_vocoder else KERNELS_TO_TRAIN)
     if accelerator.device.type == "cuda":
         _tune_for_cuda(accelerator, fixed_shapes=config.dataset_params.fixed_shapes is not False)
     set_seed(config.seed, device_specific=True)

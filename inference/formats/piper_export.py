@@ -66,20 +66,27 @@ def export_piper(
 
     Piper has no input for a style, so the voice keeps to the `(channels,)` vector `style`.
     """
-    if isinstance(vits, QuickVoice):
-        config = piper_config(card, vits.embedding.num_embeddings)
-        graph: nn.Module = _QuickGraph(vits)
-        metadata = {CARD_KEY: card.as_json()}
-    else:
-        config = piper_config(card, vits.text_encoder.embedding.num_embeddings)
-        vits, card = _without_extras(vits, card, style)
-        graph = _PiperGraph(vits, card.synthesis.sdp_ratio)
-        metadata = {SIZES_KEY: json.dumps(card.model)}
+    embedding = vits.embedding if isinstance(vits, QuickVoice) else vits.text_encoder.embedding
+    config = piper_config(card, embedding.num_embeddings)
     with written_aside(path.with_name(f"{path.name}.json")) as config_aside:
         config_aside.write_text(json.dumps(config, ensure_ascii=False, indent=2), encoding="utf-8")
         with written_aside(path) as aside:
-            _trace(vits, card, metadata, aside)
-            return _check(graph, card, aside)
+            return write_graph(vits, card, aside, style)
+
+
+def write_graph(
+    vits: Vits | QuickVoice, card: ModelCard, path: Path, style: Tensor | None = None
+) -> float:
+    """The ONNX file alone, with Piper's inputs. Returns onnxruntime's largest error."""
+    if isinstance(vits, QuickVoice):
+        graph: nn.Module = _QuickGraph(vits)
+        metadata = {CARD_KEY: card.as_json()}
+    else:
+        vits, card = _without_extras(vits, card, style)
+        graph = _PiperGraph(vits, card.synthesis.sdp_ratio)
+        metadata = {SIZES_KEY: json.dumps(card.model)}
+    _trace(vits, card, metadata, path)
+    return _check(graph, card, path)
 
 
 @torch.no_grad()

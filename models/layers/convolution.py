@@ -6,6 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.layers.image_forms import (
+    as_image,
+    as_sequence,
+    folded_convolution,
+    plain_convolution,
+    polyphase_convolution,
+)
 from models.layers.matrix_forms import (
     WINOGRAD_KERNELS,
     Convolution,
@@ -16,6 +23,8 @@ from models.layers.matrix_forms import (
 
 # With fewer channels than this, copying the windows costs more than the matrix product saves.
 _WIDE = 128
+_WIDE_IN_BF16 = 512
+_NARROW_GROUP = 4  # input channels, as in the scale discriminators of VITS and MelGAN
 # On a longer depthwise kernel in bf16, oneDNN can hang (seen with torch 2.14 and AMX).
 _LONGEST_IN_BF16 = 13
 
@@ -45,68 +54,62 @@ class Conv(nn.Conv1d):
 
     def prepared(self) -> Convolution:
         """This convolution with its weight normalised and laid out, to apply to several inputs."""
-        weight, bias = self.weight, self.bias
-        kernel, stride = self.kernel_size[0], self.stride[0]
-        dense = self.groups == 1 and self.dilation[0] == 1
-        if dense and kernel == stride == 1:
-            return partial(F.linear, weight=weight.squeeze(2), bias=bias)
-        wide = min(self.in_channels, self.out_channels) >= _WIDE
-        is_trained_eagerly = self.training and not torch.compiler.is_compiling()
-        if wide and self.dilation[0] == 1 and bias is not None and is_trained_eagerly:
-            if _is_cpu_float32(weight):
-                if self._suits_fourier():
-                    return fourier_convolution(weight, bias, stride, self.groups)
-                if dense and stride == 1 and kernel in WINOGRAD_KERNELS:
-                    return winograd_convolution(weight, bias)
-                if dense:
-                    return unrolled_convolution(weight, bias, stride)
-            # The other two forms cancel large terms, for which bf16 has too few digits.
-            if dense and _is_avx512_bf16(weight):
-                return unrolled_convolution(weight.bfloat16(), bias, stride)
+        weight = self.weight
+        kernel, stride, dilation = self.kernel_size[0], self.stride[0], self.dilation[0]
+        if self._is_dense and kernel == stride == 1:
+            return partial(F.linear, weight=weight.squeeze(2), bias=self.bias)
+        if self.training and weight.is_cpu and (faster := self._cpu_training_form(weight)):
+            return faster
+        plain = plain_convolution(weight, self.bias, stride, dilation, self.groups)
         if weight.is_cpu and weight.shape[1] == 1 < self.groups and kernel > _LONGEST_IN_BF16:
-            return partial(self._in_float32, weight=weight)
-        is_depthwise = self.groups == self.in_channels == self.out_channels > 1
-        if is_depthwise and stride == 1 and self.training and _is_cpu_float32(weight):
-            return partial(self._folded, weight=weight)
-        return partial(self._channels_last, weight=weight)
+            return partial(_without_autocast, plain, weight.dtype)
+        return plain
 
-    def _folded(self, x: Tensor, weight: Tensor) -> Tensor:
-        """Time as the height of an image, with a column for each phase of the dilation.
+    def _cpu_training_form(self, weight: Tensor) -> Convolution | None:
+        """The form that was measured to train such a layer fastest, if it is not the plain one.
 
-        oneDNN trains a depthwise convolution twice as fast that way, and a dilated one 14 times.
+        It follows from the CPU, the precision and the layer's sizes, never from a timing.
         """
-        time, dilation = x.shape[1], self.dilation[0]
-        columns = F.pad(x, (0, 0, 0, -time % dilation)).unflatten(1, (-1, dilation))
-        image = F.conv2d(
-            columns.permute(0, 3, 1, 2),
-            weight.unsqueeze(3),
-            self.bias,
-            padding=(self.kernel_size[0] // 2, 0),
-            groups=self.groups,
-        )
-        return image.permute(0, 2, 3, 1).flatten(1, 2)[:, :time]
+        kernel, stride, dilation = self.kernel_size[0], self.stride[0], self.dilation[0]
+        is_float32 = weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        is_depthwise = self.groups == self.in_channels == self.out_channels > 1
+        if is_depthwise and stride == 1 and is_float32:
+            return folded_convolution(weight, self.bias, dilation)
+        if torch.compiler.is_compiling():  # the compiler makes its own choice
+            return None
+        if is_depthwise and stride == 1 and kernel <= _LONGEST_IN_BF16 and _is_avx512_bf16():
+            return folded_convolution(weight, self.bias, dilation)
+        if self.groups > 1 and stride > 1 and dilation == 1 and weight.shape[1] == _NARROW_GROUP:
+            return polyphase_convolution(weight, self.bias, stride, self.groups)
+        if is_float32:
+            return self._float32_matrix_form(weight)
+        # Winograd's and the Fourier form cancel large terms, for which bf16 has too few digits.
+        is_wide = min(self.in_channels, self.out_channels) >= _WIDE_IN_BF16
+        if self._is_dense and is_wide and self.bias is not None and _is_avx512_bf16():
+            return unrolled_convolution(weight.bfloat16(), self.bias, stride)
+        return None
 
+    def _float32_matrix_form(self, weight: Tensor) -> Convolution | None:
+        kernel, stride = self.kernel_size[0], self.stride[0]
+        is_wide = min(self.in_channels, self.out_channels) >= _WIDE
+        if not is_wide or self.dilation[0] > 1 or self.bias is None:
+            return None
+        if self._suits_fourier:
+            return fourier_convolution(weight, self.bias, stride, self.groups)
+        if self._is_dense and stride == 1 and kernel in WINOGRAD_KERNELS:
+            return winograd_convolution(weight, self.bias)
+        return unrolled_convolution(weight, self.bias, stride) if self._is_dense else None
+
+    @property
+    def _is_dense(self) -> bool:
+        return self.groups == 1 and self.dilation[0] == 1
+
+    @property
     def _suits_fourier(self) -> bool:
         """HiFi-GAN's residual blocks and its scale discriminator, where it was measured to pay."""
         if self.groups == 1:
             return 7 <= self.kernel_size[0] <= 41 and self.in_channels == self.out_channels
         return 21 <= self.kernel_size[0] <= 41 and self.in_channels >= 8 * self.groups
-
-    def _in_float32(self, x: Tensor, weight: Tensor) -> Tensor:
-        with torch.autocast("cpu", enabled=False):
-            return self._channels_last(x.to(weight.dtype), weight)
-
-    def _channels_last(self, x: Tensor, weight: Tensor) -> Tensor:
-        image = F.conv2d(
-            _as_image(x),
-            weight.unsqueeze(2),
-            self.bias,
-            stride=(1, self.stride[0]),
-            padding=(0, int(self.padding[0])),
-            dilation=(1, self.dilation[0]),
-            groups=self.groups,
-        )
-        return _as_sequence(image)
 
 
 class Upsample(nn.ConvTranspose1d):
@@ -117,13 +120,13 @@ class Upsample(nn.ConvTranspose1d):
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         image = F.conv_transpose2d(
-            _as_image(input),
+            as_image(input),
             self.weight.unsqueeze(2),
             self.bias,
             stride=(1, self.stride[0]),
             padding=(0, int(self.padding[0])),
         )
-        return _as_sequence(image)
+        return as_sequence(image)
 
 
 def zeroed(conv: Conv) -> Conv:
@@ -133,23 +136,14 @@ def zeroed(conv: Conv) -> Conv:
     return conv
 
 
-def _is_cpu_float32(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+def _without_autocast(convolve: Convolution, dtype: torch.dtype, x: Tensor) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        return convolve(x.to(dtype))
 
 
-def _is_avx512_bf16(weight: Tensor) -> bool:
-    """Whether `weight` is used in bf16, on a CPU that has vector instructions for it but no AMX."""
-    if not (weight.is_cpu and torch.is_autocast_enabled("cpu")):
+def _is_avx512_bf16() -> bool:
+    """Whether this pass is in bf16, on a CPU that has vector instructions for it but no AMX."""
+    if not (torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16):
         return False
     capabilities = torch.cpu.get_capabilities()
-    has_only_vectors = capabilities.get("avx512_bf16", False) and not capabilities.get("amx_bf16")
-    return has_only_vectors and torch.get_autocast_dtype("cpu") == torch.bfloat16
-
-
-def _as_image(x: Tensor) -> Tensor:
-    """A time-major sequence is a channels-last image one pixel high, so this copies nothing."""
-    return x.unsqueeze(1).permute(0, 3, 1, 2)
-
-
-def _as_sequence(image: Tensor) -> Tensor:
-    return image.permute(0, 2, 3, 1).squeeze(1)
+    return bool(capabilities.get("avx512_bf16")) and not capabilities.get("amx_bf16")

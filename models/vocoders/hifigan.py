@@ -6,11 +6,14 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 from torch.nn.utils.parametrizations import weight_norm
 
 from models.layers.convolution import Conv, Upsample
+from models.layers.windows import in_windows
 
 _SLOPE = 0.1
+_WINDOW_VALUES = 2**19  # in a stage's output; with fewer, each call's overhead would show
 
 
 class ResidualBlock(nn.Module):
@@ -26,6 +29,8 @@ class ResidualBlock(nn.Module):
 
         self.dilated = nn.ModuleList(conv(dilation) for dilation in dilations)
         self.undilated = nn.ModuleList(conv(1) for _ in dilations if block_type == 1)
+        # How many steps to either side an output depends on.
+        self.reach = kernel_size // 2 * (sum(dilations) + len(self.undilated))
 
     def forward(self, x: Tensor) -> Tensor:
         """`(batch, time, channels)` to the same."""
@@ -42,9 +47,22 @@ class UpsamplingStage(nn.Module):
         super().__init__()
         self.upsample = weight_norm(upsample)
         self.blocks = nn.ModuleList(blocks)
+        self._block_reach = max(block.reach for block in blocks)
 
     def forward(self, x: Tensor) -> Tensor:
         """`(batch, time, channels)` to `(batch, time * rate, channels / 2)`."""
+        is_traced = torch.jit.is_tracing() or torch.compiler.is_compiling()
+        if self.training or is_traced or not x.is_cpu:
+            return self._upsampled(x)
+        rate = self.upsample.stride[0]
+        output_reach = int(self.upsample.padding[0]) + self._block_reach
+        largest = _WINDOW_VALUES // (rate * self.upsample.out_channels)
+        with parametrize.cached():  # normalises the weights once for all windows
+            return in_windows(
+                self._upsampled, x, rate=rate, reach=-(-output_reach // rate), largest=largest
+            )
+
+    def _upsampled(self, x: Tensor) -> Tensor:
         x = self.upsample(F.leaky_relu(x, _SLOPE))
         first, *others = (block(x) for block in self.blocks)
         return sum(others, start=first) / len(self.blocks)
