@@ -23,7 +23,7 @@ from models.layers.matrix_forms import (
 
 # With fewer channels than this, copying the windows costs more than the matrix product saves.
 _WIDE = 128
-_WIDE_IN_BF16 = 512
+_WIDE_IN_BF16 = 512  # of the usual networks, only a discriminator's last layers
 _NARROW_GROUP = 4  # input channels, as in the scale discriminators of VITS and MelGAN
 # On a longer depthwise kernel in bf16, oneDNN can hang (seen with torch 2.14 and AMX).
 _LONGEST_IN_BF16 = 13
@@ -83,22 +83,29 @@ class Conv(nn.Conv1d):
             return polyphase_convolution(weight, self.bias, stride, self.groups)
         if is_float32:
             return self._float32_matrix_form(weight)
-        # Winograd's and the Fourier form cancel large terms, for which bf16 has too few digits.
-        is_wide = min(self.in_channels, self.out_channels) >= _WIDE_IN_BF16
-        if self._is_dense and is_wide and self.bias is not None and _is_avx512_bf16():
-            return unrolled_convolution(weight.bfloat16(), self.bias, stride)
-        return None
+        return self._bf16_matrix_form(weight) if _is_avx512_bf16() else None
 
     def _float32_matrix_form(self, weight: Tensor) -> Convolution | None:
-        kernel, stride = self.kernel_size[0], self.stride[0]
         is_wide = min(self.in_channels, self.out_channels) >= _WIDE
         if not is_wide or self.dilation[0] > 1 or self.bias is None:
             return None
         if self._suits_fourier:
-            return fourier_convolution(weight, self.bias, stride, self.groups)
-        if self._is_dense and stride == 1 and kernel in WINOGRAD_KERNELS:
-            return winograd_convolution(weight, self.bias)
-        return unrolled_convolution(weight, self.bias, stride) if self._is_dense else None
+            return fourier_convolution(weight, self.bias, self.stride[0], self.groups)
+        if self._suits_winograd:
+            return winograd_convolution(weight, self.bias, torch.float32)
+        return unrolled_convolution(weight, self.bias, self.stride[0]) if self._is_dense else None
+
+    def _bf16_matrix_form(self, weight: Tensor) -> Convolution | None:
+        is_wide = min(self.in_channels, self.out_channels) >= _WIDE_IN_BF16
+        if not (is_wide and self._is_dense) or self.bias is None:
+            return None
+        if self._suits_winograd:
+            return winograd_convolution(weight, self.bias, torch.bfloat16)
+        return unrolled_convolution(weight.bfloat16(), self.bias, self.stride[0])
+
+    @property
+    def _suits_winograd(self) -> bool:
+        return self._is_dense and self.stride[0] == 1 and self.kernel_size[0] in WINOGRAD_KERNELS
 
     @property
     def _is_dense(self) -> bool:

@@ -33,44 +33,54 @@ def unrolled_convolution(weight: Tensor, bias: Tensor, stride: int) -> Convoluti
     return convolve
 
 
-def winograd_convolution(weight: Tensor, bias: Tensor) -> Convolution:
-    """Minimal filtering (Lavin and Gray, arXiv 1509.09308) for stride 1.
+def winograd_convolution(weight: Tensor, bias: Tensor, dtype: torch.dtype) -> Convolution:
+    """Minimal filtering (Lavin and Gray, arXiv 1509.09308) for stride 1, computed in `dtype`.
 
     Four outputs cost 8 products in place of 20 with a kernel of 5, and 6 in place of 12 with 3.
+    Rounding errors grow about fourfold, which in bf16 makes them 1.2%.
     """
     outputs, inputs, kernel = weight.shape
     points = _TILE + kernel - 1
-    from_input, from_weight, to_output = _winograd_transforms(kernel)
+    from_input, from_weight, to_output = _winograd_transforms(kernel, dtype)
+    # Copied tap by tap, since a product whose result has only five columns is slow.
+    taps = rearrange(weight, "o i tap -> tap (o i)").contiguous()
+    with torch.autocast("cpu", enabled=False):
+        transformed = (from_weight @ taps).to(dtype)
     # A product per point, not one `bmm`, whose gradient for the filters would need transposing.
-    filters = (from_weight @ weight.reshape(-1, kernel).T).view(points, outputs, inputs).unbind()
+    filters = transformed.view(points, outputs, inputs).unbind()
 
     def convolve(x: Tensor) -> Tensor:
         batch, length, _ = x.shape
-        tiles = _Windows.apply(x, points, _TILE, kernel // 2)
+        tiles = _Windows.apply(x.to(dtype), points, _TILE, kernel // 2)
         tiles = from_input @ rearrange(tiles, "b tile tap c -> tap (b tile c)")
         products = torch.stack(list(map(F.linear, tiles.view(points, -1, inputs), filters)))
         y = to_output @ products.view(points, -1)
         y = rearrange(y, "tap (b tile c) -> b (tile tap) c", b=batch, c=outputs)
-        return y[:, :length] + bias
+        return y[:, :length] + bias.to(dtype)
 
     return convolve
 
 
 @cache
-def _winograd_transforms(kernel: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The input, weight and output transforms, by Toom-Cook's construction."""
+def _winograd_transforms(kernel: int, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    """The input, weight and output transforms, by Toom-Cook's construction.
+
+    The weight's is in float32, and takes all the fractions that bf16 could not hold exactly.
+    """
     size = _TILE + kernel - 1
 
-    def evaluate(coefficients: int) -> np.ndarray:
+    def evaluate(coefficients: int) -> Tensor:
         at_points = np.vander(_POINTS[: size - 1], coefficients, increasing=True)
         at_infinity = np.eye(coefficients)[-1]
-        return np.vstack([at_points, at_infinity])
+        return torch.tensor(np.vstack([at_points, at_infinity]), dtype=torch.float64)
 
-    def tensor(matrix: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(matrix, dtype=np.float32))
-
-    interpolate = np.linalg.inv(evaluate(size))
-    return tensor(interpolate.T), tensor(evaluate(kernel)), tensor(evaluate(_TILE).T)
+    from_input = evaluate(size).inverse().T.contiguous()
+    fractions = from_input.abs().where(from_input.abs() > 1e-9, torch.inf).amin(1, keepdim=True)
+    return (
+        (from_input / fractions).round(decimals=6).to(dtype),
+        (evaluate(kernel) * fractions).float(),
+        evaluate(_TILE).T.contiguous().to(dtype),
+    )
 
 
 def fourier_convolution(weight: Tensor, bias: Tensor, stride: int, groups: int) -> Convolution:
