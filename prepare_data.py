@@ -95,7 +95,9 @@ def make_corpus(
     # Imported here, as below: checking a corpus should not wait for torch.
     from inference.recognition import WHISPER, Recogniser
     from inference.transcription import Transcription
+    from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
+    tune_cpu(kernels=KERNELS_TO_INFER)
     recogniser = Recogniser(model or WHISPER, config.text.language)
     language_is_assumed = config.text.language == TextSettings().language and not any(
         "language" in override for override in overrides

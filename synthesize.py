@@ -16,7 +16,7 @@ from inference.voice import Voice
 from inference.voices import streams_of, voice_of
 from inference.writing import texts, vocode, write_audio
 from utils.console import logger
-from utils.cpu_tuning import KERNELS_TO_SPEAK, tune_cpu
+from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
 from utils.pretrained import Pretrained
@@ -108,7 +108,7 @@ def main(
     if speech["text_file"] is None and out.suffix[1:].lower() not in FORMATS:
         raise UserError(f"-o {out}: end the name in one of .{', .'.join(FORMATS)}.")
     if DEVICE == "cpu":
-        tune_cpu(kernels=KERNELS_TO_SPEAK)
+        tune_cpu(kernels=KERNELS_TO_INFER)
     if source := audio or mel:
         refuse_options(speech, "is for speaking a text")
         if out.resolve() == source.resolve():

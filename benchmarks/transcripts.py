@@ -13,6 +13,8 @@ import soundfile
 from common import measured, real_rows
 
 from data.rows import Row
+from inference.recognition import WHISPER, Recogniser
+from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
 corpus_argument = click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 
@@ -53,7 +55,29 @@ def transcribe(corpus: Path, clips: int) -> None:
     print(
         f"Word error {error:.1%}; the clips hold {kept / np.square(audio).sum():.3%} of the energy"
     )
-    print(usage)
+    print(f"{usage}; {seconds / usage.seconds:.1f}x real time")
+
+
+@main.command()
+@corpus_argument
+@click.option("--clips", default=16)
+@click.option("--language", default="en")
+def padding(corpus: Path, clips: int, language: str) -> None:
+    """The word error of --transcribe's shared padding, beside that of Whisper's whole window."""
+    tune_cpu(kernels=KERNELS_TO_INFER)
+    rows = real_rows(corpus)
+    rows = rows[:: len(rows) // clips][:clips]
+    recogniser = Recogniser(WHISPER, language)
+    audio = [soundfile.read(row.audio, dtype="float32") for row in rows]
+    batches = [audio[start : start + 8] for start in range(0, clips, 8)]
+    heard = {
+        "Shared padding": [text for batch in batches for text in recogniser.transcribe(batch)],
+        "Whole window": [recogniser(*clip) for clip in audio],
+    }
+    truth = [words([row.spoken]) for row in rows]
+    for name, texts in heard.items():
+        error = jiwer.wer(truth, [words([text]) for text in texts])
+        print(f"{name}: {error:.1%} of {len(' '.join(truth).split())} words")
 
 
 @main.command()

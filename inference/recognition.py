@@ -1,15 +1,17 @@
 """Speech to text, with a Whisper or a CTC model from transformers."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from data.audio import resample
 from data.text.front_ends import language_family
+from inference.whisper_encoder import ClipEncoder
 from utils.console import logger
 from utils.errors import UserError
 
@@ -37,24 +39,38 @@ class Recogniser:
         return " ".join(" ".join(self._read(window, language) for window in windows).split())
 
     @torch.inference_mode()
-    def heard_language(self, clips: Iterable[tuple[np.ndarray, int]]) -> str | None:
-        """The commonest language of clips and their rates, if this model can tell."""
+    def transcribe(self, clips: Sequence[tuple[np.ndarray, int]]) -> list[str]:
+        """The words in each of a few clips of at most 30 seconds, given with their rates.
+
+        Whisper is several times faster this way than when it is called on each. Its words are
+        nearly always the same, but a score that others will compare should come from a call.
+        """
+        model, _ = self._loaded
+        if model.config.model_type != "whisper":
+            return [self(audio, rate) for audio, rate in clips]
+        seconds = max(len(audio) / rate for audio, rate in clips)
+        texts = self._generate({"encoder_outputs": self._encoded(clips)}, self.language, seconds)
+        return [" ".join(text.split()) for text in texts]
+
+    @torch.inference_mode()
+    def heard_language(self, clips: Sequence[tuple[np.ndarray, int]]) -> str | None:
+        """The commonest language of a few clips and their rates, if this model can tell."""
         if not (languages := self._languages):
             return None
         model, _ = self._loaded
-        votes = Counter(
-            int(model.detect_language(self._inputs(resample(audio, rate, _RATE)).input_features))
-            for audio, rate in clips
-        )
-        return next(
-            code for code, token in languages.items() if token == votes.most_common(1)[0][0]
-        )
+        votes = Counter(model.detect_language(encoder_outputs=self._encoded(clips)).tolist())
+        ((commonest, _),) = votes.most_common(1)
+        return next(code for code, token in languages.items() if token == commonest)
 
     def _read(self, audio: np.ndarray, language: str) -> str:
         model, processor = self._loaded
         inputs = self._inputs(audio)
         if not model.config.is_encoder_decoder:
             return str(processor.batch_decode(model(**inputs).logits.argmax(2))[0]).lower()
+        return self._generate(inputs, language, len(audio) / _RATE)[0]
+
+    def _generate(self, inputs: Mapping[str, Any], language: str, seconds: float) -> list[str]:
+        model, processor = self._loaded
         if self._languages and language not in self._languages:
             raise UserError(
                 f"{self.name} does not know '{language}'. Give text.language as a two-letter "
@@ -62,8 +78,21 @@ class Recogniser:
             )
         task = {"language": language, "task": "transcribe"} if self._languages else {}
         # The cap ends Whisper's occasional loops; no speech comes near it.
-        tokens = model.generate(**inputs, **task, max_new_tokens=20 + 14 * len(audio) // _RATE)
-        return str(processor.batch_decode(tokens, skip_special_tokens=True)[0])
+        tokens = model.generate(**inputs, **task, max_new_tokens=20 + int(14 * seconds))
+        return list(processor.batch_decode(tokens, skip_special_tokens=True))
+
+    def _encoded(self, clips: Sequence[tuple[np.ndarray, int]]) -> Any:
+        """The output of Whisper's encoder for a batch of clips."""
+        from transformers.modeling_outputs import BaseModelOutput
+
+        features = [self._inputs(resample(*clip, _RATE)).input_features for clip in clips]
+        states = self._clip_encoder(features, [len(audio) / rate for audio, rate in clips])
+        return BaseModelOutput(cast(torch.FloatTensor, states))
+
+    @cached_property
+    def _clip_encoder(self) -> ClipEncoder:
+        model, _ = self._loaded
+        return ClipEncoder(model.get_encoder())
 
     def _inputs(self, audio: np.ndarray) -> Any:
         _, processor = self._loaded

@@ -26,6 +26,7 @@ from utils.files import read_versioned_json, write_text, written_aside
 
 FORMAT_VERSION = 1
 _CLIPS_TO_TELL_LANGUAGE = 3
+_CLIPS_AT_ONCE = 8  # they share each reading of the weights, which is most of decoding
 
 
 class Transcription:
@@ -91,17 +92,26 @@ class Transcription:
         else:
             self._refuse_other_language(path, spans)
             listed = self._listed_ids()
-            for index in progress(
-                range(done, len(spans)), len(spans) - done, f"Transcribing {name}"
-            ):
-                if (clip := f"{name}_{index + 1:04}") not in listed:
-                    self._add_clip(clip, *_read(path, spans[index]))
-                record["done"] = index + 1
-                self._save()
+            remaining = range(done, len(spans))
+            for index in progress(remaining, len(remaining), f"Transcribing {name}"):
+                if index == record["done"]:  # and not yet done with an earlier clip's batch
+                    self._add_next_clips(name, path, listed)
             logger.info(f"Cut {path} into {counted(len(spans), 'clip')}.")
 
-    def _add_clip(self, clip: str, audio: np.ndarray, rate: int) -> None:
-        text = self._recogniser(audio, rate).replace("|", " ")
+    def _add_next_clips(self, name: str, path: Path, listed: set[str]) -> None:
+        """Transcribe a recording's next few clips, except those whose ids are `listed`."""
+        record = self._recordings[name]
+        start = record["done"]
+        spans = record["spans"][start : start + _CLIPS_AT_ONCE]
+        by_id = {f"{name}_{number:04}": span for number, span in enumerate(spans, start + 1)}
+        clips = {clip: _read(path, span) for clip, span in by_id.items() if clip not in listed}
+        texts = self._recogniser.transcribe(list(clips.values())) if clips else []
+        for (clip, (audio, rate)), text in zip(clips.items(), texts, strict=True):
+            self._add_clip(clip, audio, rate, text.replace("|", " "))
+        record["done"] = start + len(spans)
+        self._save()
+
+    def _add_clip(self, clip: str, audio: np.ndarray, rate: int, text: str) -> None:
         with written_aside(self.out / "wavs" / f"{clip}.wav") as aside:
             soundfile.write(aside, to_pcm16(audio), rate, format="WAV")
         # Read again each time, since the user may be correcting the list meanwhile.
@@ -128,7 +138,7 @@ class Transcription:
         if not self._check_language:
             return
         longest = sorted(spans, key=lambda span: span[0] - span[1])[:_CLIPS_TO_TELL_LANGUAGE]
-        heard = self._recogniser.heard_language(_read(path, span) for span in longest)
+        heard = self._recogniser.heard_language([_read(path, span) for span in longest])
         if heard not in (None, self._recogniser.language):
             raise UserError(
                 f"{path} sounds like '{heard}', not '{self._recogniser.language}'. "

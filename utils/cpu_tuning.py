@@ -9,7 +9,7 @@ from utils.matrix_products import use_fastest_matrix_products
 # oneDNN compiles a kernel for each shape, and by default keeps a thousand. Where shapes are ever
 # new, those lie strewn over the heap, and tensors do not fit between them.
 KERNELS_TO_TRAIN = 32
-KERNELS_TO_SPEAK = 256  # a decoder's windows need about a hundred
+KERNELS_TO_INFER = 256  # a decoder's windows need about a hundred
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import soundfile
+import torch
 from support import prepare, read_lines, train
 
 from data.text.front_ends import FrontEnd
 from inference.recognition import Recogniser
 from inference.transcript_check import MISMATCH, difference
+from inference.whisper_encoder import ClipEncoder
 from utils.settings import TextSettings
 
 jiwer = pytest.importorskip("jiwer", reason="needs the transcribe extra")
@@ -43,6 +45,29 @@ def test_texts_are_compared_by_their_sounds():
     assert difference("Close the gate.", "", front_end) == 1
 
 
+def test_a_clip_that_fills_the_window_is_encoded_as_transformers_does_it():
+    from transformers import WhisperConfig, WhisperModel
+
+    torch.manual_seed(0)
+    sizes = {"d_model": 24, "encoder_layers": 2, "decoder_layers": 1, "max_source_positions": 150}
+    encoder = WhisperModel(WhisperConfig(**sizes, init_std=0.3)).encoder.eval()
+    speech, silence = torch.randn(1, 80, 300), torch.full((1, 80, 300), -0.6)
+    encode = ClipEncoder(encoder)
+    torch.testing.assert_close(encode([speech], [2]), encoder(speech).last_hidden_state)
+    # A shorter clip's neighbour in the batch changes only how much padding follows it.
+    alone, beside = encode([silence], [1])[0], encode([silence, speech], [1, 2])[0]
+    torch.testing.assert_close(beside[:100], alone[:100])
+    torch.testing.assert_close(beside[100:], encoder(silence).last_hidden_state[0, 100:])
+
+
+def test_clips_transcribed_together_get_the_words_that_each_gets_alone(speech):
+    recogniser = Recogniser("openai/whisper-tiny", "en")
+    clips = [soundfile.read(path, dtype="float32") for path, _ in kathleen(speech, 4)]
+    alone = [words([recogniser(*clip)]) for clip in clips]
+    together = [words([text]) for text in recogniser.transcribe(clips)]
+    assert jiwer.wer(alone, together) < 0.1
+
+
 def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_path, monkeypatch):
     paths, texts = zip(*kathleen(speech, 6), strict=True)
     (tmp_path / "takes").mkdir()
@@ -50,19 +75,21 @@ def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_pa
     out = tmp_path / "out"
     command = (tmp_path / "takes", "--out", out, "--transcribe", *SMALL_WHISPER)
 
-    recognise, calls = Recogniser.__call__, []
+    recognise, calls = Recogniser.transcribe, []
 
-    def interrupted_once(self, *arguments):
-        calls.append(1)
-        if len(calls) == 3:
+    def interrupted_once(self, clips):
+        calls.append(len(clips))
+        if len(calls) == 2:
             raise KeyboardInterrupt
-        return recognise(self, *arguments)
+        return recognise(self, clips)
 
-    monkeypatch.setattr(Recogniser, "__call__", interrupted_once)
+    monkeypatch.setattr(Recogniser, "transcribe", interrupted_once)
+    monkeypatch.setattr("inference.transcription._CLIPS_AT_ONCE", 4)
     assert prepare(*command).exit_code == 1
     assert prepare(*command).exit_code == 0
     kept = read_lines(out / "manifest.jsonl")
-    assert len(kept) == 6 == len(calls) - 1
+    assert len(kept) == 6
+    assert calls == [4, 2, 2]
     assert jiwer.wer(words(texts), words(row["text"] for row in kept)) < 0.2
     for row, path, (start, end) in zip(kept, paths, places, strict=True):
         assert row["seconds"] == pytest.approx(end - start, abs=0.7)
