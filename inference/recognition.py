@@ -1,6 +1,5 @@
 """Speech to text, with a Whisper or a CTC model from transformers."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property

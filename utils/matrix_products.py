@@ -15,6 +15,7 @@ from torch import DispatchKeySet, Tensor
 # many multiplications.
 _FEWEST_MULTIPLICATIONS = 10_000_000
 _SHORTEST_SIDE = 32  # a thinner product waits for memory, whichever library computes it
+_FEWEST_WEIGHTS = 500_000  # but oneDNN reads a large layer's weights twice as fast
 
 
 @cache  # which also keeps the library alive: its kernels are withdrawn when it is collected
@@ -61,11 +62,11 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     if not (left.dtype == right.dtype == torch.float32 and left.ndim == right.ndim == 2):
         return False
     (rows, inner), columns = left.shape, right.shape[1]
-    return (
-        inner == len(right)
-        and min(rows, inner, columns) >= _SHORTEST_SIDE
-        and rows * inner * columns >= _FEWEST_MULTIPLICATIONS
-    )
+    if inner != len(right) or rows == 0 or min(inner, columns) < _SHORTEST_SIDE:
+        return False
+    if rows < _SHORTEST_SIDE:  # as when a language model decodes, a token at a time
+        return right.numel() >= _FEWEST_WEIGHTS and right.T.is_contiguous()
+    return rows * inner * columns >= _FEWEST_MULTIPLICATIONS
 
 
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:

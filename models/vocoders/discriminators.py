@@ -11,6 +11,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 
+from models.layers.activation import leaky_relu
 from models.layers.convolution import Conv
 from models.vocoders.random_windows import RandomWindow
 from utils.spectrograms import magnitudes
@@ -60,7 +61,7 @@ class ConvStack(nn.Module):
             convolve = conv.prepared()
             real, fake = convolve(real), convolve(fake)
             if conv is not self.convs[-1]:
-                real, fake = F.leaky_relu(real, self.slope), F.leaky_relu(fake, self.slope)
+                real, fake = leaky_relu(real, self.slope), leaky_relu(fake, self.slope)
             outputs.append((real, fake))
         return outputs
 
@@ -128,7 +129,7 @@ class SpectrumStack(nn.Module):
         x, outputs = (magnitudes(audio, self.size).log().mT[:, None] + 4) / 2, []
         for conv in self.convs:
             x = conv(x.contiguous(memory_format=torch.channels_last))
-            x = x if conv is self.convs[-1] else F.leaky_relu(x, 0.1)
+            x = x if conv is self.convs[-1] else leaky_relu(x, 0.1)
             outputs.append(rearrange(x, "b c t f -> b (t f) c"))
         return outputs
 

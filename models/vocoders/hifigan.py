@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.nn.utils.parametrizations import weight_norm
 
+from models.layers.activation import leaky_relu
 from models.layers.convolution import Conv, Upsample
 from models.layers.windows import in_windows
 
@@ -32,12 +32,12 @@ class ResidualBlock(nn.Module):
         # How many steps to either side an output depends on.
         self.reach = kernel_size // 2 * (sum(dilations) + len(self.undilated))
 
-    def forward(self, x: Tensor) -> Tensor:
-        """`(batch, time, channels)` to the same."""
+    def forward(self, x: Tensor, activated: Tensor) -> Tensor:
+        """`(batch, time, channels)` to the same. A stage's blocks share `x`'s leaky ReLU."""
         for index, dilated in enumerate(self.dilated):
-            branch = dilated(F.leaky_relu(x, _SLOPE))
+            branch = dilated(activated if index == 0 else leaky_relu(x, _SLOPE))
             if self.undilated:
-                branch = self.undilated[index](F.leaky_relu(branch, _SLOPE))
+                branch = self.undilated[index](leaky_relu(branch, _SLOPE))
             x = x + branch
         return x
 
@@ -63,8 +63,9 @@ class UpsamplingStage(nn.Module):
             )
 
     def _upsampled(self, x: Tensor) -> Tensor:
-        x = self.upsample(F.leaky_relu(x, _SLOPE))
-        first, *others = (block(x) for block in self.blocks)
+        x = self.upsample(leaky_relu(x, _SLOPE))
+        activated = leaky_relu(x, _SLOPE)
+        first, *others = (block(x, activated) for block in self.blocks)
         return sum(others, start=first) / len(self.blocks)
 
 
@@ -106,7 +107,7 @@ class HifiGan(nn.Module):
         if speaker is not None:
             x = x + self.speaker(speaker)
         # Published weights were trained with this smaller slope before the last layer.
-        return self.output(F.leaky_relu(self.stages(x), 0.01)).float().tanh().mT
+        return self.output(leaky_relu(self.stages(x), 0.01)).float().tanh().mT
 
 
 class HifiGanVocoder(nn.Module):

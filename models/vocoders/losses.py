@@ -34,7 +34,12 @@ def adversarial_loss(fake: Verdict, criterion: Criterion = "least_squares") -> T
 def feature_loss(real: Verdict, fake: Verdict) -> Tensor:
     """Mean absolute difference between the two signals' activations, summed over layers."""
     pairs = zip(fake.features, real.features, strict=True)
-    return _total(F.l1_loss(feature.float(), target.detach().float()) for feature, target in pairs)
+    # With so small a `beta` this is the L1 loss. Unlike `l1_loss`, it is a single operation, and
+    # keeps no copy of each difference for the backward pass.
+    return _total(
+        F.smooth_l1_loss(feature.float(), target.detach().float(), beta=1e-12)
+        for feature, target in pairs
+    )
 
 
 def _summed(verdict: Verdict, error: Callable[[Tensor], Tensor]) -> Tensor:
