@@ -21,11 +21,14 @@ _FEWEST_WEIGHTS = 500_000  # but oneDNN reads a large layer's weights twice as f
 @cache  # which also keeps the library alive: its kernels are withdrawn when it is collected
 def use_fastest_matrix_products() -> torch.library.Library | None:
     """Call once the process is known to compute on its CPU. It holds for every network."""
+    return route_products_to_onednn() if mkl_is_slow() else None
+
+
+def mkl_is_slow() -> bool:
+    """Whether this is an AMD processor with AVX-512, on which oneDNN has twice MKL's speed."""
     capabilities = torch.cpu.get_capabilities()
     is_amd = capabilities.get("sse4a", False)  # no other maker has these instructions
-    if is_amd and capabilities.get("avx512_f") and torch.backends.mkldnn.is_available():
-        return route_products_to_onednn()
-    return None
+    return bool(is_amd and capabilities.get("avx512_f") and torch.backends.mkldnn.is_available())
 
 
 def route_products_to_onednn() -> torch.library.Library:

@@ -20,6 +20,7 @@ from models.layers.matrix_forms import (
     unrolled_convolution,
     winograd_convolution,
 )
+from utils.matrix_products import mkl_is_slow
 
 # With fewer channels than this, copying the windows costs more than the matrix product saves.
 _WIDE = 128
@@ -88,6 +89,11 @@ class Conv(nn.Conv1d):
     def _float32_matrix_form(self, weight: Tensor) -> Convolution | None:
         is_wide = min(self.in_channels, self.out_channels) >= _WIDE
         if not is_wide or self.dilation[0] > 1 or self.bias is None:
+            return None
+        # These layers' forms end in batched or thin products, which only MKL computes.
+        if mkl_is_slow() and self._suits_fourier and self.stride[0] >= 4:
+            return polyphase_convolution(weight, self.bias, self.stride[0], self.groups)
+        if mkl_is_slow() and self._is_dense and self.in_channels == self.out_channels <= 256:
             return None
         if self._suits_fourier:
             return fourier_convolution(weight, self.bias, self.stride[0], self.groups)

@@ -13,12 +13,14 @@ import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 Convolution = Callable[[Tensor], Tensor]
 
 WINOGRAD_KERNELS = (3, 5)
 _TILE = 4  # outputs per Winograd tile; longer tiles lose too much float32 precision
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+_LARGE_INPUT = 2**21  # values, beyond which a form spends a little time to save memory
 
 
 def unrolled_convolution(weight: Tensor, bias: Tensor, stride: int) -> Convolution:
@@ -26,9 +28,12 @@ def unrolled_convolution(weight: Tensor, bias: Tensor, stride: int) -> Convoluti
     kernel = weight.shape[2]
     matrix = rearrange(weight, "outputs inputs tap -> outputs (tap inputs)")
 
-    def convolve(x: Tensor) -> Tensor:
+    def multiply(x: Tensor) -> Tensor:
         windows = _Windows.apply(x.to(matrix.dtype), kernel, stride, kernel // 2)
         return F.linear(rearrange(windows, "b t tap c -> b t (tap c)"), matrix, bias)
+
+    def convolve(x: Tensor) -> Tensor:
+        return _recomputed(multiply, x) if x.numel() > _LARGE_INPUT else multiply(x)
 
     return convolve
 
@@ -98,26 +103,43 @@ def fourier_convolution(weight: Tensor, bias: Tensor, stride: int, groups: int) 
 
     def spectrum(x: Tensor) -> tuple[Tensor, Tensor]:
         """`(time, groups, rows, columns)` to two `(frequencies * groups, rows, columns)`."""
-        flat, shape = x.flatten(1), (-1, *x.shape[2:])
-        return (to_real[:, : len(x)] @ flat).view(shape), (to_imaginary[:, : len(x)] @ flat).view(
-            shape
-        )
+        real = to_real[:, : len(x)] @ x.flatten(1)
+        imaginary = to_imaginary[:, : len(x)] @ x.flatten(1)
+        return real.view(-1, *x.shape[2:]), imaginary.view(-1, *x.shape[2:])
 
     kernel_real, kernel_imaginary = spectrum(weight)
 
-    def convolve(x: Tensor) -> Tensor:
-        batch, length, _ = x.shape
+    def output_spectrum(x: Tensor) -> tuple[Tensor, Tensor]:
         tiles = _Windows.apply(x, size * stride, (size - taps + 1) * stride, kernel // 2)
         pattern = "b tile (t phase) (g i) -> t g (b tile) (phase i)"
-        a, b = spectrum(rearrange(tiles, pattern, phase=stride, g=groups))
+        x_real, x_imaginary = spectrum(
+            rearrange(tiles, pattern, phase=stride, g=groups).contiguous()
+        )
         # Times the kernel's conjugate, since a convolution layer correlates.
-        real = (a @ kernel_real).baddbmm_(b, kernel_imaginary).view(len(to_real), -1)
-        imaginary = (b @ kernel_real).baddbmm_(a, kernel_imaginary, alpha=-1).view_as(real)
+        real = (x_real @ kernel_real).baddbmm_(x_imaginary, kernel_imaginary)
+        imaginary = (x_imaginary @ kernel_real).baddbmm_(x_real, kernel_imaginary, alpha=-1)
+        return real.view(len(to_real), -1), imaginary.view(len(to_real), -1)
+
+    def from_spectrum(real: Tensor, imaginary: Tensor, batch: int, length: int) -> Tensor:
         y = (from_real @ real).addmm_(from_imaginary, imaginary)
         y = rearrange(y, "t (g b tile o) -> b (tile t) (g o)", g=groups, b=batch, o=weight.shape[3])
         return y[:, : -(-length // stride)] + bias
 
+    def convolve(x: Tensor) -> Tensor:
+        if x.numel() <= _LARGE_INPUT:
+            return from_spectrum(*output_spectrum(x), *x.shape[:2])
+        # A few rows at a time, since the spectra on the way are several times their size.
+        parts = x.split(max(1, _LARGE_INPUT // x[0].numel()))
+        return torch.cat(
+            [from_spectrum(*_recomputed(output_spectrum, part), *part.shape[:2]) for part in parts]
+        )
+
     return convolve
+
+
+def _recomputed(function: Callable[[Tensor], Any], x: Tensor) -> Any:
+    """`function(x)`, keeping only `x`: the backward pass computes again what else it needs."""
+    return checkpoint(function, x, use_reentrant=False, preserve_rng_state=False)
 
 
 @cache
@@ -125,7 +147,8 @@ def _fourier_transforms(size: int, taps: int) -> list[Tensor]:
     """To a spectrum's two parts, and from them to the outputs that do not wrap around."""
     forward, unit = np.fft.rfft(np.eye(size), axis=0), np.eye(size // 2 + 1)
     back = (np.fft.irfft(basis, axis=0)[: size - taps + 1] for basis in (unit, 1j * unit))
-    return [torch.tensor(own, dtype=torch.float32) for own in (forward.real, forward.imag, *back)]
+    matrices = forward.real, forward.imag, *back
+    return [torch.tensor(matrix, dtype=torch.float32) for matrix in matrices]
 
 
 class _Windows(torch.autograd.Function):

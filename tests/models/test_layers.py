@@ -6,11 +6,15 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from models.layers import matrix_forms
+from models.layers.activation import leaky_relu
 from models.layers.alignment import alignment_from_durations, gaussian_scores, search_alignment
 from models.layers.convolution import Conv, Upsample
 from models.layers.dropout import Dropout
 from models.layers.sequences import length_mask, random_starts, take_segments
 from models.layers.spline import Spline
+from models.layers.windows import in_windows
+from models.vocoders.hifigan import HifiGan
 
 
 def assert_same_function(ours, reference, inputs):
@@ -35,7 +39,8 @@ def assert_same_function(ours, reference, inputs):
         (128, 1, 2, 1, 1),
         (128, 1, 1, 1, 1),  # linear
         (128, 5, 1, 2, 1),  # channels last
-        (8, 41, 4, 1, 2),
+        (8, 41, 4, 1, 2),  # polyphase
+        (12, 7, 3, 1, 3),
         (1, 5, 3, 1, 1),
     ],
 )
@@ -64,24 +69,104 @@ def test_the_fourier_form_equals_conv1d_over_several_tiles(kernel, stride, group
     assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(5, 1), (5, 3), (7, 1)])
-def test_the_unrolled_form_in_bf16_is_as_near_to_float32_as_conv1d_is(kernel, stride, monkeypatch):
+@pytest.mark.parametrize(("kernel", "stride", "groups"), [(41, 2, 4), (7, 1, 1), (5, 3, 1)])
+def test_a_large_input_gives_the_same_and_keeps_less(kernel, stride, groups, monkeypatch):
+    torch.manual_seed(0)
+    conv = Conv(128, 128, kernel, stride=stride, groups=groups)
+    x = torch.randn(5, 400, 128, requires_grad=True)
+    usually_kept = bytes_kept(lambda: conv(x))
+    monkeypatch.setattr(matrix_forms, "_LARGE_INPUT", 2 * x[0].numel())
+    assert bytes_kept(lambda: conv(x)) < 0.7 * usually_kept
+    reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
+    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+
+
+def bytes_kept(forward):
+    """The size of all that `forward` saves for the backward pass."""
+    storages = {}
+
+    def note(tensor):
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        forward()
+    return sum(storage.nbytes() for storage in storages.values())
+
+
+def test_leaky_relu_equals_torchs_and_shares_what_it_keeps_with_the_next_layer():
+    torch.manual_seed(0)
+    x = torch.randn(3, 50, requires_grad=True)
+    assert_same_function(leaky_relu(x, 0.1), F.leaky_relu(x, 0.1), (x,))
+    assert torch.autograd.gradgradcheck(lambda x: leaky_relu(x, 0.1).square(), x.double())
+    assert bytes_kept(lambda: leaky_relu(x, 0.1).square()) == x.nbytes
+
+
+@pytest.mark.parametrize(
+    ("form", "channels", "kernel", "stride", "groups", "error_ratio"),
+    [
+        ("winograd", 512, 5, 1, 1, 5),
+        ("winograd", 512, 3, 1, 1, 5),
+        ("unrolled", 512, 5, 3, 1, 2),
+        ("polyphase", 64, 41, 4, 16, 2),
+        ("folded", 64, 3, 1, 64, 2),
+    ],
+)
+def test_forms_in_bf16_are_nearly_as_near_to_float32_as_conv1d_is(
+    form, channels, kernel, stride, groups, error_ratio, monkeypatch
+):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
     torch.manual_seed(0)
-    conv, x = Conv(128, 128, kernel, stride=stride), torch.randn(2, 40, 128, requires_grad=True)
+    conv = Conv(channels, channels, kernel, stride=stride, groups=groups)
+    x = torch.randn(2, 40, channels, requires_grad=True)
 
     def conv1d(x):
-        return F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2).mT
+        return F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
 
     exact = conv1d(x)
     with torch.autocast("cpu", torch.bfloat16):
-        assert conv.prepared().__qualname__.startswith("unrolled")
-        unrolled, plain = conv(x), conv1d(x)
-    assert unrolled.dtype == torch.bfloat16
+        assert conv.prepared().__qualname__.startswith(form)
+        fast, plain = conv(x), conv1d(x)
+    assert fast.dtype == torch.bfloat16
     probe, inputs = torch.randn_like(exact), (x, conv.weight, conv.bias)
-    results = [(y, *torch.autograd.grad(y, inputs, probe)) for y in (unrolled, plain, exact)]
+    results = [(y, *torch.autograd.grad(y, inputs, probe)) for y in (fast, plain, exact)]
     for ours, usual, expected in zip(*results, strict=True):
-        assert (ours - expected).norm() < 2 * (usual - expected).norm()
+        assert (ours - expected).norm() < error_ratio * (usual - expected).norm()
+
+
+@given(length=st.integers(1, 300), reach=st.integers(0, 9), largest=st.integers(1, 100))
+def test_windows_give_the_whole_sequences_result_from_few_lengths(length, reach, largest):
+    torch.manual_seed(0)
+    x, lengths = torch.randn(2, length, 3), set()
+
+    def network(window):
+        lengths.add(window.shape[1])
+        return F.avg_pool1d(window.mT, 2 * reach + 1, 1, reach).mT.repeat_interleave(2, dim=1)
+
+    windowed = in_windows(network, x, rate=2, reach=reach, largest=largest)
+    assert lengths == {length} or all(size.bit_count() == 1 for size in lengths)
+    torch.testing.assert_close(windowed, network(x))
+
+
+@pytest.mark.parametrize("block_type", [1, 2])
+def test_hifigan_speaks_in_windows_what_it_computes_whole_in_training(block_type, monkeypatch):
+    monkeypatch.setattr("models.vocoders.hifigan._WINDOW_VALUES", 1)
+    torch.manual_seed(0)
+    decoder = HifiGan(
+        4,
+        channels=16,
+        upsample_rates=[4, 2],
+        upsample_kernels=[8, 4],
+        resblock_type=block_type,
+        resblock_kernels=[3, 5],
+        resblock_dilations=[[1, 2], [1, 3]],
+    ).double()
+    features = torch.randn(2, 4, 150, dtype=torch.float64)
+    whole = decoder.stages(decoder.input(features.mT))
+    decoder.eval()
+    torch.testing.assert_close(
+        decoder.stages(decoder.input(features.mT)), whole, atol=1e-12, rtol=0
+    )
 
 
 @given(dilation=st.integers(1, 4), length=st.integers(1, 40))

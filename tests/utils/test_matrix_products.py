@@ -64,6 +64,16 @@ def test_a_linear_layer_and_its_gradients_go_to_onednn(onednn_calls):
     assert len(onednn_calls) == 3
 
 
+@pytest.mark.parametrize("rows", [0, 1, 8])
+def test_a_few_rows_go_to_onednn_only_through_a_large_layer(onednn_calls, rows):
+    torch.manual_seed(0)
+    x, weight = torch.randn(rows, 768), torch.randn(768, 768)
+    onednn_calls.clear()
+    np.testing.assert_allclose(F.linear(x, weight), x.numpy() @ weight.numpy().T, atol=1e-3)
+    F.linear(x, weight[:64])
+    assert len(onednn_calls) == min(rows, 1)
+
+
 def test_other_products_and_mistakes_are_left_to_pytorch(onednn_calls):
     torch.manual_seed(0)
     square, bias = torch.randn(40, 40), torch.randn(40)
