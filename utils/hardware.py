@@ -99,6 +99,18 @@ def describe_hardware(accelerator: Accelerator) -> str:
     return f"Device: {name}, {processes}, precision {precision_of(accelerator)}{compiled}"
 
 
+def suggest_bf16(accelerator: Accelerator) -> None:
+    """Say what bf16 would gain, on a CPU that has instructions for it and is not using them."""
+    if accelerator.device.type != "cpu" or precision_of(accelerator) != "float32":
+        return
+    capabilities = torch.cpu.get_capabilities()
+    if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
+        logger.info(
+            "This CPU has bf16, in which vits.yml trained 1.6 times as fast on an AMD Zen 5; small "
+            "networks gain less. To use it: accelerate launch --mixed_precision bf16 ..."
+        )
+
+
 @contextmanager
 def evaluating(*networks: nn.Module, seed: int) -> Iterator[None]:
     """No dropout, no gradients, and the same noise every time, drawn apart from training's."""

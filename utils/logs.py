@@ -21,7 +21,7 @@ from tqdm import tqdm
 from utils.console import logger, shows_bars
 from utils.errors import UserError
 from utils.files import write_text, written_aside
-from utils.hardware import describe_hardware
+from utils.hardware import describe_hardware, suggest_bf16
 from utils.memory import LESS_MEMORY, memory_in_use
 from utils.optimizers import Optimizers, Update
 from utils.processes import from_all
@@ -79,6 +79,7 @@ class TrainingLog:
         )
         logger.info(f"Parameters: {', '.join(sizes)}")
         logger.info(describe_hardware(self._run.accelerator))
+        suggest_bf16(self._run.accelerator)
         logger.info(f"Run folder: {self._run.folder}")
         self._trackers = Trackers(self._run)
         if self._run.accelerator.is_main_process:

@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import pytest
 import torch
@@ -60,17 +61,23 @@ def test_every_form_of_conv_equals_conv1d(
     ("kernel", "stride", "groups"), [(7, 1, 1), (11, 2, 1), (41, 1, 16), (41, 2, 4), (41, 4, 16)]
 )
 @given(batch=st.integers(1, 2), length=st.integers(1, 300))
-def test_the_fourier_form_equals_conv1d_over_several_tiles(kernel, stride, groups, batch, length):
+@pytest.mark.parametrize("mkl_is_slow", [False, True])
+def test_long_kernels_equal_conv1d_over_several_tiles(
+    kernel, stride, groups, mkl_is_slow, batch, length
+):
     torch.manual_seed(0)
     conv = Conv(128, 128, kernel, stride=stride, groups=groups)
-    assert conv.prepared().__qualname__.startswith("fourier")
+    with mock.patch("models.layers.convolution.mkl_is_slow", return_value=mkl_is_slow):
+        convolve = conv.prepared()
+    assert mkl_is_slow or convolve.__qualname__.startswith("fourier")
     x = torch.randn(batch, length, 128, requires_grad=True)
     reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
-    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+    assert_same_function(convolve(x), reference, (x, conv.weight, conv.bias))
 
 
 @pytest.mark.parametrize(("kernel", "stride", "groups"), [(41, 2, 4), (7, 1, 1), (5, 3, 1)])
 def test_a_large_input_gives_the_same_and_keeps_less(kernel, stride, groups, monkeypatch):
+    monkeypatch.setattr("models.layers.convolution.mkl_is_slow", lambda: False)
     torch.manual_seed(0)
     conv = Conv(128, 128, kernel, stride=stride, groups=groups)
     x = torch.randn(5, 400, 128, requires_grad=True)

@@ -4,8 +4,9 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from support import call
+from support import call, succeeds
 
+import export
 import synthesize
 from inference.voice import MAX_SENTENCE_SYMBOLS, Voice
 
@@ -41,6 +42,33 @@ def test_sentences_are_spoken_apart_with_a_pause(speak):
     parts = [speak(sentence, *QUIET) for sentence in ("Hello there.", "Who is it?")]
     whole = speak("Hello there. Who is it?", "--pause=0.1", *QUIET)
     assert np.array_equal(whole, np.r_[parts[0], np.zeros(2205), parts[1]])
+
+
+@pytest.mark.parametrize("as_piper_file", [False, True])
+def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
+    trained, tmp_path, monkeypatch, as_piper_file
+):
+    model = tmp_path / "voice.onnx" if as_piper_file else trained
+    if as_piper_file:
+        succeeds(call(export.main, trained, "--format=piper", "-o", model))
+    lines = ["Hello there. Who is it?", "…", *(f"Number {n}." for n in range(12))]
+    (tmp_path / "lines.txt").write_text("\n".join(lines), encoding="utf-8")
+
+    def spoken(out, *options):
+        options = *QUIET, "--speaker=bob", "--speed=0.7", "--pause=0.1", *options
+        text = "--text-file", tmp_path / "lines.txt"
+        result = call(synthesize.main, model, *text, "-o", tmp_path / out, *options)
+        assert "line 2: There is nothing to pronounce" in result.stderr
+        return {path.name: soundfile.read(path)[0] for path in (tmp_path / out).iterdir()}
+
+    monkeypatch.setattr("inference.voices._REPAYS_LOADING", 50)
+    monkeypatch.setattr("inference.voices._REPAYS_EXPORTING", 50)
+    seeded = spoken("seeded", "--seed=1")
+    monkeypatch.delattr(Voice, "stream")  # so that PyTorch cannot be the one that speaks
+    quick = spoken("quick")
+    assert len(quick) == len(seeded) == 13
+    for name, audio in seeded.items():
+        np.testing.assert_allclose(quick[name], audio, atol=2e-4)
 
 
 def test_an_endless_sentence_is_divided_between_words_and_loses_none(trained):

@@ -357,3 +357,16 @@ def test_fp16_on_a_cpu_is_said_to_be_float32(corpus, tmp_path, monkeypatch):
     output = succeeds(train(corpus, tmp_path, "max_steps=1"))
     assert "no fp16 on cpu, so this run is in float32" in output
     assert "cpu (1 thread)" in output  # as OMP_NUM_THREADS asks, since no launcher set it
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "precision", "is_suggested"),
+    [({"avx512_bf16": True}, "no", True), ({"amx_bf16": True}, "bf16", False), ({}, "no", False)],
+)
+def test_bf16_is_suggested_where_the_cpu_has_it_and_it_is_off(
+    corpus, tmp_path, monkeypatch, capabilities, precision, is_suggested
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", precision)
+    output = train(corpus, tmp_path, "max_steps=1").output
+    assert ("--mixed_precision bf16" in output) == is_suggested
