@@ -53,6 +53,12 @@ class VitsRunSettings(RunSettings):
     duration_discriminator_optimizer_params: OptimizerSettings = OptimizerSettings()
     wavlm_discriminator_optimizer_params: OptimizerSettings = OptimizerSettings()
 
+    @property
+    def cpu_kernels(self) -> int | None:
+        """Full-size discriminators use hundreds of kernels, on segments of one shape."""
+        is_full_size = self.discriminator is not None and self.discriminator.channels >= 1024
+        return 512 if is_full_size else super().cpu_kernels
+
     def optimizer_of(self, judge: str) -> OptimizerSettings:
         settings: OptimizerSettings = getattr(self, f"{judge}_optimizer_params")
         return settings

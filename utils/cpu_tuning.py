@@ -6,16 +6,17 @@ import platform
 
 from utils.matrix_products import use_fastest_matrix_products
 
-# oneDNN compiles a kernel for each shape, and by default keeps a thousand. Where shapes are ever
-# new, those lie strewn over the heap, and tensors do not fit between them.
-KERNELS_TO_TRAIN = 32
 KERNELS_TO_INFER = 256  # a decoder's windows need about a hundred
 
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4  # from malloc.h
 
 
 def tune_cpu(kernels: int | None = None) -> None:
-    """Call before the first convolution. `kernels` is how many of them oneDNN may keep."""
+    """Call before the first convolution. `kernels` is how many of them oneDNN may keep.
+
+    It compiles a kernel for each shape, and by default keeps a thousand. Where shapes are ever
+    new, those lie strewn over the heap, and tensors do not fit between them.
+    """
     use_fastest_matrix_products()
     _keep_freed_memory()
     if kernels is not None:

@@ -19,7 +19,7 @@ from torch import nn
 from utils.compiling import compiles, set_up_compiler
 from utils.console import logger
 from utils.cores import cores_per_process
-from utils.cpu_tuning import KERNELS_TO_TRAIN, tune_cpu
+from utils.cpu_tuning import tune_cpu
 from utils.errors import UserError, counted
 from utils.extras import require
 from utils.network import choose_gloo_interface
@@ -70,8 +70,7 @@ def start_accelerator(
         )
     _use_every_core()  # beside a GPU too, for the work that stays on the host
     if accelerator.device.type == "cpu":
-        # A vocoder's segments are all of one shape, so its kernels are worth keeping.
-        tune_cpu(kernels=None if config.is_vocoder else KERNELS_TO_TRAIN)
+        tune_cpu(config.cpu_kernels)
     if accelerator.device.type == "cuda":
         _tune_for_cuda(accelerator, fixed_shapes=config.dataset_params.fixed_shapes is not False)
     set_seed(config.seed, device_specific=True)

@@ -26,9 +26,9 @@ def use_fastest_matrix_products() -> torch.library.Library | None:
 
 def mkl_is_slow() -> bool:
     """Whether this is an AMD processor with AVX-512, on which oneDNN has twice MKL's speed."""
-    capabilities = torch.cpu.get_capabilities()
-    is_amd = capabilities.get("sse4a", False)  # no other maker has these instructions
-    return bool(is_amd and capabilities.get("avx512_f") and torch.backends.mkldnn.is_available())
+    is_amd = torch.cpu.get_capabilities().get("sse4a")  # no other maker has these instructions
+    uses_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return bool(is_amd and uses_avx512 and torch.backends.mkldnn.is_available())
 
 
 def route_products_to_onednn() -> torch.library.Library:

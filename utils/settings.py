@@ -346,6 +346,11 @@ class RunSettings(CorpusSettings):
             self.scoring.scores if self.best_by == "loss" else [*self.scoring.scores, self.best_by]
         )
 
+    @property
+    def cpu_kernels(self) -> int | None:
+        """How many compiled kernels a CPU should keep, if not all. Batches have ever new shapes."""
+        return 32
+
     @model_validator(mode="before")
     @classmethod
     def _limit_only_the_demo(cls, values: object) -> object:

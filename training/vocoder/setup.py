@@ -44,6 +44,10 @@ class VocoderRunSettings(RunSettings):
     optimizer_params: OptimizerSettings = OptimizerSettings()
     discriminator_optimizer_params: OptimizerSettings = OptimizerSettings()
 
+    @property
+    def cpu_kernels(self) -> int | None:
+        return None  # its segments are all of one shape
+
     def weights_at(self, step: int, weights: Settings) -> dict[str, float]:
         """Of the losses that count at `step`. A discriminator must learn before it can teach."""
         start = max(self.adversarial_start, self.discriminator_optimizer_params.start_step)
