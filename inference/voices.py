@@ -15,10 +15,8 @@ from utils.console import logger
 from utils.errors import UserError
 from utils.pretrained import Pretrained
 
-# From so many characters, ONNX Runtime saves more time than it takes to load a Piper voice, or to
-# export and load any other.
-_REPAYS_LOADING = 500
-_REPAYS_EXPORTING = 6000
+# From so many characters, ONNX Runtime saves more time than it takes to export and load a voice.
+_LONG_TEXT = {"piper": 500, "quick": 2000, "vits": 8000}
 
 
 def voice_of(
@@ -43,7 +41,8 @@ def streams_of(
     """The `voice.stream` of each text. Read each to its end before asking for the next."""
     source = Path(stored.source)
     piper_file = source if source.suffix == ".onnx" and source.is_file() else None
-    is_long = sum(map(len, texts)) >= (_REPAYS_LOADING if piper_file else _REPAYS_EXPORTING)
+    kind = "quick" if stored.card.model.get("quick") else "vits"
+    is_long = sum(map(len, texts)) >= _LONG_TEXT["piper" if piper_file else kind]
     # ONNX Runtime draws its own noise, which cannot be seeded anew for each text.
     if is_long and seed is None and isinstance(voice, Voice) and _suits_onnx(voice, controls):
         from inference.long_texts import OnnxVoice  # onnx is slow to import

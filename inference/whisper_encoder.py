@@ -1,8 +1,8 @@
 """Whisper's encoder at the cost of a clip's own length.
 
-Whisper pads every clip to 30 seconds, and mishears if the padding is cut off. But the padding's
-states hardly depend on the clip. So they are computed once, from silence, and each clip attends to
-their keys and values in place of those of its own padding.
+Whisper pads every clip to 30 seconds, and was trained on nothing else. But the padding's states
+hardly depend on the clip. So they are computed once, from silence, and each clip attends to their
+keys and values in place of those of its own padding.
 """
 
 import math
@@ -42,20 +42,16 @@ class ClipEncoder:
 
     def __call__(self, features: Sequence[Tensor], seconds: Sequence[float]) -> Tensor:
         """Clips' padded `(1, mels, frames)` features, to `(clips, states, channels)`."""
-        own_states = []
+        clip_states = []
         for clip_features, clip_seconds in zip(features, seconds, strict=True):
             half_seconds = math.ceil(2 * (clip_seconds + _OWN_PADDING_SECONDS))  # for few shapes
             frames = half_seconds * _MELS_PER_SECOND // 2
             states, _ = self._encode(clip_features[:, :, :frames], self._silent_layers)
-            own_states.append(states[0])
-        longest, silent = max(map(len, own_states)), self._silent_states[0]
+            clip_states.append(states[0])
+        longest, silent = max(map(len, clip_states)), self._silent_states[0]
         far_padding = silent[longest::_DECODER_STRIDE]
-        return torch.stack(
-            [
-                torch.cat([states, silent[len(states) : longest], far_padding])
-                for states in own_states
-            ]
-        )
+        padded = [[states, silent[len(states) : longest], far_padding] for states in clip_states]
+        return torch.stack([torch.cat(parts) for parts in padded])
 
     def _encode(
         self, features: Tensor, padding: list[_Attended] | None

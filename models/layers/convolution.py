@@ -24,7 +24,7 @@ from utils.matrix_products import mkl_is_slow
 
 # With fewer channels than this, copying the windows costs more than the matrix product saves.
 _WIDE = 128
-_WIDE_IN_BF16 = 512  # of the usual networks, only a discriminator's last layers
+_VERY_WIDE = 512  # of the usual networks, only a discriminator's last layers
 _NARROW_GROUP = 4  # input channels, as in the scale discriminators of VITS and MelGAN
 # On a longer depthwise kernel in bf16, oneDNN can hang (seen with torch 2.14 and AMX).
 _LONGEST_IN_BF16 = 13
@@ -90,10 +90,11 @@ class Conv(nn.Conv1d):
         is_wide = min(self.in_channels, self.out_channels) >= _WIDE
         if not is_wide or self.dilation[0] > 1 or self.bias is None:
             return None
-        # These layers' forms end in batched or thin products, which only MKL computes.
+        # In these layers, batched and thin products are much of a matrix form's time, and those
+        # always go to MKL.
         if mkl_is_slow() and self._suits_fourier and self.stride[0] >= 4:
             return polyphase_convolution(weight, self.bias, self.stride[0], self.groups)
-        if mkl_is_slow() and self._is_dense and self.in_channels == self.out_channels <= 256:
+        if mkl_is_slow() and self._is_dense and self.in_channels == self.out_channels < _VERY_WIDE:
             return None
         if self._suits_fourier:
             return fourier_convolution(weight, self.bias, self.stride[0], self.groups)
@@ -102,7 +103,7 @@ class Conv(nn.Conv1d):
         return unrolled_convolution(weight, self.bias, self.stride[0]) if self._is_dense else None
 
     def _bf16_matrix_form(self, weight: Tensor) -> Convolution | None:
-        is_wide = min(self.in_channels, self.out_channels) >= _WIDE_IN_BF16
+        is_wide = min(self.in_channels, self.out_channels) >= _VERY_WIDE
         if not (is_wide and self._is_dense) or self.bias is None:
             return None
         if self._suits_winograd:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-from models.layers.matrix_forms import Convolution
+from models.layers.matrix_forms import Convolution, without_large_copies
 
 
 def plain_convolution(
@@ -68,7 +68,7 @@ def polyphase_convolution(
         x = rearrange(x, "b (t phase) (g i) -> b t (g phase i)", phase=stride, g=groups)
         return as_sequence(F.conv2d(as_image(x), weight, bias, groups=groups))
 
-    return convolve
+    return without_large_copies(convolve)
 
 
 def as_image(x: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ that work. All pad with `kernel // 2` zeros on both sides.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
@@ -28,14 +28,11 @@ def unrolled_convolution(weight: Tensor, bias: Tensor, stride: int) -> Convoluti
     kernel = weight.shape[2]
     matrix = rearrange(weight, "outputs inputs tap -> outputs (tap inputs)")
 
-    def multiply(x: Tensor) -> Tensor:
+    def convolve(x: Tensor) -> Tensor:
         windows = _Windows.apply(x.to(matrix.dtype), kernel, stride, kernel // 2)
         return F.linear(rearrange(windows, "b t tap c -> b t (tap c)"), matrix, bias)
 
-    def convolve(x: Tensor) -> Tensor:
-        return _recomputed(multiply, x) if x.numel() > _LARGE_INPUT else multiply(x)
-
-    return convolve
+    return without_large_copies(convolve)
 
 
 def winograd_convolution(weight: Tensor, bias: Tensor, dtype: torch.dtype) -> Convolution:
@@ -135,6 +132,16 @@ def fourier_convolution(weight: Tensor, bias: Tensor, stride: int, groups: int) 
         )
 
     return convolve
+
+
+def without_large_copies(convolve: Convolution) -> Convolution:
+    """For a form that copies its input. The backward pass makes a large copy anew."""
+
+    @wraps(convolve)
+    def sparing(x: Tensor) -> Tensor:
+        return _recomputed(convolve, x) if x.numel() > _LARGE_INPUT else convolve(x)
+
+    return sparing
 
 
 def _recomputed(function: Callable[[Tensor], Any], x: Tensor) -> Any:

@@ -75,7 +75,9 @@ def test_long_kernels_equal_conv1d_over_several_tiles(
     assert_same_function(convolve(x), reference, (x, conv.weight, conv.bias))
 
 
-@pytest.mark.parametrize(("kernel", "stride", "groups"), [(41, 2, 4), (7, 1, 1), (5, 3, 1)])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "groups"), [(41, 2, 4), (7, 1, 1), (5, 3, 1), (41, 4, 32)]
+)
 def test_a_large_input_gives_the_same_and_keeps_less(kernel, stride, groups, monkeypatch):
     monkeypatch.setattr("models.layers.convolution.mkl_is_slow", lambda: False)
     torch.manual_seed(0)
@@ -83,7 +85,8 @@ def test_a_large_input_gives_the_same_and_keeps_less(kernel, stride, groups, mon
     x = torch.randn(5, 400, 128, requires_grad=True)
     usually_kept = bytes_kept(lambda: conv(x))
     monkeypatch.setattr(matrix_forms, "_LARGE_INPUT", 2 * x[0].numel())
-    assert bytes_kept(lambda: conv(x)) < 0.7 * usually_kept
+    # The layer before keeps `x` anyway.
+    assert bytes_kept(lambda: conv(x)) - x.nbytes < 0.5 * usually_kept
     reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
     assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
 

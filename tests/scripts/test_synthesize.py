@@ -61,8 +61,7 @@ def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
         assert "line 2: There is nothing to pronounce" in result.stderr
         return {path.name: soundfile.read(path)[0] for path in (tmp_path / out).iterdir()}
 
-    monkeypatch.setattr("inference.voices._REPAYS_LOADING", 50)
-    monkeypatch.setattr("inference.voices._REPAYS_EXPORTING", 50)
+    monkeypatch.setattr("inference.voices._LONG_TEXT", {"piper": 50, "vits": 50})
     seeded = spoken("seeded", "--seed=1")
     monkeypatch.delattr(Voice, "stream")  # so that PyTorch cannot be the one that speaks
     quick = spoken("quick")
