@@ -114,7 +114,9 @@ def without_wrong_transcripts(
 ) -> Prepared:
     from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
     from inference.transcript_check import check_transcripts
+    from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
+    tune_cpu(kernels=KERNELS_TO_INFER)
     is_english = all(language_family(clip.language) == "en" for clip in prepared.clips)
     recogniser = Recogniser(model or (ENGLISH_CTC if is_english else WHISPER), config.text.language)
     return check_transcripts(prepared, config, front_end, recogniser)

@@ -21,6 +21,7 @@ from inference.voices import voice_of
 from utils.checkpoint_format import checkpoint_folders
 from utils.config import load_sections
 from utils.console import logger
+from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.errors import UserError, counted
 from utils.extras import require
 from utils.pretrained import Pretrained
@@ -69,6 +70,8 @@ def main(
 
     Vocoders copy the recordings instead, and Griffin-Lim is scored beside them.
     """
+    if DEVICE == "cpu":
+        tune_cpu(kernels=KERNELS_TO_INFER)
     names = [name for model in models for name in (each_step(model) if checkpoints else [model])]
     stored = {name: read_model(name) for name in names}
     card = stored[names[0]].card

@@ -14,6 +14,7 @@ from common import measured, real_rows
 
 from data.rows import Row
 from inference.recognition import WHISPER, Recogniser
+from inference.transcription import CLIPS_AT_ONCE
 from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
 corpus_argument = click.argument("corpus", type=click.Path(exists=True, path_type=Path))
@@ -69,7 +70,7 @@ def padding(corpus: Path, clips: int, language: str) -> None:
     rows = rows[:: len(rows) // clips][:clips]
     recogniser = Recogniser(WHISPER, language)
     audio = [soundfile.read(row.audio, dtype="float32") for row in rows]
-    batches = [audio[start : start + 8] for start in range(0, clips, 8)]
+    batches = [audio[start : start + CLIPS_AT_ONCE] for start in range(0, clips, CLIPS_AT_ONCE)]
     heard = {
         "Shared padding": [text for batch in batches for text in recogniser.transcribe(batch)],
         "Whole window": [recogniser(*clip) for clip in audio],

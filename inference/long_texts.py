@@ -18,7 +18,7 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from inference.formats.piper_export import write_graph
+from inference.formats.piper_export import INPUT_NAMES, write_graph
 from inference.voice import Voice
 from utils.errors import UserError
 
@@ -51,9 +51,9 @@ class OnnxVoice:
         """For each text, what `Voice.stream` yields or raises. Read the streams in their order."""
         settings = self._voice.synthesis_settings(controls)
         scales = [settings["noise"], 1 / settings["speed"], settings["duration_noise"]]
-        shared_inputs = {"scales": np.array(scales, dtype=np.float32)}
-        if any(argument.name == "sid" for argument in self._session.get_inputs()):
-            shared_inputs["sid"] = np.array([self._voice.speaker_id(speaker)])
+        shared_inputs = [np.array(scales, dtype=np.float32)]
+        if len(self._session.get_inputs()) == len(INPUT_NAMES):  # a lone speaker has no id
+            shared_inputs.append(np.array([self._voice.speaker_id(speaker)]))
         pause = torch.zeros(round(controls["pause"] * self._voice.sample_rate))
         with ThreadPoolExecutor(self._workers) as pool:
             sentences = self._started(pool, texts, controls.get("language"), shared_inputs)
@@ -65,7 +65,7 @@ class OnnxVoice:
         pool: ThreadPoolExecutor,
         texts: Sequence[str],
         language: str | None,
-        shared_inputs: Mapping[str, np.ndarray],
+        shared_inputs: Sequence[np.ndarray],
     ) -> Iterator[NumberedAudio]:
         for number, text in enumerate(texts):
             try:
@@ -78,9 +78,9 @@ class OnnxVoice:
             for tokens in sentences:
                 yield number, pool.submit(self._speak, tokens, shared_inputs)
 
-    def _speak(self, tokens: list[int], shared_inputs: Mapping[str, np.ndarray]) -> Tensor:
-        inputs = {"input": np.array([tokens]), "input_lengths": np.array([len(tokens)])}
-        audio, *_ = self._session.run(None, inputs | dict(shared_inputs))
+    def _speak(self, tokens: list[int], shared_inputs: Sequence[np.ndarray]) -> Tensor:
+        inputs = [np.array([tokens]), np.array([len(tokens)]), *shared_inputs]
+        audio, *_ = self._session.run(None, dict(zip(INPUT_NAMES, inputs, strict=False)))
         return torch.from_numpy(audio).flatten()
 
 

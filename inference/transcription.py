@@ -26,7 +26,7 @@ from utils.files import read_versioned_json, write_text, written_aside
 
 FORMAT_VERSION = 1
 _CLIPS_TO_TELL_LANGUAGE = 3
-_CLIPS_AT_ONCE = 8  # they share each reading of the weights, which is most of decoding
+CLIPS_AT_ONCE = 8  # they share each reading of the weights, which is most of decoding
 
 
 class Transcription:
@@ -102,7 +102,7 @@ class Transcription:
         """Transcribe a recording's next few clips, except those whose ids are `listed`."""
         record = self._recordings[name]
         start = record["done"]
-        spans = record["spans"][start : start + _CLIPS_AT_ONCE]
+        spans = record["spans"][start : start + CLIPS_AT_ONCE]
         by_id = {f"{name}_{number:04}": span for number, span in enumerate(spans, start + 1)}
         clips = {clip: _read(path, span) for clip, span in by_id.items() if clip not in listed}
         texts = self._recogniser.transcribe(list(clips.values())) if clips else []

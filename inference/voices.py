@@ -11,6 +11,7 @@ from inference.acoustic.voice import AcousticVoice
 from inference.speaking import BaseVoice
 from inference.speechlm.voice import SpeechLmVoice
 from inference.voice import Voice
+from models.quick.model import QuickVoice
 from utils.console import logger
 from utils.errors import UserError
 from utils.pretrained import Pretrained
@@ -41,7 +42,7 @@ def streams_of(
     """The `voice.stream` of each text. Read each to its end before asking for the next."""
     source = Path(stored.source)
     piper_file = source if source.suffix == ".onnx" and source.is_file() else None
-    kind = "quick" if stored.card.model.get("quick") else "vits"
+    kind = "quick" if isinstance(voice.model, QuickVoice) else "vits"
     is_long = sum(map(len, texts)) >= _LONG_TEXT["piper" if piper_file else kind]
     # ONNX Runtime draws its own noise, which cannot be seeded anew for each text.
     if is_long and seed is None and isinstance(voice, Voice) and _suits_onnx(voice, controls):

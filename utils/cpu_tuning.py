@@ -8,7 +8,7 @@ from utils.matrix_products import use_fastest_matrix_products
 
 KERNELS_TO_INFER = 256  # a decoder's windows need about a hundred
 
-_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def tune_cpu(kernels: int | None = None) -> None:
@@ -30,5 +30,3 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
-        # Small free blocks have to merge with their neighbours, or they divide the large gaps.
-        libc.mallopt(_M_MXFAST, 0)

@@ -17,7 +17,7 @@ from utils.files import written_aside
 from utils.model_folder import ModelCard
 
 CHECKED_LENGTHS = (3, 11, 47, 211)  # tokens; the graph is traced at none of these
-_INPUTS = ["input", "input_lengths", "scales", "sid"]
+INPUT_NAMES = ("input", "input_lengths", "scales", "sid")
 
 
 class _PiperGraph(nn.Module):
@@ -126,7 +126,7 @@ def _trace(vits: Vits | QuickVoice, card: ModelCard, metadata: dict[str, str], p
         folded = build_vits(card).eval()  # tracing folds a network's weight normalisation away
         folded.load_state_dict(vits.state_dict())
         graph = _PiperGraph(folded, card.synthesis.sdp_ratio)
-    inputs = dict(zip(_INPUTS, _inputs(card, 20, 1.0, 0), strict=False))
+    inputs = dict(zip(INPUT_NAMES, _inputs(card, 20, 1.0, 0), strict=False))
     axes = {name: {0: "batch_size"} for name in inputs if name != "scales"}
     axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
     trace(graph, inputs, "output", axes, metadata, path)

@@ -74,17 +74,18 @@ class Conv(nn.Conv1d):
         kernel, stride, dilation = self.kernel_size[0], self.stride[0], self.dilation[0]
         is_float32 = weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         is_depthwise = self.groups == self.in_channels == self.out_channels > 1
-        if is_depthwise and stride == 1 and is_float32:
+        is_compiling = torch.compiler.is_compiling()
+        is_bf16 = not is_compiling and _is_avx512_bf16()
+        can_fold = is_float32 or (is_bf16 and kernel <= _LONGEST_IN_BF16)
+        if is_depthwise and stride == 1 and can_fold:
             return folded_convolution(weight, self.bias, dilation)
-        if torch.compiler.is_compiling():  # the compiler makes its own choice
+        if is_compiling:  # the compiler makes its own choice
             return None
-        if is_depthwise and stride == 1 and kernel <= _LONGEST_IN_BF16 and _is_avx512_bf16():
-            return folded_convolution(weight, self.bias, dilation)
         if self.groups > 1 and stride > 1 and dilation == 1 and weight.shape[1] == _NARROW_GROUP:
             return polyphase_convolution(weight, self.bias, stride, self.groups)
         if is_float32:
             return self._float32_matrix_form(weight)
-        return self._bf16_matrix_form(weight) if _is_avx512_bf16() else None
+        return self._bf16_matrix_form(weight) if is_bf16 else None
 
     def _float32_matrix_form(self, weight: Tensor) -> Convolution | None:
         is_wide = min(self.in_channels, self.out_channels) >= _WIDE
@@ -92,10 +93,11 @@ class Conv(nn.Conv1d):
             return None
         # In these layers, batched and thin products are much of a matrix form's time, and those
         # always go to MKL.
-        if mkl_is_slow() and self._suits_fourier and self.stride[0] >= 4:
-            return polyphase_convolution(weight, self.bias, self.stride[0], self.groups)
-        if mkl_is_slow() and self._is_dense and self.in_channels == self.out_channels < _VERY_WIDE:
-            return None
+        if mkl_is_slow():
+            if self._suits_fourier and self.stride[0] >= 4:
+                return polyphase_convolution(weight, self.bias, self.stride[0], self.groups)
+            if self._is_dense and self.in_channels == self.out_channels < _VERY_WIDE:
+                return None
         if self._suits_fourier:
             return fourier_convolution(weight, self.bias, self.stride[0], self.groups)
         if self._suits_winograd:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-from models.layers.matrix_forms import Convolution, without_large_copies
+from models.layers.matrix_forms import Convolution, taps_by_phase, without_large_copies
 
 
 def plain_convolution(
@@ -57,9 +57,8 @@ def polyphase_convolution(
     the register, and trains two to three times as fast.
     """
     kernel = weight.shape[2]
-    taps = -(-kernel // stride)
-    weight = F.pad(weight, (0, taps * stride - kernel))
-    weight = rearrange(weight, "o i (tap phase) -> o (phase i) 1 tap", phase=stride)
+    weight = rearrange(taps_by_phase(weight, stride), "o i tap phase -> o (phase i) 1 tap")
+    taps = weight.shape[3]
 
     def convolve(x: Tensor) -> Tensor:
         length = x.shape[1]

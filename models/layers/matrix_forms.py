@@ -44,8 +44,9 @@ def winograd_convolution(weight: Tensor, bias: Tensor, dtype: torch.dtype) -> Co
     outputs, inputs, kernel = weight.shape
     points = _TILE + kernel - 1
     from_input, from_weight, to_output = _winograd_transforms(kernel, dtype)
-    # Copied tap by tap, since a product whose result has only five columns is slow.
-    taps = rearrange(weight, "o i tap -> tap (o i)").contiguous()
+    # Copied tap by tap: a product whose result has only five columns is slow, and PyTorch copies a
+    # transposed matrix on a single thread.
+    taps = torch.stack(weight.unbind(2)).flatten(1)
     with torch.autocast("cpu", enabled=False):
         transformed = (from_weight @ taps).to(dtype)
     # A product per point, not one `bmm`, whose gradient for the filters would need transposing.
@@ -92,11 +93,11 @@ def fourier_convolution(weight: Tensor, bias: Tensor, stride: int, groups: int) 
     in place of 21.
     """
     kernel = weight.shape[2]
-    taps = -(-kernel // stride)
+    weight = taps_by_phase(weight, stride)
+    taps = weight.shape[2]
     size = 32 if taps <= 11 else 64 if taps <= 21 else 128
     to_real, to_imaginary, from_real, from_imaginary = _fourier_transforms(size, taps)
-    weight = F.pad(weight, (0, taps * stride - kernel))
-    weight = rearrange(weight, "(g o) i (tap phase) -> tap g (phase i) o", g=groups, phase=stride)
+    weight = rearrange(weight, "(g o) i tap phase -> tap g (phase i) o", g=groups)
 
     def spectrum(x: Tensor) -> tuple[Tensor, Tensor]:
         """`(time, groups, rows, columns)` to two `(frequencies * groups, rows, columns)`."""
@@ -132,6 +133,11 @@ def fourier_convolution(weight: Tensor, bias: Tensor, stride: int, groups: int) 
         )
 
     return convolve
+
+
+def taps_by_phase(weight: Tensor, stride: int) -> Tensor:
+    """`(outputs, inputs, kernel)` to `(outputs, inputs, ceil(kernel / stride), stride)`."""
+    return F.pad(weight, (0, -weight.shape[2] % stride)).unflatten(2, (-1, stride))
 
 
 def without_large_copies(convolve: Convolution) -> Convolution:

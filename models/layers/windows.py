@@ -1,7 +1,7 @@
 """Runs a convolutional network over a sequence in windows of a few sizes.
 
 oneDNN compiles a kernel for each length that it meets, which takes as long as running it on a
-sentence. Windows come again, so their kernels are compiled once, and they fit the CPU's cache.
+sentence. Windows come again, so their kernels are compiled once.
 """
 
 from collections.abc import Callable

@@ -31,26 +31,27 @@ def assert_same_function(ours, reference, inputs):
 
 
 @pytest.mark.parametrize(
-    ("channels", "kernel", "stride", "dilation", "groups"),
+    ("form", "channels", "kernel", "stride", "dilation", "groups"),
     [
-        (128, 5, 1, 1, 1),  # Winograd
-        (128, 3, 1, 1, 1),
-        (128, 5, 3, 1, 1),  # unrolled
-        (128, 7, 1, 1, 1),
-        (128, 1, 2, 1, 1),
-        (128, 1, 1, 1, 1),  # linear
-        (128, 5, 1, 2, 1),  # channels last
-        (8, 41, 4, 1, 2),  # polyphase
-        (12, 7, 3, 1, 3),
-        (1, 5, 3, 1, 1),
+        ("winograd", 128, 5, 1, 1, 1),
+        ("winograd", 128, 3, 1, 1, 1),
+        ("unrolled", 128, 5, 3, 1, 1),
+        ("unrolled", 128, 7, 1, 1, 1),
+        ("unrolled", 128, 1, 2, 1, 1),
+        ("linear", 128, 1, 1, 1, 1),
+        ("plain", 128, 5, 1, 2, 1),
+        ("polyphase", 8, 41, 4, 1, 2),
+        ("polyphase", 12, 7, 3, 1, 3),
+        ("plain", 1, 5, 3, 1, 1),
     ],
 )
 @given(batch=st.integers(1, 3), length=st.integers(1, 23))
 def test_every_form_of_conv_equals_conv1d(
-    channels, kernel, stride, dilation, groups, batch, length
+    form, channels, kernel, stride, dilation, groups, batch, length
 ):
     torch.manual_seed(0)
     conv = Conv(channels, 2 * channels, kernel, stride=stride, dilation=dilation, groups=groups)
+    assert form in repr(conv.prepared())
     x = torch.randn(batch, length, channels, requires_grad=True)
     padding = dilation * (kernel // 2)
     reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, padding, dilation, groups).mT
@@ -118,6 +119,7 @@ def test_leaky_relu_equals_torchs_and_shares_what_it_keeps_with_the_next_layer()
         ("winograd", 512, 5, 1, 1, 5),
         ("winograd", 512, 3, 1, 1, 5),
         ("unrolled", 512, 5, 3, 1, 2),
+        ("unrolled", 512, 7, 1, 1, 2),
         ("polyphase", 64, 41, 4, 16, 2),
         ("folded", 64, 3, 1, 64, 2),
     ],
