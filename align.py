@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 import torch
 
+from data.batches.phones import with_words
 from data.checks import prepare_clips
-from data.phone_batches import with_words
 from data.records import REJECTED, duration, refuse_writing_into, write_lines, write_rejections
 from data.text.front_ends import FrontEnd
 from data.textgrids import write_textgrid
@@ -17,9 +17,9 @@ from inference.formats.sources import read_model
 from models.aligners.settings import AlignerSettings
 from utils.config import config_options, load_sections
 from utils.console import logger, progress
-from utils.cpu_tuning import tune_cpu
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
+from utils.run.hardware.cpu_tuning import tune_cpu
 from utils.settings import CorpusSettings
 
 RESULTS, FORMAT_VERSION = "alignments.jsonl", 1

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from inference.formats.piper_export import CHECKED_LENGTHS, export_piper
-from inference.formats.sbv2_export import export_sbv2
+from inference.formats.piper.export import CHECKED_LENGTHS, export_piper
 from inference.formats.sources import read_model
+from inference.formats.style_bert_vits2.export import export_sbv2
 from inference.formats.vocoder_export import export_vocoder
 from inference.vocoder import Vocoder
 from inference.voice import Voice

@@ -9,11 +9,11 @@ from data.checks import prepare_clips
 from data.clips import Prepared
 from data.records import MANIFEST, REPORT, duration, refuse_writing_into, write_records
 from data.text.front_ends import FrontEnd, language_family
+from training.recipes import recipe_kind
 from utils.config import config_options, load_sections
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.extras import require
-from utils.names import recipe_kind
 from utils.settings import CorpusSettings, TextSettings
 
 SHOWN_REJECTIONS = 5
@@ -95,7 +95,7 @@ def make_corpus(
     # Imported here, as below: checking a corpus should not wait for torch.
     from inference.recognition import WHISPER, Recogniser
     from inference.transcription import Transcription
-    from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
+    from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
     tune_cpu(kernels=KERNELS_TO_INFER)
     recogniser = Recogniser(model or WHISPER, config.text.language)
@@ -114,7 +114,7 @@ def without_wrong_transcripts(
 ) -> Prepared:
     from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
     from inference.transcript_check import check_transcripts
-    from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
+    from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
     tune_cpu(kernels=KERNELS_TO_INFER)
     is_english = all(language_family(clip.language) == "en" for clip in prepared.clips)

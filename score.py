@@ -21,10 +21,10 @@ from inference.voices import voice_of
 from utils.checkpoint_format import checkpoint_folders
 from utils.config import load_sections
 from utils.console import logger
-from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.errors import UserError, counted
 from utils.extras import require
 from utils.pretrained import Pretrained
+from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.settings import COPY_SCORES, TEXT_SCORES, CorpusSettings, Score
 
 FILE = click.Path(path_type=Path, dir_okay=False)

@@ -9,17 +9,17 @@ import click
 import torch
 from click.core import ParameterSource
 
+from inference.base_voice import BaseVoice
 from inference.formats.sources import read_adapted, read_model
-from inference.speaking import BaseVoice
 from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, Vocoder
 from inference.voice import Voice
 from inference.voices import streams_of, voice_of
 from inference.writing import texts, vocode, write_audio
 from utils.console import logger
-from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
 from utils.pretrained import Pretrained
+from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.settings import SamplingSettings
 
 FORMATS = ("wav", "flac", "ogg", "mp3")

@@ -8,26 +8,26 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from data.acoustic_batches import AcousticBatch
-from inference.acoustic.adapting import freeze, starting_model
-from inference.acoustic.runs import AcousticRunSettings, load_utterances
-from inference.acoustic.samples import log_readings
-from inference.acoustic.teacher_mels import write_teacher_mels
+from data.batches.acoustic import AcousticBatch
 from inference.acoustic.voice import AcousticVoice
-from inference.scoring.readings import ValidationScores
 from inference.vocoder import GRIFFIN_LIM, Vocoder
 from models.acoustic.losses import duration_losses, mel_losses
 from models.acoustic.model import Output, build_acoustic
 from models.aligners.attention import binarisation_losses, forward_sum_loss
-from utils.checkpoints import Checkpoints
+from training.acoustic.pretrained import freeze, starting_model
+from training.acoustic.samples import log_readings
+from training.acoustic.setup import AcousticRunSettings, load_utterances
+from training.acoustic.teacher_mels import write_teacher_mels
+from training.validation import ValidationScores
 from utils.config import config_options, load_config
 from utils.console import logger
-from utils.hardware import evaluating, start_accelerator
-from utils.logs import TrainingLog
-from utils.optimizers import Optimizers
-from utils.run_folder import Run, open_run
+from utils.run.checkpoints import Checkpoints
+from utils.run.folder import Run, open_run
+from utils.run.hardware.accelerator import evaluating, start_accelerator
+from utils.run.logs import TrainingLog
+from utils.run.optimizers import Optimizers
+from utils.run.steps import Steps
 from utils.settings import Settings
-from utils.steps import Steps
 
 
 class LossWeights(Settings):

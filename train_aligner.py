@@ -9,20 +9,21 @@ import click
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from data.loaders import Loaders
-from data.phone_batches import PhoneBatch, PhoneDataset, collate_phones, load_phone_corpus
-from inference.alignment_plots import log_alignments
+from data.batches.loaders import Loaders
+from data.batches.phones import PhoneBatch, PhoneDataset, collate_phones, load_phone_corpus
 from models.aligners.attention import Attention, binarisation_loss, forward_sum_loss
 from models.aligners.building import build_aligner
 from models.aligners.settings import AlignerSettings
-from utils.checkpoints import Checkpoints
+from training.aligner.samples import log_alignments
 from utils.config import config_options, load_config
-from utils.hardware import evaluating, start_accelerator
-from utils.logs import TrainingLog
-from utils.optimizers import Optimizers
-from utils.run_folder import Run, open_run
-from utils.settings import AudioSettings, OneCycleSettings, RunSettings, Settings
-from utils.steps import Steps
+from utils.run.checkpoints import Checkpoints
+from utils.run.folder import Run, open_run
+from utils.run.hardware.accelerator import evaluating, start_accelerator
+from utils.run.logs import TrainingLog
+from utils.run.optimizers import Optimizers
+from utils.run.settings import OneCycleSettings, RunSettings
+from utils.run.steps import Steps
+from utils.settings import AudioSettings, Settings
 
 
 class LossWeights(Settings):

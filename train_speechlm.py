@@ -6,19 +6,19 @@ import click
 from torch import Tensor, nn
 
 from data.speechlm.token_batches import NO_LOSS, TokenBatch
-from inference.scoring.readings import ValidationScores
-from inference.speechlm.packaging import SpeechLmPackaging
-from inference.speechlm.runs import prepare_run
-from inference.speechlm.samples import log_samples
-from inference.speechlm.settings import SpeechLmRunSettings
-from inference.speechlm.starting import starting_model
-from utils.checkpoints import Checkpoints
+from training.speechlm.log import TokenLog
+from training.speechlm.packaging import SpeechLmPackaging
+from training.speechlm.pretrained import starting_model
+from training.speechlm.samples import log_samples
+from training.speechlm.settings import SpeechLmRunSettings
+from training.speechlm.setup import prepare_run
+from training.validation import ValidationScores
 from utils.config import config_options, load_config
-from utils.hardware import evaluating, start_accelerator
-from utils.run_folder import Run, open_run
-from utils.sharding.choosing import prepare_with_optimizer
-from utils.steps import Steps, relative_sizes
-from utils.token_logs import TokenLog
+from utils.run.checkpoints import Checkpoints
+from utils.run.folder import Run, open_run
+from utils.run.hardware.accelerator import evaluating, start_accelerator
+from utils.run.hardware.sharding.prepare import prepare_with_optimizer
+from utils.run.steps import Steps, relative_sizes
 
 
 class Recipe(SpeechLmRunSettings):

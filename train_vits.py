@@ -11,29 +11,29 @@ from accelerate import Accelerator
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
+from data.batches.speech import SpeechBatch
 from data.corpus import load_corpus
-from data.speech_batches import SpeechBatch
-from inference.scoring.readings import ValidationScores
-from inference.starting import VitsRunSettings, build_judges
 from models.layers.sequences import take_segments
 from models.source_filter.losses import energy_distances, pulse_shape_loss
 from models.vits.durations import DurationPass
 from models.vits.losses import kl_loss
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss, stft_loss
+from training.validation import ValidationScores
 from training.vits.pretrained import starting_voice
 from training.vits.quick_batches import QuickBatch
 from training.vits.samples import log_samples
+from training.vits.settings import VitsRunSettings, build_judges
 from training.vits.setup import set_up
-from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
-from utils.hardware import evaluating, start_accelerator
-from utils.logs import TrainingLog
-from utils.optimizers import Optimizers, trained_parameters
-from utils.run.cuda_graphs import ReplayedPass
-from utils.run_folder import Run, open_run
+from utils.run.checkpoints import Checkpoints
+from utils.run.folder import Run, open_run
+from utils.run.hardware.accelerator import evaluating, start_accelerator
+from utils.run.hardware.cuda_graphs import ReplayedPass
+from utils.run.logs import TrainingLog
+from utils.run.optimizers import Optimizers, trained_parameters
+from utils.run.steps import Steps
 from utils.settings import Settings
 from utils.spectrograms import Spectrograms
-from utils.steps import Steps
 
 
 class LossWeights(Settings):

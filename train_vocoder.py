@@ -11,8 +11,7 @@ from accelerate import Accelerator
 from pydantic import NonNegativeFloat, model_validator
 from torch import Tensor, nn
 
-from data.segment_batches import SegmentBatch
-from inference.scoring.readings import ValidationScores
+from data.batches.segments import SegmentBatch
 from inference.vocoder import Vocoder
 from models.source_filter.losses import energy_distances, pulse_shape_loss
 from models.vocoders.building import build_vocoder, vocoder_card
@@ -24,6 +23,7 @@ from models.vocoders.losses import (
     stft_loss,
     subband_loss,
 )
+from training.validation import ValidationScores
 from training.vocoder.samples import log_copies
 from training.vocoder.setup import (
     VocoderRunSettings,
@@ -31,16 +31,16 @@ from training.vocoder.setup import (
     load_segments,
     starting_vocoder,
 )
-from utils.checkpoints import Checkpoints
 from utils.config import config_options, load_config
-from utils.hardware import evaluating, start_accelerator
-from utils.logs import TrainingLog
-from utils.optimizers import Optimizers, trained_parameters
-from utils.run.cuda_graphs import ReplayedPass
-from utils.run_folder import Run, open_run
+from utils.run.checkpoints import Checkpoints
+from utils.run.folder import Run, open_run
+from utils.run.hardware.accelerator import evaluating, start_accelerator
+from utils.run.hardware.cuda_graphs import ReplayedPass
+from utils.run.logs import TrainingLog
+from utils.run.optimizers import Optimizers, trained_parameters
+from utils.run.steps import Steps
 from utils.settings import Settings
 from utils.spectrograms import Spectrograms
-from utils.steps import Steps
 
 
 class LossWeights(Settings):

@@ -12,8 +12,8 @@ from common import ROOT  # noqa: F401
 
 from models.acoustic.settings import AcousticSettings, BlockType
 from models.acoustic.stacks import Coder
-from utils.cpu_tuning import tune_cpu
-from utils.memory import peak_bytes
+from utils.run.hardware.cpu_tuning import tune_cpu
+from utils.run.hardware.memory import peak_bytes
 
 FRAMES = (500, 5000)
 

@@ -9,7 +9,7 @@ import torch
 from common import HELD_OUT, listed, logged, real_rows, train
 from listening import EVERYDAY, word_error
 
-from data.pitch import track_pitch
+from data.audio.pitch import track_pitch
 from inference.acoustic.voice import AcousticVoice
 from inference.scoring.naturalness import predicted_enjoyment, predicted_mos
 from inference.vocoder import GRIFFIN_LIM

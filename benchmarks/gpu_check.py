@@ -28,7 +28,7 @@ from data.demo import SENTENCES, demo_corpus
 from data.text import espeak
 from models.layers.alignment import kernel_works_on
 from utils.cores import usable_cores
-from utils.run.cuda_graphs import SWITCH
+from utils.run.hardware.cuda_graphs import SWITCH
 
 PRECISIONS = click.Choice(["no", "bf16", "fp16"])
 RECIPES = sorted(path.stem for path in ROOT.glob("Configs/*.yml"))

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from common import ROOT
 
+from inference.base_voice import BaseVoice
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
 from inference.scoring.words import word_errors
-from inference.speaking import BaseVoice
 
 # Written for this test, and never used to choose a setting.
 EVERYDAY = (ROOT / "benchmarks/everyday.txt").read_text().splitlines()

@@ -23,7 +23,7 @@ from common import (
 )
 from listening import EVERYDAY, TUNING, misheard
 
-from data.acoustics import speech_bounds
+from data.audio.measurements import speech_bounds
 from data.rows import Row
 from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
 from inference.scoring.similarity import SpeakerEncoder, cosine

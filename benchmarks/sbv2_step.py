@@ -19,20 +19,20 @@ from common import ROOT, real_rows
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from data.audio import resample
-from data.speech_batches import Example, SpeechBatch, collate
+from data.audio.conversion import resample
+from data.batches.speech import Example, SpeechBatch, collate
 from data.text.front_ends import FrontEnd
 from data.text.symbols import MULTILINGUAL_SYMBOLS
 from inference.conditioning.text_features import TextExtras, spread
-from inference.formats.sbv2_config import BERT_CHANNELS, STYLE_CHANNELS, sbv2_config
 from inference.formats.sources import read_model
-from inference.starting import VitsRunSettings
+from inference.formats.style_bert_vits2.config import BERT_CHANNELS, STYLE_CHANNELS, sbv2_config
 from models.vits.losses import kl_loss
 from models.vits.model import build_vits
 from models.vits.settings import InputSettings
+from training.vits.settings import VitsRunSettings
 from utils.config import load_sections
-from utils.hardware import start_accelerator
 from utils.model_folder import ModelCard
+from utils.run.hardware.accelerator import start_accelerator
 from utils.spectrograms import Spectrograms
 
 Loss = Callable[[SpeechBatch], Tensor]

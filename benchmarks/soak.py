@@ -12,10 +12,10 @@ from pathlib import Path
 import click
 from common import ROOT, logged, train
 
+from training.recipes import recipe_kind
 from utils.checkpoint_format import checkpoint_folders, step_of
 from utils.files import PARTIAL
 from utils.model_folder import read_tensors
-from utils.names import recipe_kind
 
 RECIPE = click.argument("recipe")
 OUT = click.argument("out", type=click.Path(path_type=Path))

@@ -15,10 +15,10 @@ from data.checks import prepare_clips
 from data.clips import Clip
 from data.text.front_ends import FrontEnd
 from inference.speechlm.codecs import MelCodec
-from inference.speechlm.settings import SpeechLmRunSettings
 from inference.speechlm.voice import SpeechLmVoice
 from inference.vocoder import GRIFFIN_LIM, Vocoder
 from train_speechlm import Recipe
+from training.speechlm.settings import SpeechLmRunSettings
 from utils.config import load_config
 
 CORPUS = click.argument("corpus", type=click.Path(path_type=Path))

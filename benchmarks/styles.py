@@ -12,7 +12,7 @@ import soundfile
 import torch
 from common import ROOT, real_rows
 
-from data.acoustics import speech_bounds
+from data.audio.measurements import speech_bounds
 from inference.voice import Voice
 
 STYLES = ("anger", "sadness")

@@ -15,7 +15,7 @@ from common import measured, real_rows
 from data.rows import Row
 from inference.recognition import WHISPER, Recogniser
 from inference.transcription import CLIPS_AT_ONCE
-from utils.cpu_tuning import KERNELS_TO_INFER, tune_cpu
+from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
 corpus_argument = click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 

@@ -17,10 +17,10 @@ import yaml
 from accelerate.state import AcceleratorState, GradientState
 from common import ROOT, logged
 
+from training.recipes import recipe_kind
 from utils.config import flatten
 from utils.model_folder import WEIGHTS, read_tensors
-from utils.names import recipe_kind
-from utils.run.cuda_graphs import RECORDED, SWITCH
+from utils.run.hardware.cuda_graphs import RECORDED, SWITCH
 
 STEPS = 8  # enough for a batch's shape to come again, and be replayed as a CUDA graph
 # The recipes that others start from, in place of a download.

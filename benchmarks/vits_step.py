@@ -16,12 +16,13 @@ import click
 import torch
 from turns import compare
 
+from data.batches.speech import SpeechDataset
 from data.checks import prepare_clips
 from data.corpus import Corpus
-from data.speech_batches import SpeechDataset
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS, SymbolTable
-from utils.settings import DatasetSettings, RunSettings
+from utils.run.settings import RunSettings
+from utils.settings import DatasetSettings
 
 
 def write_clips(corpus: Path, count: int, scratch: Path) -> float:

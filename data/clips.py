@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from data.audio import from_pcm16
+from data.audio.conversion import from_pcm16
 from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
 from data.demo import demo_corpus
 from data.features import NO_TEXT, AudioFeatures, TextFeatures

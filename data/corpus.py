@@ -18,9 +18,10 @@ from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
 from utils.names import corpus_name
-from utils.processes import in_turn
-from utils.run_folder import Run
-from utils.settings import DatasetSettings, RunSettings, Settings
+from utils.run.folder import Run
+from utils.run.hardware.processes import in_turn
+from utils.run.settings import RunSettings
+from utils.settings import DatasetSettings, Settings
 
 Refine = Callable[[Prepared], Prepared]
 

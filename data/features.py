@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from data import acoustics
-from data.audio import downmix, resample, to_pcm16
+from data.audio import measurements
+from data.audio.conversion import downmix, resample, to_pcm16
+from data.audio.decoding import read_recording
 from data.cache import Features
-from data.decoding import read_recording
 from data.rows import Row, UnusableClipError
 from data.text.front_ends import FrontEnd, Phonemes
 from utils.settings import DatasetSettings
@@ -33,18 +33,18 @@ class AudioFeatures:
         rate, settings = self.sample_rate, self.settings
         recording = read_recording(row.audio, settings.max_seconds, row.span)
         audio = resample(downmix(recording.samples), recording.sample_rate, rate)
-        if (peak := acoustics.peak_db(audio)) < _SILENT_BELOW_DB:
+        if (peak := measurements.peak_db(audio)) < _SILENT_BELOW_DB:
             raise UnusableClipError(f"silent: it never rises above {_SILENT_BELOW_DB} dB")
-        start, end = acoustics.speech_bounds(audio, rate)
-        loudness = acoustics.loudness(audio, rate)
+        start, end = measurements.speech_bounds(audio, rate)
+        loudness = measurements.loudness(audio, rate)
         facts = {
             "recorded_seconds": len(recording.samples) / recording.sample_rate,
             "recorded_rate": recording.sample_rate,
             "channels": recording.samples.shape[1],
             "speech_seconds": round((end - start) / rate, 3),
             "loudness": round(loudness, 2),
-            "clipped_share": round(acoustics.clipped_share(recording.samples), 5),
-            "bandwidth": round(acoustics.bandwidth(audio, rate)),
+            "clipped_share": round(measurements.clipped_share(recording.samples), 5),
+            "bandwidth": round(measurements.bandwidth(audio, rate)),
             "content": hashlib.blake2b(np.ascontiguousarray(audio).data, digest_size=8).hexdigest(),
         }
         if settings.trim_silence:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
+from data.audio.excerpts import excerpt_addresses
 from data.cache import cache_root
 from data.clips import Clip, Prepared
-from data.excerpts import excerpt_addresses
 from data.rows import Rejection, Row, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS

@@ -11,8 +11,8 @@ from unicodedata import normalize
 
 import numpy as np
 
+from data.batches.phones import words_of
 from data.clips import Clip, Prepared
-from data.phone_batches import words_of
 from data.rows import Bounds, Rejection
 from data.text.pronunciations import Pronunciation
 from data.textgrid_reading import read_textgrid

@@ -3,8 +3,8 @@
 import math
 from pathlib import Path
 
+from data.audio.decoding import open_audio
 from data.cache import Entry, FeatureCache, Features
-from data.decoding import open_audio
 from data.features import AudioFeatures
 from data.rows import Rejection, Row, kind_of
 from utils.console import logger

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from data.batching import cut
-from data.clips import Clip
-from data.phone_batches import (
+from data.batches.phones import (
     PAUSE,
     PhoneDataset,
     collate_phones,
@@ -17,6 +15,8 @@ from data.phone_batches import (
     places_in,
     words_of,
 )
+from data.batches.plan import cut
+from data.clips import Clip
 from data.text.symbols import SymbolTable
 from data.textgrids import Interval, TextGrid
 from models.aligners.building import AlignerModel, build_aligner

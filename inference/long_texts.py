@@ -18,7 +18,7 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from inference.formats.piper_export import INPUT_NAMES, write_graph
+from inference.formats.piper.export import INPUT_NAMES, write_graph
 from inference.voice import Voice
 from utils.errors import UserError
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from data.audio import resample
+from data.audio.conversion import resample
 from data.text.front_ends import language_family
 from inference.whisper_encoder import ClipEncoder
 from utils.console import logger

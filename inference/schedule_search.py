@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data.audio import resample
+from data.audio.conversion import resample
 from data.clips import Clip
 from inference.vocoder import Vocoder
 from utils.console import logger, progress

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from data.audio import downmix, to_pcm16
-from data.cutting import MAX_SECONDS, clip_spans, speech_probabilities
-from data.decoding import read_recording
+from data.audio.conversion import downmix, to_pcm16
+from data.audio.cutting import MAX_SECONDS, clip_spans, speech_probabilities
+from data.audio.decoding import read_recording
 from data.layouts.audio_files import is_audio, walk
 from data.layouts.fields import stem_of
 from data.records import LEDGER

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from data.text.sentences import Sentence
+from inference.base_voice import BaseVoice
 from inference.conditioning.style_encoders import reference_embedding
 from inference.conditioning.text_features import TextExtras, spread
 from inference.formats.sources import read_model
-from inference.speaking import BaseVoice
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from models.vits.settings import VitsSettings

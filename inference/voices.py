@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from inference.acoustic.voice import AcousticVoice
-from inference.speaking import BaseVoice
+from inference.base_voice import BaseVoice
 from inference.speechlm.voice import SpeechLmVoice
 from inference.voice import Voice
 from models.quick.model import QuickVoice

@@ -8,8 +8,8 @@ import soundfile
 import torch
 from torch import Tensor
 
-from data.mel_files import read_mel
-from data.streaming import checked_blocks
+from data.audio.mel_files import read_mel
+from data.audio.streaming import checked_blocks
 from inference.vocoder import WINDOW_FRAMES, Vocoder, check_mel_folder
 from utils.console import logger
 from utils.errors import UserError

@@ -5,11 +5,11 @@ from typing import get_args
 import torch
 from support import ROOT, call
 
-from data.acoustic_batches import AcousticBatch, collate_acoustic
+from data.batches.acoustic import AcousticBatch, collate_acoustic
 from models.acoustic.model import AcousticModel
 from models.acoustic.settings import AcousticSettings, AdapterSettings, BlockType, Method
+from utils.acoustic_inputs import Speech, Text
 from utils.settings import USUAL_MELS
-from utils.utterances import Speech, Text
 
 BLOCKS, METHODS = get_args(BlockType), get_args(Method)
 STACK = {"layers": 2, "inner_channels": 16, "kernel": 3, "dropout": 0}

@@ -25,8 +25,8 @@ from accelerate.state import AcceleratorState
 from support import ROOT, call, reset_accelerate, training_arguments
 
 from data.cache import FeatureCache
-from utils.logs import TrainingLog
-from utils.steps import Steps
+from utils.run.logs import TrainingLog
+from utils.run.steps import Steps
 
 
 def _aligner_arguments(corpus, folder, *overrides):

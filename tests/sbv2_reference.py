@@ -11,7 +11,7 @@ import stand_ins
 import torch
 from safetensors.torch import save_file
 
-from inference.formats.sbv2_config import BERTS
+from inference.formats.style_bert_vits2.config import BERTS
 
 with warnings.catch_warnings(action="ignore"):
     from style_bert_vits2.logging import logger

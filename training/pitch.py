@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data.pitch import track_pitch
+from data.audio.pitch import track_pitch
 from models.source_filter.excitation import offset_from_pulse, running_phase, upsampled
 from utils.settings import AudioSettings
 

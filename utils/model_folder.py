@@ -68,6 +68,7 @@ class ModelCard(Settings):
     frame_statistics: list[list[list[float]]] = []  # a quick voice's, for each speaker
     synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
+    edited_by: str | None = None  # "script.py:function", if that changed the stock network
     adapter: AdapterCard | None = None
     sampling: SamplingSettings | None = None
     # A language model's config. In the file, its keys stand beside ours, where transformers looks.

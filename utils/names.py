@@ -30,9 +30,3 @@ def corpus_name(corpus: Path) -> str:
 def model_name(source: str) -> str:
     """What stays the same when a model from the hub is kept in a folder."""
     return Path(source).name
-
-
-def recipe_kind(name: str, otherwise: str = "vits") -> str:
-    """The `X` of the `train_X.py` that a recipe of this name is for."""
-    kinds = ("vocoder", "aligner", "acoustic", "speechlm")
-    return next((kind for kind in kinds if name.startswith(kind)), otherwise)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 from torch import Tensor, nn
 
 from utils.checkpoint_format import STATE, TENSORS, checkpoint_folders, read_checkpoint, section
+from utils.errors import UserError
 from utils.model_folder import (
     WEIGHTS,
     ModelCard,
@@ -21,6 +22,8 @@ from utils.model_folder import (
 )
 
 Network = TypeVar("Network", bound=nn.Module)
+# Changes a stock network in place, or returns another one to take its place.
+Edit = Callable[[Any, ModelCard], nn.Module | None]
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Pretrained:
     zeroed: tuple[str, ...] = ()
     new: tuple[str, ...] = ()
     notes: Mapping[str, float] = field(default_factory=dict)  # such as the step, in one of ours
+    edit: Edit | None = None  # the function that `card.edited_by` names
 
     def network(self, name: str) -> dict[str, Tensor]:
         return section(f"network/{name}/", self.training)
@@ -47,9 +51,23 @@ class Pretrained:
             model = build(self.card)
         except ValidationError as invalid:
             raise invalid_card(Path(self.source), invalid) from None
+        model = self._edited(model)
         fresh = {name: own for name, own in model.state_dict().items() if name.startswith(unused)}
         load_weights(model, fresh | dict(self.weights), Path(self.source))
         return model.eval()
+
+    def _edited(self, model: Network) -> Network:
+        if self.card.edited_by is None:
+            return model
+        if self.edit is None:
+            script, _, function = self.card.edited_by.rpartition(":")
+            raise UserError(
+                f"The network of {self.source} was edited by {function} in {script}. Give that "
+                "script to --edits, or that function to load(..., edit=). Do so only if you "
+                "trust it, since it will be run."
+            )
+        replacement = self.edit(model, self.card)
+        return model if replacement is None else cast(Network, replacement)
 
 
 def read_own_model(path: Path, for_training: bool = False) -> Pretrained:

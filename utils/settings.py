@@ -1,9 +1,8 @@
 """The config keys that mean the same in every recipe. docs/configuration.md describes them."""
 
 import codecs
-import re
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,9 +14,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
     model_validator,
 )
 
@@ -55,29 +51,15 @@ def _usable_columns(columns: list[str]) -> list[str]:
     return columns
 
 
-def _repo_id(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
-        raise ValueError("write it as owner/name")
-    return name
-
-
-def _seconds_or_auto(value: object, validate: ValidatorFunctionWrapHandler) -> object:
-    try:
-        return validate(value)
-    except ValidationError:  # which would hold one complaint for each of the two
-        raise ValueError("write a number above 0, or auto") from None
-
-
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
 UserPath = Annotated[Path, AfterValidator(_user_path)]
 ModelSource = Annotated[str | Path, AfterValidator(_model_source)]
-Corpora = Annotated[list[UserPath], BeforeValidator(_as_list), Field(min_length=1)]
+Corpora = Annotated[list[UserPath], BeforeValidator(as_list), Field(min_length=1)]
 Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-BatchSeconds = Annotated[PositiveFloat | Literal["auto"], WrapValidator(_seconds_or_auto)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
 TokenLayout = Literal["piper", "blanks", "framed", "plain"]
@@ -99,7 +81,6 @@ Score = Literal[
     "enjoyment",
     "real_time_factor",
 ]
-Tracker = Literal["wandb", "aim", "clearml", "comet_ml", "dvclive", "mlflow", "swanlab", "trackio"]
 HIGHER_IS_BETTER = ("similarity", "stoi", "pesq", "mos", "enjoyment")
 TEXT_SCORES = ("word_error", "character_error")  # which need a transcript
 COPY_SCORES = ("stoi", "pesq", "mel_distance")  # which need audio that keeps the recording's timing
@@ -232,147 +213,9 @@ class DatasetSettings(Settings):
     cache_dir: UserPath | None = None
 
 
-class PartSettings(Settings):
-    """How one part of a network trains, where that differs from the rest."""
-
-    start_step: NonNegativeInt | None = 0  # None is never
-    lr_scale: PositiveFloat = 1.0
-
-
-class OptimizerSettings(Settings):
-    lr: PositiveFloat = 2e-4
-    betas: tuple[Fraction, Fraction] = (0.8, 0.99)
-    eps: PositiveFloat = 1e-9
-    weight_decay: NonNegativeFloat = 0.01
-    max_grad_norm: PositiveFloat | None = None
-    warmup_steps: NonNegativeInt = 0
-    epoch_decay: Annotated[float, Field(gt=0, le=1)] = 0.999875
-    decay_start: NonNegativeInt = 0
-    decay_steps: NonNegativeInt = 0
-    decay_to: Annotated[float, Field(gt=0, le=1)] = 1.0
-    start_step: NonNegativeInt = 0
-    parts: dict[str, PartSettings] = {}
-    freeze: Names = []
-
-    @property
-    def starts_late(self) -> bool:
-        return bool(self.start_step) or any(part.start_step for part in self.parts.values())
-
-    @property
-    def freezes(self) -> bool:
-        return bool(self.freeze) or any(part.start_step != 0 for part in self.parts.values())
-
-
-class OneCycleSettings(OptimizerSettings):
-    """With `lr` as the peak of one cycle, which rises for the share `pct_start` of its steps."""
-
-    cycle_steps: PositiveInt = 600
-    pct_start: Fraction = 0.05
-
-
-class DroppingSettings(OptimizerSettings):
-    """With the Transformer's fall after the warm-up, and drops at given steps."""
-
-    inverse_sqrt: bool = False
-    drop_steps: Annotated[list[PositiveInt], BeforeValidator(_as_list)] = []
-    drop_to: Annotated[float, Field(gt=0, le=1)] = 0.3
-
-
-class CosineSettings(OptimizerSettings):
-    """With a decay along half a cosine, and not a line."""
-
-
-class ScoringSettings(Settings):
-    scores: Annotated[list[Score], BeforeValidator(_as_list)] = []
-    clips: PositiveInt = 16
-    recogniser: str | None = None
-
-
-class BackupSettings(Settings):
-    private: bool = True
-    corpus: bool = False
-
-
 class CorpusSettings(Settings):
     """The sections that decide what a corpus becomes."""
 
     audio: AudioSettings = AudioSettings()
     text: Annotated[TextSettings, BeforeValidator(_with_dictionary_read)] = TextSettings()
     dataset_params: DatasetSettings = DatasetSettings()
-
-
-class RunSettings(CorpusSettings):
-    """The base of every recipe."""
-
-    is_vocoder: ClassVar[bool] = False
-
-    train_data: Corpora
-    val_data: Corpora | None = None
-    log_dir: UserPath | None = None
-    resume_from: UserPath | None = None
-    pretrained_model: ModelSource | None = None
-    load_only_params: bool = True
-
-    epochs: PositiveInt | None = None
-    max_steps: PositiveInt | None = None
-    max_minutes: PositiveFloat | None = None
-
-    batch_size: PositiveInt | None = None
-    batch_seconds: BatchSeconds | None = None
-    gradient_accumulation_steps: PositiveInt = 1
-    max_bad_steps: PositiveInt = 5
-
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 1234
-    log_every: PositiveInt = 5
-    validate_every: PositiveInt | None = 500
-    save_every: PositiveInt = 500
-    keep_checkpoints: PositiveInt = 3
-    keep_models: bool = False
-    validation_samples: NonNegativeInt = 2
-    progress_bar: bool = True
-    trackers: Annotated[list[Tracker], BeforeValidator(_as_list)] = []
-    repo_id: Annotated[str, AfterValidator(_repo_id)] | None = None
-    backup: BackupSettings = BackupSettings()
-
-    scoring: ScoringSettings = ScoringSettings()
-    best_by: Literal["loss", Score] = "loss"
-    patience: PositiveInt | None = None
-    synthesis: SynthesisSettings = SynthesisSettings()
-
-    @property
-    def scores(self) -> list[Score]:
-        """Those that validation computes."""
-        return (
-            self.scoring.scores if self.best_by == "loss" else [*self.scoring.scores, self.best_by]
-        )
-
-    @property
-    def cpu_kernels(self) -> int | None:
-        """How many compiled kernels a CPU should keep, if not all. Batches have ever new shapes."""
-        return 32
-
-    @model_validator(mode="before")
-    @classmethod
-    def _limit_only_the_demo(cls, values: object) -> object:
-        """`max_minutes: {demo: 2}` is two minutes on the demo corpus, and no limit on any other."""
-        if not isinstance(values, dict):
-            return values
-        limit = values.get("max_minutes")
-        if not isinstance(limit, dict) or limit.keys() != {DEMO}:
-            return values
-        is_demo = values.get("train_data") in (DEMO, [DEMO])
-        return values | {"max_minutes": limit[DEMO] if is_demo else None}
-
-    @model_validator(mode="after")
-    def _check_run(self) -> Self:
-        if self.batch_size is None and self.batch_seconds is None:
-            raise ValueError("set batch_size or batch_seconds")
-        if self.validate_every is None and (self.patience or self.scores):
-            raise ValueError("patience, best_by and scoring need validation: set validate_every")
-        if self.is_vocoder:
-            return self
-        if self.audio.mel_convention == "speecht5":
-            raise ValueError("audio.mel_convention speecht5 is for vocoders")
-        if wanted := [score for score in self.scores if score in COPY_SCORES]:
-            raise ValueError(f"{wanted[0]} is for vocoders, which keep a recording's timing")
-        return self

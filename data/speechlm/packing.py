@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from data.batching import BatchPlan, cut
+from data.batches.plan import BatchPlan, cut
 from data.cache import digest
 
 _OPEN_BATCHES = 16  # that a row is offered to

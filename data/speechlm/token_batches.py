@@ -11,12 +11,11 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from data.loaders import PlannedLoaders
-from data.shapes import fixed_size, padded, wants_fixed_shapes
+from data.batches.loaders import PlannedLoaders
+from data.batches.shapes import fixed_size, padded, wants_fixed_shapes
 from data.speechlm.packing import MixedPlan
 from data.speechlm.token_files import TokenFile
-from utils.settings import RunSettings
-from utils.token_logs import Tally
+from utils.run.settings import RunSettings
 
 MULTIPLE = 32  # of a packed sequence's length: kernels like it, and batches take few shapes
 NO_LOSS = -1
@@ -36,6 +35,17 @@ class Example(NamedTuple):
     tokens: Tensor
     given: int
     seconds: float
+
+
+class Tally(NamedTuple):
+    rows: int = 0
+    clips: int = 0  # the rows that hold speech
+    tokens: int = 0
+    targets: int = 0  # the tokens that bear a loss
+    seconds: float = 0.0
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally._make(own + theirs for own, theirs in zip(self, other, strict=True))
 
 
 class TokenBatch(NamedTuple):

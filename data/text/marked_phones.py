@@ -8,7 +8,7 @@ import torch
 from data.text.front_ends import FrontEnd
 from data.text.pronunciations import Pronunciation, bare, phones_and_signs, sounds
 from data.text.symbols import SymbolTable
-from utils.utterances import BLANK, END, GAP, START, Text
+from utils.acoustic_inputs import BLANK, END, GAP, START, Text
 
 VERSION = 1  # a part of the cache's key
 

@@ -10,16 +10,16 @@ from torch import Tensor
 from data.text.marked_phones import Token, as_text, marked_phones, stand_in
 from data.text.pronunciations import pronunciations
 from data.text.symbols import SymbolTable
+from inference.base_voice import BaseVoice
 from inference.conditioning.style_encoders import reference_embedding
 from inference.formats.sources import read_model
-from inference.speaking import BaseVoice
 from inference.vocoder import Vocoder
 from models.acoustic.model import AcousticModel, Prediction, build_acoustic
+from utils.acoustic_inputs import BLANK, END, GAPS, START, Text
 from utils.console import logger
 from utils.errors import UserError, some_of
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
-from utils.utterances import BLANK, END, GAPS, START, Text
 
 MAX_SENTENCE_TOKENS = 250  # about 18 s of speech
 

@@ -10,8 +10,8 @@ import onnxruntime
 import torch
 from torchaudio.compliance import kaldi
 
-from data.audio import resample
-from data.decoding import read_reference
+from data.audio.conversion import resample
+from data.audio.decoding import read_reference
 from inference.formats.hub import fetch
 from inference.scoring.similarity import SpeakerEncoder
 from utils.errors import UserError

@@ -11,8 +11,7 @@ from pydantic import PositiveInt, ValidationError
 from torch import Tensor
 
 from inference.formats.foreign_json import Foreign, misread, read_foreign_json
-from inference.formats.transformers_vits import read_transformers_weights
-from inference.formats.vits_names import (
+from inference.formats.vits.names import (
     DIRECTION,
     MAGNITUDE,
     WEIGHT_NORM,
@@ -21,7 +20,8 @@ from inference.formats.vits_names import (
     numbered_blocks,
     renamed,
 )
-from inference.formats.vits_weights import fitted
+from inference.formats.vits.transformers_folders import read_transformers_weights
+from inference.formats.vits.weights import fitted
 from models.vocoders.building import build_vocoder, vocoder_card
 from models.vocoders.discriminators import Discriminators
 from models.vocoders.settings import VocoderDiscriminatorSettings, VocoderSettings

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 import huggingface_hub
 
 from inference.formats.hifigan_files import PREPROCESSOR
-from inference.formats.sbv2_config import STYLE_VECTORS
-from inference.formats.transformers_vits import PICKLED_WEIGHTS, TOKENIZER, VOCABULARY
+from inference.formats.style_bert_vits2.config import STYLE_VECTORS
+from inference.formats.vits.transformers_folders import PICKLED_WEIGHTS, TOKENIZER, VOCABULARY
 from utils.checkpoint_format import STATE, TENSORS
 from utils.console import logger
 from utils.errors import UserError

@@ -14,9 +14,9 @@ from inference.formats.hifigan_files import (
 )
 from inference.formats.hub import FILE_KINDS, companions, fetch, is_voice_file
 from inference.formats.pickles import read_pickle
-from inference.formats.sbv2_models import TELLTALE, newest_voice, read_sbv2
-from inference.formats.transformers_vits import read_transformers_vits
-from inference.formats.vits_checkpoints import read_original_checkpoint, read_piper_checkpoint
+from inference.formats.style_bert_vits2.voices import TELLTALE, newest_voice, read_sbv2
+from inference.formats.vits.checkpoints import read_original_checkpoint, read_piper_checkpoint
+from inference.formats.vits.transformers_folders import read_transformers_vits
 from utils.errors import UserError, some_of
 from utils.files import read_text
 from utils.model_folder import ADAPTER, CARD, WEIGHTS, find_model_folder, read_tensors
@@ -89,7 +89,7 @@ def _read_file(path: Path, for_training: bool) -> Pretrained:
         return found
 
     if path.suffix == ".onnx":
-        from inference.formats.piper_onnx import read_piper_onnx  # onnx is slow to import
+        from inference.formats.piper.onnx_weights import read_piper_onnx  # onnx is slow to import
 
         return read_piper_onnx(path, config())
     content = {"model": read_tensors(path)} if path.suffix == ".safetensors" else read_pickle(path)

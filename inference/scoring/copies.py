@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import torch
 
-from data.audio import resample
+from data.audio.conversion import resample
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data.acoustics import speech_bounds
-from data.audio import resample
+from data.audio.conversion import resample
+from data.audio.measurements import speech_bounds
 
 _RATE, _HOP, _BANDS = 16000, 160, 80
 _COEFFICIENTS = 24

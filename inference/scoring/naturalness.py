@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from data.audio import resample
+from data.audio.conversion import resample
 from utils.console import logger
 from utils.errors import UserError
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from data.audio import resample
+from data.audio.conversion import resample
 from data.clips import Clip
 from data.text.front_ends import language_family
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from data.audio import resample
+from data.audio.conversion import resample
 
 _RATE = 16000
 # Resemblyzer reads a power spectrum, not its logarithm, so it takes a louder voice for another.

@@ -11,11 +11,11 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor
 
-from data.audio import resample
-from data.decoding import read_reference
+from data.audio.conversion import resample
+from data.audio.decoding import read_reference
 from data.speechlm.vocabulary import Vocabulary
+from inference.base_voice import BaseVoice
 from inference.formats.sources import read_model
-from inference.speaking import BaseVoice
 from inference.speechlm.codecs import Codec, MelCodec, open_codec
 from inference.speechlm.networks import (
     choose_attention,

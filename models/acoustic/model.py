@@ -26,9 +26,9 @@ from models.acoustic.variances import (
 from models.aligners.attention import Attention, DistanceAttention
 from models.layers.convolution import Conv
 from models.layers.sequences import length_mask
+from utils.acoustic_inputs import Speech, Text
 from utils.model_folder import ModelCard
 from utils.settings import AudioSettings
-from utils.utterances import Speech, Text
 
 _MIN_ROWS = 256  # the spare ones take phones that a mended corpus adds
 _MEL_MIDDLE, _MEL_UNIT = -5.0, 2.0

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from utils.randomness import random_state, set_random_state
+from utils.run.hardware.randomness import random_state, set_random_state
 
 Layer = Callable[[Tensor], Tensor]
 

@@ -8,7 +8,7 @@ import soundfile
 import soxr
 from support import RATE, spoken, write_corpus
 
-from data import acoustics
+from data.audio import measurements
 from data.checks import prepare_clips
 from data.clips import Clip
 from data.corpus import split
@@ -144,7 +144,7 @@ def test_copies_and_outliers_stand_out_in_a_corpus(tmp_path):
 
 def test_loudness_is_that_of_the_standard():
     tone = np.sin(2 * np.pi * 997 * np.arange(48000) / 48000)  # BS.1770's own example
-    assert acoustics.loudness(tone, 48000) == pytest.approx(-3.01, abs=0.1)
+    assert measurements.loudness(tone, 48000) == pytest.approx(-3.01, abs=0.1)
 
 
 @pytest.mark.parametrize("gain", [0.05, 1.0])

@@ -6,7 +6,7 @@ import transformers
 from speech_lms import write_codec
 from support import spoken
 
-from data.audio import downmix, resample
+from data.audio.conversion import downmix, resample
 from inference.speechlm.codecs import open_codec
 from inference.vocoder import GRIFFIN_LIM
 from models.speechlm.settings import CodecSettings

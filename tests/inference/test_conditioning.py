@@ -10,9 +10,9 @@ from data.text.front_ends import FrontEnd
 from data.text.sentences import Phone, Word
 from inference.conditioning.bert import Bert
 from inference.conditioning.style_encoders import style_encoder
-from inference.conditioning.styles import mean_styles, style_labels
 from inference.conditioning.text_features import TextExtras, spread
 from models.vits.settings import InputSettings
+from training.vits.styles import mean_styles, style_labels
 from utils.errors import UserError
 from utils.settings import DatasetSettings, TextSettings
 

@@ -84,7 +84,7 @@ def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_pa
         return recognise(self, clips)
 
     monkeypatch.setattr(Recogniser, "transcribe", interrupted_once)
-    monkeypatch.setattr("inference.transcription._CLIPS_AT_ONCE", 4)
+    monkeypatch.setattr("inference.transcription.CLIPS_AT_ONCE", 4)
     assert prepare(*command).exit_code == 1
     assert prepare(*command).exit_code == 0
     kept = read_lines(out / "manifest.jsonl")

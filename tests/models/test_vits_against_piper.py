@@ -12,8 +12,8 @@ from piper_reference import (
     shared_noise,
 )
 
-from data.speech_batches import Example, collate
-from inference.formats.vits_names import discriminator_names, generator_names
+from data.batches.speech import Example, collate
+from inference.formats.vits.names import discriminator_names, generator_names
 from models.vits.model import Vits
 from models.vocoders.discriminators import Discriminators
 from train_vits import Recipe, backpropagate, stage_at

@@ -3,8 +3,7 @@ import torch
 from accelerate import Accelerator
 from support import RECIPE, TINY
 
-from data.speech_batches import Example, collate
-from inference.starting import build_judges
+from data.batches.speech import Example, collate
 from models.layers.alignment import with_noise
 from models.layers.sequences import length_mask
 from models.vits.duration_discriminator import DurationDiscriminator
@@ -12,6 +11,7 @@ from models.vits.durations import DurationPass
 from models.vits.model import Vits
 from models.vocoders.losses import adversarial_loss, discriminator_loss
 from train_vits import LossWeights, Recipe, backpropagate, stage_at
+from training.vits.settings import build_judges
 from utils.config import load_config
 from utils.spectrograms import Spectrograms
 

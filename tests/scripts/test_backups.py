@@ -9,7 +9,7 @@ from mock_hub import MockHub
 from support import read_lines, same_checkpoint, succeeds, train
 
 from inference.speechlm.voice import SpeechLmVoice
-from utils.steps import Steps
+from utils.run.steps import Steps
 
 REPO = "repo_id=ann/voices"
 

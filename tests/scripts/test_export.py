@@ -10,8 +10,8 @@ from support import call, run, succeeds, train, write_clip
 import export
 from data.demo import SENTENCES
 from data.text.front_ends import FrontEnd
-from inference.formats import piper_export
-from inference.formats.piper_config import piper_config
+from inference.formats.piper import export as piper_export
+from inference.formats.piper.config import piper_config
 from inference.voice import Voice
 from utils.model_folder import WEIGHTS, read_card, read_tensors, write_tensors
 from utils.settings import TextSettings

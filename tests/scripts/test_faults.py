@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import run, same_checkpoint, succeeds, write_corpus
 
-from utils import memory
 from utils.errors import UserError
-from utils.logs import TrainingLog
-from utils.memory import largest_fitting
+from utils.run.hardware import memory
+from utils.run.hardware.memory import largest_fitting
+from utils.run.logs import TrainingLog
 
 each_script = pytest.mark.parametrize("script", ARGUMENTS)
 
@@ -89,7 +89,7 @@ def test_a_late_discriminator_that_will_not_fit_is_refused_at_once(corpus, tmp_p
 
 def test_auto_follows_the_memory(many_clips, tmp_path, monkeypatch):
     def chosen(room):
-        monkeypatch.setattr("data.loaders.usable_bytes", lambda _: room)
+        monkeypatch.setattr("data.batches.loaders.usable_bytes", lambda _: room)
         options = "max_steps=1", "batch_size=null", "batch_seconds=auto", "validate_every=null"
         return train("train_acoustic", many_clips, tmp_path / str(room), *options).output
 

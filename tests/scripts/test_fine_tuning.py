@@ -28,8 +28,8 @@ from support import (
 
 import export
 from inference.formats.sources import read_model
-from inference.scoring.readings import ValidationScores
 from inference.voice import Voice
+from training.validation import ValidationScores
 from utils.model_folder import read_card, read_notes, read_tensors
 
 QUIET = {"noise": 0, "duration_noise": 0}

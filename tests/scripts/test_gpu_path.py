@@ -14,8 +14,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import models.vits.model
-from utils import hardware, steps
 from utils.errors import UserError
+from utils.run import steps
+from utils.run.hardware import accelerator as hardware
 
 COMPILED = [script for script in ARGUMENTS if script != "train_aligner"]
 # The Gaussian aligner has no layer to run in half precision, and draws noise for its padding.

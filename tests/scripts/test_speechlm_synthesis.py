@@ -10,7 +10,7 @@ from support import RATE, call, read_lines, run, succeeds, write_corpus
 
 import score
 import synthesize
-from data.audio import from_pcm16, to_pcm16
+from data.audio.conversion import from_pcm16, to_pcm16
 from data.demo import SENTENCES
 from inference.speechlm import voice as voices
 from inference.speechlm.voice import SpeechLmVoice

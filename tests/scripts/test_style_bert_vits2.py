@@ -26,9 +26,9 @@ from data.demo import SENTENCES
 from inference.conditioning.bert import Bert
 from inference.scoring.similarity import SpeakerEncoder
 from inference.voice import Voice
-from utils.checkpoints import Checkpoints
 from utils.console import shows_bars
 from utils.model_folder import read_card, read_tensors
+from utils.run.checkpoints import Checkpoints
 
 RECIPE = ROOT / "Configs" / "style_bert_vits2.yml"
 QUIET = {"noise": 0.0, "duration_noise": 0.0}

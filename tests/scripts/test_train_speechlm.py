@@ -27,8 +27,8 @@ from data.demo import SENTENCES
 from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
 from inference.speechlm.voice import SpeechLmVoice
 from utils.model_folder import read_card, read_notes, read_tensors
-from utils.optimizers import learning_rate
-from utils.settings import CosineSettings
+from utils.run.optimizers import learning_rate
+from utils.run.settings import CosineSettings
 
 KINDS = "sources={talks: {kind: untranscribed, weight: 2}, books: {kind: text, weight: 0.5}}"
 NOISY = "model.sizes.attention_dropout=0.1"

@@ -21,7 +21,7 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from vocoders import TINY, arguments, config_of, sentence, train, untrained, write_audio
 
-from data.segment_batches import SegmentBatch, Segments
+from data.batches.segments import SegmentBatch, Segments
 from inference.vocoder import USUAL_MELS
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss
 from train_vocoder import backpropagate, stage_at

@@ -11,9 +11,9 @@ import train_speechlm
 import train_vocoder
 from inference.vocoder import USUAL_MELS
 from train_vits import Recipe
+from training.recipes import recipe_kind
 from utils.config import flatten, load_config, load_sections
 from utils.errors import UserError
-from utils.names import recipe_kind
 from utils.settings import CorpusSettings
 
 SHIPPED = RECIPE.read_text(encoding="utf-8")

@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
+from data.audio.pitch import track_pitch
 from data.cache import cache_root, digest
 from data.checks import prepare_clips
 from data.clips import Clip
-from data.pitch import track_pitch
 from data.text.front_ends import FrontEnd, language_family
 from inference.formats.sources import read_model
 from inference.scoring.readings import spread
-from inference.starting import VitsRunSettings, starting_vits
 from inference.voice import Voice
 from models.quick.model import QUICK_TRAINING_ONLY
 from models.vits.settings import InputSettings, VitsSettings
 from training.vits import analysis
 from training.vits.lesson import Lesson, lesson_texts
+from training.vits.settings import VitsRunSettings, starting_vits
 from utils.checkpoint_format import prefixed, section
 from utils.console import logger
 from utils.errors import UserError

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from data.batches.shapes import padded, padded_seconds
 from data.cache import Entry, load_arrays
 from data.clips import Clip
 from data.corpus import Corpus
 from data.rows import Row
-from data.shapes import padded, padded_seconds
 from models.quick.frames import FrameStatistics
 from models.quick.model import Segments, Utterances
 from training.vits.analysis import padded_audio

@@ -6,13 +6,13 @@ import torch
 from accelerate.utils import send_to_device
 from torch import Tensor
 
-from data.speech_batches import SpeechDataset, collate
-from inference.scoring.readings import one_speaker_after_another
+from data.batches.speech import SpeechDataset, collate
 from models.quick.model import QuickVoice
 from models.vits.model import Vits
+from training.plots import alignment_figure, mel_figure
+from training.validation import one_speaker_after_another
 from training.vits.quick_batches import QuickDataset, pad_utterances
-from utils.logs import TrainingLog
-from utils.plots import alignment_figure, mel_figure
+from utils.run.logs import TrainingLog
 from utils.spectrograms import Spectrograms
 
 

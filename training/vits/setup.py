@@ -8,29 +8,29 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from data.batches.loaders import Loaders
+from data.batches.speech import SpeechDataset, collate
 from data.cache import Entry, Features, load_arrays
 from data.clips import Clip, cached
 from data.corpus import Corpus
 from data.features import TextFeatures
-from data.loaders import Loaders
 from data.rows import Row
-from data.speech_batches import SpeechDataset, collate
-from inference.conditioning.corpus_features import with_extras
 from inference.scoring.readings import spread
-from inference.starting import VitsRunSettings
 from models.quick.base_encoder import BaseEncoder
 from models.quick.frames import FrameStatistics
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from training.vits.analysis import cached_frames
+from training.vits.extras import with_extras
 from training.vits.lesson import Lesson
 from training.vits.pretrained import LESSON
 from training.vits.quick_batches import QuickCollator, QuickDataset
+from training.vits.settings import VitsRunSettings
 from utils.checkpoint_format import TENSORS, prefixed, section
 from utils.model_folder import WEIGHTS, ModelCard, read_tensors, tensor_digest
-from utils.processes import in_turn
 from utils.run.averaging import AveragedPackaging
-from utils.run_folder import Run
+from utils.run.folder import Run
+from utils.run.hardware.processes import in_turn
 
 _CLIPS_FOR_STATISTICS = 500  # of each speaker
 

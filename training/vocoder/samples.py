@@ -2,12 +2,12 @@
 
 import torch
 
-from data.segment_batches import SegmentDataset
+from data.batches.segments import SegmentDataset
 from inference.scoring.readings import spread
 from inference.vocoder import Vocoder
+from training.plots import mel_figure, waveform_figure
 from training.vocoder.setup import VocoderRunSettings
-from utils.logs import TrainingLog
-from utils.plots import mel_figure, waveform_figure
+from utils.run.logs import TrainingLog
 from utils.spectrograms import Spectrograms
 
 

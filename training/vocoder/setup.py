@@ -6,11 +6,11 @@ from typing import Annotated, Self
 from accelerate import Accelerator
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from data.audio.mel_files import TeacherMels
+from data.audio.pitch import cached_pitch
+from data.batches.loaders import Loaders
+from data.batches.segments import SegmentBatch, SegmentDataset, collate_segments
 from data.corpus import Recordings, load_clips
-from data.loaders import Loaders
-from data.mel_files import TeacherMels
-from data.pitch import cached_pitch
-from data.segment_batches import SegmentBatch, SegmentDataset, collate_segments
 from inference.formats.sources import read_model
 from inference.vocoder import check_mel_folder
 from models.vocoders import random_windows
@@ -22,9 +22,10 @@ from training.pulses import pitch_and_pulses
 from utils.console import logger
 from utils.errors import some_of
 from utils.pretrained import Pretrained
-from utils.processes import in_turn
-from utils.run_folder import Run
-from utils.settings import TEXT_SCORES, OptimizerSettings, RunSettings, Settings, UserPath
+from utils.run.folder import Run
+from utils.run.hardware.processes import in_turn
+from utils.run.settings import OptimizerSettings, RunSettings
+from utils.settings import TEXT_SCORES, Settings, UserPath
 
 
 class VocoderRunSettings(RunSettings):

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from utils.checkpoint_format import prefixed, section
 from utils.model_folder import WEIGHTS, ModelCard, load_weights, read_tensors
-from utils.packaging import Packaging
 from utils.pretrained import Network, Pretrained
+from utils.run.packaging import Packaging
 
 _TRAINED = "trained/"
 

@@ -1,0 +1,1 @@
+"""Decoding, converting, measuring and cutting recordings."""

@@ -1,0 +1,165 @@
+"""Opens audio files, and works around the headers that libsndfile would trust to its cost."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import soundfile
+
+from data.audio.conversion import downmix
+from data.rows import Span, UnusableClipError
+from utils.errors import UserError
+
+_MAX_REFERENCE_SECONDS = 600
+# Recorders that stream write a placeholder of about this size or more in the header.
+_UNKNOWN_SIZE = 0x7FFF0000
+# Segment times are often rounded, or taken from another copy of the file.
+_SEGMENT_SLACK_SECONDS = 0.5
+_MP3_BITRATE_RANGE = 20  # the highest bitrate of an MP3 over its lowest
+
+
+class Recording(NamedTuple):
+    samples: np.ndarray  # (samples, channels), float32
+    sample_rate: int
+
+
+def read_recording(path: Path, max_seconds: float, span: Span | None = None) -> Recording:
+    """Decode a whole clip, or say why that cannot be done."""
+    with open_audio(path) as file:
+        samples, rate = read_span(file, span, max_seconds + 0.001), file.samplerate
+        seconds, (start, end) = len(samples) / rate, span or (0.0, None)
+        if seconds > max_seconds:
+            length = (end or stated_seconds(file)) - start
+            raise UnusableClipError(
+                f"too long: {length:.1f} s, and dataset_params.max_seconds is {max_seconds:g}"
+            )
+        if span and (not seconds or start + seconds + _SEGMENT_SLACK_SECONDS < (end or 0)):
+            raise UnusableClipError(f"bad segment: {path} ends before {end or start:.2f} s")
+        if not span and is_cut_short(file, len(samples)):
+            raise UnusableClipError(f"undecodable: {path} is cut short, as by an unfinished copy")
+    if len(samples) == 0:
+        raise UnusableClipError(f"silent: {path} holds no samples")
+    if not np.isfinite(samples).all():
+        raise UnusableClipError(f"undecodable: {path} has samples that are not numbers")
+    return Recording(samples, rate)
+
+
+def read_span(file: soundfile.SoundFile, span: Span | None, max_seconds: float) -> np.ndarray:
+    """`(samples, channels)` of a newly opened file, as far as it and `max_seconds` reach."""
+    start, end = span or (0.0, None)
+    first = min(round(start * file.samplerate), file.frames)
+    last = round(min(end or float("inf"), start + max_seconds) * file.samplerate)
+    if first:
+        file.seek(first)
+    samples: np.ndarray = file.read(max(0, last - first), "float32", always_2d=True)
+    return samples
+
+
+def stated_seconds(file: soundfile.SoundFile) -> float:
+    """The length by the header, which for some MP3s is an estimate."""
+    overstatement = _MP3_BITRATE_RANGE if isinstance(file.name, _OverstatedFile) else 1
+    return float(file.frames / file.samplerate / overstatement)
+
+
+@contextmanager
+def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
+    """Read it until it gives no more: `frames` is only an upper bound for some MP3s."""
+    try:
+        with ExitStack() as stack:
+            if not path.stat().st_size:
+                raise UnusableClipError(f"undecodable: {path} is empty")
+            stack.enter_context(path.open("rb"))  # says why not, as libsndfile would not
+            file = stack.enter_context(soundfile.SoundFile(_native(path)))
+            if file.format == "MP3" and not _states_its_length(path):
+                overstated = stack.enter_context(_OverstatedFile(path))
+                file = stack.enter_context(soundfile.SoundFile(overstated))
+            elif file.format in ("WAV", "WAVEX") and file.frames == 0:
+                file = stack.enter_context(
+                    soundfile.SoundFile(stack.enter_context(_UnsizedWav(path)))
+                )
+            yield file
+    except OSError as error:
+        raise UnusableClipError(f"undecodable: {path}: {error.strerror}") from None
+    except soundfile.LibsndfileError as error:
+        raise UnusableClipError(
+            f"undecodable: {path} ({error.error_string.rstrip('.')}). "
+            "If it plays elsewhere, convert it to WAV or FLAC"
+        ) from None
+
+
+class _OverstatedFile(io.FileIO):
+    """Claims to be longer than it is.
+
+    Without a length header, libsndfile estimates an MP3's length from its size and its first frame,
+    and stops there, even in mid-sentence. With this it stops where the data does.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._size = path.stat().st_size
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        extra = (_MP3_BITRATE_RANGE - 1) * self._size if whence == os.SEEK_END else 0
+        return super().seek(offset + extra, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        if self.tell() > self._size:  # the decoder looks for a tag at the claimed end
+            super().seek(max(0, self.tell() - (_MP3_BITRATE_RANGE - 1) * self._size))
+        return super().readinto(buffer) or 0
+
+
+class _UnsizedWav(io.FileIO):
+    """A recorder that was cut off leaves the size at 0. This reads as if it said "unknown"."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._head = self.read(4096).replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1)
+        self.seek(0)
+
+    def readinto(self, buffer: Any) -> int:
+        start, count = self.tell(), super().readinto(buffer) or 0
+        if patched := self._head[start : start + count]:
+            buffer[: len(patched)] = patched
+        return count
+
+
+def _native(path: Path) -> bytes | str:
+    """soundfile cannot encode a POSIX name that is not UTF-8, as unpacked Windows archives have."""
+    return os.fsencode(path) if os.name == "posix" else str(path)
+
+
+def _states_its_length(mp3: Path) -> bool:
+    with mp3.open("rb") as file:
+        head = file.read(10)
+        if head.startswith(b"ID3"):  # skip the tag, whose size is in four bytes of seven bits
+            file.seek(sum(byte << 7 * place for place, byte in enumerate(head[:5:-1])), os.SEEK_CUR)
+        return re.search(b"Xing|Info", file.read(64)) is not None
+
+
+def is_cut_short(file: soundfile.SoundFile, decoded: int) -> bool:
+    """libsndfile reads a truncated file without complaint, and at most notes it in its log."""
+    if file.format == "OGG":
+        return "lacks an end-of-stream bit" in file.extra_info and "Junk after" in file.extra_info
+    if note := re.search(r"(?m)^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info):
+        return int(note[2]) * 1.01 < int(note[1]) < _UNKNOWN_SIZE
+    return (
+        file.format == "MP3"
+        and not isinstance(file.name, _OverstatedFile)
+        and decoded * 1.01 < file.frames
+    )
+
+
+def read_reference(clip: Path) -> tuple[np.ndarray, int]:
+    """`(samples,)` of a recording that a user gave to be imitated, and their rate."""
+    try:
+        recording = read_recording(clip, _MAX_REFERENCE_SECONDS, None)
+    except UnusableClipError as error:
+        raise UserError(f"The reference clip {clip} cannot be used: {error}.") from None
+    if np.abs(recording.samples).max() < 1e-3:
+        raise UserError(f"The reference clip {clip} cannot be used: it is silent.")
+    return downmix(recording.samples), recording.sample_rate

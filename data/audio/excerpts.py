@@ -1,0 +1,37 @@
+"""Small MP3s of clips, for pages that carry their own audio."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from data.audio.conversion import downmix, resample, to_pcm16
+from data.audio.decoding import open_audio, read_span
+from data.cache import Entry, FeatureCache, Features, load_arrays
+from data.rows import Row, UnusableClipError
+
+_MAX_SECONDS, _RATE = 30, 22050
+
+
+def excerpt_addresses(rows: Sequence[Row], cache: Path) -> list[str | None]:
+    """A `data:` address for each row's recording as it is, or None where it cannot be decoded."""
+    entries = FeatureCache(cache, "excerpts", {"rate": _RATE}).fill(rows, _excerpt)
+    return [_address(entry) if isinstance(entry, Entry) else None for entry in entries]
+
+
+def _address(entry: Entry) -> str:
+    return f"data:audio/mpeg;base64,{base64.b64encode(load_arrays(entry)['mp3'].data).decode()}"
+
+
+def _excerpt(row: Row) -> Features:
+    with open_audio(row.audio) as file:
+        samples = read_span(file, row.span, _MAX_SECONDS)
+    if len(samples) == 0:
+        raise UnusableClipError("silent: no samples")
+    audio = resample(downmix(np.nan_to_num(samples, posinf=0, neginf=0)), file.samplerate, _RATE)
+    encoded = io.BytesIO()
+    soundfile.write(encoded, to_pcm16(audio), _RATE, format="MP3")
+    return Features({}, {"mp3": np.frombuffer(encoded.getvalue(), np.uint8)})

@@ -1,0 +1,1 @@
+"""Batch plans, loaders, and the batch type of each model family."""

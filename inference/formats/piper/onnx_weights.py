@@ -1,0 +1,107 @@
+"""The weights inside a Piper voice's ONNX graph."""
+
+import json
+import math
+import re
+from pathlib import Path
+
+import onnx
+import torch
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, TensorProto, numpy_helper
+from pydantic import ValidationError
+from torch import Tensor
+
+from inference.formats.piper.config import read_piper_config
+from inference.formats.vits.names import generator_names
+from inference.formats.vits.weights import speaker_count, vits_from
+from models.quick.model import build_quick_voice
+from utils.checkpoint_format import section
+from utils.errors import UserError
+from utils.files import read_versioned_json
+from utils.model_folder import FORMAT_VERSION, ModelCard, invalid_card
+from utils.pretrained import Pretrained
+
+# A graph that we exported names its tensors as we do, and keeps its sizes under this key.
+SIZES_KEY = "voxloop_sizes"
+CARD_KEY = "voxloop_card"  # a quick voice's graph keeps its whole card
+
+_ORIGINAL = ("enc_p.", "dp.", "flow.", "dec.", "emb_g.")
+
+
+def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except DecodeError:
+        raise UserError(f"{path} is no ONNX file, or is cut short. Download it again.") from None
+    tensors = _initialisers(model.graph, path)
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    if CARD_KEY in metadata:
+        return _quick_voice(path, config_path, metadata[CARD_KEY], tensors)
+    if sizes := metadata.get(SIZES_KEY):
+        decoder, known = json.loads(sizes)["decoder"], json.loads(sizes)["text_encoder"]
+        rates, dilations = decoder["upsample_rates"], decoder["resblock_dilations"]
+        weights = {n.removeprefix("vits."): t for n, t in tensors.items() if n.startswith("vits.")}
+    else:
+        (original, rates, dilations), known = _recover(model.graph, tensors), {}
+        weights = dict(zip(generator_names(list(original)), original.values(), strict=True))
+    fields = read_piper_config(config_path, speaker_count(weights), hop_length=math.prod(rates))
+    return vits_from(path, weights, rates, dilations, known, **fields)
+
+
+def _quick_voice(
+    path: Path, config_path: Path, card_text: str, tensors: dict[str, Tensor]
+) -> Pretrained:
+    """How it speaks by default is the config's to say, as it is for Piper."""
+    fields = read_versioned_json(path, FORMAT_VERSION, card_text)
+    try:
+        card = ModelCard.model_validate(fields)
+        config = read_piper_config(config_path, len(card.speakers), card.audio.hop_length)
+        card = ModelCard.model_validate(fields | {"synthesis": config["synthesis"]})
+        names = build_quick_voice(card).state_dict()
+    except ValidationError as invalid:
+        raise invalid_card(path, invalid) from None
+    weights = {name: tensor for name, tensor in section("voice.", tensors).items() if name in names}
+    return Pretrained(str(path), card, weights)
+
+
+def _initialisers(graph: GraphProto, path: Path) -> dict[str, Tensor]:
+    if any(tensor.data_location == TensorProto.EXTERNAL for tensor in graph.initializer):
+        raise UserError(f"{path} keeps its weights in another file, which Piper's voices do not.")
+    tensors = {
+        tensor.name: torch.tensor(numpy_helper.to_array(tensor))
+        for tensor in graph.initializer
+        if tensor.data_type in (TensorProto.FLOAT, TensorProto.FLOAT16)
+    }
+    for node in graph.node:  # the exporter stores equal tensors once
+        if node.op_type == "Identity" and node.input[0] in tensors:
+            tensors[node.output[0]] = tensors[node.input[0]].clone()
+    return tensors
+
+
+def _recover(
+    graph: GraphProto, tensors: dict[str, Tensor]
+) -> tuple[dict[str, Tensor], list[int], list[list[int]]]:
+    """The tensors under the original names, the upsampling rates, and the dilations.
+
+    A tensor that the exporter folded has lost its name, and is known by the node that reads it.
+    """
+    weights = {name: tensor for name, tensor in tensors.items() if name.startswith(_ORIGINAL)}
+    rates: list[int] = []
+    dilations: dict[str, list[int]] = {}
+    for node in graph.node:
+        inputs = [*node.input, "", ""]
+        attributes = {attribute.name: attribute.ints for attribute in node.attribute}
+        if node.op_type in ("Conv", "ConvTranspose") and inputs[2].endswith(".bias"):
+            module = inputs[2].removesuffix(".bias")
+            if inputs[1] in tensors:
+                weights[f"{module}.weight"] = tensors[inputs[1]]
+            if node.op_type == "ConvTranspose":
+                rates.append(attributes["strides"][0])
+            elif len(rates) == 1 and (block := re.match(r"dec\.resblocks\.\d+\.convs1?\.", module)):
+                dilations.setdefault(block[0], []).append(attributes["dilations"][0])
+        elif node.op_type == "Gather" and inputs[1] == "input" and inputs[0] in tensors:
+            weights["enc_p.emb.weight"] = tensors[inputs[0]]
+        elif node.op_type == "Exp" and inputs[0] in tensors:
+            weights["dp.flows.0.logs"] = -tensors[inputs[0]]
+    return weights, rates, list(dilations.values())

@@ -1,0 +1,1 @@
+"""Style-Bert-VITS2's voices and checkpoints."""

@@ -1,0 +1,199 @@
+"""Style-Bert-VITS2's voices in `model_assets/<name>`, and its checkpoints in `Data/<name>`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from data.text.symbols import MULTILINGUAL_SYMBOLS
+from inference.formats.foreign_json import by_id, read_foreign_json
+from inference.formats.pickles import read_pickle
+from inference.formats.style_bert_vits2.config import (
+    BERTS,
+    STYLE_ENCODER,
+    STYLE_VECTORS,
+    Sbv2Config,
+)
+from inference.formats.style_bert_vits2.names import (
+    DURATION_DISCRIMINATOR,
+    WAVLM_DISCRIMINATOR,
+    our_names,
+)
+from inference.formats.style_bert_vits2.style_files import read_style_vectors
+from inference.formats.vits.checkpoints import adam_moments, with_discriminator
+from inference.formats.vits.names import MAGNITUDE, renamed
+from inference.formats.vits.weights import vits_from
+from utils.checkpoint_format import prefixed
+from utils.console import logger
+from utils.errors import UserError
+from utils.model_folder import CARD, read_tensors
+from utils.pretrained import Pretrained
+
+TELLTALE = "enc_p.tone_emb.weight"  # no other VITS has it
+_SYNTHESIS = {"noise": 0.6, "duration_noise": 0.8, "sdp_ratio": 0.2}
+
+
+def newest_voice(folder: Path) -> Path:
+    """The generator with the highest step in one of its folders."""
+    files = [
+        path
+        for pattern in ("*.safetensors", "G_*.pth", "models/G_*.safetensors", "models/G_*.pth")
+        for path in folder.glob(pattern)
+        if not path.name.startswith((".", "D_", "DUR_", "WD_"))
+    ]
+    if not files:
+        raise UserError(f"{folder} has Style-Bert-VITS2's {CARD}, but no .safetensors or G_N.pth.")
+    newest = max(files, key=lambda path: (int(re.findall(r"\d+", f"0 {path.stem}")[-1]), path.name))
+    if len(files) > 1:
+        logger.info(f"Of the {len(files)} models in {folder}, taking {newest.name}")
+    return newest
+
+
+def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pretrained:
+    """`content` has the file's tensors under `model`, and perhaps an `optimizer`."""
+    tensors = {name: own for name, own in content["model"].items() if name != "iteration"}
+    jp_extra = "enc_p.ja_bert_proj.weight" not in tensors
+    names = our_names(list(tensors), jp_extra)
+    weights = dict(zip(names, tensors.values(), strict=True))
+    config = _config(path)
+    if not config.data.add_blank:
+        raise UserError(f"The config of {path} has add_blank false, which we do not read.")
+    try:
+        inputs, channels = _inputs(path, weights, config)
+        speakers = _speakers(path, weights, config)
+    except KeyError as error:
+        raise UserError(f"{path} is no model that we know: it lacks {error}.") from None
+
+    styles = {}
+    if inputs["style"] and path.with_name(STYLE_VECTORS).exists():
+        styles = read_style_vectors(path.with_name(STYLE_VECTORS), config.data.style2id)
+    elif inputs["style"] and not for_training:
+        logger.warning(f"{path} has no {STYLE_VECTORS} beside it, so its style is all zeros.")
+    fields: dict[str, Any] = {
+        "audio": config.data.audio(),
+        "text": {"phonemizer": "multilingual", "language": "ja", "merge_n": not jp_extra},
+        "phonemizer_version": "",
+        "synthesis": _SYNTHESIS,
+    } | config.voxloop.card
+    fields |= {
+        "symbols": MULTILINGUAL_SYMBOLS,
+        "token_layout": "framed",
+        "speakers": speakers,
+        "styles": list(styles),
+        "style_vectors": [vector.tolist() for vector in styles.values()],
+        "feature_channels": channels,
+    }
+    decoder = config.model.upsample_rates, config.model.resblock_dilation_sizes
+    voice = vits_from(path, weights, *decoder, {"inputs": inputs}, **fields)
+    if not for_training:
+        return voice
+    moments = _moments("generator", names, content, voice.weights, path)
+    return _with_judges(replace(voice, training=moments), path)
+
+
+def _config(path: Path) -> Sbv2Config:
+    places = [path.parent, *([path.parent.parent] if path.parent.name == "models" else [])]
+    if found := next((place / CARD for place in places if (place / CARD).is_file()), None):
+        return read_foreign_json(found, Sbv2Config)
+    if not path.name.startswith("G_"):
+        raise UserError(f"{path} needs its {CARD} beside it.")
+    logger.info(f"{path} has no {CARD}, so it is taken to be of the usual kind, at 44.1 kHz.")
+    return Sbv2Config()
+
+
+def _inputs(
+    path: Path, weights: dict[str, Tensor], config: Sbv2Config
+) -> tuple[dict[str, Any], dict[str, int]]:
+    """The settings of the inputs and their widths. An export of ours loses its padding here."""
+    berts = {
+        language: _at_hand(name, path)
+        for language, name in BERTS.items()
+        if f"inputs.bert.{language}.weight" in weights
+    }
+    usual: dict[str, Any] = {
+        "tones": True,
+        "languages": True,
+        "bert": berts,
+        "style": STYLE_ENCODER,
+    }
+    inputs, channels = usual | (config.voxloop.inputs or {}), {}
+    ours = config.voxloop.card.get("feature_channels", {})
+    parts = {f"bert_{language}": f"inputs.bert.{language}" for language in inputs["bert"]}
+    for name, part in (parts | ({"style": "inputs.style"} if inputs["style"] else {})).items():
+        weights[f"{part}.weight"] = weights[f"{part}.weight"][:, : ours.get(name)]
+        channels[name] = weights[f"{part}.weight"].shape[1]
+    weights["inputs.style.centre"] = torch.zeros(channels.get("style", 0))
+    unused = [f"inputs.{name}." for name in ("tones", "languages", "style") if not inputs[name]]
+    unused += [f"inputs.bert.{language}." for language in berts if language not in inputs["bert"]]
+    for name in [name for name in weights if name.startswith(tuple(unused))]:
+        del weights[name]
+    return inputs, channels
+
+
+def _at_hand(bert: str, path: Path) -> str:
+    """Its own checkout keeps the BERTs in `bert/`, which spares the download."""
+    folders = (root / "bert" / bert.split("/")[1] for root in path.absolute().parents[2:4])
+    weights = ("model.safetensors", "pytorch_model.bin")
+    return next((str(own) for own in folders if any((own / w).exists() for w in weights)), bert)
+
+
+def _speakers(path: Path, weights: dict[str, Tensor], config: Sbv2Config) -> list[str]:
+    if "speakers.weight" not in weights:  # a base model may come without
+        logger.info(f"{path} has no speakers, so the first starts as a vector of zeros.")
+        weights["speakers.weight"] = torch.zeros(1, weights["decoder.speaker.weight"].shape[1])
+    rows, named = len(weights["speakers.weight"]), by_id(config.data.spk2id)
+    # Beside a base model, the config names the speakers who are yet to be trained.
+    if path.name.startswith("G_") and len(named) != rows:
+        return by_id({}, rows)
+    return by_id(config.data.spk2id, rows)
+
+
+def _with_judges(voice: Pretrained, path: Path) -> Pretrained:
+    """With those of `D_N`, `DUR_N` and `WD_N` that lie beside `G_N`."""
+
+    def beside(prefix: str) -> dict[str, Any]:
+        file = path.with_name(prefix + path.name[1:])
+        if not (path.name.startswith("G_") and file.is_file()):
+            return {"model": {}}
+        content = read_pickle(file) if file.suffix == ".pth" else {"model": read_tensors(file)}
+        if not (isinstance(content.get("model"), dict) and content["model"]):
+            raise UserError(f"{file} holds no discriminator.")
+        return content | {"model": {n: t for n, t in content["model"].items() if n != "iteration"}}
+
+    waveform = beside("D")
+    voice = with_discriminator(voice, waveform["model"], waveform.get("optimizer"), path)
+    training, sections = dict(voice.training), dict(voice.sections)
+    for network, content, rules in (
+        ("duration_discriminator", beside("DUR"), DURATION_DISCRIMINATOR),
+        ("wavlm_discriminator", beside("WD"), WAVLM_DISCRIMINATOR),
+    ):
+        names = [renamed(name, rules) for name in content["model"]]
+        weights = {n: t.float() for n, t in zip(names, content["model"].values(), strict=True)}
+        if f"input.{MAGNITUDE}" in weights:
+            sections[network] = {"channels": len(weights[f"input.{MAGNITUDE}"])}
+        elif any(".lstm." in name for name in names):
+            sections[network] = {"kind": "lstm"}
+        elif weights:  # the standard kind builds a speaker's layer and never uses it
+            sections[network] = {"kind": "conv"}
+            weights = {name: own for name, own in weights.items() if "speaker" not in name}
+        training |= prefixed(f"network/{network}/", weights)
+        training |= _moments(network, names, content, weights, path)
+    return replace(voice, training=training, sections=sections)
+
+
+def _moments(
+    network: str,
+    names: list[str],
+    content: Mapping[str, Any],
+    weights: Mapping[str, Tensor],
+    path: Path,
+) -> dict[str, Tensor]:
+    optimizer = content.get("optimizer")
+    if optimizer and len(optimizer["param_groups"][0]["params"]) != len(names):
+        logger.warning(f"{path}: parts were frozen, so its {network}'s moments cannot be placed.")
+        return {}
+    return adam_moments(network, names, optimizer, weights)

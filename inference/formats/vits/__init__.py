@@ -1,0 +1,1 @@
+"""VITS as its authors' code and transformers store it."""

@@ -1,0 +1,186 @@
+"""The training checkpoints of Piper (`.ckpt`) and of the original VITS code (`G_N.pth`)."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from string import ascii_lowercase, ascii_uppercase
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BeforeValidator, Field, PositiveInt, ValidationError
+from torch import Tensor
+
+from data.text.symbols import PIPER_SYMBOLS
+from inference.formats.foreign_json import Foreign, Id, by_id, misread, read_foreign_json
+from inference.formats.piper.config import read_piper_config
+from inference.formats.vits.names import MAGNITUDE, discriminator_names, generator_names
+from inference.formats.vits.weights import fitted, speaker_count, vits_from
+from models.vits.model import SYMBOL_TABLE
+from models.vits.settings import DiscriminatorSettings
+from models.vocoders.discriminators import Discriminators
+from utils.checkpoint_format import prefixed, section
+from utils.console import logger
+from utils.errors import UserError, some_of
+from utils.pretrained import Pretrained
+
+# The original keeps its symbols in its code, not in its config. Here they are, by id.
+ORIGINAL_SYMBOLS = (
+    *'_;:,.!?¡¿—…"«»“” ',
+    *ascii_uppercase,
+    *ascii_lowercase,
+    *"ɑɐɒæɓʙβɔɕçɗɖðʤəɘɚɛɜɝɞɟʄɡɠɢʛɦɧħɥʜɨɪʝɭɬɫɮʟɱɯɰŋɳɲɴøɵɸθœɶʘɹɺɾɻʀʁɽʂʃʈʧʉʊʋⱱʌɣɤʍχʎʏʑʐʒʔʡʕʢ",
+    *"ǀǁǂǃˈˌːˑʼʴʰʱʲʷˠˤ˞↓↑→↗↘'\u0329'ᵻ",
+)
+_PHONEMIZERS = {
+    "english_cleaners2": "espeak",
+    "basic_cleaners": "letters",
+    "transliteration_cleaners": "letters",
+}
+
+
+def _parsed(value: object) -> object:
+    """Piper keeps a list that was given on its command line as text."""
+    return ast.literal_eval(value) if isinstance(value, str) else value
+
+
+class _Decoder(Foreign):
+    upsample_rates: Annotated[list[PositiveInt], BeforeValidator(_parsed)]
+    resblock_dilation_sizes: Annotated[list[list[PositiveInt]], BeforeValidator(_parsed)]
+
+
+class _Audio(Foreign):
+    sample_rate: int = Field(validation_alias=AliasChoices("sample_rate", "sampling_rate"))
+    n_fft: int = Field(validation_alias="filter_length")
+    win_length: int
+    hop_length: int
+    n_mels: int = Field(80, validation_alias=AliasChoices("mel_channels", "n_mel_channels"))
+    f_min: float = Field(0.0, validation_alias="mel_fmin")
+    f_max: float | None = Field(None, validation_alias="mel_fmax")
+
+
+class _Data(_Audio):
+    text_cleaners: list[str]
+    add_blank: bool
+
+
+class _OriginalConfig(Foreign):
+    data: _Data
+    model: _Decoder
+    symbols: list[str] = list(ORIGINAL_SYMBOLS)  # forks add these two keys
+    speakers: list[str] | dict[str, Id] = []
+
+
+def read_piper_checkpoint(
+    path: Path, content: Mapping[str, Any], config_path: Path | None, for_training: bool
+) -> Pretrained:
+    try:
+        audio = _Audio.model_validate(content.get("hyper_parameters"))
+        decoder = _Decoder.model_validate(content.get("hyper_parameters"))
+    except ValidationError as invalid:
+        raise misread(path, invalid) from None
+    generator = section("model_g.", content["state_dict"])
+    weights = _renamed(generator)
+    if config_path:
+        fields = read_piper_config(config_path, speaker_count(weights), audio.hop_length)
+    else:
+        language = content.get("datamodule_hyper_parameters", {}).get("espeak_voice", "en-us")
+        logger.warning(
+            f"{path} has no config.json beside it, so it is taken to use Piper's usual symbols "
+            f"and espeak-ng's '{language}'."
+        )
+        fields = {
+            "text": {"language": language},
+            "phonemizer_version": "",
+            "symbols": PIPER_SYMBOLS,
+            "speakers": by_id({}, speaker_count(weights)),
+        }
+    fields["audio"] = audio.model_dump()
+    voice = vits_from(
+        path, weights, decoder.upsample_rates, decoder.resblock_dilation_sizes, **fields
+    )
+    if not for_training:
+        return voice
+    first, second = content.get("optimizer_states") or (None, None)
+    voice = replace(voice, training=adam_moments("generator", list(weights), first, voice.weights))
+    return with_discriminator(voice, section("model_d.", content["state_dict"]), second, path)
+
+
+def read_original_checkpoint(
+    path: Path,
+    content: Mapping[str, Any],
+    config_path: Path,
+    discriminator: Mapping[str, Any] | None,
+) -> Pretrained:
+    """`discriminator` is the content of the `D_N.pth` that was saved with it."""
+    config = read_foreign_json(config_path, _OriginalConfig)
+    cleaners, weights = config.data.text_cleaners, _renamed(content["model"])
+    phonemizer = _PHONEMIZERS.get(cleaners[-1], "") if cleaners else "letters"
+    if not phonemizer:
+        phonemizer = "none"
+        logger.warning(
+            f"{config_path}: we have no front end like '{cleaners[-1]}', so this model takes its "
+            f"symbols with spaces between them. text_cleaners may be {some_of(_PHONEMIZERS)}."
+        )
+    if (rows := len(weights.get(SYMBOL_TABLE, config.symbols))) != len(config.symbols):
+        raise UserError(
+            f"{path} has {rows} symbols, not {len(config.symbols)}. List them in the order of "
+            f'their ids, as "symbols" in {config_path}.'
+        )
+    named = config.speakers
+    ids = named if isinstance(named, dict) else {name: i for i, name in enumerate(named)}
+    voice = vits_from(
+        path,
+        weights,
+        config.model.upsample_rates,
+        config.model.resblock_dilation_sizes,
+        audio=config.data.model_dump(include=set(_Audio.model_fields)),
+        text={"phonemizer": phonemizer},
+        phonemizer_version="",
+        symbols=config.symbols,
+        token_layout="blanks" if config.data.add_blank else "plain",
+        speakers=by_id(ids, speaker_count(weights)),
+    )
+    moments = adam_moments("generator", list(weights), content.get("optimizer"), voice.weights)
+    judges = discriminator or {}
+    voice = replace(voice, training=moments)
+    return with_discriminator(voice, judges.get("model", {}), judges.get("optimizer"), path)
+
+
+def _renamed(generator: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return dict(zip(generator_names(list(generator)), generator.values(), strict=True))
+
+
+def with_discriminator(
+    voice: Pretrained, tensors: Mapping[str, Tensor], optimizer: Any, path: Path
+) -> Pretrained:
+    names = discriminator_names(list(tensors))
+    if not any(name.endswith(MAGNITUDE) for name in names):  # absent, or spectrally normalised
+        return voice
+    sizes = DiscriminatorSettings()
+    own = dict(zip(names, tensors.values(), strict=True))
+    weights = fitted(own, Discriminators(**sizes.model_dump()), path)
+    training = prefixed("network/discriminator/", weights)
+    training |= adam_moments("discriminator", names, optimizer, weights)
+    return replace(
+        voice,
+        training={**voice.training, **training},
+        sections={"discriminator": sizes.model_dump()},
+    )
+
+
+def adam_moments(
+    network: str, names: Sequence[str], optimizer: Any, weights: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """Adam's state as our checkpoints name it. It lists parameters in the order of the weights."""
+    if not optimizer:
+        return {}
+    moments = {}
+    for name, index in zip(names, optimizer["param_groups"][0]["params"], strict=False):
+        for moment, value in optimizer["state"].get(index, {}).items():
+            tensor = weights[name].new_zeros(() if moment == "step" else weights[name].shape)
+            flat = tensor.new_tensor([value]) if isinstance(value, int) else value.flatten()
+            if len(flat) > tensor.numel():
+                raise UserError(f"The optimiser's state does not fit {network}'s {name}.")
+            tensor.view(-1)[: len(flat)] = flat  # our symbol table may have more rows
+            moments[f"optimizer/{network}/{name}/{moment}"] = tensor
+    return moments

@@ -1,0 +1,147 @@
+"""Another tool's VITS tensors, once under our names: their sizes, and their fit to our networks."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from inference.formats.foreign_json import misread
+from inference.formats.vits.names import DIRECTION, MAGNITUDE, count
+from models.vits.model import SYMBOL_TABLE, TRAINING_ONLY, build_vits
+from models.vits.settings import VitsSettings
+from utils.errors import UserError, counted, some_of
+from utils.model_folder import ModelCard
+from utils.pretrained import Pretrained
+
+
+def vits_from(
+    path: Path,
+    weights: Mapping[str, Tensor],
+    upsample_rates: Sequence[int],
+    dilations: Sequence[Sequence[int]],
+    known: Mapping[str, Any] | None = None,
+    **card_fields: Any,
+) -> Pretrained:
+    """The model that `weights` make up. Their shapes show every size but those that are given."""
+    if "speakers.weight" not in weights:  # some tools build a speaker's layers and never use them
+        weights = {name: tensor for name, tensor in weights.items() if ".speaker." not in name}
+    try:
+        rows = len(weights[SYMBOL_TABLE])
+        sizes = _measure(weights, upsample_rates, dilations, known or {})
+        card = ModelCard(kind="vits", model=sizes.model_dump(), **card_fields)
+    except KeyError as error:
+        raise UserError(f"{path} is no VITS model that we know: it lacks {error}.") from None
+    except ValidationError as invalid:
+        raise misread(path, invalid) from None
+    if len(card.symbols) > rows:
+        raise UserError(
+            f"{path} has {rows} symbols, but its config names "
+            f"{len(card.symbols)}. Put the model's own config beside it."
+        )
+    if len(card.speakers) != speaker_count(weights):
+        raise UserError(
+            f"{path} has {counted(speaker_count(weights), 'speaker')}, but its config names "
+            f"{len(card.speakers)}. Put the model's own config beside it."
+        )
+    if math.prod(upsample_rates) != card.audio.hop_length:
+        raise UserError(f"{path}: its upsample rates do not multiply to its hop length.")
+    return Pretrained(str(path), card, fitted(weights, build_vits(card), path))
+
+
+def speaker_count(weights: Mapping[str, Tensor]) -> int:
+    return len(weights["speakers.weight"]) if "speakers.weight" in weights else 1
+
+
+def fitted(
+    weights: Mapping[str, Tensor], network: nn.Module, path: Path, kind: str = "VITS"
+) -> dict[str, Tensor]:
+    """`weights` in the form that `network` keeps them in. Only training's parts may be absent."""
+    expected = network.state_dict()
+    result = {}
+    for name, tensor in weights.items():
+        tensor, module = tensor.float(), name.removesuffix("weight")
+        if module + DIRECTION in expected:  # exporters fold weight normalisation away
+            result[module + MAGNITUDE] = magnitude = tensor.flatten(1).norm(dim=1)
+            tensor = tensor + (magnitude == 0).view(-1, 1, 1)  # any direction, but not none
+            name = module + DIRECTION
+        elif name == SYMBOL_TABLE:
+            spare = expected[name][len(tensor) :]
+            tensor = torch.cat([tensor, torch.zeros_like(spare)])
+        result[name] = tensor
+    misfits = [
+        name
+        for name, tensor in result.items()
+        if name not in expected or tensor.squeeze().shape != expected[name].squeeze().shape
+    ]
+    misfits += [n for n in expected if n not in result and not n.startswith(TRAINING_ONLY)]
+    if misfits:
+        raise UserError(
+            f"{path} is a kind of {kind} that we cannot build, or has another model's config "
+            f"beside it. These tensors do not fit: {some_of(misfits, 3)}."
+        )
+    return {name: tensor.reshape(expected[name].shape) for name, tensor in result.items()}
+
+
+def _measure(
+    weights: Mapping[str, Tensor],
+    rates: Sequence[int],
+    dilations: Sequence[Sequence[int]],
+    known: Mapping[str, Any],
+) -> VitsSettings:
+    names = list(weights)
+
+    def shape(module: str) -> torch.Size:
+        normalised = f"{module}.{DIRECTION}"
+        return weights[normalised if normalised in weights else f"{module}.weight"].shape
+
+    inner, hidden, kernel = shape("text_encoder.layers.0.expand")
+    head = weights["text_encoder.layers.0.attention.relative_keys"].shape[2]
+    channels, latent, _ = shape("decoder.input")
+    stage = "decoder.stages.0.blocks."
+    sizes: dict[str, Any] = {
+        "hidden_channels": hidden,
+        "latent_channels": latent,
+        "flow_couplings": count(names, "flow.couplings."),
+        "flow_layers": count(names, "flow.couplings.0.wavenet.gates."),
+        "duration_predictor": "stochastic" if count(names, "durations.flow.") else "deterministic",
+        "text_encoder": {
+            "layers": _numbered(names, "text_encoder.layers."),
+            "heads": hidden // head,
+            "inner_channels": inner,
+            "kernel_size": kernel,
+        },
+        "decoder": {
+            "channels": channels,
+            "upsample_rates": rates,
+            "upsample_kernels": [
+                shape(f"decoder.stages.{index}.upsample")[2]
+                for index in range(count(names, "decoder.stages."))
+            ],
+            "resblock_type": 1 if count(names, f"{stage}0.undilated.") else 2,
+            "resblock_kernels": [
+                shape(f"{stage}{index}.dilated.0")[2] for index in range(count(names, stage))
+            ],
+            # The original's type 2 ignores a third dilation that its config may name.
+            "resblock_dilations": [own[: count(names, f"{stage}0.dilated.")] for own in dilations],
+        },
+    }
+    if "speakers.weight" in weights:
+        sizes["speaker_channels"] = shape("speakers")[1]
+        sizes["lone_speaker_vector"] = speaker_count(weights) == 1
+    if "text_encoder.layers.speaker.weight" in weights:
+        sizes["text_encoder"]["speaker_layer"] = known.get("speaker_layer", 2)
+    if layers := _numbered(names, "flow.couplings.0.transformer."):
+        sizes |= {"flow_type": "transformer", "flow_layers": layers}
+    if count(names, "steady_durations."):
+        sizes["duration_predictor"] = "both"
+    if layers := count(names, "posterior_encoder.wavenet.gates."):
+        sizes["posterior_layers"] = layers
+    return VitsSettings.model_validate(sizes | {"inputs": known.get("inputs", {})})
+
+
+def _numbered(names: Sequence[str], transformer: str) -> int:
+    return count([name for name in names if ".speaker." not in name], transformer)

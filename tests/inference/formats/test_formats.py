@@ -1,0 +1,217 @@
+import json
+import pickle
+import shutil
+
+import onnx
+import pytest
+import torch
+from foreign_models import (
+    CORI,
+    JOHN,
+    LJSPEECH,
+    assert_same_audio,
+    onnx_audio,
+    small_piper,
+    write_original,
+    write_piper_checkpoint,
+    write_piper_config,
+    write_piper_onnx,
+    write_transformers,
+)
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+from inference.formats.sources import read_model
+from inference.formats.vits.checkpoints import ORIGINAL_SYMBOLS
+from inference.formats.vits.names import discriminator_names, generator_names
+from inference.voice import Voice
+from utils.errors import UserError
+
+TEXT = "Well, is the harbour near?"
+QUIET = {"noise": 0, "duration_noise": 0}
+
+
+def refusal(source):
+    with pytest.raises(UserError) as error:
+        Voice.load(source)
+    return error.value.message
+
+
+@torch.no_grad()
+def piper_audio(model, tokens, length_scale=1.0, speaker_id=None):
+    ids = None if speaker_id is None else torch.tensor([speaker_id])
+    inputs = torch.tensor([tokens]), torch.tensor([len(tokens)]), ids
+    return model.model_g.infer(*inputs, 0.0, length_scale, 0.0)[0]
+
+
+@pytest.mark.usefixtures("speech")
+@pytest.mark.parametrize("address", [JOHN, LJSPEECH, CORI], ids=["john", "ljspeech", "cori"])
+def test_a_published_piper_voice_matches_onnxruntime(address):
+    voice, file = Voice.load(address), read_model(address).source
+    assert voice.card.text.language == "en"
+    for text in ("No.", TEXT):
+        (tokens,) = voice.sentences(text)
+        assert_same_audio(voice.speak(text, **QUIET), onnx_audio(file, tokens))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"resblock": "1", "resblock_dilation_sizes": ((1, 3, 5), (1, 2, 4))}, {"use_sdp": False}],
+    ids=["large decoder", "deterministic durations"],
+)
+def test_pipers_export_of_several_speakers_matches_onnxruntime(tmp_path, settings):
+    file = tmp_path / "voice.onnx"
+    write_piper_onnx(small_piper(3, **settings), file)
+    write_piper_config(tmp_path / "voice.onnx.json", ["x", "y", "z"])
+    graph = onnx.load(file)
+    for number, node in enumerate(graph.graph.node):  # as torch named them before 1.13
+        node.name = f"{node.op_type}_{number}"
+    onnx.save(graph, file)
+    voice = Voice.load(tmp_path)
+    assert (voice.card.synthesis.noise, voice.card.text.language) == (0.5, "en-gb")
+    (tokens,) = voice.sentences(TEXT)
+    assert_same_audio(voice.speak(TEXT, "z", **QUIET), onnx_audio(file, tokens, 1.25, 2))
+
+
+def test_a_piper_checkpoint_brings_all_that_training_needs(tmp_path, messages):
+    model, file = small_piper(2), tmp_path / "epoch=3-step=9.ckpt"
+    optimizer = write_piper_checkpoint(model, file)
+    assert Voice.load(file).card.speakers == ["#0", "#1"]
+    assert "has no config.json beside it" in messages[0]
+
+    write_piper_config(tmp_path / "config.json", ["x", "y"])
+    voice = Voice.load(file)
+    (tokens,) = voice.sentences(TEXT)
+    assert_same_audio(voice.speak(TEXT, "y", **QUIET), piper_audio(model, tokens, 1.25, 1))
+
+    stored = read_model(file, for_training=True)
+    assert stored.weights.keys() == voice.model.state_dict().keys()
+    theirs = dict(model.model_g.named_parameters())
+    for name, parameter in zip(generator_names(list(theirs)), theirs.values(), strict=True):
+        moment = stored.training[f"optimizer/generator/{name}/exp_avg"]
+        assert torch.equal(moment, optimizer.state[parameter]["exp_avg"])
+    theirs, ours = model.model_d.state_dict(), stored.network("discriminator")
+    for name, tensor in zip(discriminator_names(list(theirs)), theirs.values(), strict=True):
+        assert torch.equal(ours[name].flatten(), tensor.flatten())
+
+
+@pytest.mark.parametrize("add_blank", [True, False])
+def test_an_original_checkpoint_speaks_with_its_own_symbols(tmp_path, add_blank):
+    model = small_piper(num_symbols=178)
+    voice = Voice.load(write_original(model, tmp_path, add_blank=add_blank))
+    assert len(ORIGINAL_SYMBOLS) == 178
+    ids = [56, 156, 57, 135, 4]  # nˈoʊ.
+    tokens = [0, *(token for own in ids for token in (own, 0))] if add_blank else ids
+    assert voice.sentences("No.") == [tokens]
+    assert_same_audio(voice.speak("No.", **QUIET), piper_audio(model, tokens))
+
+
+@pytest.mark.parametrize(
+    ("speakers", "settings"), [(1, {}), (3, {}), (1, {"use_stochastic_duration_prediction": False})]
+)
+def test_a_transformers_model_matches_its_own_class(tmp_path, speakers, settings):
+    model, tokenizer = write_transformers(tmp_path, speakers, speaking_rate=0.8, **settings)
+    voice, text = Voice.load(tmp_path), "Bär, it's a long-lost kite!"
+    inputs = tokenizer(text, return_tensors="pt")
+    assert voice.sentences(text) == inputs.input_ids.tolist()
+    with torch.no_grad():
+        theirs = model(**inputs, speaker_id=2 if speakers > 1 else None).waveform
+    assert voice.sample_rate == 16000
+    assert_same_audio(voice.speak(text, "#2" if speakers > 1 else None), theirs)
+
+
+def test_an_original_checkpoint_with_symbols_of_its_own_must_list_them(tmp_path):
+    assert 'as "symbols" in' in refusal(write_original(small_piper(num_symbols=200), tmp_path))
+
+
+def test_a_transformers_model_that_ours_would_not_match_is_refused(tmp_path):
+    write_transformers(tmp_path, hidden_act="gelu")
+    assert "config.json: hidden_act" in refusal(tmp_path)
+
+
+class Trap:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __reduce__(self):
+        return shutil.rmtree, (str(self.folder),)
+
+
+@pytest.mark.parametrize("archive", [True, False])
+def test_code_in_a_pickle_is_never_run(tmp_path, archive):
+    file, bait = write_original(small_piper(num_symbols=178), tmp_path), tmp_path / "bait"
+    bait.mkdir()
+    content = torch.load(file) | {"extra": Trap(bait)}
+    torch.save(content, file, _use_new_zipfile_serialization=archive)
+    if archive:
+        assert len(Voice.load(file).speak("No.")) > 0
+    else:
+        assert "loading it would run shutil.rmtree" in refusal(file)
+    assert bait.exists()
+    pickle.loads(pickle.dumps(Trap(bait)))
+    assert not bait.exists()
+
+
+@pytest.fixture(scope="module")
+def piper_voice(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("piper")
+    write_piper_onnx(small_piper(), folder / "voice.onnx")
+    write_piper_config(folder / "voice.onnx.json")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda c: c.pop("espeak"), "voice.onnx.json: espeak: Field required"),
+        (lambda c: c.update(phoneme_type="pinyin"), "phoneme_type is 'pinyin'"),
+        (lambda c: c.update(vowel_clusters=[["a", "ɪ"]]), "its vowel_clusters"),
+        (lambda c: c["phoneme_id_map"].update(a=[14, 15]), "does not for 'a'"),
+        (lambda c: c["phoneme_id_map"].update({"^": [7]}), "the ids 0, 1 and 2"),
+        (lambda c: c["phoneme_id_map"].update({"¤": [300]}), "256 symbols, but its config"),
+        (lambda c: c.update(speaker_id_map={"x": 0, "y": 1}), "1 speaker, but its config names 2"),
+    ],
+)
+def test_a_config_that_cannot_be_followed_is_named(piper_voice, tmp_path, change, named):
+    shutil.copy(piper_voice / "voice.onnx", tmp_path)
+    config = json.loads((piper_voice / "voice.onnx.json").read_text())
+    change(config)
+    (tmp_path / "voice.onnx.json").write_text(json.dumps(config))
+    assert named in refusal(tmp_path / "voice.onnx")
+
+
+def test_missing_and_damaged_files_are_named(piper_voice, tmp_path):
+    file = tmp_path / "voice.onnx"
+    assert "voice.onnx does not exist" in refusal(file)
+    file.write_bytes((piper_voice / "voice.onnx").read_bytes()[:5000])
+    assert "needs its config beside it, as voice.onnx.json" in refusal(file)
+    shutil.copy(piper_voice / "voice.onnx.json", tmp_path)
+    assert "cut short" in refusal(file)
+    file.write_bytes(b"")
+    assert "no VITS model that we know" in refusal(file)
+    (tmp_path / "G_1.pth").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "G_1.pth cannot be read" in refusal(tmp_path / "G_1.pth")
+    assert "holds several models" in refusal(tmp_path)
+    torch.save({"model": {"discriminators.0.bias": torch.ones(1)}}, tmp_path / "D_1.pth")
+    assert "nor the generator" in refusal(tmp_path / "D_1.pth")
+
+
+def test_a_hub_address_fetches_a_file_or_a_folder(piper_voice, trained, tmp_path, monkeypatch):
+    shutil.copytree(piper_voice, tmp_path / "hub/en")
+    shutil.copytree(trained / "model", tmp_path / "hub/run/model")
+    write_transformers(tmp_path / "hub")
+    asked = set()
+
+    def download(repo, name, repo_type, revision):
+        asked.add((repo_type, repo, revision))
+        if not (tmp_path / "hub" / name).is_file():
+            raise LocalEntryNotFoundError(f"There is no {name}")
+        (tmp_path / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
+        return shutil.copy(tmp_path / "hub" / name, tmp_path / "cache" / name)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert Voice.load("hf://datasets/me/voices@v2/en/voice.onnx").card.text.language == "en-gb"
+    assert asked == {("dataset", "me/voices", "v2")}
+    assert Voice.load("hf://me/voices").card.text.phonemizer == "letters"
+    assert Voice.load("hf://me/voices/run").card.speakers == ["ann", "bob"]
+    assert "Cannot fetch hf://me/voices/x.onnx: There is no" in refusal("hf://me/voices/x.onnx")
+    assert "hf://owner/repo" in refusal("hf://me")

@@ -1,0 +1,54 @@
+"""Writes an acoustic model's teacher-forced mels, for a vocoder to train on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate.utils import send_to_device
+
+from data.batches.acoustic import AcousticDataset
+from data.clips import Clip
+from data.records import refuse_writing_into
+from inference.acoustic.voice import AcousticVoice
+from utils.console import logger, progress
+from utils.errors import UserError, counted, some_of
+from utils.files import write_text, written_aside
+from utils.model_folder import CARD, WEIGHTS, has_our_card
+from utils.run.folder import Run
+from utils.run.settings import RunSettings
+
+KEY = "write_teacher_mels"
+
+
+def check_mel_target(folder: Path, run: Run[RunSettings], clips: Sequence[Clip]) -> None:
+    """Refuse before training what would fail, or overwrite something, after it."""
+    refuse_writing_into([*run.config.train_data, *(run.config.val_data or [])], folder, KEY)
+    holds_mels = has_our_card(folder) and not (folder / WEIGHTS).exists()
+    is_taken = folder.is_file() or (
+        not holds_mels and any(own.suffix != ".npy" for own in folder.glob("[!.]*"))
+    )
+    if is_taken or run.folder.resolve() in (folder.resolve(), folder.resolve().parent):
+        raise UserError(
+            f"{KEY}: {folder} is in use for something else. Name a new folder outside the run's."
+        )
+    ids = Counter(row.id for row in {clip.row for clip in clips})
+    if shared := sorted(name for name, count in ids.items() if count > 1):
+        raise UserError(f"{KEY} needs other ids in val_data than in train_data: {some_of(shared)}.")
+
+
+@torch.no_grad()
+def write_teacher_mels(voice: AcousticVoice, dataset: AcousticDataset, folder: Path) -> None:
+    """Each clip's reconstruction as `<id>.npy`, and the card that defines those mels."""
+    model = voice.model.eval()
+    for index in progress(range(len(dataset)), len(dataset), "Writing mels"):
+        batch = dataset[index]
+        output = model(*send_to_device((batch.text, batch.speech), next(model.parameters()).device))
+        with (
+            written_aside(folder / f"{batch.ids[0]}.npy", durable=False) as aside,
+            aside.open("wb") as file,
+        ):
+            np.save(file, output.prediction.mel[0].cpu().numpy())
+    write_text(folder / CARD, voice.card.model_dump_json(indent=2) + "\n")
+    logger.info(f"Wrote {counted(len(dataset), 'mel')} to {folder}, for a vocoder's teacher_mels")

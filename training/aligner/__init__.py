@@ -1,0 +1,1 @@
+"""What train_aligner.py needs."""

@@ -1,0 +1,55 @@
+"""A speech language model's folder, which plain transformers can load too."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from inference.speechlm.codecs import MelCodec
+from inference.speechlm.voice import SpeechLmVoice
+from models.speechlm.adapting import merged
+from utils.errors import UserError
+from utils.pretrained import Pretrained
+from utils.run.packaging import Packaging
+
+
+class SpeechLmPackaging(Packaging):
+    """The weights have transformers' names and any LoRA merged in, beside tokenizer and codec.
+
+    The network was built from the checkpoint or the pretrained model, so it has their weights.
+    """
+
+    def __init__(self, voice: SpeechLmVoice) -> None:
+        super().__init__(voice.card, voice.model)
+        self._voice, self._transformer = voice, voice.model.transformer
+        self._has_lora = hasattr(self._transformer, "peft_config")
+
+    def weights(self) -> Mapping[str, Tensor]:
+        plain = merged(self._transformer) if self._has_lora else self._transformer
+        repeats = dict(plain.named_parameters(remove_duplicate=False)).keys()
+        tied = repeats - dict(plain.named_parameters()).keys()
+        return {name: own for name, own in plain.state_dict().items() if name not in tied}
+
+    def rest(self) -> Mapping[str, Tensor]:
+        """Merging rounds, so it cannot be undone exactly."""
+        return dict(self._transformer.named_parameters()) if self._has_lora else {}
+
+    def write_files(self, folder: Path, weights: Mapping[str, Tensor], **notes: float) -> None:
+        super().write_files(folder, weights, **notes)
+        self._voice.vocabulary.tokenizer.save_pretrained(folder)
+        if isinstance(self._voice.codec, MelCodec):
+            self._voice.codec.write(folder)
+
+    @torch.no_grad()
+    def resume(self, folder: Path, rest: Mapping[str, Tensor]) -> None:
+        parameters = self.rest()
+        if parameters.keys() != rest.keys():
+            raise UserError(f"The LoRA weights in {folder} do not fit the configured ones.")
+        for name, parameter in parameters.items():
+            parameter.copy_(rest[name])
+
+    def start_from(self, stored: Pretrained) -> dict[str, list[str]]:
+        added = [] if stored.weights else [f"{len(self._voice.vocabulary.added):,} tokens"]
+        fitted = ["its codec"] if stored.weights else []
+        return {"Loaded": ["the language model", *fitted], "Grown by": added}

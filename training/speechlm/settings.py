@@ -1,0 +1,56 @@
+"""The keys of a speech language model's recipe, beside those of any run."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from models.speechlm.settings import LoraSettings, SpeechLmSettings
+from utils.errors import some_of, suggestion
+from utils.names import corpus_name
+from utils.run.settings import CosineSettings, RunSettings
+from utils.settings import USUAL_MELS, AudioSettings, ModelSource, Names, SamplingSettings, Settings
+
+
+class SourceSettings(Settings):
+    kind: Literal["transcribed", "untranscribed", "text"] = "transcribed"
+    weight: Annotated[PositiveFloat, Field(le=1000)] = 1.0
+
+
+class SpeechLmRunSettings(RunSettings):
+    audio: AudioSettings = USUAL_MELS
+    model: SpeechLmSettings = SpeechLmSettings()
+    lora: LoraSettings = LoraSettings()
+    optimizer_params: CosineSettings = CosineSettings()
+    sampling: SamplingSettings = SamplingSettings()
+    sources: dict[str, SourceSettings] = {}
+    max_row_tokens: Annotated[int, Field(ge=64)] = 4096
+    pack: bool = True
+    attention: Literal["rows", "sdpa", "eager"] | None = None
+    gradient_checkpointing: bool = False
+    vocoder: ModelSource | None = None
+    phrases: Names = []
+
+    def source(self, corpus: Path) -> SourceSettings:
+        return self.sources.get(corpus_name(corpus), SourceSettings())
+
+    @model_validator(mode="after")
+    def _check_speechlm(self) -> Self:
+        trained, others = (
+            list(map(corpus_name, own or [])) for own in (self.train_data, self.val_data)
+        )
+        for names in (trained, others):
+            if twice := [name for name, count in Counter(names).items() if count > 1]:
+                raise ValueError(f"two sources are named '{twice[0]}'; rename a file or a folder")
+        for name in self.sources:
+            if name not in (known := dict.fromkeys(trained + others)):
+                raise ValueError(
+                    f"sources has '{name}', but the corpora are named {some_of(known)}."
+                    f"{suggestion(name, known)}"
+                )
+        if self.backup.corpus and (self.sources or max(len(trained), len(others)) > 1):
+            raise ValueError("backup.corpus keeps one transcribed corpus, and no other sources")
+        if self.lora.rank and not self.load_only_params:
+            raise ValueError("lora has no use for its base's optimiser: set load_only_params")
+        return self

@@ -1,0 +1,194 @@
+"""Reads each of a run's corpora as its kind of source, and turns it into tokens once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from data.cache import Features, cache_root, digest, load_arrays
+from data.clips import Clip, Prepared, cached
+from data.corpus import identity_of, refuse_another_corpus, split, usable_clips, warn_of_overlap
+from data.features import AudioFeatures
+from data.rows import Rejection
+from data.speechlm.documents import Document, read_documents
+from data.speechlm.packing import visits
+from data.speechlm.token_batches import Source
+from data.speechlm.token_files import TokenFile
+from data.speechlm.vocabulary import TokenRow, Vocabulary
+from data.text.front_ends import FrontEnd
+from inference.speechlm.codecs import Codec
+from training.speechlm.settings import SourceSettings, SpeechLmRunSettings
+from utils.console import logger, progress
+from utils.errors import counted
+from utils.names import corpus_name
+from utils.run.folder import Run
+
+_VERSION = 1  # raise it when rows are written otherwise, so that old caches are not used
+_ONE_NAMELESS_IN = 5  # so that the model also learns to take a voice from a reference clip
+_DOCUMENTS_REMEMBERED = 1000
+
+
+@dataclass
+class Material:
+    """One corpus of `train_data` or `val_data`, with its clips or its documents."""
+
+    name: str
+    settings: SourceSettings
+    train: list[Clip] = field(default_factory=list)
+    val: list[Clip] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+    is_held_out: bool = False  # as a whole
+
+    @property
+    def clips(self) -> list[Clip]:
+        return self.train if self.val is self.train else self.train + self.val
+
+
+@dataclass(frozen=True)
+class Sources:
+    run: Run[SpeechLmRunSettings]
+    vocabulary: Vocabulary
+    codec: Codec
+    max_tokens: int  # in a row
+
+    def read(self, front_end: FrontEnd) -> list[Material]:
+        config, materials = self.run.config, []
+        voices = sum(config.source(own).kind == "transcribed" for own in config.train_data)
+        for corpus in config.train_data:
+            materials.append(own := self._read(corpus, "train_data", front_end, voices > 1))
+            if own.train and config.validate_every and not config.val_data:
+                own.train, own.val = split(own.train, config.dataset_params)
+        if self.run.checkpoint and (len(materials) > 1 or materials[0].documents):
+            refuse_another_corpus(self.run.checkpoint, set(identity(materials)))
+        trained = [clip for own in materials for clip in own.train]
+        several = len({clip.row.speaker for clip in trained if clip.sentences}) > 1
+        for corpus in config.val_data or []:
+            materials.append(own := self._read(corpus, "val_data", front_end, several))
+            own.train, own.val, own.is_held_out = [], own.train, True
+            warn_of_overlap(trained, own.val)
+        return materials
+
+    def tokenised(self, material: Material, names_speakers: bool) -> tuple[Source, Source]:
+        """Its rows to train on, and those to validate on."""
+        config, clips = self.run.config, material.clips
+        if material.documents:
+            file = self._file(material.name, material.documents, self._text_rows(material))
+            ids, rows = [own.id for own in material.documents], np.arange(len(file))
+            val = rows if material.is_held_out else self._held_out(file)
+            train = (
+                np.setdiff1d(rows, val) if len(val) < len(rows) or material.is_held_out else rows
+            )
+        else:
+            file = self._speech_file(material.name, clips, names_speakers)
+            ids, train = (
+                [c.row.id for c in clips],
+                np.flatnonzero(file.origins < len(material.train)),
+            )
+            val = np.flatnonzero(file.origins >= len(clips) - len(material.val))
+        kind, weight = material.settings.kind, material.settings.weight
+        if not material.is_held_out:
+            logger.info(
+                f"Source {material.name}, {kind}: {counted(len(train), 'row')} of "
+                f"{file.lengths[train].sum():,} tokens, {visits(len(train), weight):,} in an epoch"
+                + ("" if config.val_data else f", and {len(val):,} to validate on")
+            )
+        return Source(material.name, weight, file, train, ids), Source(
+            material.name, 1, file, val, ids
+        )
+
+    def _read(self, corpus: Path, key: str, front_end: FrontEnd, among_speakers: bool) -> Material:
+        config = self.run.config
+        material = Material(corpus_name(corpus), config.source(corpus))
+        only = corpus if len(getattr(config, key)) > 1 else None
+        if material.settings.kind == "text":
+            material.documents = read_documents(corpus, config.dataset_params.encoding)
+        elif material.settings.kind == "untranscribed":
+            material.train = usable_clips(self.run, key, None, None, only=only)
+        else:
+            material.train = usable_clips(
+                self.run, key, front_end, self._fitting, among_speakers, only
+            )
+        return material
+
+    def _fitting(self, prepared: Prepared) -> Prepared:
+        """A row is never cut, since it would lose its end token, and teach the model to run on."""
+
+        def judge(clip: Clip) -> Clip | Rejection:
+            prompt = self.vocabulary.prompt(text_of(clip), clip.row.speaker)
+            tokens = len(prompt) + self.codec.frames_in(clip.samples) * self.codec.codebooks + 1
+            if tokens <= self.max_tokens:
+                return clip
+            return clip.row.rejected(
+                f"too long: {tokens:,} tokens, and max_row_tokens or the model allows "
+                f"{self.max_tokens:,}"
+            )
+
+        return prepared.judged(judge)
+
+    def _held_out(self, file: TokenFile) -> np.ndarray:
+        """Rows of text, chosen by a hash of their beginnings, as `split` chooses clips."""
+        config, settings = self.run.config, self.run.config.dataset_params
+        if config.val_data or not config.validate_every:
+            return np.zeros(0, int)
+        if len(file) == 1:
+            logger.warning("No row of text can be spared for validation, so it uses the only one.")
+        count = max(1, min(int(settings.val_fraction * len(file)), settings.val_max_clips))
+        return np.sort(
+            np.argsort([digest(file[n][:64].tolist()) for n in range(len(file))])[:count]
+        )
+
+    def _text_rows(self, material: Material) -> Callable[[], Iterator[list[TokenRow]]]:
+        def rows() -> Iterator[list[TokenRow]]:
+            for own in progress(material.documents, len(material.documents), "Preparing tokens"):
+                yield self.vocabulary.document(own.text, self.max_tokens)
+
+        return rows
+
+    def _speech_file(self, name: str, clips: Sequence[Clip], names_speakers: bool) -> TokenFile:
+        sound = sound_settings(self.run.config) | {"codec": self.codec.digest()}
+
+        def name_in(clip: Clip) -> str | None:
+            is_named = names_speakers and int(digest(clip.row.id), 16) % _ONE_NAMELESS_IN
+            return clip.row.speaker if is_named else None
+
+        def encode(clip: Clip) -> Features:
+            codes = np.ascontiguousarray(self.codec.encode(clip.audio()), np.int32)
+            return Features({}, {"codes": codes})
+
+        def rows() -> Iterator[list[TokenRow]]:
+            entries = cached(clips, "codes", sound, encode)
+            for clip in clips:
+                codes = load_arrays(entries[clip.row])["codes"]
+                if clip.sentences:
+                    yield [self.vocabulary.transcribed(text_of(clip), name_in(clip), codes)]
+                else:
+                    yield self.vocabulary.untranscribed(codes, self.max_tokens)
+
+        said = [(clip.sound.facts["content"], text_of(clip), name_in(clip)) for clip in clips]
+        return self._file(name, [sound, said], rows)
+
+    def _file(
+        self, name: str, content: object, rows: Callable[[], Iterator[list[TokenRow]]]
+    ) -> TokenFile:
+        key = digest([_VERSION, self.vocabulary.digest(), self.max_tokens, content])
+        root = cache_root(self.run.config.dataset_params.cache_dir)
+        return TokenFile(root / "tokens" / f"{name}-{key}", rows)
+
+
+def text_of(clip: Clip) -> str:
+    return " ".join(clip.sentences)
+
+
+def sound_settings(config: SpeechLmRunSettings) -> dict[str, object]:
+    """All that a clip's mels depend on, beside its recording."""
+    decoded = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on
+    return decoded | config.audio.model_dump()
+
+
+def identity(materials: Sequence[Material]) -> list[str]:
+    """What a checkpoint keeps in order to know `train_data` again: its speech, if it has any."""
+    trained = [own for own in materials if not own.is_held_out]
+    first = (each for own in trained for each in own.documents[:_DOCUMENTS_REMEMBERED])
+    clips = identity_of([clip for own in trained for clip in own.clips])
+    return sorted(clips or {digest(document.text)[:12] for document in first})

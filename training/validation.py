@@ -1,0 +1,70 @@
+"""What the validation of every family shares."""
+
+from collections.abc import Sequence
+
+import torch
+
+from data.clips import Clip
+from data.corpus import Recordings
+from inference.base_voice import BaseVoice
+from inference.scoring.readings import copy_aloud, read_aloud, spread
+from inference.scoring.scorer import Reading, Scorer
+from inference.vocoder import Vocoder
+from inference.voice import Voice
+from models.quick.model import QuickVoice
+from models.vits.model import Vits
+from utils.console import is_main_process
+from utils.model_folder import ModelCard
+from utils.run.hardware.processes import barrier
+
+
+def one_speaker_after_another(clips: Sequence[Clip]) -> list[int]:
+    """The clips' indices, in an order in which their speakers take turns."""
+    turns: dict[str, int] = {}
+    order = []
+    for index, clip in enumerate(clips):
+        turns[clip.row.speaker] = turns.get(clip.row.speaker, 0) + 1
+        order.append((turns[clip.row.speaker], index))
+    return [index for _, index in sorted(order)]
+
+
+class ValidationScores:
+    """The config's `scoring` of the validation clips. Only the main process does the work.
+
+    Beside each score that a recording can have stands the recordings' own, as `recordings_mos`.
+    """
+
+    def __init__(self, corpus: Recordings) -> None:
+        config = corpus.config
+        self._seed, self._scorer = config.seed, None
+        self._of_recordings: dict[str, float] = {}
+        if config.scores and is_main_process():
+            with torch.random.fork_rng([]):  # building a scoring model draws random numbers
+                self._scorer = Scorer(
+                    config.scores,
+                    spread(corpus.val, config.scoring.clips),
+                    config.audio.sample_rate,
+                    config.text.language,
+                    config.scoring.recogniser,
+                )
+                _, scores = self._scorer.recordings()
+            self._of_recordings = {f"recordings_{name}": score for name, score in scores.items()}
+        barrier()  # the others wait here, since a download may outlast NCCL's patience
+
+    def __call__(self, model: Vits | QuickVoice, card: ModelCard) -> dict[str, float]:
+        return self.of_voice(Voice(model, card)) if self._scorer else {}
+
+    def of_voice(self, voice: BaseVoice) -> dict[str, float]:
+        if self._scorer is None:
+            return {}
+        readings = read_aloud(voice, self._scorer.clips, self._seed)
+        return self._scorer(readings) | self._of_recordings
+
+    def of_texts(self, texts: Sequence[str], readings: Sequence[Reading]) -> dict[str, float]:
+        return self._scorer.of_texts(texts, readings) if self._scorer and texts else {}
+
+    def of_copies(self, vocoder: Vocoder) -> dict[str, float]:
+        if self._scorer is None:
+            return {}
+        copies = copy_aloud(vocoder, self._scorer.clips, vocoder.sample_rate, self._seed)
+        return self._scorer(copies) | self._of_recordings

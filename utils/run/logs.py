@@ -1,0 +1,250 @@
+"""What a run reports: the screen, metrics.jsonl, TensorBoard, trackers and samples/."""
+
+import json
+import math
+import os
+import re
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import soundfile
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from utils.console import logger, shows_bars
+from utils.errors import UserError
+from utils.files import write_text, written_aside
+from utils.run.folder import Run
+from utils.run.hardware.accelerator import describe_hardware, suggest_bf16
+from utils.run.hardware.memory import LESS_MEMORY, memory_in_use
+from utils.run.hardware.processes import from_all
+from utils.run.optimizers import Optimizers, Update
+from utils.run.settings import RunSettings
+from utils.run.steps import Steps
+from utils.run.trackers import Trackers
+
+
+class Means:
+    """Weighted means that stay on the device until they are read."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, Any] = defaultdict(float)
+        self._weights: dict[str, float] = defaultdict(float)
+
+    def add(self, values: Mapping[str, Tensor | float], weight: float = 1.0) -> None:
+        for name, value in values.items():
+            self._sums[name] += (value.detach() if isinstance(value, Tensor) else value) * weight
+            self._weights[name] += weight
+
+    def pop(self) -> dict[str, float]:
+        """The means over all processes since the last call. Call on every process."""
+        own = {name: (float(total), self._weights[name]) for name, total in self._sums.items()}
+        self._sums.clear()
+        self._weights.clear()
+        shares: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        for theirs in from_all(own):
+            for name, share in theirs.items():
+                shares[name].append(share)
+        return {
+            name: sum(total for total, _ in pairs) / sum(weight for _, weight in pairs)
+            for name, pairs in shares.items()
+        }
+
+
+class TrainingLog:
+    """Enter it once the position is restored. Only the main process writes."""
+
+    def __init__(self, run: Run[RunSettings], steps: Steps[Any], optimizers: Optimizers) -> None:
+        self._run, self._steps, self._networks = run, steps, optimizers.networks
+        self._metrics = run.folder / "metrics.jsonl"
+        self._means, self._validation_means, self._epoch_means = Means(), Means(), Means()
+        self._validation: dict[str, float] = {}
+        self._loss_names: list[str] = []
+        self._board: SummaryWriter | None = None
+        self._bar: tqdm[Any] | None = None
+        self._began, self._steps_taken, self._summary = time.monotonic(), 0, ""
+        self._epoch_seconds = 0.0
+
+    def __enter__(self) -> Self:
+        sizes = (
+            f"{name} {sum(parameter.numel() for parameter in network.parameters()) / 1e6:.1f}M"
+            for name, network in self._networks.items()
+        )
+        logger.info(f"Parameters: {', '.join(sizes)}")
+        logger.info(describe_hardware(self._run.accelerator))
+        suggest_bf16(self._run.accelerator)
+        logger.info(f"Run folder: {self._run.folder}")
+        self._trackers = Trackers(self._run)
+        if self._run.accelerator.is_main_process:
+            first_new_step = self._steps.number + 1 if self._run.checkpoint else 0
+            self._forget_from(first_new_step)
+            self._board = SummaryWriter(self._run.folder / "tensorboard", purge_step=first_new_step)
+        if shows_bars():
+            layout = "{percentage:3.0f}%|{bar:10}| {desc}"
+            self._bar = tqdm(total=1, bar_format=layout, file=sys.stdout, dynamic_ncols=True)
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        if self._board:
+            self._board.close()
+        if isinstance(error, torch.OutOfMemoryError):
+            sizes = (f"{len(b.ids)} clips, {b.padded_seconds:.0f} s" for b in self._steps.batches)
+            raise UserError(
+                f"Out of memory after step {self._steps.number} "
+                f"({'; '.join(sizes) or 'in validation'}): {str(error)[:300]}\n"
+                f"{LESS_MEMORY} The last checkpoint stands."
+            ) from None
+
+    def add_step(self, losses: Sequence[Mapping[str, Tensor]], update: Update) -> None:
+        """Note the step that was just counted, with the losses of each of its batches."""
+        steps = self._steps
+        self._steps_taken += 1
+        self._epoch_seconds += steps.step_seconds
+        if update.applied:
+            self._add_losses(losses)
+            self._means.add({f"train/{name}": value for name, value in update.figures.items()})
+        seconds = sum(batch.seconds for batch in steps.batches)
+        used, padded = self._filling()
+        speed = seconds * self._run.accelerator.num_processes / steps.step_seconds
+        self._means.add({"perf/audio_seconds_per_second": speed}, steps.step_seconds)
+        self._means.add({"perf/padding_share": 1 - used / padded}, padded)
+        self._means.add({"perf/step_seconds": steps.step_seconds})
+        self._means.add({"perf/data_wait_seconds": steps.wait_seconds})
+        if self._steps_taken == 1 and update.applied:  # so that the bar has figures from the start
+            self._summarise({name: float(loss) for name, loss in losses[0].items()}, speed)
+        self._refresh_bar()
+
+    def end_epoch(self) -> None:
+        """Add the mean losses and the steps' time since the last call to the next record.
+
+        Call on every process.
+        """
+        means, seconds, self._epoch_seconds = self._epoch_means.pop(), self._epoch_seconds, 0.0
+        self._means.add({f"train/epoch_{name}": mean for name, mean in means.items()})
+        self._means.add({"perf/epoch_seconds": seconds})
+        logger.debug(f"Epoch {self._steps.epoch} took {seconds:.1f} s: {_listed(means)}")
+
+    def add_validation(self, losses: Mapping[str, Tensor | float], clips: int) -> None:
+        self._validation_means.add(losses, clips)
+
+    def end_validation(self) -> dict[str, float]:
+        """The mean losses per clip, over all processes. Call on every process."""
+        self._validation = self._validation_means.pop()
+        logger.info(f"Validation at step {self._steps.number}: {_listed(self._validation)}")
+        return self._validation
+
+    def write(self) -> None:
+        """Write what was added since the last call as one record. Call on every process."""
+        position = self._steps.position
+        used = memory_in_use(self._run.accelerator.device)
+        self._means.add({f"perf/{name}": gigabytes for name, gigabytes in used.items()})
+        record = self._means.pop() | {f"val/{k}": v for k, v in self._validation.items()}
+        record |= {"train/epoch": position.epoch, "train/skipped_steps": position.skipped}
+        self._validation = {}
+        if self._board is None:
+            return
+        for name, value in record.items():
+            self._board.add_scalar(name, value, position.step)
+        self._board.flush()
+        self._trackers.log(record, position.step)
+        finite = {name: value if math.isfinite(value) else None for name, value in record.items()}
+        with self._metrics.open("a", encoding="utf-8") as metrics:
+            metrics.write(json.dumps({"step": position.step, "time": time.time(), **finite}) + "\n")
+        losses = {n: record[f"train/{n}"] for n in self._loss_names if f"train/{n}" in record}
+        if losses:
+            self._summarise(losses, record["perf/audio_seconds_per_second"])
+            (logger.info if self._bar is None else logger.debug)(self._refresh_bar())
+
+    def add_figures(self, figures: Mapping[str, Tensor | float], weight: float = 1.0) -> None:
+        """Their weighted means go into the next record, under these very names."""
+        self._means.add(figures, weight)
+
+    def add_audio(self, name: str, audio: Tensor, sample_rate: int) -> None:
+        """`(samples,)` to TensorBoard and to `samples/step_N/<name>.wav`."""
+        assert self._board is not None
+        audio = torch.nan_to_num(audio.float().cpu()).clamp(-1, 1)
+        self._board.add_audio(name, audio[None], self._steps.number, sample_rate)
+        with written_aside(self._sample(name, ".wav"), durable=False) as aside:
+            soundfile.write(aside, audio.numpy(), sample_rate, format="WAV")
+
+    def add_figure(self, name: str, figure: Figure) -> None:
+        """To TensorBoard and to `samples/step_N/<name>.png`."""
+        assert self._board is not None
+        with written_aside(self._sample(name, ".png"), durable=False) as aside:
+            figure.savefig(aside, format="png")
+        self._board.add_figure(name, figure, self._steps.number, close=False)
+
+    def add_parameters(self) -> None:
+        """Each tensor's histogram, mean, deviation and extremes, to TensorBoard alone."""
+        assert self._board is not None
+        for title, network in self._networks.items():
+            for name, parameter in network.named_parameters():
+                values, tag = parameter.detach().float().cpu(), f"parameters/{title}.{name}"
+                figures = values.mean(), values.std(correction=0), values.min(), values.max()
+                for kind, figure in zip(("mean", "std", "min", "max"), figures, strict=True):
+                    self._board.add_scalar(f"{tag}/{kind}", figure, self._steps.number)
+                self._board.add_histogram(tag, values, self._steps.number)
+
+    def say_what_next(self, try_it: str) -> None:
+        """The closing lines. `try_it` is a command that uses the model."""
+        run, reason = self._run, self._steps.stop_reason
+        if "VOXLOOP_LAUNCHER" in os.environ:
+            try_it = re.sub(r"^python (\w+)\.py", r"voxloop \1", try_it)
+        logger.info(f"Stopped at step {self._steps.number} by {reason}.")
+        logger.info(f"  Samples   {run.folder / 'samples'}")
+        logger.info(f"  Curves    tensorboard --logdir {run.folder / 'tensorboard'}")
+        logger.info(f"  Try it    {try_it}")
+        lift = "" if reason == "a signal" else f", with {reason} raised or null"
+        logger.info(f"  Continue  the same command{lift}")
+        if any(str(corpus) == "demo" for corpus in run.config.train_data):
+            logger.info("  Next      your own voice: add --set train_data=FOLDER")
+
+    def _add_losses(self, losses: Sequence[Mapping[str, Tensor]]) -> None:
+        self._loss_names = list(losses[0])
+        for own, batch in zip(losses, self._steps.batches, strict=True):
+            self._means.add({f"train/{name}": value for name, value in own.items()})
+            self._epoch_means.add(own, len(batch.ids))
+
+    def _filling(self) -> tuple[float, float]:
+        """How much of the step's batches is data, and their whole size."""
+        batches = self._steps.batches
+        return sum(own.seconds for own in batches), sum(own.padded_seconds for own in batches)
+
+    def _sample(self, name: str, suffix: str) -> Path:
+        file = name.replace("/", "_") + suffix
+        return self._run.folder / "samples" / f"step_{self._steps.number}" / file
+
+    def _summarise(self, losses: Mapping[str, float], speed: float) -> None:
+        self._summary = f"{speed:.1f} audio s/s | {_listed(losses)}"
+
+    def _refresh_bar(self) -> str:
+        steps, spent = self._steps, time.monotonic() - self._began
+        left = steps.seconds_left(spent / self._steps_taken)
+        limit = f"{tqdm.format_interval(left)} left" if math.isfinite(left) else "no limit"
+        line = f"step {steps.number} | epoch {steps.epoch} | {limit} | {self._summary}"
+        if self._bar is not None:
+            self._bar.n = spent / (spent + left)
+            self._bar.set_description_str(line)
+        return line
+
+    def _forget_from(self, step: int) -> None:
+        """Drop the records of steps that are about to be taken again, and a line cut by a kill."""
+        if self._metrics.exists():
+            lines = self._metrics.read_text(encoding="utf-8").splitlines(keepends=True)
+            kept = [
+                line for line in lines if line.endswith("}\n") and json.loads(line)["step"] < step
+            ]
+            write_text(self._metrics, "".join(kept))
+
+
+def _listed(losses: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.3f}" for name, value in losses.items())

@@ -1,0 +1,219 @@
+"""Yields each step's batches, and owns the run's position and its reasons to stop."""
+
+import signal
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+from typing import Generic, Protocol, TypeVar
+
+import psutil
+
+from utils.console import logger
+from utils.errors import UserError, counted, some_of
+from utils.run.hardware.processes import from_all, on_any
+from utils.run.optimizers import Update
+from utils.run.settings import RunSettings
+
+
+class Clips(Protocol):
+    """What the bookkeeping reads from any batch. All of it lives on the host."""
+
+    @property
+    def ids(self) -> Sequence[str]: ...
+    @property
+    def seconds(self) -> float: ...
+    @property
+    def padded_seconds(self) -> float: ...
+
+
+class Plan(Protocol):
+    """An endless batch sampler that can start anywhere."""
+
+    def steps_in(self, epoch: int) -> int: ...
+    def start_at(self, epoch: int, step: int) -> None: ...
+    def digest(self) -> str: ...
+
+
+Batch = TypeVar("Batch", bound=Clips)
+
+# Of `max_minutes`, for what this process cannot time: the launcher's start, and its own exit.
+_UNTIMED_SHARE = 0.005
+
+
+@dataclass
+class Position:
+    step: int = 0  # updates applied
+    epoch: int = 0  # epochs completed
+    in_epoch: int = 0  # steps taken from this epoch's plan, skipped ones included
+    skipped: int = 0
+
+
+def relative_sizes(sizes: Sequence[int]) -> list[float]:
+    """Each of a step's batch sizes over their mean on all processes. Call on every process."""
+    mean = fmean(size for theirs in from_all(sizes) for size in theirs)
+    return [size / mean for size in sizes]
+
+
+class Steps(Generic[Batch]):
+    """Iterate for the batches of one update, then `count` that update."""
+
+    def __init__(
+        self, config: RunSettings, loader: Iterable[Batch], plan: Plan, accumulation: int
+    ) -> None:
+        self.config, self.plan = config, plan
+        self.position = Position()
+        self.totals: dict[str, float] = {}  # what a script counts over the whole run
+        self.stop_reason: str | None = None
+        self.batches: list[Batch] = []
+        self.step_seconds = self.wait_seconds = 0.0
+        self._loader, self._accumulation = loader, accumulation
+        self._launched = time.monotonic() - (time.time() - psutil.Process().create_time())
+        self._began = 0.0
+        self._longest_pause = 0.0  # between two steps, in which a script validates and saves
+        self._applied = self._signalled = self.interrupted = False
+        self._bad_steps: list[list[str]] = []
+
+    @property
+    def number(self) -> int:
+        return self.position.step
+
+    @property
+    def epoch(self) -> int:
+        return self.position.epoch
+
+    @property
+    def epoch_ended(self) -> bool:
+        """With the step that was just counted."""
+        return self.position.in_epoch == 0 and not self.interrupted
+
+    @property
+    def validation_due(self) -> bool:
+        # After a signal, the launcher leaves only seconds in which to save.
+        every = self.config.validate_every
+        return every is not None and self._due(every) and not self.interrupted
+
+    @property
+    def logging_due(self) -> bool:
+        return self._due(self.config.log_every) or self.validation_due
+
+    @property
+    def saving_due(self) -> bool:
+        return self._due(self.config.save_every)
+
+    def __iter__(self) -> Iterator[list[Batch]]:
+        self.stop_reason = self.stop_reason or self._limit_reached()
+        if self.stop_reason:
+            return
+        self.plan.start_at(self.epoch, self.position.in_epoch)
+        batches = iter(self._loader)
+        with self._catching_signals():
+            while not self.stop_reason:
+                self._began = time.perf_counter()
+                try:
+                    self.batches = list(islice(batches, self._accumulation))
+                except UserError as error:  # a loader worker's comes wrapped in its traceback
+                    raise UserError(error.message.rpartition("UserError: ")[2].strip()) from None
+                self.wait_seconds = time.perf_counter() - self._began
+                yield self.batches
+                pause = time.perf_counter() - self._began - self.step_seconds
+                self._longest_pause = max(self._longest_pause, pause)
+
+    def clip_weights(self) -> list[float]:
+        """For each of the step's batches, its number of clips over the mean on all processes.
+
+        Means over clips that are weighted so make the step that of one large batch. Call on every
+        process.
+        """
+        return relative_sizes([len(batch.ids) for batch in self.batches])
+
+    def count(self, update: Update) -> None:
+        """Move past the current batches, and decide whether this was the last step."""
+        position = self.position
+        self._applied = update.applied
+        self.step_seconds = time.perf_counter() - self._began
+        if update.applied:
+            position.step += 1
+            self._bad_steps.clear()
+        else:
+            self._count_skip(update.rescaling)
+        position.in_epoch += 1
+        if position.in_epoch == self.plan.steps_in(position.epoch):
+            position.epoch, position.in_epoch = position.epoch + 1, 0
+        # A validation that would leave no time for another one is the last.
+        coming_pause = self._longest_pause if self.validation_due else 0.0
+        is_late = self._seconds_to_deadline() <= coming_pause
+        self.interrupted, late = on_any(self._signalled, is_late)
+        self.stop_reason = self._limit_reached() or ("max_minutes" if late else None)
+        if self.interrupted:
+            self.stop_reason = "a signal"
+
+    def stop(self, reason: str) -> None:
+        """Make the current step the last. Call on every process."""
+        self.stop_reason = self.stop_reason or reason
+
+    def seconds_left(self, seconds_per_step: float) -> float:
+        """Until the first limit; infinite without one."""
+        config, steps = self.config, [float("inf")]
+        if config.max_steps:
+            steps.append(config.max_steps - self.number)
+        if config.epochs:
+            per_epoch = self.plan.steps_in(self.epoch)
+            steps.append((config.epochs - self.epoch) * per_epoch - self.position.in_epoch)
+        return max(0.0, min(min(steps) * seconds_per_step, self._seconds_to_deadline()))
+
+    def _due(self, every: int) -> bool:
+        return bool(self.stop_reason) or (self._applied and self.number % every == 0)
+
+    def _limit_reached(self) -> str | None:
+        if self.config.max_steps and self.number >= self.config.max_steps:
+            return "max_steps"
+        return "epochs" if self.config.epochs and self.epoch >= self.config.epochs else None
+
+    def _seconds_to_deadline(self) -> float:
+        """The last step is due early enough for the validation and the save that follow it."""
+        limit = 60 * (self.config.max_minutes or float("inf")) * (1 - _UNTIMED_SHARE)
+        return limit - self._longest_pause - (time.monotonic() - self._launched)
+
+    def _count_skip(self, rescaling: bool) -> None:
+        self.position.skipped += 1
+        if rescaling:
+            logger.debug(
+                f"Skipped an update after step {self.number} to lower the fp16 loss scale."
+            )
+            return
+        own = [clip for batch in self.batches for clip in batch.ids]
+        clips = [clip for theirs in from_all(own) for clip in theirs]
+        self._bad_steps.append(clips)
+        logger.warning(
+            f"Skipped an update after step {self.number}: its gradients were not finite "
+            f"({self.position.skipped} skipped so far). Clips: {', '.join(clips)}"
+        )
+        if len(self._bad_steps) >= self.config.max_bad_steps:
+            named = dict.fromkeys(clip for step in self._bad_steps for clip in step)
+            raise UserError(
+                f"Stopped after step {self.number}: {counted(len(self._bad_steps), 'update')} in a "
+                f"row had gradients that were not finite. Clips: {some_of(named, 40)}.\n"
+                "The last checkpoint is untouched. Check those clips, lower optimizer_params.lr, "
+                "set its max_grad_norm, or leave fp16 for bf16; then run the command again."
+            )
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        """Let Ctrl-C and SIGTERM end the run at a step's end, where it can be saved."""
+
+        def note(number: int, _: object) -> None:
+            if number == signal.SIGINT and number in received:
+                raise KeyboardInterrupt  # a second Ctrl-C does not wait
+            received.add(number)
+            self._signalled = True
+
+        received: set[int] = set()
+        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
