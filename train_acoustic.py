@@ -1,36 +1,29 @@
 """Train a text-to-mel model: accelerate launch train_acoustic.py -p Configs/acoustic.yml"""
 
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 import click
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from data.batches.acoustic import AcousticBatch
-from inference.acoustic.voice import AcousticVoice
-from inference.vocoder import GRIFFIN_LIM, Vocoder
 from models.acoustic.losses import duration_losses, mel_losses
-from models.acoustic.model import Output, build_acoustic
+from models.acoustic.model import Output
 from models.aligners.attention import binarisation_losses, forward_sum_loss
-from training.acoustic.pretrained import freeze, starting_model
-from training.acoustic.samples import log_readings
-from training.acoustic.setup import AcousticRunSettings, load_utterances
-from training.acoustic.teacher_mels import write_teacher_mels
-from training.validation import ValidationScores
-from utils.config import config_options, load_config
+from training import acoustic
+from training.bookkeeping import bookkeeping
+from training.losses import Weights
+from utils.config import config_options
 from utils.console import logger
-from utils.run.checkpoints import Checkpoints
 from utils.run.folder import Run, open_run
-from utils.run.hardware.accelerator import evaluating, start_accelerator
-from utils.run.logs import TrainingLog
 from utils.run.optimizers import Optimizers
-from utils.run.steps import Steps
-from utils.settings import Settings
 
 
-class LossWeights(Settings):
+class LossWeights(Weights):
     mel: NonNegativeFloat = 1.0
     postnet: NonNegativeFloat = 1.0
     pitch: NonNegativeFloat = 1.0
@@ -41,39 +34,33 @@ class LossWeights(Settings):
     prosody: NonNegativeFloat = 1.0
 
 
-class LossStarts(Settings):
-    mel: NonNegativeInt = 0
-    postnet: NonNegativeInt = 0
-    pitch: NonNegativeInt = 0
-    energy: NonNegativeInt = 0
-    duration: NonNegativeInt = 0
-    ctc: NonNegativeInt = 0
-    binarisation: NonNegativeInt = 0
-    prosody: NonNegativeInt = 0
-
-
-class DurationWeights(Settings):
+class DurationWeights(Weights):
     phones: NonNegativeFloat = 1.0
     words: NonNegativeFloat = 0.0
     sentence: NonNegativeFloat = 1.0
 
 
-class Recipe(AcousticRunSettings):
+class Recipe(acoustic.AcousticRunSettings):
     loss_weights: LossWeights = LossWeights()
-    loss_starts: LossStarts = LossStarts()
+    loss_starts: dict[str, NonNegativeInt] = {}  # the first step of each loss that waits
     duration_weights: DurationWeights = DurationWeights()
     binarisation_ramp: PositiveInt = 1
 
-    def weights_at(self, step: int) -> dict[str, float]:
-        since = {name: step - start for name, start in self.loss_starts}
-        weights = {name: weight * (since[name] >= 0) for name, weight in self.loss_weights}
-        weights["binarisation"] *= min(1.0, (since["binarisation"] + 1) / self.binarisation_ramp)
-        return weights
+    @model_validator(mode="after")
+    def _check_starts(self) -> Self:
+        if unknown := self.loss_starts.keys() - dict(self.loss_weights).keys():
+            raise ValueError(f"loss_starts.{min(unknown)} is not one of the loss_weights")
+        return self
+
+    def factors_at(self, step: int) -> dict[str, float]:
+        """What multiplies each loss's weight: 0 before its start, and binarisation's ramp."""
+        factors = {name: float(step >= start) for name, start in self.loss_starts.items()}
+        ramp = (step + 1 - self.loss_starts.get("binarisation", 0)) / self.binarisation_ramp
+        return factors | {"binarisation": min(1.0, max(0.0, ramp))}
 
     def warn_of_late_starts(self) -> None:
         """The predictors wait for an alignment, which some runs have from their first step."""
-        starts = self.loss_starts
-        wait = max(starts.pitch, starts.energy, starts.duration)
+        wait = max(self.loss_starts.get(name, 0) for name in ("pitch", "energy", "duration"))
         if wait and (self.pretrained_model or not self.learns_durations):
             logger.warning(
                 f"This run has durations from the start, but its predictors wait {wait:,} steps. "
@@ -89,63 +76,57 @@ def compute_losses(
     The loss of a part that the model lacks is 0.
     """
     output: Output = model(batch.text, batch.speech, step >= config.hard_alignment_start)
-    real, timing, attention = batch.speech.mel, output.prediction.timing, output.attention
+    real_mel = batch.speech.mel
+    timing = output.prediction.timing
+    attention = output.attention
     durations = duration_losses(output.log_durations, batch.text.gaps, timing)
-    none, has_postnet = torch.zeros_like(output.pitch_losses), config.model.postnet.layers > 0
-    of_clips = {
-        "mel": mel_losses(output.decoded, real, timing),
-        "postnet": mel_losses(output.prediction.mel, real, timing) if has_postnet else none,
+    zeros = torch.zeros_like(output.pitch_losses)
+    has_postnet = config.model.postnet.layers > 0
+    clip_losses = {  # each is (batch,)
+        "mel": mel_losses(output.decoded, real_mel, timing),
+        "postnet": mel_losses(output.prediction.mel, real_mel, timing) if has_postnet else zeros,
         "pitch": output.pitch_losses,
         "energy": output.energy_losses,
-        "duration": sum((w * durations[name] for name, w in config.duration_weights), none),
-        "ctc": forward_sum_loss(attention) if attention else none,
-        "binarisation": binarisation_losses(attention) if attention else none,
-        "prosody": none if output.prosody_losses is None else output.prosody_losses,
+        "duration": config.duration_weights.total(durations),
+        "ctc": forward_sum_loss(attention) if attention else zeros,
+        "binarisation": binarisation_losses(attention) if attention else zeros,
+        "prosody": zeros if output.prosody_losses is None else output.prosody_losses,
     }
-    total = sum((w * of_clips[name] for name, w in config.weights_at(step).items()), none)
-    return {name: loss.mean() for name, loss in {"total": total, **of_clips}.items()}
+    total = config.loss_weights.total(clip_losses, config.factors_at(step))
+    return {name: loss.mean() for name, loss in {"total": total, **clip_losses}.items()}
 
 
-def train(run: Run[Recipe], config: Recipe) -> None:
+def train(run: Run[Recipe]) -> None:
+    config = run.config
     accelerator = run.accelerator
     config.warn_of_late_starts()
-    vocoder_source = config.vocoder or GRIFFIN_LIM
-    vocoder = Vocoder.paired(vocoder_source, config.audio, "this run", accelerator.device)
-    corpus, card, loaders = load_utterances(run)
-    score = ValidationScores(corpus)
-
-    torch.manual_seed(config.seed + accelerator.process_index)  # whatever the caches held
-    bare = build_acoustic(card)
-    freeze(bare, card.adapter, config)
-    model, voice = accelerator.prepare(bare), AcousticVoice(bare, card, vocoder)
-    optimizers = Optimizers(accelerator, acoustic=(model, config.optimizer_params))
-    loaders.fit_memory(optimizers, lambda batch: compute_losses(bare, batch, config))
-    steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
-    checkpoints = Checkpoints(run, card, optimizers, steps, corpus.identity())
-    checkpoints.restore()
+    setup = acoustic.set_up(run)
+    model = accelerator.prepare(setup.model)
+    optimizers = Optimizers(accelerator)
+    optimizers.add("acoustic", model, config.optimizer_params)
+    bare_losses = partial(compute_losses, setup.model, config=config)
 
     def validate() -> None:
         # On the bare network, since processes may hold unequal numbers of batches.
-        with evaluating(bare, seed=config.seed):
-            for batch in loaders.val:
-                log.add_validation(compute_losses(bare, batch, config), clips=len(batch.ids))
+        with run.evaluating(setup.model):
+            for batch in setup.loaders.val:
+                log.add_validation(bare_losses(batch), clips=len(batch.ids))
             if accelerator.is_main_process:
-                log_readings(voice, loaders.val_set, log)
-                log.add_validation(score.of_voice(voice), clips=1)
+                acoustic.log_samples_and_scores(setup, log)
         results = log.end_validation()
-        checkpoints.keep_if_best(results["postnet" if bare.postnet else "mel"], results)
+        checkpoints.keep_if_best(results["postnet" if setup.model.postnet else "mel"], results)
 
-    with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
-        if run.checkpoint is None and config.validate_every:
+    with bookkeeping(run, setup, optimizers, bare_losses) as (steps, log, checkpoints):
+        if run.needs_baseline:
             validate()
             log.write()
         for batches in steps:
             losses = []
             for batch, weight in zip(batches, steps.clip_weights(), strict=True):
                 with accelerator.accumulate(model):
-                    own = compute_losses(model, batch, config, steps.number)
-                    accelerator.backward(weight * own["total"])
-                losses.append({name: weight * loss.detach() for name, loss in own.items()})
+                    batch_losses = compute_losses(model, batch, config, steps.number)
+                    accelerator.backward(weight * batch_losses["total"])
+                losses.append({name: weight * loss.detach() for name, loss in batch_losses.items()})
             update = optimizers.step(losses, steps.number, steps.epoch)
             steps.count(update)
             log.add_step(losses, update)
@@ -156,7 +137,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
             if steps.saving_due:
                 checkpoints.save()
     if config.write_teacher_mels and accelerator.is_main_process and not steps.interrupted:
-        write_teacher_mels(voice, loaders.val_set.of_all_clips(), config.write_teacher_mels)
+        clips = setup.loaders.val_set.of_all_clips()
+        acoustic.write_teacher_mels(setup.voice(), clips, config.write_teacher_mels)
     log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
 
 
@@ -164,10 +146,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
 @config_options()
 def main(config_path: Path, overrides: tuple[str, ...]) -> None:
     """Train or adapt an acoustic model, or continue the run that the same command began."""
-    config = load_config(Recipe, config_path, overrides)
-    accelerator = start_accelerator(config)
-    with open_run(config, config_path, accelerator, "acoustic", starting_model) as run:
-        train(run, run.config)
+    with open_run(Recipe, config_path, overrides, acoustic.load_pretrained) as run:
+        train(run)
 
 
 if __name__ == "__main__":

@@ -1,42 +1,31 @@
 """Train a VITS voice or a quick voice: accelerate launch train_vits.py -p Configs/vits.yml"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 import torch.nn.functional as F
-from accelerate import Accelerator
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data.batches.speech import SpeechBatch
-from data.corpus import load_corpus
 from models.layers.sequences import take_segments
 from models.source_filter.losses import energy_distances, pulse_shape_loss
-from models.vits.durations import DurationPass
 from models.vits.losses import kl_loss
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss, stft_loss
-from training.validation import ValidationScores
-from training.vits.pretrained import starting_voice
-from training.vits.quick_batches import QuickBatch
-from training.vits.samples import log_samples
-from training.vits.settings import VitsRunSettings, build_judges
-from training.vits.setup import set_up
-from utils.config import config_options, load_config
-from utils.run.checkpoints import Checkpoints
+from training import vits
+from training.bookkeeping import bookkeeping
+from training.losses import GanLosses, Weights
+from utils.config import config_options
 from utils.run.folder import Run, open_run
-from utils.run.hardware.accelerator import evaluating, start_accelerator
 from utils.run.hardware.cuda_graphs import ReplayedPass
-from utils.run.logs import TrainingLog
 from utils.run.optimizers import Optimizers, trained_parameters
-from utils.run.steps import Steps
-from utils.settings import Settings
 from utils.spectrograms import Spectrograms
 
 
-class LossWeights(Settings):
+class LossWeights(Weights):
     mel: NonNegativeFloat = 45.0
     stft: NonNegativeFloat = 0.0
     kl: NonNegativeFloat = 1.0
@@ -56,7 +45,7 @@ class LossWeights(Settings):
     lesson_alignment: NonNegativeFloat = 1.0
 
 
-class Recipe(VitsRunSettings):
+class Recipe(vits.VitsRunSettings):
     loss_weights: LossWeights = LossWeights()
     pace_weight: NonNegativeFloat = 0.0
     adversarial_start: NonNegativeInt = 0
@@ -67,17 +56,9 @@ class Recipe(VitsRunSettings):
 class Stage(NamedTuple):
     """All that the step's number decides about a pass. A CUDA graph is recorded for each stage."""
 
-    judges: tuple[str, ...]  # the discriminators that have started
-    judges_count: bool  # a new discriminator has to learn before it can teach
+    networks: tuple[str, ...]  # those that have started
+    with_adversarial: bool  # a new discriminator has to learn before it can teach
     alignment_noise: float
-
-
-def stage_at(step: int, config: Recipe, judges: Iterable[str]) -> Stage:
-    return Stage(
-        tuple(name for name in judges if step >= config.optimizer_of(name).start_step),
-        step >= config.adversarial_start,
-        config.alignment_noise * max(0.0, 1 - step / config.alignment_noise_steps),
-    )
 
 
 class Generated(NamedTuple):
@@ -86,19 +67,24 @@ class Generated(NamedTuple):
     losses: dict[str, Tensor]
     real_audio: Tensor  # (batch, 1, samples)
     fake_audio: Tensor  # (batch, 1, samples)
-    durations: DurationPass | None = None
+    durations: object = None  # for the duration discriminator
+
+
+def stage_at(step: int, config: Recipe, optimizers: Optimizers) -> Stage:
+    noise = config.alignment_noise * max(0.0, 1 - step / config.alignment_noise_steps)
+    return Stage(optimizers.started_at(step), step >= config.adversarial_start, noise)
 
 
 def vits_pass(
-    generator: nn.Module,
+    networks: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
-    batch: SpeechBatch,
     config: Recipe,
+    batch: SpeechBatch,
     alignment_noise: float,
-    judge_durations: bool,
 ) -> Generated:
-    frames, hop = config.segment_frames, config.audio.hop_length
-    output = generator(
+    frames = config.segment_frames
+    hop = config.audio.hop_length
+    output = networks["generator"](
         batch.tokens,
         batch.token_lengths,
         batch.spectrogram,
@@ -109,7 +95,7 @@ def vits_pass(
         pace_noise=config.synthesis.duration_noise,
         extras=batch.extras,
         alignment_noise=alignment_noise,
-        judge_durations=judge_durations,
+        return_duration_pass="duration_discriminator" in networks,
     )
     real_audio = take_segments(batch.audio, output.segment_starts * hop, frames * hop)
     real_mel = spectrograms.to_mel(take_segments(batch.spectrogram, output.segment_starts, frames))
@@ -124,7 +110,7 @@ def vits_pass(
 
 
 def quick_pass(
-    generator: nn.Module, spectrograms: Spectrograms, batch: QuickBatch, alignment_noise: float
+    generator: nn.Module, spectrograms: Spectrograms, batch: vits.QuickBatch, alignment_noise: float
 ) -> Generated:
     takes, corpus, lesson = generator(batch.corpus, batch.segments, batch.lesson, alignment_noise)
     distances = energy_distances(batch.segments.audio, takes, spectrograms)
@@ -145,105 +131,90 @@ def quick_pass(
 
 
 def compute_losses(
-    generator: nn.Module,
-    judges: Mapping[str, nn.Module],
+    networks: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
-    batch: SpeechBatch | QuickBatch,
     config: Recipe,
+    batch: SpeechBatch | vits.QuickBatch,
     alignment_noise: float = 0.0,
-) -> dict[str, Tensor]:
-    """One forward pass, and every loss, unweighted. A discriminator's own loss has its name."""
-    if isinstance(batch, QuickBatch):
-        generated = quick_pass(generator, spectrograms, batch, alignment_noise)
+) -> GanLosses:
+    """One forward pass, and every loss, unweighted."""
+    if isinstance(batch, SpeechBatch):
+        generated = vits_pass(networks, spectrograms, config, batch, alignment_noise)
     else:
-        has_judge = "duration_discriminator" in judges
-        generated = vits_pass(generator, spectrograms, batch, config, alignment_noise, has_judge)
-    losses, real_audio, fake_audio, durations = generated
-    for name, judge in judges.items():
-        kind = name.removesuffix("discriminator")  # "", "duration_" or "wavlm_"
-        real, fake = judge(durations) if kind == "duration_" else judge(real_audio, fake_audio)
-        losses[f"{kind}adversarial"] = adversarial_loss(fake)
-        if fake.features:
-            losses[f"{kind}features"] = feature_loss(real, fake)
-        losses[name] = discriminator_loss(real, fake)
+        generated = quick_pass(networks["generator"], spectrograms, batch, alignment_noise)
+    losses = GanLosses(config.loss_weights, generated.losses)
+    if "discriminator" in networks:
+        real, fake = networks["discriminator"](generated.real_audio, generated.fake_audio)
+        teaching = {"adversarial": adversarial_loss(fake), "features": feature_loss(real, fake)}
+        losses.add_discriminator("discriminator", discriminator_loss(real, fake), teaching)
+    if "duration_discriminator" in networks:
+        real, fake = networks["duration_discriminator"](generated.durations)
+        teaching = {"duration_adversarial": adversarial_loss(fake)}
+        losses.add_discriminator("duration_discriminator", discriminator_loss(real, fake), teaching)
+    if "wavlm_discriminator" in networks:
+        real, fake = networks["wavlm_discriminator"](generated.real_audio, generated.fake_audio)
+        teaching = {"wavlm_adversarial": adversarial_loss(fake)}
+        teaching["wavlm_features"] = feature_loss(real, fake)
+        losses.add_discriminator("wavlm_discriminator", discriminator_loss(real, fake), teaching)
     return losses
 
 
 def backpropagate(
-    accelerator: Accelerator,
-    generator: nn.Module,
-    judges: Mapping[str, nn.Module],
+    optimizers: Optimizers,
     spectrograms: Spectrograms,
     config: Recipe,
-    batch: SpeechBatch | QuickBatch,
+    batch: SpeechBatch | vits.QuickBatch,
     stage: Stage,
 ) -> dict[str, Tensor]:
     """Add one batch's gradients to all networks that have started."""
-    judges = {name: judges[name] for name in stage.judges}
-    weights = dict(config.loss_weights)
-    if not stage.judges_count:
-        weights = {n: w for n, w in weights.items() if not n.endswith(("adversarial", "features"))}
-    noise = stage.alignment_noise
-    with accelerator.accumulate(generator, *judges.values()):
-        losses = compute_losses(generator, judges, spectrograms, batch, config, noise)
-        generator_loss = sum(weights[name] * losses[name] for name in weights if name in losses)
-        # One discriminator pass serves both losses: `inputs` sends each to its own network alone.
-        for name, judge in judges.items():
-            accelerator.backward(losses[name], inputs=trained_parameters(judge), retain_graph=True)
-        accelerator.backward(generator_loss, inputs=trained_parameters(generator))
-    return {name: loss.detach() for name, loss in losses.items()}
+    accelerator = optimizers.accelerator
+    networks = {name: optimizers.prepared[name] for name in ("generator", *stage.networks)}
+    with accelerator.accumulate(*networks.values()):
+        losses = compute_losses(networks, spectrograms, config, batch, stage.alignment_noise)
+        generator_loss = losses.generator_loss(stage.with_adversarial)
+        # One discriminator pass serves both losses: `inputs` sends each to its own networks alone.
+        for name, loss in losses.discriminators.items():
+            accelerator.backward(loss, inputs=trained_parameters(networks[name]), retain_graph=True)
+        accelerator.backward(generator_loss, inputs=losses.generator_parameters(networks))
+    return {name: loss.detach() for name, loss in losses.named().items()}
 
 
-def train(run: Run[Recipe], config: Recipe) -> None:
+def train(run: Run[Recipe]) -> None:
+    config = run.config
     accelerator = run.accelerator
-    corpus = load_corpus(run, min_frames=config.segment_frames)
-    card, loaders, voice, packaging, training_only = set_up(run, corpus)
+    setup = vits.set_up(run)
     spectrograms = Spectrograms(config.audio).to(accelerator.device)
-    score = ValidationScores(corpus)
-
-    bare_judges = build_judges(config)
-    generator = accelerator.prepare(voice)
-    judges = {name: accelerator.prepare(judge) for name, judge in bare_judges.items()}
-    optimizers = Optimizers(
-        accelerator,
-        generator=(generator, config.optimizer_params),
-        **{name: (judge, config.optimizer_of(name)) for name, judge in judges.items()},
-    )
-
-    def bare_losses(network: nn.Module, batch: SpeechBatch | QuickBatch) -> dict[str, Tensor]:
-        return compute_losses(network, bare_judges, spectrograms, batch, config)
-
-    loaders.fit_memory(optimizers, partial(bare_losses, voice))
-    steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
-    clips = corpus.identity()
-    checkpoints = Checkpoints(run, card, optimizers, steps, clips, training_only, packaging)
-    checkpoints.restore()
+    networks = {"generator": setup.model, **vits.build_discriminators(config)}
+    optimizers = Optimizers(accelerator)
+    for name, network in networks.items():
+        optimizers.add(name, accelerator.prepare(network), config.optimizer_of(name))
     training_pass = ReplayedPass(
-        partial(backpropagate, accelerator, generator, judges, spectrograms, config), optimizers
+        partial(backpropagate, optimizers, spectrograms, config), optimizers
     )
+
+    def trial_losses(batch: SpeechBatch | vits.QuickBatch) -> dict[str, Tensor]:
+        return compute_losses(networks, spectrograms, config, batch).named()
 
     def validate() -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
-        model = packaging.averaged
-        with evaluating(model, *bare_judges.values(), seed=config.seed):
-            for batch in loaders.val:
-                log.add_validation(bare_losses(model, batch), clips=len(batch.ids))
+        validated = networks | {"generator": checkpoints.stored_model}
+        with run.evaluating(*validated.values()):
+            for batch in setup.loaders.val:
+                losses = compute_losses(validated, spectrograms, config, batch)
+                log.add_validation(losses.named(), clips=len(batch.ids))
             if accelerator.is_main_process:
-                log_samples(model, loaders.val_set, log)
-                log.add_validation(score(model, card), clips=1)
+                vits.log_samples_and_scores(checkpoints.stored_model, setup, log)
         results = log.end_validation()
         checkpoints.keep_if_best(results["mel"], results)
 
-    with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
-        if run.checkpoint is None and config.validate_every:
+    with bookkeeping(run, setup, optimizers, trial_losses) as (steps, log, checkpoints):
+        if run.needs_baseline:
             validate()
             log.write()
         for batches in steps:
-            stage = stage_at(steps.number, config, judges)
+            stage = stage_at(steps.number, config, optimizers)
             losses = [training_pass(batch, stage) for batch in batches]
             update = optimizers.step(losses, steps.number, steps.epoch)
-            if update.applied:
-                packaging.update(steps.number)
             steps.count(update)
             log.add_step(losses, update)
             if steps.validation_due:
@@ -259,9 +230,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
 @config_options()
 def main(config_path: Path, overrides: tuple[str, ...]) -> None:
     """Train a VITS voice, or continue the run that the same command began."""
-    config = load_config(Recipe, config_path, overrides)
-    with open_run(config, config_path, start_accelerator(config), "vits", starting_voice) as run:
-        train(run, run.config)
+    with open_run(Recipe, config_path, overrides, vits.load_pretrained) as run:
+        train(run)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Train a vocoder: accelerate launch train_vocoder.py -p Configs/vocoder.yml"""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -7,14 +8,11 @@ from typing import NamedTuple, Self
 import click
 import torch
 import torch.nn.functional as F
-from accelerate import Accelerator
 from pydantic import NonNegativeFloat, model_validator
 from torch import Tensor, nn
 
 from data.batches.segments import SegmentBatch
-from inference.vocoder import Vocoder
 from models.source_filter.losses import energy_distances, pulse_shape_loss
-from models.vocoders.building import build_vocoder, vocoder_card
 from models.vocoders.losses import (
     adversarial_loss,
     discriminator_loss,
@@ -23,27 +21,17 @@ from models.vocoders.losses import (
     stft_loss,
     subband_loss,
 )
-from training.validation import ValidationScores
-from training.vocoder.samples import log_copies
-from training.vocoder.setup import (
-    VocoderRunSettings,
-    build_discriminator,
-    load_segments,
-    starting_vocoder,
-)
-from utils.config import config_options, load_config
-from utils.run.checkpoints import Checkpoints
+from training import vocoder
+from training.bookkeeping import bookkeeping
+from training.losses import GanLosses, Weights
+from utils.config import config_options
 from utils.run.folder import Run, open_run
-from utils.run.hardware.accelerator import evaluating, start_accelerator
 from utils.run.hardware.cuda_graphs import ReplayedPass
-from utils.run.logs import TrainingLog
 from utils.run.optimizers import Optimizers, trained_parameters
-from utils.run.steps import Steps
-from utils.settings import Settings
 from utils.spectrograms import Spectrograms
 
 
-class LossWeights(Settings):
+class LossWeights(Weights):
     mel: NonNegativeFloat = 45.0
     stft: NonNegativeFloat = 0.0
     subband_stft: NonNegativeFloat = 0.0
@@ -54,14 +42,15 @@ class LossWeights(Settings):
     pitch: NonNegativeFloat = 1.0
     waveform: NonNegativeFloat = 1.0
     pulse_shape: NonNegativeFloat = 1.0
+    loss: NonNegativeFloat = 1.0  # the only loss of WaveGrad and WaveRNN
 
 
-class Recipe(VocoderRunSettings):
+class Recipe(vocoder.VocoderRunSettings):
     loss_weights: LossWeights = LossWeights()
 
     @model_validator(mode="after")
     def _check_losses(self) -> Self:
-        if not self.weights_at(0, self.loss_weights):
+        if not any(weight for name, weight in self.loss_weights if name not in self.absent_losses):
             raise ValueError("loss_weights leave the generator nothing to learn from at step 0")
         return self
 
@@ -69,128 +58,116 @@ class Recipe(VocoderRunSettings):
 class Stage(NamedTuple):
     """All that the step's number decides about a pass. A CUDA graph is recorded for each stage."""
 
-    has_discriminator: bool
-    weights: tuple[tuple[str, float], ...]  # of the generator's losses that count, by name
-
-
-def stage_at(step: int, config: Recipe) -> Stage:
-    is_gan = config.model.is_adversarial
-    weights = config.weights_at(step, config.loss_weights) if is_gan else {"loss": 1.0}
-    return Stage(step >= config.discriminator_optimizer_params.start_step, tuple(weights.items()))
+    networks: tuple[str, ...]  # those that have started
+    with_adversarial: bool  # a new discriminator has to learn before it can teach
 
 
 def compute_losses(
-    generator: nn.Module,
-    discriminator: nn.Module | None,
+    networks: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
-    batch: SegmentBatch,
     config: Recipe,
-) -> dict[str, Tensor]:
+    batch: SegmentBatch,
+) -> GanLosses:
     """One forward pass, and every loss, unweighted."""
+    generator = networks["generator"]
+    discriminator = networks.get("discriminator")
+    weights = config.loss_weights
+    criterion = config.adversarial_criterion
     audio, mel = batch.segments
-    if not config.model.is_adversarial:  # WaveGrad and WaveRNN compute their one loss themselves
-        return {"loss": generator(mel, audio)}
+    if not config.model.is_adversarial:  # WaveGrad and WaveRNN compute their loss themselves
+        return GanLosses(weights, {"loss": generator(mel, audio)})
 
-    losses, criterion = {}, config.adversarial_criterion
-    if discriminator is not None and batch.others:
+    if discriminator is not None and batch.others:  # it learns from segments of its own
         with torch.no_grad():
             generated = generator(batch.others.mel)
         real, fake = discriminator(batch.others.audio, generated, batch.others.mel)
-        losses["discriminator"] = discriminator_loss(real, fake, criterion)
+        separate_loss = discriminator_loss(real, fake, criterion)
 
-    if batch.track:  # the source-filter vocoder's
-        takes, losses["pitch"] = generator(mel, *batch.track)
-        losses |= energy_distances(audio, takes, spectrograms)._asdict()
+    if batch.track:  # only the source-filter vocoder's batches have a pitch track
+        takes, pitch_loss = generator(mel, *batch.track)
+        losses = {"pitch": pitch_loss, **energy_distances(audio, takes, spectrograms)._asdict()}
         generated = takes[0]
         losses["pulse_shape"] = pulse_shape_loss(audio, generated)
     else:
         generated = generator(mel)
-        losses["mel"] = F.l1_loss(spectrograms.mel(generated), spectrograms.mel(audio))
-        if config.loss_weights.stft:
+        losses = {"mel": F.l1_loss(spectrograms.mel(generated), spectrograms.mel(audio))}
+        if weights.stft:
             losses["stft"] = stft_loss(audio, generated, config.stft_sizes)
-    if config.loss_weights.subband_stft:
+    if weights.subband_stft:
         losses["subband_stft"] = subband_loss(audio, generated, config.stft_sizes)
-    if config.loss_weights.phase:
+    if weights.phase:
         losses["phase"] = phase_loss(audio, generated, config.audio.n_fft)
+
+    gan_losses = GanLosses(weights, losses)
     if discriminator is not None:
         real, fake = discriminator(audio, generated, mel)
-        losses["adversarial"] = adversarial_loss(fake, criterion)
-        if config.loss_weights.features:
-            losses["features"] = feature_loss(real, fake)
-        if not batch.others:
-            losses["discriminator"] = discriminator_loss(real, fake, criterion)
-    return losses
+        teaching = {"adversarial": adversarial_loss(fake, criterion)}
+        if weights.features:
+            teaching["features"] = feature_loss(real, fake)
+        loss = separate_loss if batch.others else discriminator_loss(real, fake, criterion)
+        gan_losses.add_discriminator("discriminator", loss, teaching)
+    return gan_losses
 
 
 def backpropagate(
-    accelerator: Accelerator,
-    generator: nn.Module,
-    discriminator: nn.Module | None,
+    optimizers: Optimizers,
     spectrograms: Spectrograms,
     config: Recipe,
     batch: SegmentBatch,
     stage: Stage,
 ) -> dict[str, Tensor]:
     """Add one batch's gradients to all networks that have started."""
-    if not stage.has_discriminator:
-        discriminator = None
-    with accelerator.accumulate(generator, discriminator):
-        losses = compute_losses(generator, discriminator, spectrograms, batch, config)
-        generator_loss = sum(weight * losses[name] for name, weight in stage.weights)
-        # One discriminator pass serves both losses: `inputs` sends each to its own network alone.
-        if discriminator is not None:
-            own = trained_parameters(discriminator)
-            accelerator.backward(losses["discriminator"], inputs=own, retain_graph=True)
-        accelerator.backward(generator_loss, inputs=trained_parameters(generator))
-    return {name: loss.detach() for name, loss in losses.items()}
+    accelerator = optimizers.accelerator
+    networks = {name: optimizers.prepared[name] for name in ("generator", *stage.networks)}
+    with accelerator.accumulate(*networks.values()):
+        losses = compute_losses(networks, spectrograms, config, batch)
+        generator_loss = losses.generator_loss(stage.with_adversarial)
+        # One discriminator pass serves both losses: `inputs` sends each to its own networks alone.
+        for name, loss in losses.discriminators.items():
+            accelerator.backward(loss, inputs=trained_parameters(networks[name]), retain_graph=True)
+        accelerator.backward(generator_loss, inputs=losses.generator_parameters(networks))
+    return {name: loss.detach() for name, loss in losses.named().items()}
 
 
-def train(run: Run[Recipe], config: Recipe) -> None:
-    accelerator, (recordings, loaders) = run.accelerator, load_segments(run)
+def train(run: Run[Recipe]) -> None:
+    config = run.config
+    accelerator = run.accelerator
+    setup = vocoder.set_up(run)
     spectrograms = Spectrograms(config.audio.full_band()).to(accelerator.device)
-    card, score = vocoder_card(config.audio, config.model), ValidationScores(recordings)
-
-    bare, bare_discriminator = build_vocoder(card), build_discriminator(config)
-    generator, discriminator = accelerator.prepare(bare, bare_discriminator)
-    networks = {"generator": (generator, config.optimizer_params)}
-    if discriminator is not None:
-        networks["discriminator"] = discriminator, config.discriminator_optimizer_params
-    optimizers = Optimizers(accelerator, **networks)
-
-    def bare_losses(batch: SegmentBatch, judged: bool = True) -> dict[str, Tensor]:
-        judge = bare_discriminator if judged else None
-        return compute_losses(bare, judge, spectrograms, batch, config)
-
-    loaders.fit_memory(optimizers, bare_losses)
-    steps = Steps(config, loaders.train, loaders.plan, accelerator.gradient_accumulation_steps)
-    checkpoints = Checkpoints(run, card, optimizers, steps, recordings.identity())
-    checkpoints.restore()
+    networks = {"generator": setup.model, **vocoder.build_discriminators(config)}
+    optimizers = Optimizers(accelerator)
+    for name, network in networks.items():
+        optimizers.add(name, accelerator.prepare(network), config.optimizer_of(name))
     training_pass = ReplayedPass(
-        partial(backpropagate, accelerator, generator, discriminator, spectrograms, config),
-        optimizers,
+        partial(backpropagate, optimizers, spectrograms, config), optimizers
     )
+
+    def trial_losses(batch: SegmentBatch) -> dict[str, Tensor]:
+        return compute_losses(networks, spectrograms, config, batch).named()
 
     def validate() -> None:
         # On the bare networks, since processes may hold unequal numbers of batches.
-        has_started = steps.number > config.discriminator_optimizer_params.start_step
-        with evaluating(*optimizers.networks.values(), seed=config.seed):
-            for batch in loaders.val:
-                log.add_validation(bare_losses(batch, has_started), clips=len(batch.ids))
+        validated = dict(networks)
+        if steps.number <= config.discriminator_optimizer_params.start_step:
+            validated.pop("discriminator", None)  # it has not learnt anything yet
+        with run.evaluating(*validated.values()):
+            for batch in setup.loaders.val:
+                losses = compute_losses(validated, spectrograms, config, batch)
+                log.add_validation(losses.named(), clips=len(batch.ids))
             if accelerator.is_main_process:
-                vocoder = Vocoder(bare, config.audio)
-                log_copies(vocoder, loaders.val_set, config, log)
-                log.add_validation(score.of_copies(vocoder), clips=1)
+                vocoder.log_samples_and_scores(setup, config, log)
                 if config.log_parameters:
                     log.add_parameters()
         results = log.end_validation()
         checkpoints.keep_if_best(results["mel" if config.model.is_adversarial else "loss"], results)
 
-    with TrainingLog(run, steps, optimizers) as log, checkpoints.rescuing():
-        if run.checkpoint is None and config.validate_every:
+    with bookkeeping(run, setup, optimizers, trial_losses) as (steps, log, checkpoints):
+        if run.needs_baseline:
             validate()
             log.write()
         for batches in steps:
-            stage = stage_at(steps.number, config)
+            with_adversarial = steps.number >= config.adversarial_start
+            stage = Stage(optimizers.started_at(steps.number), with_adversarial)
             losses = [training_pass(batch, stage) for batch in batches]
             update = optimizers.step(losses, steps.number, steps.epoch)
             steps.count(update)
@@ -210,10 +187,8 @@ def train(run: Run[Recipe], config: Recipe) -> None:
 @config_options()
 def main(config_path: Path, overrides: tuple[str, ...]) -> None:
     """Train a vocoder on any recordings, or continue the run that the same command began."""
-    config = load_config(Recipe, config_path, overrides)
-    accelerator = start_accelerator(config)
-    with open_run(config, config_path, accelerator, "vocoder", starting_vocoder) as run:
-        train(run, run.config)
+    with open_run(Recipe, config_path, overrides, vocoder.load_pretrained) as run:
+        train(run)
 
 
 if __name__ == "__main__":

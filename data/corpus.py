@@ -1,9 +1,11 @@
 """A run's training and validation clips, with their symbols and speakers."""
 
+import statistics
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +34,13 @@ class Recordings:
     train: list[Clip]
     val: list[Clip]
 
+    @property
+    def clips(self) -> list[Clip]:
+        """All clips, each once."""
+        return self.train if self.val is self.train else self.train + self.val
+
     def identity(self) -> list[str]:
-        """What a checkpoint keeps in order to know this corpus again."""
+        """A digest of each clip, which a checkpoint keeps in order to know this corpus again."""
         return sorted(identity_of(self.train if self.config.val_data else self.train + self.val))
 
 
@@ -44,7 +51,7 @@ class Corpus(Recordings):
     speakers: list[str]
 
     def sentence_tokens(self, clip: Clip) -> list[list[int]]:
-        return [self.symbols.encode(self.front_end.symbols(s)) for s in clip.sentences]
+        return [self.symbols.encode(self.front_end.symbols(text)) for text in clip.sentences]
 
     def tokens(self, clip: Clip) -> list[int]:
         return [token for sentence in self.sentence_tokens(clip) for token in sentence]
@@ -57,30 +64,38 @@ class Corpus(Recordings):
     def _speaker_ids(self) -> dict[str, int]:
         return {speaker: index for index, speaker in enumerate(self.speakers)}
 
-    def card(self, kind: str, sizes: Settings, **more: Any) -> ModelCard:
-        """The description of a model trained on this corpus."""
-        trained = {clip.row.speaker for clip in self.train}
+    def card(self, sizes: Settings, **more: Any) -> ModelCard:
+        """The description of a model trained on this corpus. `more` are further fields of it."""
         return ModelCard(
-            kind=kind,
+            kind=self.config.kind,
             audio=self.config.audio,
             text=self.config.text,
             phonemizer_version=self.front_end.version,
             symbols=self.symbols.symbols,
             token_layout=self.symbols.layout,
             speakers=self.speakers,
-            default_speaker_id=next(
-                (i for i, own in enumerate(self.speakers) if own in trained), 0
-            ),
-            default_language=Counter(c.language for c in self.train).most_common(1)[0][0],
+            default_speaker_id=first_speaker_in(self.train, self.speakers),
+            default_language=commonest_language(self.train),
             synthesis=self.config.synthesis,
             model=sizes.model_dump(),
             **more,
         )
 
 
+def first_speaker_in(clips: list[Clip], speakers: list[str]) -> int:
+    """The id of the first of a model's `speakers` who has any of these clips."""
+    present = {clip.row.speaker for clip in clips}
+    return next((index for index, speaker in enumerate(speakers) if speaker in present), 0)
+
+
+def commonest_language(clips: list[Clip]) -> str | None:
+    return statistics.mode(clip.language for clip in clips) if clips else None
+
+
 def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
     """`load_clips`, with the symbols and speakers of a model that is to speak."""
-    config, front_end = run.config, FrontEnd(run.config.text)
+    config = run.config
+    front_end = FrontEnd(config.text)
     train, val = load_clips(run, front_end)
     clips = train if val is train else train + val
     symbols = _symbol_table(clips, front_end, run.inherited)
@@ -104,8 +119,10 @@ def load_clips(
     with in_turn(run.accelerator.is_local_main_process):
         train = usable_clips(run, "train_data", front_end, refine)
         if config.val_data:
-            several = len({clip.row.speaker for clip in train}) > 1
-            val = usable_clips(run, "val_data", front_end, refine, among_speakers=several)
+            has_several_speakers = len({clip.row.speaker for clip in train}) > 1
+            val = usable_clips(
+                run, "val_data", front_end, refine, among_speakers=has_several_speakers
+            )
             warn_of_overlap(train, val)
         elif config.validate_every is None:
             val = []
@@ -124,19 +141,20 @@ def split(clips: list[Clip], settings: DatasetSettings) -> tuple[list[Clip], lis
 
     At least one is held out, but never a speaker's last.
     """
-    draws = sorted((int(digest(clip.row.id)[:8], 16) / 16**8, i) for i, clip in enumerate(clips))
-    left = Counter(clip.row.speaker for clip in clips)
+    draws = [int(digest(clip.row.id)[:8], 16) / 16**8 for clip in clips]
+    clips_left = Counter(clip.row.speaker for clip in clips)
     held: set[int] = set()
-    for draw, index in draws:
+    for index, draw in sorted(enumerate(draws), key=itemgetter(1)):
         if held and (draw >= settings.val_fraction or len(held) == settings.val_max_clips):
             break
-        if left[clips[index].row.speaker] > 1:
-            left[clips[index].row.speaker] -= 1
+        if clips_left[clips[index].row.speaker] > 1:
+            clips_left[clips[index].row.speaker] -= 1
             held.add(index)
     if not held:
         logger.warning("No clip can be spared for validation, so it uses the training clips.")
         return clips, clips
-    return [clip for i, clip in enumerate(clips) if i not in held], [clips[i] for i in sorted(held)]
+    train = [clip for index, clip in enumerate(clips) if index not in held]
+    return train, [clips[index] for index in sorted(held)]
 
 
 def usable_clips(
@@ -151,7 +169,8 @@ def usable_clips(
 
     With `only` one of its corpora, the records go into a folder within that.
     """
-    config, folder = run.config, run.folder / key / (corpus_name(only) if only else "")
+    config = run.config
+    folder = run.folder / key / (corpus_name(only) if only else "")
     corpora: list[Path] = [only] if only else getattr(config, key)
     names = some_of(map(str, corpora))
     prepared = prepare_clips(corpora, config, front_end, among_speakers)
@@ -175,8 +194,10 @@ def usable_clips(
 
 def identity_of(clips: list[Clip]) -> set[str]:
     """A digest per clip, which survives moving the corpus and mending its transcripts."""
-    lengths = (round(clip.sound.facts["recorded_seconds"], 2) for clip in clips)
-    return {digest([c.row.audio.stem, n])[:12] for c, n in zip(clips, lengths, strict=True)}
+    return {
+        digest([clip.row.audio.stem, round(clip.sound.facts["recorded_seconds"], 2)])[:12]
+        for clip in clips
+    }
 
 
 def refuse_another_corpus(checkpoint: Checkpoint, now: set[str]) -> None:
@@ -210,12 +231,12 @@ def warn_of_overlap(train: list[Clip], val: list[Clip]) -> None:
 def _symbol_table(
     clips: list[Clip], front_end: FrontEnd, inherited: ModelCard | None
 ) -> SymbolTable:
-    known = (
-        SymbolTable(inherited.symbols, inherited.token_layout)
-        if inherited
-        else front_end.stock_symbols()
-    )
-    used = {symbol for clip in clips for s in clip.sentences for symbol in front_end.symbols(s)}
+    if inherited:
+        known = SymbolTable(inherited.symbols, inherited.token_layout)
+    else:
+        known = front_end.stock_symbols()
+    sentences = (sentence for clip in clips for sentence in clip.sentences)
+    used = {symbol for sentence in sentences for symbol in front_end.symbols(sentence)}
     table = known.extended(used)
     if len(known.symbols) > len(SPECIALS) and (added := table.symbols[len(known.symbols) :]):
         logger.info(f"Added to the symbol table: {some_of(map(repr, added), 40)}")
@@ -225,7 +246,7 @@ def _symbol_table(
 
 
 def speakers_of(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> list[str]:
-    """A model's speakers keep their ids. Its only one gives way to the corpus's."""
+    """The speakers, by id. A pretrained model's keep their ids, unless it has only one."""
     speakers = sorted({clip.row.speaker for clip in train})
     known = run.inherited.speakers if run.inherited else []
     new = [speaker for speaker in speakers if speaker not in known]

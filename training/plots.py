@@ -62,9 +62,11 @@ def waveform_figure(signals: Mapping[str, Tensor], sample_rate: int) -> Figure:
     rows = figure.subplots(
         len(signals), 2, squeeze=False, sharex="col", sharey=True, width_ratios=[2, 1]
     )
-    peak, reach = int(next(iter(signals.values())).abs().argmax()), sample_rate // 60
+    peak = int(next(iter(signals.values())).abs().argmax())
+    reach = sample_rate // 60
     for (whole, close), (title, signal) in zip(rows, signals.items(), strict=True):
-        samples, seconds = signal.float().cpu().numpy(), np.arange(len(signal)) / sample_rate
+        samples = signal.float().cpu().numpy()
+        seconds = np.arange(len(signal)) / sample_rate
         near = slice(max(0, peak - reach), peak + reach)
         whole.plot(seconds, samples, linewidth=0.4)
         close.plot(seconds[near], samples[near], linewidth=0.8)

@@ -1,5 +1,6 @@
-"""What the validation of every family shares."""
+"""What the validation of every family shares: its scores, and its choice of samples."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -10,20 +11,16 @@ from inference.base_voice import BaseVoice
 from inference.scoring.readings import copy_aloud, read_aloud, spread
 from inference.scoring.scorer import Reading, Scorer
 from inference.vocoder import Vocoder
-from inference.voice import Voice
-from models.quick.model import QuickVoice
-from models.vits.model import Vits
 from utils.console import is_main_process
-from utils.model_folder import ModelCard
 from utils.run.hardware.processes import barrier
 
 
 def one_speaker_after_another(clips: Sequence[Clip]) -> list[int]:
     """The clips' indices, in an order in which their speakers take turns."""
-    turns: dict[str, int] = {}
+    turns = Counter[str]()
     order = []
     for index, clip in enumerate(clips):
-        turns[clip.row.speaker] = turns.get(clip.row.speaker, 0) + 1
+        turns[clip.row.speaker] += 1
         order.append((turns[clip.row.speaker], index))
     return [index for _, index in sorted(order)]
 
@@ -31,12 +28,13 @@ def one_speaker_after_another(clips: Sequence[Clip]) -> list[int]:
 class ValidationScores:
     """The config's `scoring` of the validation clips. Only the main process does the work.
 
-    Beside each score that a recording can have stands the recordings' own, as `recordings_mos`.
+    The results also hold the recordings' own scores for comparison, such as `recordings_mos`.
     """
 
     def __init__(self, corpus: Recordings) -> None:
         config = corpus.config
-        self._seed, self._scorer = config.seed, None
+        self._seed = config.seed
+        self._scorer: Scorer | None = None
         self._of_recordings: dict[str, float] = {}
         if config.scores and is_main_process():
             with torch.random.fork_rng([]):  # building a scoring model draws random numbers
@@ -50,9 +48,6 @@ class ValidationScores:
                 _, scores = self._scorer.recordings()
             self._of_recordings = {f"recordings_{name}": score for name, score in scores.items()}
         barrier()  # the others wait here, since a download may outlast NCCL's patience
-
-    def __call__(self, model: Vits | QuickVoice, card: ModelCard) -> dict[str, float]:
-        return self.of_voice(Voice(model, card)) if self._scorer else {}
 
     def of_voice(self, voice: BaseVoice) -> dict[str, float]:
         if self._scorer is None:

@@ -1,1 +1,1 @@
-"""Config, spectrograms, steps, checkpoints, logs and plots: what every script shares."""
+"""Configs, errors, files and stored formats. `run` holds the bookkeeping of a training run."""

@@ -18,7 +18,7 @@ class Text(NamedTuple):
 
     @property
     def gaps(self) -> Tensor:
-        """`(batch, tokens)`, true where a token is one."""
+        """`(batch, tokens)`, true where a token is a gap."""
         return (self.tokens > 0) & (self.tokens <= len(GAPS))
 
 

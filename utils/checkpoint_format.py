@@ -17,7 +17,7 @@ from utils.settings import Settings
 FORMAT_VERSION = 1
 STATE = "training.json"
 # Holds `network/<name>/*` for networks beside the model, `optimizer/*` and `random/<rank>/*`; and
-# where there are any, `unpackaged/*` (see `Packaging.rest`) and `total/*`.
+# where there are any, `unpackaged/*` (see `Packaging.unpackaged`), `total/*` and `tracked/*`.
 TENSORS = "training.safetensors"
 
 
@@ -68,4 +68,6 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def section(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+    """The tensors whose names begin with `prefix`, under the rest of their names."""
+    names = (name for name in tensors if name.startswith(prefix))
+    return {name.removeprefix(prefix): tensors[name] for name in names}

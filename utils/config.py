@@ -2,9 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 import click
 import yaml
@@ -38,7 +39,7 @@ def config_options(required: bool = True) -> Callable[[Command], Command]:
         "overrides",
         multiple=True,
         metavar="KEY=VALUE",
-        help="Override one key: dotted name, YAML value. Repeatable.",
+        help="Replace one key of the recipe, as in --set optimizer_params.lr=1e-4. Repeatable.",
     )
     return lambda command: path(overrides(command))
 
@@ -48,7 +49,7 @@ def load_config(schema: type[Schema], path: Path, overrides: Sequence[str] = ())
 
 
 def load_sections(schema: type[Schema], path: Path | None, overrides: Sequence[str] = ()) -> Schema:
-    """Only the sections that `schema` has, from any recipe. Near misses are still errors."""
+    """Read from any recipe only the sections that `schema` has. A misspelt one is an error."""
     source = ConfigSource(path, overrides)
     overridden = {re.split("[.=]", override)[0].strip() for override in overrides}
     source.values = {
@@ -64,9 +65,10 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested sections as one mapping with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat
 
 
@@ -92,11 +94,22 @@ class ConfigSource:
             self._override(override)
 
     def checked(self, schema: type[Schema]) -> Schema:
+        for key, annotation in _keys(schema).items():
+            if _has_untyped_values(annotation):
+                self._guess_types(key)
         try:
             return schema.model_validate(self.values)
         except ValidationError as invalid:
             faults = [self._describe(fault, schema) for fault in invalid.errors()]
             raise UserError("\n".join(faults[:5])) from None
+
+    def _guess_types(self, key: str) -> None:
+        *sections, name = key.split(".")
+        values: Any = self.values
+        for section in sections:
+            values = values.get(section) if isinstance(values, dict) else None
+        if isinstance(values, dict) and name in values:
+            values[name] = _with_guessed_types(values[name])
 
     def _override(self, override: str) -> None:
         key, equals, text = (part.strip() for part in override.partition("="))
@@ -145,7 +158,8 @@ class ConfigSource:
             return [self._plain(item, key, place, depth + 1) for item in node.value]
         section: dict[str, Any] = {}
         for name_node, value in node.value:
-            name, here = str(name_node.value), place(name_node.start_mark.line + 1)
+            name = str(name_node.value)
+            here = place(name_node.start_mark.line + 1)
             dotted = f"{key}.{name}" if key else name
             if name in section:
                 raise UserError(f"{here}: {dotted} is set twice. Keep one.")
@@ -177,7 +191,7 @@ def _right_key(wrong: str, schema: type[Settings]) -> str:
     elsewhere = [key for key in keys if key.rpartition(".")[2] == _OTHER_NAMES.get(name, name)]
     if elsewhere:
         return suggestion(wrong, elsewhere) or f" Did you mean '{elsewhere[0]}'?"
-    return suggestion(wrong, keys) or " docs/configuration.md lists the keys."
+    return suggestion(wrong, keys) or " docs/reference.md lists the keys."
 
 
 # What other trainers call our keys.
@@ -192,10 +206,31 @@ _OTHER_NAMES = {
 }
 
 
-def _keys(schema: type[Settings], prefix: str = "") -> Iterator[str]:
+def _keys(schema: type[Settings], prefix: str = "") -> dict[str, object]:
+    """The type annotation of every dotted key."""
+    keys: dict[str, object] = {}
     for name, field in schema.model_fields.items():
-        yield prefix + name
-        # A section may be optional.
-        for kind in get_args(field.annotation) if field.default is None else [field.annotation]:
-            if isinstance(kind, type(Settings)):
-                yield from _keys(kind, f"{prefix}{name}.")
+        keys[prefix + name] = field.annotation
+        for kind in (field.annotation, *get_args(field.annotation)):  # a section may be optional
+            if isinstance(kind, type(Settings)) and get_origin(field.annotation) is not dict:
+                keys |= _keys(kind, f"{prefix}{name}.")
+    return keys
+
+
+def _has_untyped_values(annotation: object) -> bool:
+    is_untyped = annotation in (Any, object, dict, list, tuple, set)
+    return is_untyped or any(map(_has_untyped_values, get_args(annotation)))
+
+
+def _with_guessed_types(value: Any) -> Any:
+    """For values whose type no schema gives: `false` becomes a bool, and `1e-5` a number."""
+    if isinstance(value, dict):
+        return {key: _with_guessed_types(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_guessed_types, value))
+    if not isinstance(value, str):
+        return value
+    for parse in (int, float):
+        with suppress(ValueError):
+            return parse(value)
+    return yaml.constructor.SafeConstructor.bool_values.get(value.lower(), value)

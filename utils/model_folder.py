@@ -12,7 +12,7 @@ from safetensors.torch import save, save_file
 from torch import Tensor, nn
 
 from utils.errors import UserError, some_of
-from utils.files import read_versioned_json, written_aside
+from utils.files import read_versioned_json
 from utils.settings import (
     AudioSettings,
     SamplingSettings,
@@ -27,8 +27,6 @@ WEIGHTS, CARD, ADAPTER = "model.safetensors", "config.json", "adapter.safetensor
 CODEC = "codec.safetensors"
 BESIDE_A_LANGUAGE_MODEL = ("tokenizer.json", "tokenizer_config.json", CODEC)
 _FRAMEWORK = "format"  # the key of a tensor file's metadata that transformers asks for
-
-Weights = nn.Module | Mapping[str, Tensor]
 
 
 class AdapterCard(Settings):
@@ -45,7 +43,8 @@ class AdapterCard(Settings):
         return "adapter" in name.split(".") or any(pattern in name for pattern in patterns)
 
     def digest_of(self, weights: Mapping[str, Tensor]) -> str:
-        return tensor_digest({name: own for name, own in weights.items() if not self.owns(name)})
+        """A digest of the base's tensors among `weights`."""
+        return tensor_digest({name: weights[name] for name in weights if not self.owns(name)})
 
 
 class ModelCard(Settings):
@@ -75,16 +74,18 @@ class ModelCard(Settings):
     transformer: dict[str, Any] = {}
 
     def as_json(self) -> str:
-        own = self.model_dump(mode="json")
-        return json.dumps(own | own.pop("transformer"), indent=2, ensure_ascii=False) + "\n"
+        fields = self.model_dump(mode="json")
+        transformer = fields.pop("transformer")
+        return json.dumps(fields | transformer, indent=2, ensure_ascii=False) + "\n"
 
     @model_validator(mode="before")
     @classmethod
     def _gather_transformers_keys(cls, values: Any) -> Any:
-        if not (isinstance(values, dict) and values.get("kind") == "speechlm"):
+        if not (isinstance(values, dict) and "model_type" in values):  # transformers' own marker
             return values
-        theirs = {key: value for key, value in values.items() if key not in cls.model_fields}
-        return {"transformer": theirs} | {k: v for k, v in values.items() if k not in theirs}
+        transformer = {key: values[key] for key in values if key not in cls.model_fields}
+        fields = {key: values[key] for key in values if key in cls.model_fields}
+        return {"transformer": transformer} | fields
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -93,13 +94,6 @@ class ModelCard(Settings):
         widths = [self.feature_channels.get("style")] * len(self.styles)
         if list(map(len, self.style_vectors)) != widths:
             raise ValueError("style_vectors needs feature_channels.style numbers for each style")
-        if self.model.get("quick") and len(self.frame_statistics) != len(self.speakers):
-            raise ValueError("frame_statistics needs an entry for each speaker")
-        embeddings = self.speaker_embeddings
-        if self.model.get("speaker_encoder") and (
-            len(embeddings) != len(self.speakers) or len(set(map(len, embeddings))) != 1
-        ):
-            raise ValueError("speaker_embeddings needs as many numbers for each speaker")
         return self
 
 
@@ -110,18 +104,15 @@ def find_model_folder(path: Path) -> Path:
     for folder in (path, path / "model"):
         if (folder / CARD).is_file():
             return folder
-    fault = (
-        f"holds no {CARD}"
-        if path.is_dir()
-        else "is no folder"
-        if path.exists()
-        else "does not exist"
-    )
+    if path.is_dir():
+        fault = f"holds no {CARD}"
+    else:
+        fault = "is no folder" if path.exists() else "does not exist"
     raise UserError(f"{path} {fault}. Give a run folder, or its model/, best/ or a checkpoint.")
 
 
 def has_our_card(folder: Path) -> bool:
-    """Other tools write a `config.json` too."""
+    """Whether voxloop wrote the folder's `config.json`. Other tools use that name too."""
     return (folder / CARD).is_file() and b'"format_version"' in (folder / CARD).read_bytes()
 
 
@@ -137,20 +128,16 @@ def invalid_card(folder: Path, invalid: ValidationError) -> UserError:
     return UserError(f"{folder / CARD}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.")
 
 
-def write_model(folder: Path, card: ModelCard, model: Weights, **notes: float) -> None:
-    """Write a model folder whole or not at all. `notes`, such as the step, go with the weights."""
-    with written_aside(folder) as aside:
-        write_model_files(aside, card, model, **notes)
-
-
-def write_model_files(folder: Path, card: ModelCard, model: Weights, **notes: float) -> None:
+def write_model_files(
+    folder: Path, card: ModelCard, weights: Mapping[str, Tensor], **notes: float
+) -> None:
+    """Make `folder`, and write a model into it. `notes`, such as the step, go with the weights."""
     folder.mkdir()
     (folder / CARD).write_text(card.as_json(), encoding="utf-8")
-    weights = model.state_dict() if isinstance(model, nn.Module) else model
     write_tensors(folder / WEIGHTS, weights, **notes)
     if card.adapter:
-        own = {name: tensor for name, tensor in weights.items() if card.adapter.owns(name)}
-        _write_with_texts(folder / ADAPTER, own, {CARD: card.model_dump_json()})
+        adapter = {name: tensor for name, tensor in weights.items() if card.adapter.owns(name)}
+        _write_with_texts(folder / ADAPTER, adapter, {CARD: card.model_dump_json()})
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: float) -> None:
@@ -171,7 +158,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def tensor_digest(tensors: Mapping[str, Tensor]) -> str:
-    return hashlib.sha256(save({n: t.contiguous() for n, t in tensors.items()})).hexdigest()
+    contiguous = {name: tensor.contiguous() for name, tensor in tensors.items()}
+    return hashlib.sha256(save(contiguous)).hexdigest()
 
 
 def read_notes(path: Path) -> dict[str, float]:

@@ -19,7 +19,7 @@ def is_stock_name(name: str) -> bool:
 
 
 def corpus_name(corpus: Path) -> str:
-    """The last name in the path that is the corpus's own."""
+    """The last name in the path that is particular to this corpus, unlike `wavs` or `train`."""
     path = Path(os.path.abspath(corpus))
     # A corpus that is only in a backup must get the name that it had.
     is_list = path.is_file() or (path.suffix.lower() in LIST_SUFFIXES and not path.exists())
@@ -28,5 +28,5 @@ def corpus_name(corpus: Path) -> str:
 
 
 def model_name(source: str) -> str:
-    """What stays the same when a model from the hub is kept in a folder."""
+    """A model's last name, which stays the same when a model from the hub is kept in a folder."""
     return Path(source).name

@@ -52,7 +52,8 @@ class Pretrained:
         except ValidationError as invalid:
             raise invalid_card(Path(self.source), invalid) from None
         model = self._edited(model)
-        fresh = {name: own for name, own in model.state_dict().items() if name.startswith(unused)}
+        initial = model.state_dict()
+        fresh = {name: initial[name] for name in initial if name.startswith(unused)}
         load_weights(model, fresh | dict(self.weights), Path(self.source))
         return model.eval()
 
@@ -74,11 +75,13 @@ def read_own_model(path: Path, for_training: bool = False) -> Pretrained:
     """A run folder, a model folder or a checkpoint; `for_training` adds what a checkpoint holds."""
     folder = find_model_folder(path)
     if for_training and folder.name == "model" and (saved := checkpoint_folders(folder.parent)):
-        folder = saved[-1]  # the same run's, with the other networks too
-    card, weights = read_card(folder), read_tensors(folder / WEIGHTS)
+        folder = saved[-1]  # the newest checkpoint holds the discriminators too
+    card = read_card(folder)
+    weights = read_tensors(folder / WEIGHTS)
     if not (for_training and (folder / STATE).exists()):
         return Pretrained(str(folder), card, weights, notes=read_notes(folder / WEIGHTS))
-    config, training = read_checkpoint(folder).state.config, read_tensors(folder / TENSORS)
+    config = read_checkpoint(folder).state.config
+    training = read_tensors(folder / TENSORS)
     networks = {name.split("/")[1] for name in training if name.startswith("network/")}
     sections = {name: config[name] for name in networks if name in config}
     return Pretrained(str(folder), card, weights, training, sections)

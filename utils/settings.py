@@ -1,4 +1,4 @@
-"""The config keys that mean the same in every recipe. docs/configuration.md describes them."""
+"""The config keys for audio, text and corpora, and their types. See docs/reference.md."""
 
 import codecs
 from pathlib import Path
@@ -115,13 +115,15 @@ class AudioSettings(Settings):
         return self.f_max or self.sample_rate / 2
 
     def full_band(self) -> Self:
-        """For comparing two signals: a vocoder must also get right what its input leaves out."""
+        """Mels for comparing two signals. A vocoder must also get right what its input omits."""
         return self.model_copy(update={"f_min": 0.0, "f_max": None, "mel_convention": "vits"})
 
     def differences(self, other: Self) -> list[str]:
         """Each key in which two mel definitions differ, with this one's value first."""
-        own, theirs = (s.model_dump() | {"f_max": s.top_frequency} for s in (self, other))
-        return [f"audio.{k} ({own[k]} and {theirs[k]})" for k in own if own[k] != theirs[k]]
+        first = self.model_dump() | {"f_max": self.top_frequency}
+        second = other.model_dump() | {"f_max": other.top_frequency}
+        differing = (key for key in first if first[key] != second[key])
+        return [f"audio.{key} ({first[key]} and {second[key]})" for key in differing]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -143,9 +145,11 @@ class InheritedSettings(Settings):
     def _leave_nulls_unset(cls, values: object) -> object:
         if not isinstance(values, dict):
             return values
-        return {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+        nulls = {key for key in cls.model_fields if values.get(key) is None}
+        return {key: value for key, value in values.items() if key not in nulls}
 
     def over(self, inherited: Self) -> Self:
+        """`inherited`, with the keys that are set here in place of its values."""
         return inherited.model_copy(update=self.model_dump(exclude_unset=True))
 
 
@@ -158,7 +162,7 @@ class TextSettings(InheritedSettings):
 
     @property
     def languages(self) -> list[str]:
-        """Those that a row may choose, in the order of their ids."""
+        """The languages that a row may choose, in the order of their ids."""
         if self.phonemizer == "multilingual":
             return list(FIRST_TONES)
         return list(dict.fromkeys([self.language, *self.other_languages]))

@@ -33,7 +33,8 @@ class Spectrograms(nn.Module):
 
     def __init__(self, audio: AudioSettings) -> None:
         super().__init__()
-        self.audio, self._convention = audio, _CONVENTIONS[audio.mel_convention]
+        self.audio = audio
+        self._convention = _CONVENTIONS[audio.mel_convention]
         self.nepers = math.log(self._convention.base)  # in one unit of these logarithms
         filters = torchaudio.functional.melscale_fbanks(
             audio.bins,
@@ -50,12 +51,12 @@ class Spectrograms(nn.Module):
     @property
     def margins(self) -> tuple[int, int]:
         """How many samples the frames reach before and after the hops that they stand for."""
-        size, overlap = self.audio.n_fft, self.audio.n_fft - self.audio.hop_length
-        before = size // 2 if self._convention.centred else overlap // 2
+        overlap = self.audio.n_fft - self.audio.hop_length
+        before = self.audio.n_fft // 2 if self._convention.centred else overlap // 2
         return before, overlap - before
 
     def inverse_filters(self) -> Tensor:
-        """`(bins, mels)`: the least magnitudes that give some bands, negative ones allowed."""
+        """`(bins, mels)`: the pseudo-inverse of the mel filters. It can give negative values."""
         return torch.linalg.pinv(self.mel_filters.double(), rtol=1e-3).float()
 
     def linear(self, audio: Tensor, has_margins: bool = False) -> Tensor:
@@ -63,7 +64,8 @@ class Spectrograms(nn.Module):
 
         A part of a longer signal `has_margins` of real samples, which otherwise are reflected.
         """
-        settings, audio = self.audio, audio.float()
+        settings = self.audio
+        audio = audio.float()
         if not has_margins:
             # A signal too short to be reflected is the few frames of a one-letter text.
             mode = "reflect" if audio.shape[2] > max(self.margins) else "constant"
@@ -100,10 +102,10 @@ def centred_stft(audio: Tensor, size: int) -> Tensor:
 
 
 def magnitudes(audio: Tensor, size: int) -> Tensor:
-    """Those of `centred_stft`."""
+    """`(batch, 1, samples)` to the `(batch, size / 2 + 1, frames)` magnitudes of its STFT."""
     return magnitudes_of(centred_stft(audio, size))
 
 
 def magnitudes_of(spectrum: Tensor) -> Tensor:
-    """A complex tensor's, with a floor that keeps their logarithms and gradients finite."""
+    """A complex tensor's magnitudes, with a floor that keeps logarithms and gradients finite."""
     return (spectrum.real.square() + spectrum.imag.square() + 1e-7).sqrt()

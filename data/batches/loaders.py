@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -31,6 +31,12 @@ Batch = TypeVar("Batch")
 _FEWEST_STEPS = 8  # in an epoch; `batch_seconds: auto` grows no further, whatever would fit
 
 
+class _Served(NamedTuple, Generic[Batch]):
+    plan: BatchPlan
+    train: Iterable[Batch]
+    val: Iterable[Batch]
+
+
 class PlannedLoaders(ABC, Generic[Examples, Batch]):
     """Prepared loaders: `train` never ends, and `val` gives each example to one process.
 
@@ -46,15 +52,33 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
         collate: Callable[..., Batch],
         fixed_shapes: bool = False,
     ) -> None:
-        self.train_set, self.val_set, self._fixed_shapes = train_set, val_set, fixed_shapes
+        self.train_set = train_set
+        self.val_set = val_set
+        self._config = config
+        self._accelerator = accelerator
+        self._fixed_shapes = fixed_shapes
+        self._collate = collate
         self._collate_training = partial(collate, fixed=True) if fixed_shapes else collate
-        self._config, self._accelerator, self._collate = config, accelerator, collate
         self._per_step = accelerator.num_processes * accelerator.gradient_accumulation_steps
-        self._serve(1.0 if config.batch_seconds == "auto" else config.batch_seconds or 0)
+        self._served: _Served[Batch] | None = None
+        if config.batch_size or config.batch_seconds != "auto":
+            self._serve(1.0 if config.batch_seconds == "auto" else config.batch_seconds or 0)
+
+    @property
+    def plan(self) -> BatchPlan:
+        return self._fitted().plan
+
+    @property
+    def train(self) -> Iterable[Batch]:
+        return self._fitted().train
+
+    @property
+    def val(self) -> Iterable[Batch]:
+        return self._fitted().val
 
     @abstractmethod
     def _batches(self, batch_seconds: float) -> tuple[BatchPlan, list[list[int]]]:
-        """Those of training, and of validation. `batch_size` wins, if it is set."""
+        """The training plan and the validation batches. `batch_size` wins, if it is set."""
 
     def fit_memory(
         self, optimizers: Optimizers, losses_of: Callable[[Batch], Mapping[str, Tensor]]
@@ -62,26 +86,27 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
         """Settle `batch_seconds: auto`, by trying ever larger batches on the bare networks.
 
         With a given size, try the largest batch if the first step would not show all that it needs.
-        Call on every process, before `train`, `val` and `plan` are used.
+        Call on every process.
         """
-        config, device = self._config, self._accelerator.device
+        config = self._config
+        device = self._accelerator.device
         can_measure = device.type in ("cpu", "cuda")
 
         @cache
-        def taken_by(*indices: int) -> float:
+        def bytes_for(*indices: int) -> float:
             batch = self._collate_training([self.train_set[index] for index in indices])
             return step_bytes(optimizers, lambda: losses_of(send_to_device(batch, device)))
 
         def cost(seconds: int) -> float | None:
             plan = self._batches(seconds)[0]
             is_enough = seconds > 1 and plan.steps_in(0) < _FEWEST_STEPS
-            return None if is_enough else taken_by(*plan.batches(0)[0])  # the largest
+            return None if is_enough else bytes_for(*plan.batches(0)[0])  # the largest
 
         if config.batch_seconds == "auto" and config.batch_size:
             logger.warning("batch_seconds: auto has no effect unless batch_size is null.")
         if config.batch_seconds != "auto" or config.batch_size:
             if can_measure and optimizers.starts_late:
-                check_room(taken_by(*self.plan.batches(0)[0]), device)
+                check_room(bytes_for(*self.plan.batches(0)[0]), device)
             return
         if not can_measure:
             raise UserError(f"batch_seconds: auto cannot measure {device.type}. Set a number.")
@@ -89,20 +114,52 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
         logger.info(f"batch_seconds: auto chose {seconds}")
         self._serve(seconds)
 
+    def _fitted(self) -> _Served[Batch]:
+        if self._served is None:
+            raise UserError(
+                "batch_seconds is auto, and the batches have no size until the networks have been "
+                "measured. Use the loaders only inside `with bookkeeping(...)`."
+            )
+        return self._served
+
     def _serve(self, batch_seconds: float) -> None:
-        accelerator, collate = self._accelerator, self._collate_training
-        self.plan, val_batches = self._batches(batch_seconds)
-        self.train = training_loader(self._config, accelerator, self.train_set, self.plan, collate)
-        self.val = validation_loader(accelerator, self.val_set, val_batches, self._collate)
+        plan, val_batches = self._batches(batch_seconds)
+        device = self._accelerator.device
+
+        def largest_batch() -> Batch:
+            return self._collate_training([self.train_set[index] for index in plan.batches(0)[0]])
+
+        workers = worker_count(self._config.dataset_params.loader_workers, device, largest_batch)
+        if workers:
+            end_workers_at_exit()
+        # Without a generator of its own, a loader draws from the model's random stream.
+        train = DataLoader(
+            self.train_set,
+            batch_sampler=plan,
+            collate_fn=self._collate_training,
+            num_workers=workers,
+            worker_init_fn=outlast_signals,
+            pin_memory=device.type == "cuda",
+            generator=torch.Generator(),
+        )
+        val = DataLoader(
+            self.val_set,
+            batch_sampler=val_batches,
+            collate_fn=self._collate,
+            generator=torch.Generator(),
+        )
+        self._served = _Served(
+            plan, self._accelerator.prepare(train), self._accelerator.prepare(val)
+        )
 
 
 class Loaders(PlannedLoaders[Examples, Batch]):
-    """Those of a corpus.
+    """The training and validation loaders of a corpus.
 
     With `segment_seconds`, the dataset is indexed by visits (see `BatchPlan`), and gives that much
     of a clip at each. Some clips get more than one in an epoch, so that every batch is full however
-    small the corpus. Validation pays `val_visits` to each clip. `by_speaker` fills each training
-    batch from one speaker. `counts_visits` indexes a dataset of whole clips by visits too.
+    small the corpus. Validation visits each clip `val_visits` times. `by_speaker` fills each
+    training batch from one speaker. `counts_visits` indexes a dataset of whole clips by visits too.
     """
 
     def __init__(
@@ -117,15 +174,20 @@ class Loaders(PlannedLoaders[Examples, Batch]):
         counts_visits: bool = False,
     ) -> None:
         self._counts_visits = counts_visits or segment_seconds is not None
-        self._corpus, self._segment_seconds, self._val_visits = corpus, segment_seconds, val_visits
+        self._corpus = corpus
+        self._segment_seconds = segment_seconds
+        self._val_visits = val_visits
         self._speakers = [clip.row.speaker for clip in corpus.train] if by_speaker else None
         sets = dataset(corpus.train), dataset(corpus.val)
         fixed_shapes = not segment_seconds and wants_fixed_shapes(corpus.config, accelerator)
         super().__init__(corpus.config, accelerator, *sets, collate, fixed_shapes)
 
     def _batches(self, batch_seconds: float) -> tuple[BatchPlan, list[list[int]]]:
-        corpus, config, segment = self._corpus, self._config, self._segment_seconds
-        lengths, size = [clip.seconds for clip in corpus.train], config.batch_size
+        corpus = self._corpus
+        config = self._config
+        segment = self._segment_seconds
+        size = config.batch_size
+        lengths = [clip.seconds for clip in corpus.train]
         if self._fixed_shapes:  # so that `batch_seconds` gives each size its one number of clips
             rate = config.audio.frame_rate
             lengths = [fixed_size(int(seconds * rate)) / rate for seconds in lengths]
@@ -145,42 +207,3 @@ class Loaders(PlannedLoaders[Examples, Batch]):
         seconds = np.array([segment or clip.seconds for clip in corpus.val] * self._val_visits)
         by_length = np.argsort(seconds, kind="stable")
         return plan, cut(by_length, seconds, config.batch_size, batch_seconds) if corpus.val else []
-
-
-def training_loader(
-    config: RunSettings,
-    accelerator: Accelerator,
-    examples: Dataset[Any],
-    plan: BatchPlan,
-    collate: Callable[[Any], Batch],
-) -> Iterable[Batch]:
-    def largest_batch() -> Batch:
-        return collate([examples[index] for index in plan.batches(0)[0]])
-
-    workers = worker_count(config.dataset_params.loader_workers, accelerator.device, largest_batch)
-    if workers:
-        end_workers_at_exit()
-    loader = DataLoader(
-        examples,
-        batch_sampler=plan,
-        collate_fn=collate,
-        num_workers=workers,
-        worker_init_fn=outlast_signals,
-        pin_memory=accelerator.device.type == "cuda",
-        # Without a generator of its own, a loader draws from the model's random stream.
-        generator=torch.Generator(),
-    )
-    prepared: Iterable[Batch] = accelerator.prepare(loader)
-    return prepared
-
-
-def validation_loader(
-    accelerator: Accelerator,
-    examples: Dataset[Any],
-    batches: list[list[int]],
-    collate: Callable[[Any], Batch],
-) -> Iterable[Batch]:
-    prepared: Iterable[Batch] = accelerator.prepare(
-        DataLoader(examples, batch_sampler=batches, collate_fn=collate, generator=torch.Generator())
-    )
-    return prepared

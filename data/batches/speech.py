@@ -1,7 +1,7 @@
 """Padded batches of tokens, audio and spectrograms."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,11 +11,20 @@ from torch.utils.data import Dataset
 from data.batches.shapes import padded, padded_seconds
 from data.clips import Clip
 from data.corpus import Corpus
+from utils.errors import UserError
 from utils.spectrograms import Spectrograms
 
-# What else a model reads of a clip, by name. Each tensor has a row per token, but for `STYLE`.
+# Extras are the model's inputs beside its tokens. Each has a row per token, but for `STYLE`.
 STYLE = "style"
 ExtrasOf = Callable[[Clip], dict[str, Tensor]]
+Per = Literal["clip", "token", "frame"]
+
+
+class Field(NamedTuple):
+    """A tensor that a script adds to each batch. Per token or frame, that is its first axis."""
+
+    per: Per
+    compute: Callable[[Clip], Tensor]
 
 
 class Example(NamedTuple):
@@ -26,6 +35,7 @@ class Example(NamedTuple):
     spectrogram: Tensor  # (bins, frames)
     speaker_id: int
     extras: dict[str, Tensor] = {}
+    fields: dict[tuple[str, Per], Tensor] = {}
 
 
 class SpeechBatch(NamedTuple):
@@ -39,6 +49,7 @@ class SpeechBatch(NamedTuple):
     frame_lengths: Tensor  # (batch,)
     speaker_ids: Tensor  # (batch,)
     extras: dict[str, Tensor] = {}  # (batch, ...), with zeros for a clip that lacks one
+    fields: dict[str, Tensor] = {}  # (batch, ...), (batch, tokens, ...) or (batch, frames, ...)
 
 
 class SpeechDataset(Dataset[Example]):
@@ -51,7 +62,10 @@ class SpeechDataset(Dataset[Example]):
         min_frames: int,
         extras: ExtrasOf | None = None,
     ) -> None:
-        self.corpus, self.clips, self._extras = corpus, clips, extras
+        self.corpus = corpus
+        self.clips = clips
+        self.fields: dict[str, Field] = {}
+        self._extras = extras
         self._min_samples = min_frames * corpus.config.audio.hop_length
         self._spectrograms = Spectrograms(corpus.config.audio)
 
@@ -66,35 +80,67 @@ class SpeechDataset(Dataset[Example]):
         speaker_id = self.corpus.speaker_id(clip)
         tokens = torch.tensor(self.corpus.tokens(clip))
         extras = self._extras(clip) if self._extras else {}
-        return Example(clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id, extras)
+        for name, extra in extras.items():
+            if name != STYLE and extra.shape[:1] != tokens.shape:
+                raise UserError(
+                    f"Extras have a row per token, and '{name}' is {tuple(extra.shape)} for "
+                    f"{len(tokens)} tokens. For a tensor per frame or clip, use setup.add_field."
+                )
+        fields = self._fields_of(clip, len(tokens))
+        return Example(
+            clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id, extras, fields
+        )
+
+    def _fields_of(self, clip: Clip, tokens: int) -> dict[tuple[str, Per], Tensor]:
+        rows = {"token": tokens, "frame": clip.samples // self.corpus.config.audio.hop_length}
+        fields = {(name, per): compute(clip) for name, (per, compute) in self.fields.items()}
+        for (name, per), tensor in fields.items():
+            if per != "clip" and tensor.shape[:1] != (rows[per],):
+                raise UserError(
+                    f"The field '{name}' of {clip.row.id} is {tuple(tensor.shape)}. Its first axis "
+                    f"must have a row for each of the clip's {rows[per]} {per}s."
+                )
+        return fields
 
 
 def collate(examples: Sequence[Example], fixed: bool = False) -> SpeechBatch:
-    ids, seconds, texts, signals, spectrograms, speaker_ids, _ = zip(*examples, strict=True)
+    ids, seconds, texts, signals, spectrograms, speaker_ids, *_ = zip(*examples, strict=True)
     tokens, token_lengths = padded(texts, fixed)
     spectrogram, frame_lengths = padded(spectrograms, fixed)
+    rows = {"token": tokens.shape[1], "frame": spectrogram.shape[2]}
+    extras = {}
+    for name in dict.fromkeys(name for example in examples for name in example.extras):
+        # A clip may lack one, as it lacks another language's BERT features.
+        tensors = [example.extras.get(name) for example in examples]
+        extras[name] = _stacked(name, tensors, None if name == STYLE else rows["token"])
+    fields = {
+        name: _stacked(name, [example.fields[name, per] for example in examples], rows.get(per))
+        for name, per in examples[0].fields
+    }
     return SpeechBatch(
         list(ids),
         sum(seconds),
-        padded_seconds(seconds, frame_lengths, spectrogram.shape[2]),
+        padded_seconds(seconds, frame_lengths, rows["frame"]),
         tokens,
         token_lengths,
         padded(signals, fixed)[0],
         spectrogram,
         frame_lengths,
         torch.tensor(speaker_ids),
-        _padded_extras(examples, tokens.shape[1]),
+        extras,
+        fields,
     )
 
 
-def _padded_extras(examples: Sequence[Example], tokens: int) -> dict[str, Tensor]:
-    """Only those with a row per token can be absent, as another language's BERT features are."""
-    like = {name: tensor for example in examples for name, tensor in example.extras.items()}
-    extras = {}
-    for name, tensor in like.items():
-        rows = len(tensor) if name == STYLE else tokens
-        extras[name] = tensor.new_zeros(len(examples), rows, *tensor.shape[1:])
-        for target, example in zip(extras[name], examples, strict=True):
-            if name in example.extras:
-                target[: len(example.extras[name])] = example.extras[name]
-    return extras
+def _stacked(name: str, tensors: Sequence[Tensor | None], rows: int | None) -> Tensor:
+    """With `rows`, zeros pad each tensor's first axis to so many, and stand for an absent one."""
+    present = [tensor for tensor in tensors if tensor is not None]
+    if rows is None:
+        if len({tensor.shape for tensor in present}) > 1:
+            raise UserError(f"'{name}' differs in shape between clips. Add it per token or frame.")
+        return torch.stack(present)
+    stacked = present[0].new_zeros(len(tensors), rows, *present[0].shape[1:])
+    for target, tensor in zip(stacked, tensors, strict=True):
+        if tensor is not None:
+            target[: len(tensor)] = tensor
+    return stacked

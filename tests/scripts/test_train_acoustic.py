@@ -27,7 +27,7 @@ import synthesize
 import train_aligner
 from inference.acoustic.voice import MAX_SENTENCE_TOKENS, AcousticVoice
 from utils.model_folder import read_card, read_tensors
-from utils.run.optimizers import learning_rate
+from utils.run.schedules import learning_rate
 from utils.run.settings import DroppingSettings
 
 NINE = "total mel postnet pitch energy duration ctc binarisation prosody".split()  # noqa: SIM905

@@ -27,7 +27,7 @@ from data.demo import SENTENCES
 from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
 from inference.speechlm.voice import SpeechLmVoice
 from utils.model_folder import read_card, read_notes, read_tensors
-from utils.run.optimizers import learning_rate
+from utils.run.schedules import learning_rate
 from utils.run.settings import CosineSettings
 
 KINDS = "sources={talks: {kind: untranscribed, weight: 2}, books: {kind: text, weight: 0.5}}"

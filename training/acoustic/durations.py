@@ -18,30 +18,38 @@ from models.aligners.building import build_aligner
 from models.aligners.settings import AlignerSettings
 from utils.console import logger, progress
 from utils.model_folder import ModelCard
-from utils.run.optimizers import learning_rate
+from utils.run.schedules import learning_rate
 from utils.run.settings import OneCycleSettings
 from utils.settings import AudioSettings, CorpusSettings
 
-_VERSION = 1  # a part of the cache's key
-# As in Configs/aligner.yml, whose stages are these shares of its steps.
-_BATCH_SECONDS, _PEAK_RATE, _GUIDED, _WITHOUT_STATES = 40, 0.05, 0.4, 0.5
-_WINDOW_SECONDS, _MELS, _TOP_FREQUENCY = 0.025, 40, 8000
+# This is train_aligner.py's method without a run. A test holds these to Configs/aligner.yml.
+BATCH_SECONDS = 40
+PEAK_RATE = 0.05
+GUIDED_SHARE = 0.4  # of the steps
+SHARE_WITHOUT_STATES = 0.5
+
+_WINDOW_SECONDS = 0.025
+_MELS = 40
+_TOP_FREQUENCY = 8000
 _MAX_CLIPS = 4000  # to fit it on; their mels stay in memory
 
 
 def with_durations(clips: Sequence[Clip], config: CorpusSettings, steps: int) -> list[Clip]:
-    """For clips that went through `with_words`. The durations are cached for this set of them."""
+    """Add durations to clips from `with_words`. They are cached for this very set of clips."""
 
     @cache
-    def found() -> dict[Row, list[int]]:
+    def durations() -> dict[Row, list[int]]:
         aligned = _fitted(clips, config, steps).align(clips)
-        return {own.clip.row: own.durations for own in progress(aligned, len(clips), "Aligning")}
+        alignments = progress(aligned, len(clips), "Aligning")
+        return {alignment.clip.row: alignment.durations for alignment in alignments}
 
     def compute(clip: Clip) -> Features:
-        return Features({"durations": found()[clip.row]})
+        return Features({"durations": durations()[clip.row]})
 
-    corpus = digest([[c.sound.facts["content"], c.samples, places_in(c)] for c in clips])
-    settings = {"version": _VERSION, "steps": steps, "corpus": corpus, **config.audio.model_dump()}
+    corpus = digest(
+        [[clip.sound.facts["content"], clip.samples, places_in(clip)] for clip in clips]
+    )
+    settings = {"steps": steps, "corpus": corpus, **config.audio.model_dump()}
     entries = cached(clips, "durations", settings, compute)
     return [replace(clip, text=clip.text | entries[clip.row].facts) for clip in clips]
 
@@ -63,20 +71,20 @@ def _fitted(clips: Sequence[Clip], config: CorpusSettings, steps: int) -> Aligne
     plan = BatchPlan(
         [clip.seconds for clip in chosen],
         batch_size=None,
-        batch_seconds=_BATCH_SECONDS,
+        batch_seconds=BATCH_SECONDS,
         group_by_length=True,
         batches_per_step=1,
         seed=0,
     )
-    schedule = OneCycleSettings(lr=_PEAK_RATE, cycle_steps=steps, epoch_decay=1)
+    schedule = OneCycleSettings(lr=PEAK_RATE, cycle_steps=steps, epoch_decay=1)
     with torch.random.fork_rng([]):  # a run is the same whether or not this was cached
         torch.default_generator.manual_seed(0)
         model = build_aligner(card)
         optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.98), eps=1e-9, fused=True)
         for step, indices in enumerate(progress(islice(plan, steps), steps, "Fitting")):
-            model.get_submodule("states").requires_grad_(step >= _WITHOUT_STATES * steps)
+            model.get_submodule("states").requires_grad_(step >= SHARE_WITHOUT_STATES * steps)
             batch = collate_phones([example(index) for index in indices])
-            densities = model(*batch.tensors, max(0.0, 1 - step / (_GUIDED * steps)))
+            densities = model(*batch.tensors, max(0.0, 1 - step / (GUIDED_SHARE * steps)))
             (-densities.sum() / batch.frame_lengths.sum()).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 5)
             optimizer.param_groups[0]["lr"] = learning_rate(schedule, step, 0)

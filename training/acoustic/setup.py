@@ -1,13 +1,12 @@
-"""What an acoustic model's run asks for: its settings, its corpus, and its card."""
+"""The corpus, the card, the loaders and the network of an acoustic model's run."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
-from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, model_validator
+import torch
 
 from data.audio.pitch import cached_pitch
 from data.batches.acoustic import (
@@ -26,57 +25,60 @@ from data.features import AudioFeatures
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
 from data.textgrid_durations import TextGridDurations
-from inference.acoustic.voice import warn_of_stand_ins
+from inference.acoustic.voice import AcousticVoice, warn_of_stand_ins
 from inference.conditioning.style_encoders import style_encoder
 from inference.scoring.readings import spread
-from models.acoustic.settings import AcousticSettings, AdapterSettings
+from inference.vocoder import GRIFFIN_LIM, Vocoder
+from models.acoustic.model import AcousticModel, build_acoustic
 from training.acoustic.durations import with_durations
+from training.acoustic.settings import AcousticRunSettings
 from training.acoustic.teacher_mels import check_mel_target
+from training.setup import Setup
+from training.validation import ValidationScores
 from utils.acoustic_inputs import FIRST_SYMBOLS
 from utils.console import logger
-from utils.errors import UserError, some_of
-from utils.model_folder import ModelCard
+from utils.errors import UserError, some_of, suggestion
+from utils.model_folder import AdapterCard, ModelCard
 from utils.run.folder import Run
 from utils.run.hardware.processes import in_turn
-from utils.run.settings import DroppingSettings, RunSettings
-from utils.settings import USUAL_MELS, AudioSettings, ModelSource, UserPath
+from utils.run.optimizers import trained_parameters
+from utils.run.parts import within
 
 _CLIPS_PER_EMBEDDING = 50
 _MAX_UNKNOWN_SHARE = 0.05
 
 
-class AcousticRunSettings(RunSettings):
-    audio: AudioSettings = USUAL_MELS
-    model: AcousticSettings = AcousticSettings()
-    adapter: AdapterSettings = AdapterSettings()
-    optimizer_params: DroppingSettings = DroppingSettings()
-    textgrids: UserPath | None = None
-    aligner_steps: Annotated[int, Field(ge=10)] = 600
-    hard_alignment_start: NonNegativeInt = 0
-    batch_by_speaker: bool = False
-    vocoder: ModelSource | None = None
-    write_teacher_mels: UserPath | None = None
+@dataclass(kw_only=True)
+class AcousticSetup(Setup[AcousticModel]):
+    vocoder: Vocoder
 
-    @property
-    def learns_durations(self) -> bool:
-        """A frozen attention would align a new speaker badly, so adapters never use it."""
-        return self.model.learn_alignment and not (self.textgrids or self.adapter.is_used)
-
-    @model_validator(mode="after")
-    def _check_acoustic(self) -> Self:
-        if self.textgrids and self.dataset_params.trim_silence:
-            raise ValueError("textgrids time whole recordings, so set trim_silence to false")
-        if self.adapter.is_used and not self.load_only_params:
-            raise ValueError("an adapter has no use for its base's optimiser: set load_only_params")
-        if "" in self.adapter.train_only:
-            raise ValueError("adapter.train_only has an empty pattern")
-        return self
+    def voice(self) -> AcousticVoice:
+        return AcousticVoice(self.model, self.card, self.vocoder)
 
 
-def load_utterances(
+def set_up(run: Run[AcousticRunSettings]) -> AcousticSetup:
+    config = run.config
+    device = run.accelerator.device
+    vocoder = Vocoder.paired(config.vocoder or GRIFFIN_LIM, config.audio, "this run", device)
+    corpus, card, loaders = _load_corpus(run)
+    torch.manual_seed(config.seed + run.accelerator.process_index)  # whatever the caches held
+    model = build_acoustic(card)
+    _freeze(model, card.adapter, config)
+    return AcousticSetup(
+        model=model,
+        card=card,
+        loaders=loaders,
+        clip_digests=corpus.identity(),
+        scores=ValidationScores(corpus),
+        vocoder=vocoder,
+    )
+
+
+def _load_corpus(
     run: Run[AcousticRunSettings],
 ) -> tuple[Corpus, ModelCard, Loaders[AcousticDataset, AcousticBatch]]:
-    config, front_end = run.config, FrontEnd(run.config.text)
+    config = run.config
+    front_end = FrontEnd(config.text)
     if config.adapter.is_used and not run.inherited:
         raise UserError("adapter: name the model to adapt in pretrained_model.")
     grids = TextGridDurations(config.textgrids, config.audio) if config.textgrids else None
@@ -86,7 +88,8 @@ def load_utterances(
         return grids.added_to(prepared) if grids else prepared
 
     train, val = load_clips(run, front_end, refine)
-    clips, speakers = train if val is train else train + val, speakers_of(train, val, run)
+    clips = train if val is train else train + val
+    speakers = speakers_of(train, val, run)
     if config.write_teacher_mels:
         check_mel_target(config.write_teacher_mels, run, clips)
     with in_turn(run.accelerator.is_local_main_process):
@@ -100,10 +103,33 @@ def load_utterances(
 
     corpus = Corpus(config, train, val, front_end, _symbols(run, train, front_end), speakers)
     adapter = run.inherited.adapter if run.inherited else None
-    card = corpus.card("acoustic", config.model, speaker_embeddings=embeddings, adapter=adapter)
-    dataset, alone = partial(AcousticDataset, corpus, pitch), config.batch_by_speaker
-    loaders = Loaders(corpus, run.accelerator, dataset, collate_acoustic, by_speaker=alone)
+    card = corpus.card(config.model, speaker_embeddings=embeddings, adapter=adapter)
+    dataset = partial(AcousticDataset, corpus, pitch)
+    by_speaker = config.batch_by_speaker
+    loaders = Loaders(corpus, run.accelerator, dataset, collate_acoustic, by_speaker=by_speaker)
     return corpus, card, loaders
+
+
+def _freeze(model: AcousticModel, adapter: AdapterCard | None, config: AcousticRunSettings) -> None:
+    """Freeze all that this run does not train, and say how much is left."""
+    parameters = dict(model.named_parameters())
+    unused = [] if config.learns_durations else ["aligner"]
+    used = [name for name in parameters if name.split(".")[0] not in unused]
+    for pattern in config.adapter.train_only:
+        if not any(pattern in name for name in used):
+            words = {word for name in used for word in name.split(".") if not word.isdigit()}
+            raise UserError(
+                f"adapter.train_only: no tensor's name contains '{pattern}'."
+                f"{suggestion(pattern, words)} They are made of {some_of(sorted(words), 60)}."
+            )
+    for name, parameter in parameters.items():
+        is_frozen = any(within(name, part) for part in (*unused, *config.optimizer_params.freeze))
+        parameter.requires_grad_(not is_frozen and (adapter is None or adapter.owns(name)))
+    trained = sum(parameter.numel() for parameter in trained_parameters(model))
+    total = sum(parameter.numel() for parameter in parameters.values())
+    if not trained:
+        raise UserError("optimizer_params.freeze leaves nothing to train.")
+    logger.info(f"Trainable: {trained:,} of {total:,} parameters, {trained / total:.2%}")
 
 
 def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontEnd) -> SymbolTable:
@@ -115,10 +141,12 @@ def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontE
     if not run.config.adapter.is_used:
         return table.extended(symbols_in(clips))
     phones = [token.symbol for clip in clips for token in tokens_of(clip)]
-    if (share := fmean(own not in table for own in phones)) > _MAX_UNKNOWN_SHARE:
+    unknown = [phone for phone in phones if phone not in table]
+    share = len(unknown) / len(phones)
+    if share > _MAX_UNKNOWN_SHARE:
         raise UserError(
             f"The base lacks {share:.0%} of this corpus's phones, and an adapter cannot add any: "
-            f"{some_of(sorted({own for own in phones if own not in table}))}.\nUse the base's text "
+            f"{some_of(sorted(set(unknown)))}.\nUse the base's text "
             "settings, or fine-tune the whole model, with adapter.method null."
         )
     warn_of_stand_ins(symbols_in(clips), table)
@@ -128,26 +156,30 @@ def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontE
 def _speaker_embeddings(
     run: Run[AcousticRunSettings], clips: Sequence[Clip], speakers: list[str]
 ) -> list[list[float]]:
-    """Each speaker's mean. A resumed run keeps its own, and any run those of absent speakers."""
-    config, before = run.config, run.inherited
-    if not (name := config.model.speaker_encoder):
+    """Each speaker's mean embedding. Those of a resumed run and of absent speakers stay."""
+    config = run.config
+    name = config.model.speaker_encoder
+    if not name:
         return []
     if run.checkpoint:
         return run.checkpoint.card.speaker_embeddings
-    encoder, rate = style_encoder(name, "model.speaker_encoder"), config.audio.sample_rate
+    encoder = style_encoder(name, "model.speaker_encoder")
+    rate = config.audio.sample_rate
     settings = AudioFeatures(rate, config.dataset_params).depends_on | {"encoder": name}
     by_speaker = defaultdict(list)
     for clip in clips:
         by_speaker[clip.row.speaker].append(clip)
-    chosen = {who: spread(own, _CLIPS_PER_EMBEDDING) for who, own in by_speaker.items()}
+    chosen = {speaker: spread(by_speaker[speaker], _CLIPS_PER_EMBEDDING) for speaker in by_speaker}
     entries = cached(
-        [clip for own in chosen.values() for clip in own],
+        [clip for speaker_clips in chosen.values() for clip in speaker_clips],
         "speakers",
         settings,
         lambda clip: Features({"embedding": encoder(clip.audio(), rate).tolist()}),
     )
-    means = dict(zip(before.speakers, before.speaker_embeddings, strict=False)) if before else {}
-    for who, own in chosen.items():
-        mean = np.mean([entries[clip.row].facts["embedding"] for clip in own], 0)
-        means[who] = (mean / np.linalg.norm(mean)).tolist()
-    return [means[who] for who in speakers]
+    means = {}
+    if run.inherited:
+        means = dict(zip(run.inherited.speakers, run.inherited.speaker_embeddings, strict=False))
+    for speaker, speaker_clips in chosen.items():
+        mean = np.mean([entries[clip.row].facts["embedding"] for clip in speaker_clips], 0)
+        means[speaker] = (mean / np.linalg.norm(mean)).tolist()
+    return [means[speaker] for speaker in speakers]

@@ -27,7 +27,7 @@ def check_mel_target(folder: Path, run: Run[RunSettings], clips: Sequence[Clip])
     refuse_writing_into([*run.config.train_data, *(run.config.val_data or [])], folder, KEY)
     holds_mels = has_our_card(folder) and not (folder / WEIGHTS).exists()
     is_taken = folder.is_file() or (
-        not holds_mels and any(own.suffix != ".npy" for own in folder.glob("[!.]*"))
+        not holds_mels and any(path.suffix != ".npy" for path in folder.glob("[!.]*"))
     )
     if is_taken or run.folder.resolve() in (folder.resolve(), folder.resolve().parent):
         raise UserError(
@@ -40,7 +40,7 @@ def check_mel_target(folder: Path, run: Run[RunSettings], clips: Sequence[Clip])
 
 @torch.no_grad()
 def write_teacher_mels(voice: AcousticVoice, dataset: AcousticDataset, folder: Path) -> None:
-    """Each clip's reconstruction as `<id>.npy`, and the card that defines those mels."""
+    """Write each clip's reconstruction as `<id>.npy`, and the card that defines those mels."""
     model = voice.model.eval()
     for index in progress(range(len(dataset)), len(dataset), "Writing mels"):
         batch = dataset[index]

@@ -1,4 +1,4 @@
-"""What an aligner shows of itself at each validation."""
+"""What validation shows of an aligner."""
 
 import torch
 

@@ -1,6 +1,7 @@
 """What a language model's run reports beside any other's: its tokens, source by source."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -33,12 +34,13 @@ class TokenLog(TrainingLog):
 
     def add_step(self, losses: Sequence[Mapping[str, Tensor]], update: Update) -> None:
         """Call on every process."""
-        steps, totals = self._steps, self._steps.totals
+        steps = self._steps
+        totals = steps.totals
         super().add_step(losses, update)
-        mine = [pair for batch in steps.batches for pair in batch.tallies.items()]
-        everyones = [pair for theirs in from_all(mine) for pair in theirs]
-        whole = _summed(tally for _, tally in everyones)
-        gains = [(f"rows/{name}", float(tally.rows)) for name, tally in everyones]
+        local_tallies = [pair for batch in steps.batches for pair in batch.tallies.items()]
+        tallies = list(chain.from_iterable(from_all(local_tallies)))
+        whole = _summed(tally for _, tally in tallies)
+        gains = [(f"rows/{source}", float(tally.rows)) for source, tally in tallies]
         for name, gain in [("tokens", whole.tokens), ("audio_seconds", whole.seconds), *gains]:
             totals[name] = totals.get(name, 0) + gain
         seconds = steps.step_seconds
@@ -47,46 +49,52 @@ class TokenLog(TrainingLog):
             self.add_figures({"train/clip_seconds": whole.seconds / whole.clips}, whole.clips)
 
     def add_validation_batch(self, losses: Mapping[str, Tensor], batch: Any) -> None:
-        for name, loss, targets in self._each(losses, batch):
+        for name, loss, targets in self._with_targets(losses, batch):
             self.add_validation({name: loss}, targets)
 
     def note_gradients(self, model: nn.Module) -> None:
-        """For `add_health`. Call before the update, which clears them."""
+        """Keep the gradients' figures for `add_health`."""
         if is_sharded(self._run.accelerator):
             raise UserError("Under FSDP and DeepSpeed, set health_figures to false.")
         scaler = self._run.accelerator.scaler
-        figures = _health("gradients", [p.grad for p in model.parameters() if p.grad is not None])
-        self._gradients = {k: v / scaler.get_scale() if scaler else v for k, v in figures.items()}
+        scale = scaler.get_scale() if scaler else 1
+        gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+        if not gradients:
+            raise UserError("Call log.note_gradients before optimizers.step, which clears them.")
+        figures = _health("gradients", gradients)
+        self._gradients = {name: figure / scale for name, figure in figures.items()}
 
     def add_health(self, model: nn.Module) -> None:
         self.add_figures(_health("parameters", trained_parameters(model)) | self._gradients)
 
     def write(self) -> None:
         if self._run.accelerator.is_main_process:
-            self.add_figures({f"train/{n}": self._steps.totals.get(n, 0) for n in self._counted})
+            totals = self._steps.totals
+            self.add_figures({f"train/{name}": totals.get(name, 0) for name in self._counted})
         super().write()
 
     def _add_losses(self, losses: Sequence[Mapping[str, Tensor]]) -> None:
         self._loss_names = ["loss"]
-        for own, batch in zip(losses, self._steps.batches, strict=True):
-            for name, loss, targets in self._each(own, batch):
+        for batch_losses, batch in zip(losses, self._steps.batches, strict=True):
+            for name, loss, targets in self._with_targets(batch_losses, batch):
                 self.add_figures({f"train/{name}": loss}, targets)
 
-    def _filling(self) -> tuple[float, float]:
+    def _batch_sizes(self) -> tuple[float, float]:
         batches = self._steps.batches
         used = _summed(tally for batch in batches for tally in batch.tallies.values()).tokens
         return used, sum(batch.slots for batch in batches)
 
     @staticmethod
-    def _each(losses: Mapping[str, Tensor], batch: Any) -> list[tuple[str, Tensor, int]]:
+    def _with_targets(losses: Mapping[str, Tensor], batch: Any) -> list[tuple[str, Tensor, int]]:
         targets = {f"loss/{name}": tally.targets for name, tally in batch.tallies.items()}
         return [(name, loss, targets.get(name, batch.targets)) for name, loss in losses.items()]
 
 
 @torch.no_grad()
 def _health(title: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-    each = torch.stack([torch.stack([t.abs().max(), t.abs().sum(), t.sum()]) for t in tensors])
     count = sum(map(torch.numel, tensors))
-    figures = each[:, 0].max(), each[:, 1].sum() / count, each[:, 2].sum() / count
-    names = (f"val/{title}_{name}" for name in ("max_abs", "mean_abs", "mean"))
-    return dict(zip(names, figures, strict=True))
+    return {
+        f"val/{title}_max_abs": torch.stack([tensor.abs().max() for tensor in tensors]).max(),
+        f"val/{title}_mean_abs": torch.stack([tensor.norm(1) for tensor in tensors]).sum() / count,
+        f"val/{title}_mean": torch.stack([tensor.sum() for tensor in tensors]).sum() / count,
+    }

@@ -12,6 +12,7 @@ from models.speechlm.adapting import merged
 from utils.errors import UserError
 from utils.pretrained import Pretrained
 from utils.run.packaging import Packaging
+from utils.run.warm_start import Account
 
 
 class SpeechLmPackaging(Packaging):
@@ -22,17 +23,18 @@ class SpeechLmPackaging(Packaging):
 
     def __init__(self, voice: SpeechLmVoice) -> None:
         super().__init__(voice.card, voice.model)
-        self._voice, self._transformer = voice, voice.model.transformer
+        self._voice = voice
+        self._transformer = voice.model.transformer
         self._has_lora = hasattr(self._transformer, "peft_config")
 
     def weights(self) -> Mapping[str, Tensor]:
         plain = merged(self._transformer) if self._has_lora else self._transformer
         repeats = dict(plain.named_parameters(remove_duplicate=False)).keys()
         tied = repeats - dict(plain.named_parameters()).keys()
-        return {name: own for name, own in plain.state_dict().items() if name not in tied}
+        return {name: weight for name, weight in plain.state_dict().items() if name not in tied}
 
-    def rest(self) -> Mapping[str, Tensor]:
-        """Merging rounds, so it cannot be undone exactly."""
+    def unpackaged(self) -> Mapping[str, Tensor]:
+        """The unmerged weights. Merging rounds them, so it cannot be undone exactly."""
         return dict(self._transformer.named_parameters()) if self._has_lora else {}
 
     def write_files(self, folder: Path, weights: Mapping[str, Tensor], **notes: float) -> None:
@@ -42,14 +44,14 @@ class SpeechLmPackaging(Packaging):
             self._voice.codec.write(folder)
 
     @torch.no_grad()
-    def resume(self, folder: Path, rest: Mapping[str, Tensor]) -> None:
-        parameters = self.rest()
-        if parameters.keys() != rest.keys():
+    def resume(self, folder: Path, unpackaged: Mapping[str, Tensor]) -> None:
+        parameters = self.unpackaged()
+        if parameters.keys() != unpackaged.keys():
             raise UserError(f"The LoRA weights in {folder} do not fit the configured ones.")
         for name, parameter in parameters.items():
-            parameter.copy_(rest[name])
+            parameter.copy_(unpackaged[name])
 
-    def start_from(self, stored: Pretrained) -> dict[str, list[str]]:
-        added = [] if stored.weights else [f"{len(self._voice.vocabulary.added):,} tokens"]
-        fitted = ["its codec"] if stored.weights else []
+    def start_from(self, pretrained: Pretrained) -> Account:
+        added = [] if pretrained.weights else [f"{len(self._voice.vocabulary.added):,} tokens"]
+        fitted = ["its codec"] if pretrained.weights else []
         return {"Loaded": ["the language model", *fitted], "Grown by": added}

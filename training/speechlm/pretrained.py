@@ -1,55 +1,34 @@
-"""A speech language model run's codec, vocabulary and network: new, pretrained or continued."""
+"""The speech language model or the text model that a run starts from."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import torch
 from accelerate import Accelerator
 
-from data.cache import cache_root, digest
-from data.clips import Clip
-from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
 from inference.formats.sources import read_model
 from inference.frozen_models import loading
-from inference.scoring.readings import spread
-from inference.speechlm import networks
-from inference.speechlm.codecs import Codec, MelCodec, open_codec
-from inference.vocoder import GRIFFIN_LIM
-from models.speechlm.adapting import grow_vocabulary, with_lora
-from models.speechlm.model import SpeechLm, context_of
-from models.speechlm.row_attention import ROWS
-from models.speechlm.settings import MEL_CODEC, SpeechLmSettings
+from models.speechlm.settings import SpeechLmSettings
 from training.speechlm.settings import SpeechLmRunSettings
-from training.speechlm.sources import sound_settings
 from utils.checkpoint_format import section
-from utils.console import logger
-from utils.errors import UserError, counted
-from utils.extras import require
-from utils.files import written_aside
+from utils.errors import UserError
 from utils.model_folder import CARD, ModelCard, has_our_card
 from utils.pretrained import Pretrained
-from utils.run.folder import Run
-from utils.run.hardware.compiling import compiles
-from utils.run.hardware.processes import from_all
 from utils.settings import HUB
 
 KEY = "pretrained_model"
-_FITTING_SECONDS = 3600
-_FITTING_VERSION = 1
 
 
-def starting_model(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
-    """One of ours; or a text model, of which transformers will read the weights."""
+def load_pretrained(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
+    """A model of ours; or a text model's card alone, since transformers will read its weights."""
     source = str(config.pretrained_model)
     if re.fullmatch(r"[\w-]+/[\w.-]+", source) and not Path(source).parent.exists():
         raise UserError(f"{KEY}: {source} does not exist. On the hub, it would be {HUB}{source}.")
-    if not (name := _text_model(source)):
-        stored = read_model(source, for_training=True)
-        if not config.load_only_params and section("unpackaged/", stored.training):
+    name = _text_model(source)
+    if not name:
+        pretrained = read_model(source, for_training=True)
+        if not config.load_only_params and section("unpackaged/", pretrained.training):
             raise UserError(f"{source} was trained with lora, so set load_only_params to true.")
-        return stored
+        return pretrained
     card = ModelCard(
         kind="speechlm",
         audio=config.audio,
@@ -65,111 +44,11 @@ def starting_model(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
 def _text_model(source: str) -> str | None:
     """The name by which transformers knows `source`, unless we wrote it."""
     if not source.startswith(HUB):
-        return (
-            source if (Path(source) / CARD).is_file() and not has_our_card(Path(source)) else None
-        )
-    if not re.fullmatch(r"[^/@]+/[^/@]+", name := source.removeprefix(HUB).rstrip("/")):
+        is_foreign = Path(source, CARD).is_file() and not has_our_card(Path(source))
+        return source if is_foreign else None
+    name = source.removeprefix(HUB).rstrip("/")
+    if not re.fullmatch(r"[^/@]+/[^/@]+", name):
         return None
     with loading(name, KEY) as transformers:
         values, _ = transformers.PretrainedConfig.get_config_dict(name)
     return name if values and "format_version" not in values else None
-
-
-class Start:
-    """Gives the parts in the order in which they can be had."""
-
-    def __init__(self, run: Run[SpeechLmRunSettings]) -> None:
-        config, stored = run.config, run.pretrained
-        self._run, self._config = run, config
-        self._source = str(run.checkpoint.folder) if run.checkpoint else stored and stored.source
-        self._is_ours = bool(run.checkpoint or (stored and stored.weights))
-        self._key = "log_dir" if run.checkpoint else KEY
-        if config.lora.rank and not self._source:
-            raise UserError("lora adapts a pretrained_model. Name one, or set lora.rank to null.")
-        require("The speech language model", "transformers", *["peft"] * bool(config.lora.rank))
-        networks.load_whole()
-
-        settings, device = config.model.codec, run.accelerator.device
-        vocoder = config.vocoder or (GRIFFIN_LIM if settings.name == MEL_CODEC else None)
-        self.codec: Codec = open_codec(settings, config.audio, vocoder, "this run", device)
-        if self._source:
-            tokenizer = networks.stored_tokenizer(self._source, self._key)
-        else:
-            tokenizer = plain_tokenizer()
-        self.vocabulary = Vocabulary(tokenizer, self.codec.codebooks, self.codec.codebook_size)
-        self.transformer = self._transformer()
-        context = context_of(self.transformer.config) or config.max_row_tokens
-        self.max_tokens = min(config.max_row_tokens, context)
-        if self.max_tokens < 2 + self.codec.codebooks:
-            raise UserError(f"A row of {self.max_tokens} tokens holds no frame of model.codec.")
-
-    def _transformer(self) -> Any:
-        torch.manual_seed(self._config.seed)  # alike on every process
-        if not self._source:
-            sizes = networks.new_config(self._config.model, self._config.max_row_tokens)
-            return networks.new_transformer(sizes, self.vocabulary)
-        transformer = networks.stored_transformer(self._source, self._key)
-        if not self._is_ours:
-            grow_vocabulary(transformer, self.vocabulary.added.start, self.vocabulary.added.stop)
-            transformer.config.eos_token_id = self.vocabulary.end
-        return transformer
-
-    def fit_codec(self, clips: Sequence[Clip]) -> None:
-        """The mel codec stays with the model that it was fitted for. Call on every process."""
-        if not isinstance(codec := self.codec, MelCodec):
-            return
-        if self._is_ours:
-            codec.read(Path(str(self._source)))
-            return
-        if not clips:
-            raise UserError("The mel codec is fitted to speech, and train_data holds only text.")
-        if self._run.accelerator.is_main_process:
-            self._fit_or_read(codec, clips)
-        # Machines round differently, so all take the first one's.
-        codec.network.load_state_dict(from_all(codec.network.state_dict())[0])
-
-    def _fit_or_read(self, codec: MelCodec, clips: Sequence[Clip]) -> None:
-        config, seconds = self._config, sum(clip.seconds for clip in clips)
-        chosen = spread(clips, int(len(clips) * _FITTING_SECONDS / seconds))
-        contents = [clip.sound.facts["content"] for clip in chosen]
-        choices = _FITTING_VERSION, config.seed, config.model.codec.model_dump()
-        key = digest([choices, sound_settings(config), contents])
-        folder = cache_root(config.dataset_params.cache_dir) / "codecs" / key
-        try:
-            codec.read(folder)
-        except UserError:  # absent or damaged
-            logger.info(f"Fitting the mel codec to {counted(len(chosen), 'clip')}")
-            codec.fit((clip.audio() for clip in chosen), config.seed)
-            with written_aside(folder) as aside:
-                aside.mkdir()
-                codec.write(aside)
-
-    def network(self) -> SpeechLm:
-        config, transformer = self._config, self.transformer
-        if not compiles(self._run.accelerator):
-            networks.choose_attention(transformer, config.attention)
-        elif config.attention == ROWS:
-            raise UserError("attention: rows would compile anew for each batch. Set it to null.")
-        else:
-            own = transformer.config._attn_implementation
-            networks.choose_attention(transformer, config.attention or own)
-        if config.gradient_checkpointing:
-            if not transformer.supports_gradient_checkpointing:
-                raise UserError(f"gradient_checkpointing: {type(transformer).__name__} has none.")
-            transformer.activation_checkpointing_enable()
-        if config.lora.rank:
-            try:
-                transformer = with_lora(transformer, config.lora, self.vocabulary.added)
-            except (ValueError, TypeError) as error:
-                raise UserError(f"lora.targets: {str(error).splitlines()[0][:300]}") from None
-            trained, whole = transformer.get_nb_trainable_parameters()
-            logger.info(f"Trainable: {trained:,} of {whole:,} parameters, {trained / whole:.2%}")
-        model = SpeechLm(transformer).to(self._run.accelerator.device).train()
-        kind = transformer.config.model_type
-        if not model.keeps_rows_apart(packed=False):
-            raise UserError(
-                f"This {kind} model is not causal: it sees the tokens that it predicts."
-            )
-        if config.pack and not model.keeps_rows_apart():
-            raise UserError(f"This {kind} model cannot keep packed rows apart. Set pack to false.")
-        return model

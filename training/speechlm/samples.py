@@ -6,12 +6,10 @@ from statistics import fmean
 
 import torch
 
-from data.clips import Clip
 from inference.scoring.scorer import Reading
-from inference.speechlm.voice import SpeechLmVoice
 from training.plots import mel_figure
+from training.speechlm.setup import SpeechLmSetup
 from training.speechlm.sources import text_of
-from training.validation import ValidationScores
 from utils.console import logger
 from utils.errors import UserError
 from utils.run.logs import TrainingLog
@@ -27,37 +25,38 @@ def _without_ending_the_run() -> Iterator[None]:
 
 
 @_without_ending_the_run()
-def log_samples(
-    voice: SpeechLmVoice,
-    phrases: Sequence[str],
-    prompts: Sequence[Clip],
-    score: ValidationScores,
-    log: TrainingLog,
-) -> None:
-    """Each phrase, and the first half of each of the `prompts` as the model goes on from it."""
-    rate, codec, stops, readings = voice.sample_rate, voice.codec, list[bool](), []
+def log_samples(setup: SpeechLmSetup, phrases: Sequence[str], log: TrainingLog) -> None:
+    """Log each phrase, and how the model continues the first half of each of its prompts."""
+    voice = setup.voice
+    codec = voice.codec
+    stops: list[bool] = []  # for each utterance, whether the model ended it by itself
+    readings = []
     for number, phrase in enumerate(phrases, 1):
         pieces, stopped = zip(*voice.utterances(phrase), strict=True)
         stops += stopped
-        log.add_audio(f"phrase_{number}", audio := torch.cat(pieces), rate)
-        readings.append(Reading(audio.numpy(), rate))
-    for clip in prompts:
+        audio = torch.cat(pieces)
+        log.add_audio(f"phrase_{number}", audio, voice.sample_rate)
+        readings.append(Reading(audio.numpy(), voice.sample_rate))
+    for clip in setup.prompts:
         recording = clip.audio()
-        codes, read = codec.encode(recording), text_of(clip) or None
-        half, name = codes[: -(-len(codes) // 2)], clip.row.id
-        speaker = clip.row.speaker if read and len(voice.card.speakers) > 1 else None
-        rest = voice.continued(read, speaker, half)
-        stops += [rest.stopped] if read else []  # untranscribed speech has no end to learn
+        codes = codec.encode(recording)
+        first_half = codes[: -(-len(codes) // 2)]
+        text = text_of(clip) or None
+        speaker = clip.row.speaker if text and len(voice.card.speakers) > 1 else None
+        continuation = voice.continued(text, speaker, first_half)
+        if text:  # untranscribed speech has no end to learn
+            stops.append(continuation.stopped)
         sounds = {
             "recording": torch.from_numpy(recording),
             "reconstructed": codec.decode(codes),
-            "continued": torch.cat([codec.decode(half), rest.audio]),
+            "continued": torch.cat([codec.decode(first_half), continuation.audio]),
         }
         for kind, audio in sounds.items():
-            log.add_audio(f"{name}/{kind}", audio, rate)
+            log.add_audio(f"{clip.row.id}/{kind}", audio, voice.sample_rate)
         mel = Spectrograms(voice.card.audio).mel
         mels = {kind: mel(audio[None, None])[0] for kind, audio in sounds.items()}
-        log.add_figure(f"{name}/mel", mel_figure(mels))
-    figures = {f"phrase_{name}": own for name, own in score.of_texts(phrases, readings).items()}
-    figures |= {"stop_rate": fmean(stops)} if stops else {}
-    log.add_figures({f"val/{name}": own for name, own in figures.items()})
+        log.add_figure(f"{clip.row.id}/mel", mel_figure(mels))
+    scores = setup.scores.of_texts(phrases, readings)
+    log.add_figures({f"val/phrase_{name}": score for name, score in scores.items()})
+    if stops:
+        log.add_figures({"val/stop_rate": fmean(stops)})

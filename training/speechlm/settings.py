@@ -7,9 +7,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from models.speechlm.settings import LoraSettings, SpeechLmSettings
+from training.settings import TextRunSettings
 from utils.errors import some_of, suggestion
 from utils.names import corpus_name
-from utils.run.settings import CosineSettings, RunSettings
+from utils.run.settings import CosineSettings
 from utils.settings import USUAL_MELS, AudioSettings, ModelSource, Names, SamplingSettings, Settings
 
 
@@ -18,7 +19,11 @@ class SourceSettings(Settings):
     weight: Annotated[PositiveFloat, Field(le=1000)] = 1.0
 
 
-class SpeechLmRunSettings(RunSettings):
+class SpeechLmRunSettings(TextRunSettings):
+    kind = "speechlm"
+    can_shard = True
+    fixed_keys = ("lora.",)
+
     audio: AudioSettings = USUAL_MELS
     model: SpeechLmSettings = SpeechLmSettings()
     lora: LoraSettings = LoraSettings()
@@ -37,19 +42,19 @@ class SpeechLmRunSettings(RunSettings):
 
     @model_validator(mode="after")
     def _check_speechlm(self) -> Self:
-        trained, others = (
-            list(map(corpus_name, own or [])) for own in (self.train_data, self.val_data)
-        )
-        for names in (trained, others):
+        trained = [corpus_name(corpus) for corpus in self.train_data]
+        held_out = [corpus_name(corpus) for corpus in self.val_data or []]
+        for names in (trained, held_out):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise ValueError(f"two sources are named '{twice[0]}'; rename a file or a folder")
+        known = dict.fromkeys(trained + held_out)
         for name in self.sources:
-            if name not in (known := dict.fromkeys(trained + others)):
+            if name not in known:
                 raise ValueError(
                     f"sources has '{name}', but the corpora are named {some_of(known)}."
                     f"{suggestion(name, known)}"
                 )
-        if self.backup.corpus and (self.sources or max(len(trained), len(others)) > 1):
+        if self.backup.corpus and (self.sources or max(len(trained), len(held_out)) > 1):
             raise ValueError("backup.corpus keeps one transcribed corpus, and no other sources")
         if self.lora.rank and not self.load_only_params:
             raise ValueError("lora has no use for its base's optimiser: set load_only_params")

@@ -1,21 +1,25 @@
-"""All that a speech language model's run starts with: its voice, its loaders and its clips."""
+"""The voice, the loaders and the clips of a speech language model's run."""
 
-from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 from data.clips import Clip
-from data.corpus import Recordings, speakers_of
+from data.corpus import Recordings, commonest_language, first_speaker_in, speakers_of
 from data.naming import DEFAULT_SPEAKER
 from data.speechlm.token_batches import TokenDataset, TokenLoaders
 from data.text.front_ends import FrontEnd
 from inference.speechlm.networks import described
 from inference.speechlm.voice import SpeechLmVoice
-from training.speechlm.pretrained import Start
+from models.speechlm.model import SpeechLm
+from training.setup import Setup
+from training.speechlm.log import TokenLog
+from training.speechlm.model_parts import ModelParts
+from training.speechlm.packaging import SpeechLmPackaging
 from training.speechlm.settings import SpeechLmRunSettings
 from training.speechlm.sources import Sources, identity, text_of
-from training.validation import one_speaker_after_another
+from training.validation import ValidationScores, one_speaker_after_another
 from utils.errors import UserError
 from utils.model_folder import ModelCard
 from utils.run.folder import Run
@@ -25,68 +29,79 @@ from utils.settings import SamplingSettings
 _CAP_OVER_LONGEST = 1.5
 
 
-class Prepared(NamedTuple):
-    voice: SpeechLmVoice  # with the network to train, as `model`
-    loaders: TokenLoaders
-    transcribed: Recordings
-    prompts: list[Clip]  # to continue at each save
-    identity: list[str]
+@dataclass(kw_only=True)
+class SpeechLmSetup(Setup[SpeechLm]):
+    voice: SpeechLmVoice  # it speaks with `model`
+    prompts: list[Clip]  # the model continues these at each save
 
 
-def prepare_run(run: Run[SpeechLmRunSettings]) -> Prepared:
-    config, accelerator, front_end = run.config, run.accelerator, FrontEnd(run.config.text)
+def set_up(run: Run[SpeechLmRunSettings]) -> SpeechLmSetup:
+    config = run.config
+    accelerator = run.accelerator
+    front_end = FrontEnd(config.text)
     with in_turn(accelerator.is_local_main_process):
-        start = Start(run)
-        transformer = described(start.transformer)
-        network = start.network()
-        sources = Sources(run, start.vocabulary, start.codec, start.max_tokens)
+        parts = ModelParts(run)
+        transformer = described(parts.transformer)
+        network = parts.network()
+        sources = Sources(run, parts.vocabulary, parts.codec, parts.max_tokens)
         materials = sources.read(front_end)
-    train = [clip for own in materials for clip in own.train]
-    val = [clip for own in materials for clip in own.val]
-    said = Recordings(config, *([clip for clip in own if clip.sentences] for own in (train, val)))
-    if config.scores and not said.val:
+    train = [clip for material in materials for clip in material.train]
+    val = [clip for material in materials for clip in material.val]
+    transcribed = Recordings(
+        config, [clip for clip in train if clip.sentences], [clip for clip in val if clip.sentences]
+    )
+    if config.scores and not transcribed.val:
         raise UserError("scoring and best_by need transcribed speech to validate on.")
-    card = _card(run, said, front_end).model_copy(update={"transformer": transformer})
-    voice = SpeechLmVoice(network, card, start.vocabulary, start.codec)
+    card = _card(run, transcribed, front_end).model_copy(update={"transformer": transformer})
+    voice = SpeechLmVoice(network, card, parts.vocabulary, parts.codec)
     for phrase in config.phrases:
         try:
             voice.read(phrase)
         except UserError as error:
             raise UserError(f"phrases: {error.message}") from None
 
-    start.fit_codec(train)
+    parts.fit_codec(train)
     with in_turn(accelerator.is_local_main_process):
-        pairs = [sources.tokenised(own, len(card.speakers) > 1) for own in materials]
-    train_set, val_set = (
-        TokenDataset([source for source in own if len(source.rows)], start.codec.frame_rate)
-        for own in zip(*pairs, strict=True)
-    )
-    token_rate = start.codec.frame_rate * start.codec.codebooks
-    loaders = TokenLoaders(config, accelerator, train_set, val_set, token_rate, config.pack)
-    clips = said.val or val or said.train or train
-    fitting = [own for own in clips if own.seconds * token_rate < start.max_tokens]
-    prompts = [fitting[n] for n in one_speaker_after_another(fitting)[: config.validation_samples]]
+        pairs = [sources.tokenised(material, len(card.speakers) > 1) for material in materials]
+    frame_rate = parts.codec.frame_rate
+    train_set = TokenDataset([source for source, _ in pairs if len(source.rows)], frame_rate)
+    val_set = TokenDataset([source for _, source in pairs if len(source.rows)], frame_rate)
+    token_rate = frame_rate * parts.codec.codebooks
+    clips = transcribed.val or val or transcribed.train or train
+    fitting = [clip for clip in clips if clip.seconds * token_rate < parts.max_tokens]
+    chosen = one_speaker_after_another(fitting)[: config.validation_samples]
     torch.manual_seed(config.seed + accelerator.process_index)  # whatever the caches held
-    return Prepared(voice, loaders, said, prompts, identity(materials))
+    return SpeechLmSetup(
+        model=network,
+        card=card,
+        loaders=TokenLoaders(config, accelerator, train_set, val_set, token_rate, config.pack),
+        clip_digests=identity(materials),
+        scores=ValidationScores(transcribed),
+        packaging_class=lambda *_: SpeechLmPackaging(voice),
+        log_class=partial(TokenLog, sources=[source.name for source in train_set.sources]),
+        voice=voice,
+        prompts=[fitting[index] for index in chosen],
+    )
 
 
-def _card(run: Run[SpeechLmRunSettings], said: Recordings, front_end: FrontEnd) -> ModelCard:
-    config, before, clips = run.config, run.inherited, said.train
-    known = before.speakers if before and before.speakers else [DEFAULT_SPEAKER]
-    speakers = speakers_of(clips, said.val, run) if clips else known
-    trained, languages = {c.row.speaker for c in clips}, Counter(c.language for c in clips)
-    if before and before.text.phonemizer == config.text.phonemizer:
-        front_end.warn_unless(before.phonemizer_version)
+def _card(run: Run[SpeechLmRunSettings], transcribed: Recordings, front_end: FrontEnd) -> ModelCard:
+    config = run.config
+    inherited = run.inherited
+    clips = transcribed.train
+    known = inherited.speakers if inherited and inherited.speakers else [DEFAULT_SPEAKER]
+    speakers = speakers_of(clips, transcribed.val, run) if clips else known
+    if inherited and inherited.text.phonemizer == config.text.phonemizer:
+        front_end.warn_unless(inherited.phonemizer_version)
     return ModelCard(
-        kind="speechlm",
+        kind=config.kind,
         audio=config.audio,
         text=config.text,
         phonemizer_version=front_end.version,
         symbols=[],
         token_layout="plain",
         speakers=speakers,
-        default_speaker_id=next((n for n, own in enumerate(speakers) if own in trained), 0),
-        default_language=max(languages, key=languages.__getitem__, default=None),
+        default_speaker_id=first_speaker_in(clips, speakers),
+        default_language=commonest_language(clips),
         model=config.model.model_dump(),
         sampling=_with_limits(config.sampling, clips),
     )
@@ -97,4 +112,5 @@ def _with_limits(sampling: SamplingSettings, clips: list[Clip]) -> SamplingSetti
     seconds = _CAP_OVER_LONGEST * max((clip.seconds for clip in clips), default=6)
     characters = max(10, max((len(text_of(clip)) for clip in clips), default=100))
     limits = {"max_seconds": min(600, round(seconds, 1)), "max_characters": characters}
-    return sampling.model_copy(update={k: getattr(sampling, k) or v for k, v in limits.items()})
+    unset = {key: limit for key, limit in limits.items() if getattr(sampling, key) is None}
+    return sampling.model_copy(update=unset)

@@ -1,10 +1,12 @@
 """Reads each of a run's corpora as its kind of source, and turns it into tokens once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from data.code_digest import code_digest
 
 from data.cache import Features, cache_root, digest, load_arrays
 from data.clips import Clip, Prepared, cached
@@ -24,7 +26,6 @@ from utils.errors import counted
 from utils.names import corpus_name
 from utils.run.folder import Run
 
-_VERSION = 1  # raise it when rows are written otherwise, so that old caches are not used
 _ONE_NAMELESS_IN = 5  # so that the model also learns to take a voice from a reference clip
 _DOCUMENTS_REMEMBERED = 1000
 
@@ -38,7 +39,7 @@ class Material:
     train: list[Clip] = field(default_factory=list)
     val: list[Clip] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
-    is_held_out: bool = False  # as a whole
+    is_held_out: bool = False  # whether all of it is for validation
 
     @property
     def clips(self) -> list[Clip]:
@@ -53,38 +54,39 @@ class Sources:
     max_tokens: int  # in a row
 
     def read(self, front_end: FrontEnd) -> list[Material]:
-        config, materials = self.run.config, []
-        voices = sum(config.source(own).kind == "transcribed" for own in config.train_data)
+        config = self.run.config
+        materials = []
+        voices = sum(config.source(corpus).kind == "transcribed" for corpus in config.train_data)
         for corpus in config.train_data:
-            materials.append(own := self._read(corpus, "train_data", front_end, voices > 1))
-            if own.train and config.validate_every and not config.val_data:
-                own.train, own.val = split(own.train, config.dataset_params)
+            material = self._read(corpus, "train_data", front_end, voices > 1)
+            if material.train and config.validate_every and not config.val_data:
+                material.train, material.val = split(material.train, config.dataset_params)
+            materials.append(material)
         if self.run.checkpoint and (len(materials) > 1 or materials[0].documents):
             refuse_another_corpus(self.run.checkpoint, set(identity(materials)))
-        trained = [clip for own in materials for clip in own.train]
+        trained = [clip for material in materials for clip in material.train]
         several = len({clip.row.speaker for clip in trained if clip.sentences}) > 1
         for corpus in config.val_data or []:
-            materials.append(own := self._read(corpus, "val_data", front_end, several))
-            own.train, own.val, own.is_held_out = [], own.train, True
-            warn_of_overlap(trained, own.val)
+            material = self._read(corpus, "val_data", front_end, several)
+            materials.append(replace(material, train=[], val=material.train, is_held_out=True))
+            warn_of_overlap(trained, material.train)
         return materials
 
     def tokenised(self, material: Material, names_speakers: bool) -> tuple[Source, Source]:
-        """Its rows to train on, and those to validate on."""
-        config, clips = self.run.config, material.clips
+        """The material's rows to train on, and those to validate on."""
+        config = self.run.config
+        clips = material.clips
         if material.documents:
             file = self._file(material.name, material.documents, self._text_rows(material))
-            ids, rows = [own.id for own in material.documents], np.arange(len(file))
+            ids = [document.id for document in material.documents]
+            rows = np.arange(len(file))
             val = rows if material.is_held_out else self._held_out(file)
-            train = (
-                np.setdiff1d(rows, val) if len(val) < len(rows) or material.is_held_out else rows
-            )
+            can_spare = len(val) < len(rows) or material.is_held_out
+            train = np.setdiff1d(rows, val) if can_spare else rows
         else:
             file = self._speech_file(material.name, clips, names_speakers)
-            ids, train = (
-                [c.row.id for c in clips],
-                np.flatnonzero(file.origins < len(material.train)),
-            )
+            ids = [clip.row.id for clip in clips]
+            train = np.flatnonzero(file.origins < len(material.train))
             val = np.flatnonzero(file.origins >= len(clips) - len(material.val))
         kind, weight = material.settings.kind, material.settings.weight
         if not material.is_held_out:
@@ -93,9 +95,8 @@ class Sources:
                 f"{file.lengths[train].sum():,} tokens, {visits(len(train), weight):,} in an epoch"
                 + ("" if config.val_data else f", and {len(val):,} to validate on")
             )
-        return Source(material.name, weight, file, train, ids), Source(
-            material.name, 1, file, val, ids
-        )
+        training_source = Source(material.name, weight, file, train, ids)
+        return training_source, Source(material.name, 1, file, val, ids)
 
     def _read(self, corpus: Path, key: str, front_end: FrontEnd, among_speakers: bool) -> Material:
         config = self.run.config
@@ -114,7 +115,7 @@ class Sources:
     def _fitting(self, prepared: Prepared) -> Prepared:
         """A row is never cut, since it would lose its end token, and teach the model to run on."""
 
-        def judge(clip: Clip) -> Clip | Rejection:
+        def check_length(clip: Clip) -> Clip | Rejection:
             prompt = self.vocabulary.prompt(text_of(clip), clip.row.speaker)
             tokens = len(prompt) + self.codec.frames_in(clip.samples) * self.codec.codebooks + 1
             if tokens <= self.max_tokens:
@@ -124,24 +125,25 @@ class Sources:
                 f"{self.max_tokens:,}"
             )
 
-        return prepared.judged(judge)
+        return prepared.judged(check_length)
 
     def _held_out(self, file: TokenFile) -> np.ndarray:
         """Rows of text, chosen by a hash of their beginnings, as `split` chooses clips."""
-        config, settings = self.run.config, self.run.config.dataset_params
+        config = self.run.config
+        settings = config.dataset_params
         if config.val_data or not config.validate_every:
             return np.zeros(0, int)
         if len(file) == 1:
             logger.warning("No row of text can be spared for validation, so it uses the only one.")
         count = max(1, min(int(settings.val_fraction * len(file)), settings.val_max_clips))
-        return np.sort(
-            np.argsort([digest(file[n][:64].tolist()) for n in range(len(file))])[:count]
-        )
+        hashes = [digest(file[row][:64].tolist()) for row in range(len(file))]
+        return np.sort(np.argsort(hashes)[:count])
 
     def _text_rows(self, material: Material) -> Callable[[], Iterator[list[TokenRow]]]:
         def rows() -> Iterator[list[TokenRow]]:
-            for own in progress(material.documents, len(material.documents), "Preparing tokens"):
-                yield self.vocabulary.document(own.text, self.max_tokens)
+            documents = material.documents
+            for document in progress(documents, len(documents), "Preparing tokens"):
+                yield self.vocabulary.document(document.text, self.max_tokens)
 
         return rows
 
@@ -165,13 +167,13 @@ class Sources:
                 else:
                     yield self.vocabulary.untranscribed(codes, self.max_tokens)
 
-        said = [(clip.sound.facts["content"], text_of(clip), name_in(clip)) for clip in clips]
-        return self._file(name, [sound, said], rows)
+        contents = [(clip.sound.facts["content"], text_of(clip), name_in(clip)) for clip in clips]
+        return self._file(name, [sound, contents], rows)
 
     def _file(
         self, name: str, content: object, rows: Callable[[], Iterator[list[TokenRow]]]
     ) -> TokenFile:
-        key = digest([_VERSION, self.vocabulary.digest(), self.max_tokens, content])
+        key = digest([code_digest(rows), self.vocabulary.digest(), self.max_tokens, content])
         root = cache_root(self.run.config.dataset_params.cache_dir)
         return TokenFile(root / "tokens" / f"{name}-{key}", rows)
 
@@ -188,7 +190,7 @@ def sound_settings(config: SpeechLmRunSettings) -> dict[str, object]:
 
 def identity(materials: Sequence[Material]) -> list[str]:
     """What a checkpoint keeps in order to know `train_data` again: its speech, if it has any."""
-    trained = [own for own in materials if not own.is_held_out]
-    first = (each for own in trained for each in own.documents[:_DOCUMENTS_REMEMBERED])
-    clips = identity_of([clip for own in trained for clip in own.clips])
+    trained = [material for material in materials if not material.is_held_out]
+    first = chain.from_iterable(material.documents[:_DOCUMENTS_REMEMBERED] for material in trained)
+    clips = identity_of([clip for material in trained for clip in material.clips])
     return sorted(clips or {digest(document.text)[:12] for document in first})

@@ -13,8 +13,11 @@ from utils.pretrained import Pretrained
 def with_additions(voice: Pretrained, wanted: VitsSettings) -> Pretrained:
     """`voice` with those of `wanted`'s inputs and layers that can start at zero."""
     voice = _without_replaced(voice, wanted)
-    card, sizes = voice.card, VitsSettings.model_validate(voice.card.model).model_dump()
-    inputs, encoder, zeroed, new = sizes["inputs"], sizes["text_encoder"], [], []
+    card = voice.card
+    sizes = VitsSettings.model_validate(card.model).model_dump()
+    inputs = sizes["inputs"]
+    encoder = sizes["text_encoder"]
+    zeroed, new = [], []
     for name in ("tones", "languages", "style"):
         if asked := getattr(wanted.inputs, name):
             inputs[name] = asked
@@ -37,11 +40,13 @@ def with_additions(voice: Pretrained, wanted: VitsSettings) -> Pretrained:
 
 
 def _without_replaced(voice: Pretrained, wanted: VitsSettings) -> Pretrained:
-    """What a voice has learnt of one BERT's or encoder's features means nothing for another's."""
-    card, weights = voice.card, dict(voice.weights)
-    own, channels = VitsSettings.model_validate(card.model).inputs, dict(card.feature_channels)
-    pairs = {f"bert.{key}": (name, wanted.inputs.bert.get(key)) for key, name in own.bert.items()}
-    for part, (old, asked) in (pairs | {"style": (own.style, wanted.inputs.style)}).items():
+    """Drop the layers that read a BERT or a style encoder which the recipe replaces."""
+    card = voice.card
+    weights = dict(voice.weights)
+    channels = dict(card.feature_channels)
+    inputs = VitsSettings.model_validate(card.model).inputs
+    pairs = {f"bert.{key}": (inputs.bert[key], wanted.inputs.bert.get(key)) for key in inputs.bert}
+    for part, (old, asked) in (pairs | {"style": (inputs.style, wanted.inputs.style)}).items():
         if not (old and asked) or model_name(old) == model_name(asked):
             continue
         logger.warning(

@@ -21,8 +21,6 @@ from training.pulses import pulse_phase
 from utils.settings import AudioSettings, CorpusSettings
 from utils.spectrograms import Spectrograms
 
-VERSION = 1  # a part of the caches' keys
-
 _PERIODS_PER_WINDOW = 3
 _UNVOICED_PITCH = 150.0  # in Hz; at least this, so that consonants get a short window
 _VOICED_ONSET_SHARE = 0.2  # in a vowel, the quarters' levels mostly show where the pulses fell
@@ -51,13 +49,13 @@ def cached_frames(
     settings = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on | {
         "audio": config.audio.model_dump(),
         "min_samples": min_samples,
-        "analysis": [VERSION, importlib.metadata.version("swift-f0")],
+        "pitch_tracker": importlib.metadata.version("swift-f0"),
     }
-    measure = partial(_of_clip, config.audio, min_samples)
+    measure = partial(_measure_clip, config.audio, min_samples)
     return cached(clips, "frames and pulses", settings, measure, parallel=True)
 
 
-def _of_clip(audio: AudioSettings, min_samples: int, clip: Clip) -> Features:
+def _measure_clip(audio: AudioSettings, min_samples: int, clip: Clip) -> Features:
     signal = padded_audio(clip, min_samples)
     frames = measure_frames(signal, audio).numpy()
     phase = pulse_phase(signal, np.exp(frames[:, LOG_PITCH]), frames[:, VOICED], audio)
@@ -69,7 +67,8 @@ def _envelope(samples: Tensor, pitch: Tensor, audio: AudioSettings) -> Tensor:
 
     A window of three periods evens out the pulses, and a mean over one harmonic's width the rest.
     """
-    spectrograms, size = Spectrograms(audio), audio.n_fft
+    spectrograms = Spectrograms(audio)
+    size = audio.n_fft
     pieces = F.pad(samples, spectrograms.margins).unfold(0, size, audio.hop_length)
     period = audio.sample_rate / pitch[:, None]
     place = (torch.arange(size) - (size - 1) / 2) / (_PERIODS_PER_WINDOW * period).clamp(max=size)

@@ -1,4 +1,4 @@
-"""Computes a corpus's extras once, keeps them in its cache, and names its styles."""
+"""Caches a VITS's inputs beside its tokens: tones, languages, BERT features and styles."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ from utils.model_folder import ModelCard
 from utils.run.folder import Run
 from utils.run.hardware.processes import in_turn
 
-_KEY = {"extras": 1}  # a version, as a part of the caches' keys
+Styles = dict[str, list[float]]  # a vector for each name
 
 
 @dataclass(frozen=True)
@@ -35,59 +35,89 @@ class CachedExtras:
     caches: Sequence[Mapping[Row, Entry]]
 
     def __call__(self, clip: Clip) -> dict[str, Tensor]:
-        entries = (cache[clip.row] for cache in self.caches)
-        return {name: own for entry in entries for name, own in spread(load_arrays(entry)).items()}
+        extras: dict[str, Tensor] = {}
+        for cache in self.caches:
+            extras |= spread(load_arrays(cache[clip.row]))
+        return extras
 
 
 def with_extras(run: Run[VitsRunSettings], corpus: Corpus) -> tuple[ModelCard, CachedExtras]:
     """The card of a VITS that is trained on `corpus`, and all that `model.inputs` asks for."""
-    config, before, caches = run.config, run.inherited, []
-    clips = corpus.train if corpus.val is corpus.train else corpus.train + corpus.val
-    channels = dict(before.feature_channels) if before else {}
-    styles = dict(zip(before.styles, before.style_vectors, strict=True)) if before else {}
-    supplied = {}
-    if config.style_vectors and run.checkpoint and not config.style_vectors.exists():
-        logger.warning(f"{config.style_vectors} does not exist, so the checkpoint's styles stay.")
-        supplied = {name: np.array(vector) for name, vector in styles.items()}
-    elif config.style_vectors:
-        supplied = read_style_vectors(config.style_vectors)
+    config = run.config
     inputs = config.model.inputs
-    if supplied and not inputs.style:
-        raise UserError(
-            "style_vectors is set, but the model has no styles: set model.inputs.style."
-        )
+    channels = dict(run.inherited.feature_channels) if run.inherited else {}
+    inherited_styles = {}
+    if run.inherited:
+        inherited_styles = dict(zip(run.inherited.styles, run.inherited.style_vectors, strict=True))
+    supplied = _supplied_styles(run, inherited_styles)
 
+    caches = []
     text = TextExtras(inputs, corpus.symbols, config.text.languages, run.accelerator.device)
     with in_turn(run.accelerator.is_local_main_process), torch.random.fork_rng([]):
         for language, bert in text.berts.items():
             channels[f"bert_{language}"] = channels.get(f"bert_{language}") or bert.channels()
         if text.are_used:
-            caches.append(_text_cache(clips, corpus, text))
+            caches.append(_text_cache(corpus.clips, corpus, text))
         if inputs.style:
-            caches.append(_style_cache(clips, corpus, inputs.style))
+            caches.append(_style_cache(corpus.clips, corpus, inputs.style))
+
+    styles = inherited_styles
     if inputs.style:
-        vectors = np.stack([load_arrays(caches[-1][clip.row])["style"] for clip in clips])
-        channels["style"], labels = vectors.shape[1], style_labels(clips)
-        for name in (name for name, own in supplied.items() if len(own) != channels["style"]):
-            raise UserError(
-                f"style_vectors: '{name}' in {config.style_vectors} has {len(supplied[name])} "
-                f"numbers, and {inputs.style} gives {channels['style']}."
-            )
-        named = mean_styles(labels, vectors) | supplied
-        kept = {name: vector for name, vector in styles.items() if name not in named}
-        styles = {name: vector.tolist() for name, vector in named.items()} | kept
-        sources = {name: counted(n, "clip") for name, n in Counter(filter(None, labels)).items()}
-        sources |= dict.fromkeys(kept, "the model's") | dict.fromkeys(supplied, "supplied")
-        listed = (f"{name} ({sources.get(name, 'the mean')})" for name in styles)
-        logger.info(f"{counted(len(styles), 'style')}: {some_of(listed, 12)}")
-    fields = {"styles": list(styles), "style_vectors": list(styles.values())}
-    card = corpus.card("vits", config.model)
-    return card.model_copy(update=fields | {"feature_channels": channels}), CachedExtras(caches)
+        vectors = np.stack([load_arrays(caches[-1][clip.row])["style"] for clip in corpus.clips])
+        channels["style"] = vectors.shape[1]
+        for name, vector in supplied.items():
+            if len(vector) != channels["style"]:
+                raise UserError(
+                    f"style_vectors: '{name}' in {config.style_vectors} has {len(vector)} numbers, "
+                    f"and {inputs.style} gives {channels['style']}."
+                )
+        styles = _named_styles(corpus.clips, vectors, supplied, inherited_styles)
+    card = corpus.card(
+        config.model,
+        styles=list(styles),
+        style_vectors=list(styles.values()),
+        feature_channels=channels,
+    )
+    return card, CachedExtras(caches)
+
+
+def _supplied_styles(run: Run[VitsRunSettings], inherited: Styles) -> Styles:
+    """The styles in the file that the key `style_vectors` names."""
+    path = run.config.style_vectors
+    if path is None:
+        return {}
+    if run.checkpoint and not path.exists():
+        logger.warning(f"{path} does not exist, so the checkpoint's styles stay.")
+        return inherited
+    supplied = {name: vector.tolist() for name, vector in read_style_vectors(path).items()}
+    if not run.config.model.inputs.style:
+        raise UserError(
+            "style_vectors is set, but the model has no styles: set model.inputs.style."
+        )
+    return supplied
+
+
+def _named_styles(
+    clips: Sequence[Clip], vectors: np.ndarray, supplied: Styles, inherited: Styles
+) -> Styles:
+    """Supplied styles win over the corpus's means, and those over the inherited styles."""
+    labels = style_labels(clips)
+    styles = {name: mean.tolist() for name, mean in mean_styles(labels, vectors).items()} | supplied
+    kept = {name: vector for name, vector in inherited.items() if name not in styles}
+    styles |= kept
+    counts = Counter(filter(None, labels))
+    sources = {name: counted(count, "clip") for name, count in counts.items()}
+    sources |= dict.fromkeys(kept, "the model's") | dict.fromkeys(supplied, "supplied")
+    listed = (f"{name} ({sources.get(name, 'the mean')})" for name in styles)
+    logger.info(f"{counted(len(styles), 'style')}: {some_of(listed, 12)}")
+    return styles
 
 
 def _text_cache(clips: Sequence[Clip], corpus: Corpus, text: TextExtras) -> dict[Row, Entry]:
-    front_end, berts = corpus.front_end, text.berts
-    if berts and (without := Counter(c.language for c in clips if c.language not in berts)):
+    front_end = corpus.front_end
+    berts = text.berts
+    without = Counter(clip.language for clip in clips if clip.language not in berts)
+    if berts and without:
         listed = (f"{counted(count, 'clip')} in {language}" for language, count in without.items())
         logger.warning(f"model.inputs.bert has no model for {some_of(listed)}; they get zeros.")
 
@@ -95,13 +125,14 @@ def _text_cache(clips: Sequence[Clip], corpus: Corpus, text: TextExtras) -> dict
         sentences = front_end.sentences(clip.row.spoken, clip.language, by_word=bool(berts))
         return Features({}, text(sentences))
 
-    settings = TextFeatures(front_end).depends_on | {"layout": corpus.symbols.layout, **_KEY}
+    settings = TextFeatures(front_end).depends_on | {"layout": corpus.symbols.layout}
     settings["bert"] = {language: _identity(bert.name) for language, bert in berts.items()}
     return cached(clips, "BERT features" if berts else "tones", settings, compute)
 
 
 def _style_cache(clips: Sequence[Clip], corpus: Corpus, name: str) -> dict[Row, Entry]:
-    rate, encode = corpus.config.audio.sample_rate, style_encoder(name)
+    rate = corpus.config.audio.sample_rate
+    encode = style_encoder(name)
     settings = AudioFeatures(rate, corpus.config.dataset_params).depends_on
 
     def compute(clip: Clip) -> Features:
@@ -110,11 +141,11 @@ def _style_cache(clips: Sequence[Clip], corpus: Corpus, name: str) -> dict[Row, 
             raise UserError(f"{name} finds no style in {clip.row.audio}. Leave that clip out.")
         return Features({}, {"style": vector})
 
-    return cached(clips, "styles", settings | {"encoder": _identity(name), **_KEY}, compute)
+    return cached(clips, "styles", settings | {"encoder": _identity(name)}, compute)
 
 
 def _identity(model: str) -> list[object]:
-    """A model on disk may be replaced under its name."""
+    """A model's name and its files' times, since one on disk may be replaced under its name."""
     path = Path(model).expanduser()
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return [model, *(file.stat().st_mtime_ns for file in files if file.exists())]

@@ -49,7 +49,8 @@ class Lesson:
     @torch.no_grad()
     def read_by(cls, voice: Voice, texts: Sequence[str]) -> Self:
         """Have a VITS voice speak. `state_centre` and `state_scale` standardise its states."""
-        vits, card = voice.model, voice.card
+        vits = voice.model
+        card = voice.card
         assert isinstance(vits, Vits)
         device = next(vits.parameters()).device
         speaker = vits.speaker_vectors(torch.tensor([card.default_speaker_id], device=device))

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from accelerate import Accelerator
+from data.code_digest import code_digest
+from pydantic import ValidationError
 
 from data.audio.pitch import track_pitch
 from data.cache import cache_root, digest
@@ -18,15 +20,17 @@ from inference.scoring.readings import spread
 from inference.voice import Voice
 from models.quick.model import QUICK_TRAINING_ONLY
 from models.vits.settings import InputSettings, VitsSettings
-from training.vits import analysis
+from training.vits.additions import with_additions
 from training.vits.lesson import Lesson, lesson_texts
-from training.vits.settings import VitsRunSettings, starting_vits
+from training.vits.rebuilding import trainable
+from training.vits.settings import VitsRunSettings
 from utils.checkpoint_format import prefixed, section
 from utils.console import logger
 from utils.errors import UserError
 from utils.files import written_aside
-from utils.model_folder import read_tensors, tensor_digest, write_tensors
+from utils.model_folder import invalid_card, read_tensors, tensor_digest, write_tensors
 from utils.pretrained import Pretrained
+from utils.run.hardware.randomness import separate_random_stream
 from utils.settings import AUTO, DEMO
 
 LESSON = "lesson/"  # begins the names of its tensors, among those that a checkpoint keeps
@@ -43,28 +47,44 @@ _NEW_PARTS = (
 )
 
 
-def starting_voice(config: VitsRunSettings, accelerator: Accelerator) -> Pretrained | None:
+def load_pretrained(config: VitsRunSettings, accelerator: Accelerator) -> Pretrained | None:
     """The config's `pretrained_model`, ready to train; `None` if `auto` finds none that fits."""
     is_auto = str(config.pretrained_model) == AUTO
-    stored = _fitting_voice(config) if is_auto else _named_voice(config)
-    if stored is None:
+    pretrained = _fitting_voice(config) if is_auto else _named_voice(config)
+    if pretrained is None:
         return None
     if not config.model.quick:
-        return starting_vits(stored, config, accelerator)
-    if stored.card.model.get("quick"):
+        return _trainable_vits(pretrained, config, accelerator.device)
+    if pretrained.card.model.get("quick"):
         parts = tuple(part.rstrip(".") for part in QUICK_TRAINING_ONLY)
-        absent = (part for part in parts if not section(part, stored.weights))
-        return replace(stored, new=tuple(absent))
-    return _as_base(stored, config, accelerator.device)
+        absent = (part for part in parts if not section(part, pretrained.weights))
+        return replace(pretrained, new=tuple(absent))
+    return _as_base(pretrained, config, accelerator.device)
+
+
+def _trainable_vits(voice: Pretrained, config: VitsRunSettings, device: torch.device) -> Pretrained:
+    """A VITS voice from any format, with the parts that training and the recipe need."""
+    cache = cache_root(config.dataset_params.cache_dir)
+    try:
+        voice = trainable(voice, config.rebuild, cache, device)
+    except ValidationError as invalid:
+        raise invalid_card(Path(voice.source), invalid) from None
+    # The recipe says which discriminators train, and where WavLM is. The file gives their sizes.
+    sections = dict(voice.sections)
+    if not config.duration_discriminator.kind:
+        sections.pop("duration_discriminator", None)
+    if wavlm := sections.pop("wavlm_discriminator", None):
+        sections["wavlm_discriminator"] = {**wavlm, "model": config.wavlm_discriminator.model}
+    return replace(with_additions(voice, config.model), sections=sections)
 
 
 def _named_voice(config: VitsRunSettings) -> Pretrained:
-    stored = read_model(str(config.pretrained_model), for_training=True)
-    if stored.card.kind != "vits":
-        raise UserError(f"pretrained_model is of kind '{stored.card.kind}', not a VITS voice.")
-    if stored.card.model.get("quick") and not config.model.quick:
+    pretrained = read_model(str(config.pretrained_model), for_training=True)
+    if pretrained.card.kind != "vits":
+        raise UserError(f"pretrained_model is of kind '{pretrained.card.kind}', not a VITS voice.")
+    if pretrained.card.model.get("quick") and not config.model.quick:
         raise UserError("pretrained_model is a quick voice. Train it with Configs/vits_quick.yml.")
-    return stored
+    return pretrained
 
 
 def _does_without_a_base(config: VitsRunSettings) -> bool:
@@ -103,25 +123,26 @@ def _fitting_voice(config: VitsRunSettings) -> Pretrained | None:
 
 
 def _median_pitch(clips: Sequence[Clip], config: VitsRunSettings) -> float:
-    """In Hz, over the clips' own medians."""
-    return float(np.median([np.median(track_pitch(c.audio(), config.audio)[0]) for c in clips]))
+    """The median of the clips' median pitches, in Hz."""
+    pitches = (track_pitch(clip.audio(), config.audio)[0] for clip in clips)
+    return float(np.median([np.median(pitch) for pitch in pitches]))
 
 
 def _training_clips(config: VitsRunSettings) -> list[Clip]:
     return prepare_clips(config.train_data, config, FrontEnd(config.text)).clips
 
 
-def _as_base(stored: Pretrained, config: VitsRunSettings, device: torch.device) -> Pretrained:
+def _as_base(pretrained: Pretrained, config: VitsRunSettings, device: torch.device) -> Pretrained:
     """A quick voice that has only a VITS voice's text encoder and its lesson so far."""
-    sizes = VitsSettings.model_validate(stored.card.model)
+    sizes = VitsSettings.model_validate(pretrained.card.model)
     if sizes.inputs != InputSettings() or sizes.text_encoder.speaker_layer is not None:
         raise UserError(
-            f"pretrained_model: the text encoder of {stored.source} reads more than symbols, so it "
-            "cannot be a quick voice's base. Fine-tune it with Configs/vits_finetune.yml."
+            f"pretrained_model: the text encoder of {pretrained.source} reads more than symbols, "
+            "so it cannot be a quick voice's base. Fine-tune it with Configs/vits_finetune.yml."
         )
-    lesson = _cached_lesson(stored, config, device)
-    table = stored.weights["text_encoder.embedding.weight"][: len(stored.card.symbols)]
-    weights = prefixed("base_encoder.layers.", section("text_encoder.layers.", stored.weights))
+    lesson = _cached_lesson(pretrained, config, device)
+    table = pretrained.weights["text_encoder.embedding.weight"][: len(pretrained.card.symbols)]
+    weights = prefixed("base_encoder.layers.", section("text_encoder.layers.", pretrained.weights))
     weights["base_encoder.table"] = table
     weights["base_encoder.centre"] = lesson.tensors["state_centre"]
     weights["base_encoder.scale"] = lesson.tensors["state_scale"]
@@ -130,36 +151,36 @@ def _as_base(stored: Pretrained, config: VitsRunSettings, device: torch.device) 
     quick = config.model.quick.model_dump() | {"base_symbols": len(table)}
     changes = {
         "model": sizes.model_dump() | {"quick": quick},
-        "speakers": stored.card.speakers[:1],  # the base's own speakers do not carry over
+        "speakers": pretrained.card.speakers[:1],  # the base's own speakers do not carry over
         "default_speaker_id": 0,
     }
     return Pretrained(
-        stored.source,
-        stored.card.model_copy(update=changes),
+        pretrained.source,
+        pretrained.card.model_copy(update=changes),
         weights,
         training=prefixed(f"unpackaged/{LESSON}", lesson.tensors),
         new=_NEW_PARTS,
     )
 
 
-def _cached_lesson(stored: Pretrained, config: VitsRunSettings, device: torch.device) -> Lesson:
-    language = stored.card.text.language
+def _cached_lesson(pretrained: Pretrained, config: VitsRunSettings, device: torch.device) -> Lesson:
+    language = pretrained.card.text.language
     transcripts = []
     if language_family(language) != "en":
-        with_its_text = config.model_copy(update={"text": config.text.over(stored.card.text)})
+        with_its_text = config.model_copy(update={"text": config.text.over(pretrained.card.text)})
         transcripts = [clip.row.spoken for clip in _training_clips(with_its_text)]
         if not transcripts:
             raise UserError("train_data has no usable clip. prepare_data.py reports why.")
     texts = lesson_texts(language, transcripts, config.lesson.sentences)
-    key = [analysis.VERSION, texts, stored.card.model_dump(), tensor_digest(stored.weights)]
+    code = code_digest(Lesson.read_by)
+    key = [code, texts, pretrained.card.model_dump(), tensor_digest(pretrained.weights)]
     file = cache_root(config.dataset_params.cache_dir) / "lessons" / f"{digest(key)}.safetensors"
     try:
         return Lesson(read_tensors(file))
     except UserError:  # absent or damaged
         logger.info(f"The base voice reads {len(texts)} sentences, once, into {file}")
-    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        torch.manual_seed(0)  # the run is the same with and without the cache
-        lesson = Lesson.read_by(Voice.from_stored(stored, device), texts)
+    with separate_random_stream(device, 0):  # the run is the same with and without the cache
+        lesson = Lesson.read_by(Voice.from_stored(pretrained, device), texts)
     with written_aside(file) as aside:
         write_tensors(aside, lesson.tensors)
     return lesson

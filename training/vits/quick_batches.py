@@ -52,9 +52,12 @@ class QuickDataset(Dataset[QuickExample]):
         statistics: Sequence[FrameStatistics],
         min_samples: int,
     ) -> None:
-        self.corpus, self.clips = corpus, clips
-        self._frames, self._base_states = frames, base_states
-        self._statistics, self._min_samples = statistics, min_samples
+        self.corpus = corpus
+        self.clips = clips
+        self._frames = frames
+        self._base_states = base_states
+        self._statistics = statistics
+        self._min_samples = min_samples
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -67,7 +70,8 @@ class QuickDataset(Dataset[QuickExample]):
         if self._base_states is not None:
             states = torch.from_numpy(load_arrays(self._base_states[clip.row])["states"]).float()
         measured = load_arrays(self._frames[clip.row])
-        frames, phase = torch.from_numpy(measured["frames"]), torch.from_numpy(measured["phase"])
+        frames = torch.from_numpy(measured["frames"])
+        phase = torch.from_numpy(measured["phase"])
         utterance = Utterance(tokens, states, self._statistics[speaker_id].normalised(frames))
         audio = torch.from_numpy(padded_audio(clip, self._min_samples))
         return QuickExample(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from data.code_digest import code_digest
 from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
@@ -28,11 +29,12 @@ from utils.errors import UserError
 from utils.files import written_aside
 from utils.model_folder import ModelCard, read_tensors, tensor_digest, write_tensors
 from utils.pretrained import Pretrained
+from utils.run.hardware.randomness import separate_random_stream
 from utils.settings import Settings
 from utils.spectrograms import Spectrograms
 
-_METHOD_VERSION = 1  # a part of the cache's key
-_BATCH, _FRAMES, _TOKENS = 12, 64, 32  # utterances per step, and the slice taken from each
+_BATCH_SIZE = 12
+_FRAMES, _TOKENS = 64, 32  # in the slice that a step takes from each utterance
 _RATE = 2e-3
 
 
@@ -56,19 +58,20 @@ def trainable(
     voice: Pretrained, settings: RebuildSettings, cache: Path, device: torch.device
 ) -> Pretrained:
     """`voice` with every part that training needs; rebuilt ones are kept under `cache`."""
-    card, weights = voice.card, dict(voice.weights)
+    card = voice.card
+    weights = dict(voice.weights)
     if settings.always:
-        weights = {name: own for name, own in weights.items() if not name.startswith(TRAINING_ONLY)}
-    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        torch.manual_seed(0)  # the result is the same, and the run too, with or without the cache
+        weights = {name: weights[name] for name in weights if not name.startswith(TRAINING_ONLY)}
+    with separate_random_stream(device, 0):  # the run is the same with and without the cache
         absent = build_vits(card).state_dict().keys() - weights.keys()
-        parts = [p for p in (POSTERIOR_ENCODER, DURATION_POSTERIOR) if _among(absent, p)]
+        parts = [part for part in (POSTERIOR_ENCODER, DURATION_POSTERIOR) if _among(absent, part)]
         if not parts:
             return voice
         if POSTERIOR_ENCODER in parts:
             sizes = {"posterior_input": "mel", "posterior_layers": settings.posterior_layers}
             card = card.model_copy(update={"model": card.model | sizes})
-        key = [_METHOD_VERSION, settings.model_dump(), card.model_dump(), tensor_digest(weights)]
+        code = code_digest(_rebuild)
+        key = [code, settings.model_dump(), card.model_dump(), tensor_digest(weights)]
         file = cache / "rebuilt" / f"{digest(key)}.safetensors"
         try:
             rebuilt = read_tensors(file)
@@ -100,21 +103,23 @@ def _rebuild(
 
     def sliced(size: int, *fields: str) -> tuple[list[Tensor], Tensor, Tensor | None]:
         """A batch of slices of these fields, with its mask and its speakers."""
-        chosen, slices = draw.choices(speech, k=_BATCH), []
+        chosen = draw.choices(speech, k=_BATCH_SIZE)
+        slices = []
         for utterance in chosen:
             tensors = [getattr(utterance, field) for field in fields]
             start = draw.randrange(max(1, len(tensors[0]) - size + 1))
             slices.append([tensor[start : start + size] for tensor in tensors])
-        padded = [pad_sequence(list(own), batch_first=True) for own in zip(*slices, strict=True)]
-        lengths = torch.tensor([len(own[0]) for own in slices], device=device)
+        columns = list(zip(*slices, strict=True))
+        padded = [pad_sequence(list(column), batch_first=True) for column in columns]
+        lengths = torch.tensor([len(tensor) for tensor in columns[0]], device=device)
         ids = torch.tensor([utterance.speaker_id for utterance in chosen], device=device)
         return padded, length_mask(lengths, padded[0].shape[1]), vits.speaker_vectors(ids)
 
     def latent_loss() -> Tensor:
         (latent, spectrogram), mask, speaker = sliced(_FRAMES, "latent", "spectrogram")
         mean, log_std = vits.posterior_encoder(spectrogram.mT, mask, speaker)
-        surprise = log_std + 0.5 * ((latent - mean) * torch.exp(-log_std)).square()
-        return (surprise * mask).sum() / mask.sum() / latent.shape[2]
+        log_loss = log_std + 0.5 * ((latent - mean) * torch.exp(-log_std)).square()
+        return (log_loss * mask).sum() / mask.sum() / latent.shape[2]
 
     def duration_loss() -> Tensor:
         (states, durations), mask, speaker = sliced(_TOKENS, "states", "durations")
@@ -136,31 +141,37 @@ def _fit(
 ) -> dict[str, Tensor]:
     """Train the parameters of `part` alone, and return them."""
     vits.requires_grad_(False)
-    own = {n: p.requires_grad_() for n, p in vits.named_parameters() if n.startswith(part)}
-    optimizer = torch.optim.AdamW(own.values(), betas=(0.9, 0.98))
+    trained = {
+        name: parameter.requires_grad_()
+        for name, parameter in vits.named_parameters()
+        if name.startswith(part)
+    }
+    optimizer = torch.optim.AdamW(trained.values(), betas=(0.9, 0.98))
     losses = []
     for step in progress(range(steps), steps, f"Fitting {title}"):
-        rise, fall = 10 * (step + 1) / steps, 2 * (1 - step / steps)
+        rise = 10 * (step + 1) / steps
+        fall = 2 * (1 - step / steps)
         optimizer.param_groups[0]["lr"] = _RATE * min(1.0, rise, fall)
         step_loss = loss()
         step_loss.backward()
         # As a number: a tensor would keep its graph's nodes, which break up the free heap.
         losses.append(step_loss.item())
-        nn.utils.clip_grad_norm_(own.values(), 1.0)
+        nn.utils.clip_grad_norm_(trained.values(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-    first, last = losses[0], statistics.fmean(losses[-10:])
-    if not all(parameter.isfinite().all() for parameter in own.values()):
+    last = statistics.fmean(losses[-10:])
+    if not all(parameter.isfinite().all() for parameter in trained.values()):
         raise UserError(f"pretrained_model: cannot rebuild {title}: its loss became {last}.")
-    logger.info(f"Rebuilt {title}: its loss fell from {first:.2f} to {last:.2f}")
-    return {name: parameter.detach().cpu() for name, parameter in own.items()}
+    logger.info(f"Rebuilt {title}: its loss fell from {losses[0]:.2f} to {last:.2f}")
+    return {name: parameter.detach().cpu() for name, parameter in trained.items()}
 
 
 @torch.no_grad()
 def _speak(vits: Vits, card: ModelCard, count: int, draw: random.Random) -> list[Utterance]:
     device = next(vits.parameters()).device
     spectrograms = Spectrograms(card.audio).to(device)
-    table, words = SymbolTable(card.symbols, card.token_layout), _words(card, draw)
+    table = SymbolTable(card.symbols, card.token_layout)
+    words = _words(card, draw)
     speech = []
     for _ in progress(range(count), count, "Having the voice speak"):
         sentence = [symbol for word in draw.choices(words, k=5) for symbol in (" ", *word)]

@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import torch
 from accelerate.utils import send_to_device
-from torch import Tensor
+from torch import Tensor, nn
 
 from data.batches.speech import SpeechDataset, collate
+from inference.voice import Voice
 from models.quick.model import QuickVoice
 from models.vits.model import Vits
 from training.plots import alignment_figure, mel_figure
 from training.validation import one_speaker_after_another
 from training.vits.quick_batches import QuickDataset, pad_utterances
+from training.vits.setup import VitsSetup
 from utils.run.logs import TrainingLog
 from utils.spectrograms import Spectrograms
 
@@ -22,18 +24,16 @@ class Sample(NamedTuple):
 
 
 @torch.no_grad()
-def log_samples(
-    model: Vits | QuickVoice, dataset: SpeechDataset | QuickDataset, log: TrainingLog
-) -> None:
-    """For a few clips: the recording as the model gets it, and the model's reading of its text."""
+def log_samples_and_scores(model: nn.Module, setup: VitsSetup, log: TrainingLog) -> None:
+    """Log a few recordings beside the model's readings of their texts, and the config's scores."""
+    assert isinstance(model, Vits | QuickVoice)
+    dataset = setup.loaders.val_set
     config = dataset.corpus.config
     spectrograms = Spectrograms(config.audio)
     for index in one_speaker_after_another(dataset.clips)[: config.validation_samples]:
         if isinstance(model, QuickVoice):
-            assert isinstance(dataset, QuickDataset)
             audio, alignment = _quick_sample(model, dataset, index)
         else:
-            assert isinstance(dataset, SpeechDataset)
             audio, alignment = _vits_sample(model, dataset, index)
 
         name = dataset.clips[index].row.id
@@ -44,6 +44,8 @@ def log_samples(
         log.add_figure(
             f"{name}/alignment", alignment_figure(alignment, "alignment of the recording")
         )
+    if config.scores:
+        log.add_validation(setup.scores.of_voice(Voice(model, setup.card)), clips=1)
 
 
 def _vits_sample(model: Vits, dataset: SpeechDataset, index: int) -> Sample:

@@ -1,18 +1,19 @@
-"""The card, the loaders and the networks of a run of train_vits.py, for either kind of voice."""
+"""The corpus, the card, the loaders and the network, for either kind of voice."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
 
 from data.batches.loaders import Loaders
-from data.batches.speech import SpeechDataset, collate
+from data.batches.speech import Field, Per, SpeechDataset, collate
 from data.cache import Entry, Features, load_arrays
 from data.clips import Clip, cached
-from data.corpus import Corpus
+from data.corpus import Corpus, load_corpus
 from data.features import TextFeatures
 from data.rows import Row
 from inference.scoring.readings import spread
@@ -20,6 +21,8 @@ from models.quick.base_encoder import BaseEncoder
 from models.quick.frames import FrameStatistics
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
+from training.setup import Setup
+from training.validation import ValidationScores
 from training.vits.analysis import cached_frames
 from training.vits.extras import with_extras
 from training.vits.lesson import Lesson
@@ -27,45 +30,64 @@ from training.vits.pretrained import LESSON
 from training.vits.quick_batches import QuickCollator, QuickDataset
 from training.vits.settings import VitsRunSettings
 from utils.checkpoint_format import TENSORS, prefixed, section
+from utils.errors import UserError
 from utils.model_folder import WEIGHTS, ModelCard, read_tensors, tensor_digest
-from utils.run.averaging import AveragedPackaging
 from utils.run.folder import Run
 from utils.run.hardware.processes import in_turn
+from utils.run.packaging import Packaging
 
 _CLIPS_FOR_STATISTICS = 500  # of each speaker
 
-
-class Setup(NamedTuple):
-    card: ModelCard
-    loaders: Loaders[Any, Any]
-    network: Vits | QuickVoice
-    packaging: AveragedPackaging[Any]
-    training_only: tuple[str, ...]  # begins the names of the tensors that speaking does not need
+_Built = tuple[Vits | QuickVoice, ModelCard, Loaders[Any, Any], Callable[..., Packaging]]
 
 
-def set_up(run: Run[VitsRunSettings], corpus: Corpus) -> Setup:
-    return _quick_setup(run, corpus) if run.config.model.quick else _vits_setup(run, corpus)
+@dataclass(kw_only=True)
+class VitsSetup(Setup[Vits | QuickVoice]):
+    corpus: Corpus
+
+    def add_field(self, name: str, per: Per, compute: Callable[[Clip], Tensor]) -> None:
+        """Give each batch a tensor `batch.fields[name]`, padded if it is per token or frame."""
+        if per not in get_args(Per):
+            raise UserError(f"add_field: per is one of {', '.join(get_args(Per))}, not '{per}'.")
+        if isinstance(self.model, QuickVoice):
+            raise UserError("add_field is for VITS. Add a quick voice's to QuickBatch itself.")
+        for dataset in (self.loaders.train_set, self.loaders.val_set):
+            dataset.fields[name] = Field(per, compute)
 
 
-def _vits_setup(run: Run[VitsRunSettings], corpus: Corpus) -> Setup:
+def set_up(run: Run[VitsRunSettings]) -> VitsSetup:
     config = run.config
+    corpus = load_corpus(run, min_frames=config.segment_frames)
+    build = _build_quick_voice if config.model.quick else _build_vits
+    model, card, loaders, packaging_class = build(run, corpus)
+    return VitsSetup(
+        model=model,
+        card=card,
+        loaders=loaders,
+        clip_digests=corpus.identity(),
+        scores=ValidationScores(corpus),
+        packaging_class=partial(packaging_class, average_steps=config.average_steps),
+        corpus=corpus,
+    )
+
+
+def _build_vits(run: Run[VitsRunSettings], corpus: Corpus) -> _Built:
     card, extras = with_extras(run, corpus)
-    dataset = partial(SpeechDataset, corpus, min_frames=config.segment_frames, extras=extras)
+    dataset = partial(SpeechDataset, corpus, min_frames=run.config.segment_frames, extras=extras)
     loaders = Loaders(corpus, run.accelerator, dataset, collate)
-    network = build_vits(card)
-    packaging = AveragedPackaging(card, network, config.average_steps, run.accelerator.device)
-    return Setup(card, loaders, network, packaging, TRAINING_ONLY)
+    return build_vits(card), card, loaders, partial(Packaging, training_only=TRAINING_ONLY)
 
 
-def _quick_setup(run: Run[VitsRunSettings], corpus: Corpus) -> Setup:
-    config, accelerator = run.config, run.accelerator
-    clips = corpus.train if corpus.val is corpus.train else corpus.train + corpus.val
+def _build_quick_voice(run: Run[VitsRunSettings], corpus: Corpus) -> _Built:
+    config = run.config
+    accelerator = run.accelerator
+    clips = corpus.clips
     min_samples = config.segment_frames * config.audio.hop_length
     with in_turn(accelerator.is_local_main_process):
         frames = cached_frames(clips, config, min_samples)
     statistics = _speaker_statistics(run, corpus, frames)
     stored_statistics = [torch.stack(speaker).tolist() for speaker in statistics]
-    card = corpus.card("vits", config.model, frame_statistics=stored_statistics)
+    card = corpus.card(config.model, frame_statistics=stored_statistics)
     network = build_quick_voice(card)
 
     weights, kept = _stored_tensors(run)
@@ -76,7 +98,7 @@ def _quick_setup(run: Run[VitsRunSettings], corpus: Corpus) -> Setup:
             base_states = _cached_states(clips, corpus, network.base_encoder)
     lesson_tensors = section(LESSON, kept)
     lesson = Lesson(lesson_tensors) if lesson_tensors else None
-    # Several processes would wait for its gradient.
+    # Without a lesson it gets no gradient, for which several processes would wait.
     network.base_voice_vector.requires_grad_(lesson is not None)
 
     dataset = partial(
@@ -96,19 +118,17 @@ def _quick_setup(run: Run[VitsRunSettings], corpus: Corpus) -> Setup:
         config.lesson.batch_size,
     )
     loaders = Loaders(corpus, accelerator, dataset, collator, counts_visits=True)
-    packaging = AveragedPackaging(
-        card, network, config.average_steps, accelerator.device, prefixed(LESSON, lesson_tensors)
+    packaging_class = partial(
+        Packaging, training_only=QUICK_TRAINING_ONLY, extra_tensors=prefixed(LESSON, lesson_tensors)
     )
-    return Setup(card, loaders, network, packaging, QUICK_TRAINING_ONLY)
+    return network, card, loaders, packaging_class
 
 
 def _stored_tensors(run: Run[VitsRunSettings]) -> tuple[Mapping[str, Tensor], dict[str, Tensor]]:
     """The weights that the run will start from, and what was kept beside them."""
     if run.checkpoint:
-        folder = run.checkpoint.folder
-        return read_tensors(folder / WEIGHTS), section(
-            "unpackaged/", read_tensors(folder / TENSORS)
-        )
+        weights = read_tensors(run.checkpoint.folder / WEIGHTS)
+        return weights, section("unpackaged/", read_tensors(run.checkpoint.folder / TENSORS))
     if run.pretrained:
         return run.pretrained.weights, section("unpackaged/", run.pretrained.training)
     return {}, {}
@@ -117,9 +137,9 @@ def _stored_tensors(run: Run[VitsRunSettings]) -> tuple[Mapping[str, Tensor], di
 def _speaker_statistics(
     run: Run[VitsRunSettings], corpus: Corpus, frames: Mapping[Row, Entry]
 ) -> list[FrameStatistics]:
-    """One for each speaker id. They stay as they were in a resumed run, and for absent speakers."""
+    """Statistics by speaker id. Those of a resumed run and of absent speakers stay as they were."""
     inherited = run.inherited.frame_statistics if run.inherited else []
-    statistics = {i: FrameStatistics(*torch.tensor(rows)) for i, rows in enumerate(inherited)}
+    statistics = dict(enumerate(FrameStatistics(*torch.tensor(rows)) for rows in inherited))
     if not run.checkpoint:
         clips_by_speaker = defaultdict(list)
         for clip in corpus.train:

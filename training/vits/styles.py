@@ -8,6 +8,7 @@ import numpy as np
 
 from data.clips import Clip
 from data.layouts.audio_files import folded
+from data.rows import Row
 from utils.names import is_stock_name
 
 NEUTRAL = "Neutral"
@@ -16,7 +17,7 @@ NEUTRAL = "Neutral"
 def style_labels(clips: Sequence[Clip]) -> list[str | None]:
     """Each clip's style: its row's, or in a corpus that names none, its sub-folder's.
 
-    A folder that is called as its speaker is, or as any corpus's might be, is no style.
+    A folder that is named after its speaker, or has a common name such as `wavs`, is no style.
     """
     labels = [clip.row.style for clip in clips]
     corpora = defaultdict(list)
@@ -25,11 +26,7 @@ def style_labels(clips: Sequence[Clip]) -> list[str | None]:
     for indices in corpora.values():
         rows = [clips[index].row for index in indices]
         shared = os.path.commonpath([row.audio.parent for row in rows])
-        folders = [
-            next((part for part in parts if _is_style(part, row.speaker)), None)
-            for row in rows
-            for parts in [row.audio.parent.relative_to(shared).parts]
-        ]
+        folders = [_style_folder(row, shared) for row in rows]
         if not any(row.style for row in rows) and len(set(folders)) > 1:
             for index, folder in zip(indices, folders, strict=True):
                 labels[index] = folder
@@ -38,9 +35,14 @@ def style_labels(clips: Sequence[Clip]) -> list[str | None]:
 
 def mean_styles(labels: Sequence[str | None], vectors: np.ndarray) -> dict[str, np.ndarray]:
     """Neutral, the mean of all `(clips, channels)`, and then each label's mean, sorted by name."""
-    names, marks = sorted(set(filter(None, labels))), np.array(labels, dtype=object)
-    return {NEUTRAL: vectors.mean(0)} | {name: vectors[marks == name].mean(0) for name in names}
+    styles = {NEUTRAL: vectors.mean(0)}
+    for name in sorted(set(filter(None, labels))):
+        styles[name] = vectors[[label == name for label in labels]].mean(0)
+    return styles
 
 
-def _is_style(folder: str, speaker: str) -> bool:
-    return not is_stock_name(folder) and folded(folder) != folded(speaker)
+def _style_folder(row: Row, corpus_folder: str) -> str | None:
+    for folder in row.audio.parent.relative_to(corpus_folder).parts:
+        if not is_stock_name(folder) and folded(folder) != folded(row.speaker):
+            return folder
+    return None

@@ -22,11 +22,19 @@ from utils.errors import UserError, some_of
 from utils.files import PARTIAL, remove, write_text
 from utils.run.corpus_archives import CORPUS, archive_name, pack, unpack
 from utils.run.settings import RunSettings
+from utils.settings import DEMO
 
 # Holds a random `run`, which tells this run from another of its name, and in the hub its `step`.
 MARKER = "backup.json"
-_CORPORA = ("train_data", "val_data")
+CORPUS_KEYS = ("train_data", "val_data")
 _TIMEOUT = 30
+_LOG_IN = " Run `hf auth login` with a token that may write."
+
+
+def missing_corpora(config: RunSettings, key: str) -> list[Path]:
+    """The corpora of `train_data` or `val_data` that are not on this machine."""
+    corpora = getattr(config, key) or []
+    return [corpus for corpus in corpora if str(corpus) != DEMO and not corpus.exists()]
 
 
 class Backup:
@@ -34,16 +42,19 @@ class Backup:
 
     def __init__(self, folder: Path, config: RunSettings) -> None:
         assert config.repo_id
-        self._folder, self._config, self._repo = folder, config, config.repo_id
+        self._folder = folder
+        self._config = config
+        self._repo = config.repo_id
         self._name = folder.resolve().name
         self._address = f"hf://{self._repo}/{self._name}"
-        self._way_back = (
+        self._how_to_continue = (
             f"To continue the backup's run instead, move {folder} away, and launch again."
         )
-        self._api, self._lock = HfApi(), threading.Lock()
-        self._waiting: tuple[Path, int] | None = None
+        self._api = HfApi()
+        self._lock = threading.Lock()
+        self._waiting: tuple[Path, int] | None = None  # a staged copy of the run, and its step
         self._worker: threading.Thread | None = None
-        self._sent: set[tuple[str, int]] = set()
+        self._sent: set[tuple[str, int]] = set()  # each file's name and modification time
         self._goes_back = config.resume_from is not None
         disable_progress_bars()
 
@@ -52,15 +63,12 @@ class Backup:
         lacks_run = not checkpoint_folders(self._folder)
         lacking = [
             key
-            for key in _CORPORA
-            if any(
-                str(own) != "demo" and not own.exists() for own in getattr(self._config, key) or []
-            )
-            and not (self._folder / CORPUS / key).exists()
+            for key in CORPUS_KEYS
+            if missing_corpora(self._config, key) and not (self._folder / CORPUS / key).exists()
         ]
         if not (lacks_run or lacking):
             return
-        anew = f" Training starts anew. {self._way_back}" if lacks_run else ""
+        anew = f" Training starts anew. {self._how_to_continue}" if lacks_run else ""
         with self._warning("Cannot look for a backup in", anew), self._scratch() as aside:
             try:
                 info = self._api.model_info(self._repo, timeout=_TIMEOUT)
@@ -71,7 +79,7 @@ class Backup:
                 return
             files = self._files(info)
             if MARKER not in files:
-                names = (own.rfilename for own in info.siblings or [])
+                names = (file.rfilename for file in info.siblings or [])
                 runs = [name.split("/")[0] for name in names if name.endswith(f"/{MARKER}")]
                 logger.info(f"{self._address} is new. Runs there: {some_of(runs) or 'none'}")
                 return
@@ -88,7 +96,8 @@ class Backup:
     def offer(self) -> None:
         """Have the newest checkpoint and the models sent, in place of any that still wait."""
         with self._warning("Cannot back up to"):
-            checkpoint, staged = checkpoint_folders(self._folder)[-1], self._aside()
+            checkpoint = checkpoint_folders(self._folder)[-1]
+            staged = self._aside()
             models = checkpoint_folders(self._folder, "models")
             for folder in (checkpoint, self._folder / "model", self._folder / "best", *models):
                 if folder.exists():
@@ -98,7 +107,8 @@ class Backup:
                 if (self._folder / name).exists():
                     shutil.copy(self._folder / name, staged)
             with self._lock:
-                stale, self._waiting = self._waiting, (staged, step_of(checkpoint))
+                stale = self._waiting
+                self._waiting = staged, step_of(checkpoint)
                 if self._worker is None:
                     self._worker = threading.Thread(target=self._work, daemon=True)
                     self._worker.start()
@@ -124,41 +134,45 @@ class Backup:
                     remove(waiting[0])
 
     def _send(self, staged: Path, step: int) -> None:
-        """One commit, so that the repository never holds half a checkpoint, or none."""
+        """Send it all in one commit, so that the repository never holds half a checkpoint."""
         private = self._config.backup.private
         self._api.create_repo(self._repo, private=private, exist_ok=True)
         info = self._api.model_info(self._repo, timeout=_TIMEOUT)
         if private and not info.private:
             raise UserError("it is public. Make it private, or set backup.private to false")
-        there, marker = self._files(info), {"run": self._run_id(), "step": step}
-        if MARKER in there:
+        remote_files = self._files(info)
+        marker = {"run": self._run_id(), "step": step}
+        if MARKER in remote_files:
             with self._scratch() as aside:
-                theirs = json.loads(self._download(MARKER, info, aside).read_bytes())
-            if theirs["run"] != marker["run"]:
+                remote_marker = json.loads(self._download(MARKER, info, aside).read_bytes())
+            if remote_marker["run"] != marker["run"]:
                 raise UserError(
-                    f"it holds another run of this name. Change repo_id. {self._way_back}"
+                    f"it holds another run of this name. Change repo_id. {self._how_to_continue}"
                 )
-            if theirs["step"] > step and not self._goes_back:
+            if remote_marker["step"] > step and not self._goes_back:
                 raise UserError(
-                    f"it is at step {theirs['step']}, ahead of this folder's {step}. "
-                    + self._way_back
+                    f"it is at step {remote_marker['step']}, ahead of this folder's {step}. "
+                    + self._how_to_continue
                 )
         (staged / MARKER).write_text(json.dumps(marker), encoding="utf-8")
 
-        stale = [name for name in there if name.startswith("checkpoints/")]
-        for key in _CORPORA if self._config.backup.corpus else ():
+        stale = [name for name in remote_files if name.startswith("checkpoints/")]
+        for key in CORPUS_KEYS if self._config.backup.corpus else ():
             manifest = self._folder / key / "manifest.jsonl"
-            if getattr(self._config, key) and (name := archive_name(manifest)) not in there:
+            if getattr(self._config, key) and (name := archive_name(manifest)) not in remote_files:
                 pack(manifest, staged / name)
-                stale += [name for name in there if name.startswith(f"{CORPUS}/{key}-")]
-        files = {p.relative_to(staged).as_posix(): p for p in staged.rglob("*") if p.is_file()}
+                stale += [name for name in remote_files if name.startswith(f"{CORPUS}/{key}-")]
+        paths = filter(Path.is_file, staged.rglob("*"))
+        files = {path.relative_to(staged).as_posix(): path for path in paths}
         stamps = {(name, path.stat().st_mtime_ns) for name, path in files.items()}
+        changed = (name for name, _ in stamps - self._sent)
         operations: list[CommitOperationAdd | CommitOperationDelete] = [
-            *(CommitOperationAdd(f"{self._name}/{n}", files[n]) for n, _ in stamps - self._sent),
-            *(CommitOperationDelete(f"{self._name}/{n}") for n in stale if n not in files),
+            *(CommitOperationAdd(f"{self._name}/{name}", files[name]) for name in changed),
+            *(CommitOperationDelete(f"{self._name}/{name}") for name in stale if name not in files),
         ]
         self._api.create_commit(self._repo, operations, commit_message=f"{self._name}: step {step}")
-        self._sent, self._goes_back = stamps, False
+        self._sent = stamps
+        self._goes_back = False
         logger.info(f"Backed up step {step} to {self._address}")
 
     def _run_id(self) -> str:
@@ -168,7 +182,8 @@ class Backup:
         return str(json.loads(marker.read_bytes())["run"])
 
     def _files(self, info: ModelInfo) -> list[str]:
-        names, prefix = (file.rfilename for file in info.siblings or []), f"{self._name}/"
+        prefix = f"{self._name}/"
+        names = (file.rfilename for file in info.siblings or [])
         return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
     def _download(self, name: str, info: ModelInfo, folder: Path) -> Path:
@@ -204,7 +219,7 @@ class Backup:
         except Exception as error:  # whatever the network, the hub or the disk can raise
             reason = str(error).strip().partition("\n")[0][:300].rstrip(".") or repr(error)
             status = getattr(getattr(error, "response", None), "status_code", None)
-            remedy = " Run `hf auth login` with a token that may write." * (status in (401, 403))
+            remedy = _LOG_IN if status in (401, 403) else ""
             logger.warning(f"{what} {self._address}: {reason}.{remedy}{then}")
 
 

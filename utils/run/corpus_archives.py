@@ -15,7 +15,7 @@ MANIFEST = "manifest.jsonl"
 
 
 def archive_name(manifest: Path) -> str:
-    """It changes with the clips and their texts, but not with where they lie."""
+    """A name that changes with the clips and their texts, but not with where they lie."""
     listing, files = _portable(manifest)
     sizes = json.dumps([file.stat().st_size for file in files.values()]).encode()
     return f"{CORPUS}/{manifest.parent.name}-{hashlib.sha256(listing + sizes).hexdigest()[:12]}.tar"
@@ -38,7 +38,7 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def _portable(manifest: Path) -> tuple[bytes, dict[str, Path]]:
-    """The manifest with paths that start from it, and the file for each."""
+    """The manifest with relative paths, and the audio file that each path stands for."""
     with manifest.open(encoding="utf-8") as lines:
         records: list[dict[str, Any]] = list(map(json.loads, lines))
     shared = os.path.commonpath([os.path.dirname(record["audio"]) for record in records])

@@ -7,55 +7,33 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import filelock
 from accelerate import Accelerator
+from torch import nn
 
 from utils.checkpoint_format import Checkpoint, checkpoint_folders, read_checkpoint
-from utils.config import flatten
+from utils.config import load_config
 from utils.console import allow_bars, logger
 from utils.errors import NewerFormatError, UserError
 from utils.files import PARTIAL, remove
 from utils.model_folder import ModelCard
 from utils.names import corpus_name
-from utils.pretrained import Pretrained, read_own_model
-from utils.run.backups import Backup
+from utils.pretrained import Pretrained
+from utils.run.backups import CORPUS_KEYS, Backup, missing_corpora
 from utils.run.corpus_archives import CORPUS, MANIFEST
+from utils.run.hardware.accelerator import evaluating, start_accelerator
 from utils.run.hardware.processes import in_turn, leave_together, naming_a_lost_process
-from utils.run.inherited_settings import Config, inherit
+from utils.run.inherited_settings import Config, config_for_fine_tuning, config_for_resuming
 from utils.run.settings import RunSettings
-from utils.settings import AUTO
 
 Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
 
-# Weights that were trained with one value of these are meaningless with another.
-_FIXED = (
-    "audio.",
-    "text.",
-    "model.",
-    "adapter.",
-    "lora.",
-    "discriminator.",
-    "duration_discriminator.",
-    "wavlm_discriminator.",
-    "dataset_params.loudness",
-    "dataset_params.trim_silence",
-)
-_MENDABLE = (
-    "text.dictionary",
-    "model.pauses.",
-    "model.quick.flow_steps",
-    "model.quick.text_guidance",
-    "model.quick.max_contrast",
-    "model.wavegrad.inference_schedule.",
-    "model.wavernn.fold_",
-)
-_SIZES = ("audio", "model", "discriminator", "duration_discriminator", "wavlm_discriminator")
 _LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
 
 
@@ -64,30 +42,41 @@ class Run(Generic[Config_co]):
     folder: Path
     config: Config_co  # with what it takes from `inherited`
     accelerator: Accelerator
-    checkpoint: Checkpoint | None  # the one to continue from
-    inherited: ModelCard | None  # of that checkpoint, or else of `pretrained_model`
-    pretrained: Pretrained | None = None  # unless there is a checkpoint
-    backup: Backup | None = None  # with a `repo_id`, on the main process
+    checkpoint: Checkpoint | None  # the checkpoint to continue from
+    pretrained: Pretrained | None  # the model to start from, if there is no checkpoint
+    backup: Backup | None  # with a `repo_id`, on the main process
 
+    @property
+    def inherited(self) -> ModelCard | None:
+        """The card of the checkpoint, or else of the pretrained model."""
+        origin = self.checkpoint or self.pretrained
+        return origin.card if origin else None
 
-def _own_model(config: RunSettings, _: Accelerator) -> Pretrained:
-    return read_own_model(Path(str(config.pretrained_model)), for_training=True)
+    @property
+    def needs_baseline(self) -> bool:
+        """Whether to validate before the first step, so that the curves show where they began."""
+        return self.checkpoint is None and self.config.validate_every is not None
+
+    def evaluating(self, *networks: nn.Module) -> AbstractContextManager[None]:
+        """No dropout, no gradients, and the same noise in every validation."""
+        return evaluating(*networks, seed=self.config.seed)
 
 
 @contextmanager
 def open_run(
-    config: Config,
-    recipe: Path,
-    accelerator: Accelerator,
-    kind: str,
-    read_pretrained: Callable[[Config, Accelerator], Pretrained | None] = _own_model,
+    recipe: type[Config],
+    config_path: Path,
+    overrides: Sequence[str],
+    load_pretrained: Callable[[Config, Accelerator], Pretrained | None],
 ) -> Iterator[Run[Config]]:
-    """Take the run folder for this process, and refuse a config that cannot continue its run."""
+    """Read the config, start Accelerate, and lock the run folder until the block ends.
+
+    `load_pretrained` is called if the config names a `pretrained_model` and the run is new.
+    """
+    config = load_config(recipe, config_path, overrides)
+    accelerator = start_accelerator(config)
     allow_bars(config.progress_bar)
-    names = "+".join(corpus_name(corpus) for corpus in config.train_data)
-    folder = config.log_dir or Path(
-        "runs", re.sub(r"[^\w+.-]", "_", f"{recipe.stem}-{names}")[:100]
-    )
+    folder = config.log_dir or _default_folder(config, config_path)
     if not config.repo_id:  # before a mistyped corpus leaves a folder behind
         _with_corpora_found(config, folder)
     backup = Backup(folder, config) if config.repo_id and accelerator.is_main_process else None
@@ -103,40 +92,38 @@ def open_run(
                     stack.enter_context(_finishing(backup))
             config = _with_corpora_found(config, folder)
             checkpoint = _choose_checkpoint(folder, config.resume_from)
-        stored = None
-        if config.pretrained_model and not checkpoint:
-            with in_turn(accelerator.is_local_main_process):  # it may fill a cache
-                stored = read_pretrained(config, accelerator)
+        pretrained = None
         if checkpoint:
-            _check_kind(checkpoint.card, kind, f"{folder} holds a run", "Set log_dir to another.")
-            # A fine-tuned run continues without its pretrained file, which gave it these sizes.
-            sizes = {k: v for k, v in checkpoint.state.config.items() if k in _SIZES}
-            sizes = sizes if checkpoint.state.config.get("pretrained_model") else {}
-            config = inherit(config, checkpoint.card, sizes, str(checkpoint.folder))
-            _check_resumable(checkpoint, config)
-            yield Run(folder, config, accelerator, checkpoint, checkpoint.card, backup=backup)
-        elif stored:
-            _check_kind(stored.card, kind, "pretrained_model is", "Name another.")
-            sizes = {"audio": stored.card.audio.model_dump(), "model": stored.card.model}
-            config = inherit(config, stored.card, sizes | dict(stored.sections), "pretrained_model")
-            _warn_of_another_front_end(stored.card, config)
-            yield Run(folder, config, accelerator, None, stored.card, stored, backup)
-        else:
-            yield Run(folder, config, accelerator, None, None, backup=backup)
+            _check_kind(checkpoint.card, config, f"{folder} holds a run", "Set log_dir to another.")
+            config = config_for_resuming(config, checkpoint)
+        elif config.pretrained_model:
+            with in_turn(accelerator.is_local_main_process):  # it may fill a cache
+                pretrained = load_pretrained(config, accelerator)
+        if pretrained:
+            _check_kind(pretrained.card, config, "pretrained_model is", "Name another.")
+            config = config_for_fine_tuning(config, pretrained)
+        yield Run(folder, config, accelerator, checkpoint, pretrained, backup)
     leave_together()
     accelerator.end_training()
 
 
-def _check_kind(card: ModelCard, kind: str, subject: str, remedy: str) -> None:
-    if card.kind != kind:
-        raise UserError(f"{subject} of kind '{card.kind}', and this trains '{kind}'. {remedy}")
+def _default_folder(config: RunSettings, config_path: Path) -> Path:
+    corpora = "+".join(corpus_name(corpus) for corpus in config.train_data)
+    return Path("runs", re.sub(r"[^\w+.-]", "_", f"{config_path.stem}-{corpora}")[:100])
+
+
+def _check_kind(card: ModelCard, config: RunSettings, subject: str, remedy: str) -> None:
+    if card.kind != config.kind:
+        raise UserError(
+            f"{subject} of kind '{card.kind}', and this trains '{config.kind}'. {remedy}"
+        )
 
 
 def _with_corpora_found(config: Config, folder: Path) -> Config:
     """A corpus that is not on this machine may have come with the backup."""
-    for key in ("train_data", "val_data"):
-        corpora, copy = getattr(config, key) or [], folder / CORPUS / key / MANIFEST
-        if missing := [own for own in corpora if str(own) != "demo" and not own.exists()]:
+    for key in CORPUS_KEYS:
+        if missing := missing_corpora(config, key):
+            copy = folder / CORPUS / key / MANIFEST
             if not (config.repo_id and copy.exists()):
                 raise UserError(f"{key}: {missing[0]} does not exist (looked from {Path.cwd()}).")
             logger.info(f"{key}: {missing[0]} does not exist, so the backup's copy is used.")
@@ -174,51 +161,6 @@ def _choose_checkpoint(folder: Path, resume_from: Path | None) -> Checkpoint | N
     if candidates:
         raise UserError(f"No checkpoint in {folder} is whole. Set log_dir to start a new run.")
     return None
-
-
-def _changes(before: Mapping[str, Any], config: RunSettings) -> dict[str, str]:
-    """Each key that differs, described. Keys that only one side knows are not changes."""
-    old, new = flatten(before), flatten(config.model_dump(mode="json"))
-    for side in (old, new):  # so that a section differs from a null in its place
-        side |= {".".join(key.split(".")[:2]): "set" for key in side if key.count(".") > 1}
-    return {
-        key: f"{key} ({old[key]}, now {new[key]})".replace("None", "null")
-        for key in new
-        if key in old and old[key] != new[key] and not key.startswith(_MENDABLE)
-    }
-
-
-def _fixed(changes: Mapping[str, str]) -> Sequence[str]:
-    return [text for key, text in changes.items() if key.startswith(_FIXED)]
-
-
-def _check_resumable(checkpoint: Checkpoint, config: RunSettings) -> None:
-    changes = _changes(checkpoint.state.config, config)
-    if fixed := _fixed(changes):
-        raise UserError(
-            f"{checkpoint.folder} was trained with other settings: {'; '.join(fixed)}.\n"
-            "Restore them to continue, as -p with the run's own config.yml does, or set log_dir "
-            "to a new folder to start another run."
-        )
-    names_a_model = config.pretrained_model and str(config.pretrained_model) != AUTO
-    if names_a_model and "pretrained_model" in changes:
-        raise UserError(
-            f"{checkpoint.folder} belongs to a run that did not start from this pretrained_model.\n"
-            "Set log_dir to a new folder to start from it, or pretrained_model=null to continue."
-        )
-    if changes:
-        logger.info(f"Changed since the checkpoint: {'; '.join(changes.values())}")
-
-
-def _warn_of_another_front_end(card: ModelCard, config: RunSettings) -> None:
-    changes = _changes({"text": card.text.model_dump()}, config)
-    if card.text.languages == config.text.languages:  # then it is only the default among them
-        changes.pop("text.language", None)
-    if changes:
-        logger.warning(
-            f"pretrained_model read its text in another way: {'; '.join(changes.values())}. "
-            "Its text encoder has that to learn; null keeps the model's own."
-        )
 
 
 @contextmanager

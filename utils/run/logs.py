@@ -29,6 +29,7 @@ from utils.run.optimizers import Optimizers, Update
 from utils.run.settings import RunSettings
 from utils.run.steps import Steps
 from utils.run.trackers import Trackers
+from utils.settings import DEMO
 
 
 class Means:
@@ -45,12 +46,12 @@ class Means:
 
     def pop(self) -> dict[str, float]:
         """The means over all processes since the last call. Call on every process."""
-        own = {name: (float(total), self._weights[name]) for name, total in self._sums.items()}
+        local = {name: (float(total), self._weights[name]) for name, total in self._sums.items()}
         self._sums.clear()
         self._weights.clear()
         shares: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        for theirs in from_all(own):
-            for name, share in theirs.items():
+        for process_shares in from_all(local):
+            for name, share in process_shares.items():
                 shares[name].append(share)
         return {
             name: sum(total for total, _ in pairs) / sum(weight for _, weight in pairs)
@@ -62,14 +63,20 @@ class TrainingLog:
     """Enter it once the position is restored. Only the main process writes."""
 
     def __init__(self, run: Run[RunSettings], steps: Steps[Any], optimizers: Optimizers) -> None:
-        self._run, self._steps, self._networks = run, steps, optimizers.networks
+        self._run = run
+        self._steps = steps
+        self._networks = optimizers.networks
         self._metrics = run.folder / "metrics.jsonl"
-        self._means, self._validation_means, self._epoch_means = Means(), Means(), Means()
+        self._means = Means()  # of all that goes into the next record
+        self._validation_means = Means()
+        self._epoch_means = Means()
         self._validation: dict[str, float] = {}
         self._loss_names: list[str] = []
         self._board: SummaryWriter | None = None
         self._bar: tqdm[Any] | None = None
-        self._began, self._steps_taken, self._summary = time.monotonic(), 0, ""
+        self._began = time.monotonic()
+        self._steps_taken = 0  # in this launch
+        self._summary = ""
         self._epoch_seconds = 0.0
 
     def __enter__(self) -> Self:
@@ -97,7 +104,8 @@ class TrainingLog:
         if self._board:
             self._board.close()
         if isinstance(error, torch.OutOfMemoryError):
-            sizes = (f"{len(b.ids)} clips, {b.padded_seconds:.0f} s" for b in self._steps.batches)
+            batches = self._steps.batches
+            sizes = (f"{len(batch.ids)} clips, {batch.padded_seconds:.0f} s" for batch in batches)
             raise UserError(
                 f"Out of memory after step {self._steps.number} "
                 f"({'; '.join(sizes) or 'in validation'}): {str(error)[:300]}\n"
@@ -107,13 +115,14 @@ class TrainingLog:
     def add_step(self, losses: Sequence[Mapping[str, Tensor]], update: Update) -> None:
         """Note the step that was just counted, with the losses of each of its batches."""
         steps = self._steps
+        steps.require_count("log.add_step")
         self._steps_taken += 1
         self._epoch_seconds += steps.step_seconds
         if update.applied:
             self._add_losses(losses)
             self._means.add({f"train/{name}": value for name, value in update.figures.items()})
         seconds = sum(batch.seconds for batch in steps.batches)
-        used, padded = self._filling()
+        used, padded = self._batch_sizes()
         speed = seconds * self._run.accelerator.num_processes / steps.step_seconds
         self._means.add({"perf/audio_seconds_per_second": speed}, steps.step_seconds)
         self._means.add({"perf/padding_share": 1 - used / padded}, padded)
@@ -128,7 +137,9 @@ class TrainingLog:
 
         Call on every process.
         """
-        means, seconds, self._epoch_seconds = self._epoch_means.pop(), self._epoch_seconds, 0.0
+        means = self._epoch_means.pop()
+        seconds = self._epoch_seconds
+        self._epoch_seconds = 0.0
         self._means.add({f"train/epoch_{name}": mean for name, mean in means.items()})
         self._means.add({"perf/epoch_seconds": seconds})
         logger.debug(f"Epoch {self._steps.epoch} took {seconds:.1f} s: {_listed(means)}")
@@ -147,7 +158,8 @@ class TrainingLog:
         position = self._steps.position
         used = memory_in_use(self._run.accelerator.device)
         self._means.add({f"perf/{name}": gigabytes for name, gigabytes in used.items()})
-        record = self._means.pop() | {f"val/{k}": v for k, v in self._validation.items()}
+        record = self._means.pop()
+        record |= {f"val/{name}": value for name, value in self._validation.items()}
         record |= {"train/epoch": position.epoch, "train/skipped_steps": position.skipped}
         self._validation = {}
         if self._board is None:
@@ -159,44 +171,47 @@ class TrainingLog:
         finite = {name: value if math.isfinite(value) else None for name, value in record.items()}
         with self._metrics.open("a", encoding="utf-8") as metrics:
             metrics.write(json.dumps({"step": position.step, "time": time.time(), **finite}) + "\n")
-        losses = {n: record[f"train/{n}"] for n in self._loss_names if f"train/{n}" in record}
+        recorded = (name for name in self._loss_names if f"train/{name}" in record)
+        losses = {name: record[f"train/{name}"] for name in recorded}
         if losses:
             self._summarise(losses, record["perf/audio_seconds_per_second"])
             (logger.info if self._bar is None else logger.debug)(self._refresh_bar())
 
     def add_figures(self, figures: Mapping[str, Tensor | float], weight: float = 1.0) -> None:
-        """Their weighted means go into the next record, under these very names."""
+        """Add the figures' weighted means to the next record, with no prefix to their names."""
         self._means.add(figures, weight)
 
     def add_audio(self, name: str, audio: Tensor, sample_rate: int) -> None:
-        """`(samples,)` to TensorBoard and to `samples/step_N/<name>.wav`."""
+        """Write `(samples,)` to TensorBoard and to `samples/step_N/<name>.wav`."""
         assert self._board is not None
         audio = torch.nan_to_num(audio.float().cpu()).clamp(-1, 1)
         self._board.add_audio(name, audio[None], self._steps.number, sample_rate)
-        with written_aside(self._sample(name, ".wav"), durable=False) as aside:
+        with written_aside(self._sample_path(name, ".wav"), durable=False) as aside:
             soundfile.write(aside, audio.numpy(), sample_rate, format="WAV")
 
     def add_figure(self, name: str, figure: Figure) -> None:
-        """To TensorBoard and to `samples/step_N/<name>.png`."""
+        """Write a figure to TensorBoard and to `samples/step_N/<name>.png`."""
         assert self._board is not None
-        with written_aside(self._sample(name, ".png"), durable=False) as aside:
+        with written_aside(self._sample_path(name, ".png"), durable=False) as aside:
             figure.savefig(aside, format="png")
         self._board.add_figure(name, figure, self._steps.number, close=False)
 
     def add_parameters(self) -> None:
-        """Each tensor's histogram, mean, deviation and extremes, to TensorBoard alone."""
+        """Write each tensor's histogram, mean, deviation and extremes to TensorBoard."""
         assert self._board is not None
         for title, network in self._networks.items():
             for name, parameter in network.named_parameters():
-                values, tag = parameter.detach().float().cpu(), f"parameters/{title}.{name}"
+                values = parameter.detach().float().cpu()
+                tag = f"parameters/{title}.{name}"
                 figures = values.mean(), values.std(correction=0), values.min(), values.max()
                 for kind, figure in zip(("mean", "std", "min", "max"), figures, strict=True):
                     self._board.add_scalar(f"{tag}/{kind}", figure, self._steps.number)
                 self._board.add_histogram(tag, values, self._steps.number)
 
     def say_what_next(self, try_it: str) -> None:
-        """The closing lines. `try_it` is a command that uses the model."""
-        run, reason = self._run, self._steps.stop_reason
+        """Print the closing lines. `try_it` is a command that uses the model."""
+        run = self._run
+        reason = self._steps.stop_reason
         if "VOXLOOP_LAUNCHER" in os.environ:
             try_it = re.sub(r"^python (\w+)\.py", r"voxloop \1", try_it)
         logger.info(f"Stopped at step {self._steps.number} by {reason}.")
@@ -205,21 +220,21 @@ class TrainingLog:
         logger.info(f"  Try it    {try_it}")
         lift = "" if reason == "a signal" else f", with {reason} raised or null"
         logger.info(f"  Continue  the same command{lift}")
-        if any(str(corpus) == "demo" for corpus in run.config.train_data):
+        if any(str(corpus) == DEMO for corpus in run.config.train_data):
             logger.info("  Next      your own voice: add --set train_data=FOLDER")
 
     def _add_losses(self, losses: Sequence[Mapping[str, Tensor]]) -> None:
         self._loss_names = list(losses[0])
-        for own, batch in zip(losses, self._steps.batches, strict=True):
-            self._means.add({f"train/{name}": value for name, value in own.items()})
-            self._epoch_means.add(own, len(batch.ids))
+        for batch_losses, batch in zip(losses, self._steps.batches, strict=True):
+            self._means.add({f"train/{name}": loss for name, loss in batch_losses.items()})
+            self._epoch_means.add(batch_losses, len(batch.ids))
 
-    def _filling(self) -> tuple[float, float]:
-        """How much of the step's batches is data, and their whole size."""
-        batches = self._steps.batches
-        return sum(own.seconds for own in batches), sum(own.padded_seconds for own in batches)
+    def _batch_sizes(self) -> tuple[float, float]:
+        """The size of the step's batches without their padding, and with it."""
+        used = sum(batch.seconds for batch in self._steps.batches)
+        return used, sum(batch.padded_seconds for batch in self._steps.batches)
 
-    def _sample(self, name: str, suffix: str) -> Path:
+    def _sample_path(self, name: str, suffix: str) -> Path:
         file = name.replace("/", "_") + suffix
         return self._run.folder / "samples" / f"step_{self._steps.number}" / file
 
@@ -227,7 +242,8 @@ class TrainingLog:
         self._summary = f"{speed:.1f} audio s/s | {_listed(losses)}"
 
     def _refresh_bar(self) -> str:
-        steps, spent = self._steps, time.monotonic() - self._began
+        steps = self._steps
+        spent = time.monotonic() - self._began
         left = steps.seconds_left(spent / self._steps_taken)
         limit = f"{tqdm.format_interval(left)} left" if math.isfinite(left) else "no limit"
         line = f"step {steps.number} | epoch {steps.epoch} | {limit} | {self._summary}"

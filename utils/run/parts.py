@@ -25,27 +25,29 @@ def parameter_groups(
             )
     groups = defaultdict(list)
     for name, parameter in parameters.items():
-        narrowest = max((p for p in settings.parts if within(name, p)), key=len, default="")
-        own = settings.parts.get(narrowest, PartSettings())
-        frozen = any(within(name, p) for p in settings.freeze)
-        start = math.inf if frozen or own.start_step is None else own.start_step
-        # What the script has frozen itself must not be thawed with the rest of its part.
-        groups[start if parameter.requires_grad else 0, own.lr_scale].append(parameter)
-    at_first = (p for (start, _), own in groups.items() if start == 0 for p in own)
-    if settings.freezes and not any(parameter.requires_grad for parameter in at_first):
-        raise UserError(f"freeze and parts leave nothing of the {title} to train at step 0.")
-    late = [
-        name if part.start_step is None else f"{name} until step {part.start_step}"
-        for name, part in settings.parts.items()
-        if part.start_step != 0
-    ]
+        enclosing = (part for part in settings.parts if within(name, part))
+        narrowest = settings.parts.get(max(enclosing, key=len, default=""), PartSettings())
+        is_frozen = any(within(name, part) for part in settings.freeze)
+        start = math.inf if is_frozen or narrowest.start_step is None else narrowest.start_step
+        if not parameter.requires_grad:  # the script froze it, so it must not thaw with its part
+            start = 0
+        groups[start, narrowest.lr_scale].append(parameter)
     if settings.freezes:
+        first_groups = (group for (start, _), group in groups.items() if start == 0)
+        if not any(parameter.requires_grad for group in first_groups for parameter in group):
+            raise UserError(f"freeze and parts leave nothing of the {title} to train at step 0.")
+        late = [
+            name if part.start_step is None else f"{name} until step {part.start_step}"
+            for name, part in settings.parts.items()
+            if part.start_step != 0
+        ]
         logger.info(f"Frozen in the {title}: {', '.join([*settings.freeze, *late])}")
     return [
-        {"params": own, "start_step": start, "lr_scale": scale}
-        for (start, scale), own in groups.items()
+        {"params": group, "start_step": start, "lr_scale": scale}
+        for (start, scale), group in groups.items()
     ]
 
 
 def within(name: str, part: str) -> bool:
+    """Whether a tensor or a module of this dotted name is, or lies inside, the module `part`."""
     return f"{name}.".startswith(f"{part}.")

@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from utils.errors import UserError
 from utils.settings import (
-    COPY_SCORES,
     DEMO,
     Corpora,
     CorpusSettings,
@@ -82,14 +82,14 @@ class OptimizerSettings(Settings):
 
 
 class OneCycleSettings(OptimizerSettings):
-    """With `lr` as the peak of one cycle, which rises for the share `pct_start` of its steps."""
+    """A one-cycle schedule, which rises to `lr` over the share `pct_start` of its steps."""
 
     cycle_steps: PositiveInt = 600
     pct_start: Fraction = 0.05
 
 
 class DroppingSettings(OptimizerSettings):
-    """With the Transformer's fall after the warm-up, and drops at given steps."""
+    """The Transformer's inverse square root schedule, and drops of the rate at given steps."""
 
     inverse_sqrt: bool = False
     drop_steps: Annotated[list[PositiveInt], BeforeValidator(as_list)] = []
@@ -97,7 +97,7 @@ class DroppingSettings(OptimizerSettings):
 
 
 class CosineSettings(OptimizerSettings):
-    """With a decay along half a cosine, and not a line."""
+    """The learning rate decays along half a cosine, and not along a line."""
 
 
 class ScoringSettings(Settings):
@@ -112,9 +112,17 @@ class BackupSettings(Settings):
 
 
 class RunSettings(CorpusSettings):
-    """The base of every recipe."""
+    """The base of every recipe. Its class variables say what is particular to a model family."""
 
-    is_vocoder: ClassVar[bool] = False
+    kind: ClassVar[str]  # of the model, as its card names it
+    can_shard: ClassVar[bool] = False  # whether the script is written for FSDP and DeepSpeed too
+    can_compile: ClassVar[bool] = True
+    # The sections that give the networks their sizes. A pretrained model brings its own.
+    size_sections: ClassVar[tuple[str, ...]] = ("audio", "model")
+    # Further keys that must not change during a run, since its weights depend on them.
+    fixed_keys: ClassVar[tuple[str, ...]] = ()
+    # Keys among all of those that may change even so, since no weight depends on them.
+    free_keys: ClassVar[tuple[str, ...]] = ()
 
     train_data: Corpora
     val_data: Corpora | None = None
@@ -151,15 +159,26 @@ class RunSettings(CorpusSettings):
 
     @property
     def scores(self) -> list[Score]:
-        """Those that validation computes."""
-        return (
-            self.scoring.scores if self.best_by == "loss" else [*self.scoring.scores, self.best_by]
-        )
+        """The scores that validation computes."""
+        if self.best_by == "loss":
+            return self.scoring.scores
+        return [*self.scoring.scores, self.best_by]
 
     @property
     def cpu_kernels(self) -> int | None:
         """How many compiled kernels a CPU should keep, if not all. Batches have ever new shapes."""
         return 32
+
+    def optimizer_of(self, network: str) -> OptimizerSettings:
+        """The section `<network>_optimizer_params`; the generator's is `optimizer_params`."""
+        key = "optimizer_params" if network == "generator" else f"{network}_optimizer_params"
+        settings: OptimizerSettings | None = getattr(self, key, None)
+        if settings is None:
+            raise UserError(
+                f"The network '{network}' has no optimiser settings. Add this to the script's "
+                f"Recipe:\n  {key}: OptimizerSettings = OptimizerSettings()"
+            )
+        return settings
 
     @model_validator(mode="before")
     @classmethod
@@ -179,10 +198,4 @@ class RunSettings(CorpusSettings):
             raise ValueError("set batch_size or batch_seconds")
         if self.validate_every is None and (self.patience or self.scores):
             raise ValueError("patience, best_by and scoring need validation: set validate_every")
-        if self.is_vocoder:
-            return self
-        if self.audio.mel_convention == "speecht5":
-            raise ValueError("audio.mel_convention speecht5 is for vocoders")
-        if wanted := [score for score in self.scores if score in COPY_SCORES]:
-            raise ValueError(f"{wanted[0]} is for vocoders, which keep a recording's timing")
         return self

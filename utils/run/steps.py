@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -41,6 +41,7 @@ Batch = TypeVar("Batch", bound=Clips)
 
 # Of `max_minutes`, for what this process cannot time: the launcher's start, and its own exit.
 _UNTIMED_SHARE = 0.005
+_CHECKED_STEPS = 3  # at the start of a launch, before each of which the script is checked
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Position:
 
 def relative_sizes(sizes: Sequence[int]) -> list[float]:
     """Each of a step's batch sizes over their mean on all processes. Call on every process."""
-    mean = fmean(size for theirs in from_all(sizes) for size in theirs)
+    mean = fmean(size for process_sizes in from_all(sizes) for size in process_sizes)
     return [size / mean for size in sizes]
 
 
@@ -63,17 +64,25 @@ class Steps(Generic[Batch]):
     def __init__(
         self, config: RunSettings, loader: Iterable[Batch], plan: Plan, accumulation: int
     ) -> None:
-        self.config, self.plan = config, plan
+        self.config = config
+        self.plan = plan
         self.position = Position()
         self.totals: dict[str, float] = {}  # what a script counts over the whole run
         self.stop_reason: str | None = None
         self.batches: list[Batch] = []
-        self.step_seconds = self.wait_seconds = 0.0
-        self._loader, self._accumulation = loader, accumulation
+        self.step_seconds = 0.0
+        self.wait_seconds = 0.0  # the part of `step_seconds` spent waiting for the loader
+        self.interrupted = False  # by a signal to any process
+        # Raises if the script would train the wrong thing. It runs early on, and after each save.
+        self.check_script: Callable[[], None] = lambda: None
+        self._loader = loader
+        self._accumulation = accumulation
         self._launched = time.monotonic() - (time.time() - psutil.Process().create_time())
         self._began = 0.0
         self._longest_pause = 0.0  # between two steps, in which a script validates and saves
-        self._applied = self._signalled = self.interrupted = False
+        self._awaits_count = False
+        self._applied = False  # whether the last update was
+        self._signalled = False
         self._bad_steps: list[list[str]] = []
 
     @property
@@ -86,7 +95,8 @@ class Steps(Generic[Batch]):
 
     @property
     def epoch_ended(self) -> bool:
-        """With the step that was just counted."""
+        """Whether the step that was just counted was its epoch's last."""
+        self.require_count("steps.epoch_ended")
         return self.position.in_epoch == 0 and not self.interrupted
 
     @property
@@ -109,28 +119,36 @@ class Steps(Generic[Batch]):
             return
         self.plan.start_at(self.epoch, self.position.in_epoch)
         batches = iter(self._loader)
+        first_step = self.number
         with self._catching_signals():
             while not self.stop_reason:
+                if self.number < first_step + _CHECKED_STEPS or self.saving_due:
+                    self.check_script()
                 self._began = time.perf_counter()
                 try:
                     self.batches = list(islice(batches, self._accumulation))
                 except UserError as error:  # a loader worker's comes wrapped in its traceback
                     raise UserError(error.message.rpartition("UserError: ")[2].strip()) from None
                 self.wait_seconds = time.perf_counter() - self._began
+                self._awaits_count = True
                 yield self.batches
+                self.require_count("the end of the loop")
                 pause = time.perf_counter() - self._began - self.step_seconds
                 self._longest_pause = max(self._longest_pause, pause)
 
     def clip_weights(self) -> list[float]:
         """For each of the step's batches, its number of clips over the mean on all processes.
 
-        Means over clips that are weighted so make the step that of one large batch. Call on every
-        process.
+        With these weights, the batches' mean losses add up to that of one large batch. Call on
+        every process.
         """
         return relative_sizes([len(batch.ids) for batch in self.batches])
 
     def count(self, update: Update) -> None:
         """Move past the current batches, and decide whether this was the last step."""
+        if not self._awaits_count:
+            raise UserError("Call steps.count(update) only once for each step.")
+        self._awaits_count = False
         position = self.position
         self._applied = update.applied
         self.step_seconds = time.perf_counter() - self._began
@@ -141,7 +159,8 @@ class Steps(Generic[Batch]):
             self._count_skip(update.rescaling)
         position.in_epoch += 1
         if position.in_epoch == self.plan.steps_in(position.epoch):
-            position.epoch, position.in_epoch = position.epoch + 1, 0
+            position.epoch += 1
+            position.in_epoch = 0
         # A validation that would leave no time for another one is the last.
         coming_pause = self._longest_pause if self.validation_due else 0.0
         is_late = self._seconds_to_deadline() <= coming_pause
@@ -150,13 +169,19 @@ class Steps(Generic[Batch]):
         if self.interrupted:
             self.stop_reason = "a signal"
 
+    def require_count(self, what: str) -> None:
+        """Refuse `what` while the step's number is still that of the step before."""
+        if self._awaits_count:
+            raise UserError(f"Call steps.count(update) after optimizers.step, and before {what}.")
+
     def stop(self, reason: str) -> None:
         """Make the current step the last. Call on every process."""
         self.stop_reason = self.stop_reason or reason
 
     def seconds_left(self, seconds_per_step: float) -> float:
-        """Until the first limit; infinite without one."""
-        config, steps = self.config, [float("inf")]
+        """The time until the first limit is reached; infinite without one."""
+        config = self.config
+        steps = [float("inf")]
         if config.max_steps:
             steps.append(config.max_steps - self.number)
         if config.epochs:
@@ -165,6 +190,7 @@ class Steps(Generic[Batch]):
         return max(0.0, min(min(steps) * seconds_per_step, self._seconds_to_deadline()))
 
     def _due(self, every: int) -> bool:
+        self.require_count("asking what is due")
         return bool(self.stop_reason) or (self._applied and self.number % every == 0)
 
     def _limit_reached(self) -> str | None:
@@ -184,8 +210,8 @@ class Steps(Generic[Batch]):
                 f"Skipped an update after step {self.number} to lower the fp16 loss scale."
             )
             return
-        own = [clip for batch in self.batches for clip in batch.ids]
-        clips = [clip for theirs in from_all(own) for clip in theirs]
+        local_clips = [clip for batch in self.batches for clip in batch.ids]
+        clips = [clip for process_clips in from_all(local_clips) for clip in process_clips]
         self._bad_steps.append(clips)
         logger.warning(
             f"Skipped an update after step {self.number}: its gradients were not finite "

@@ -11,21 +11,24 @@ from utils.run.settings import RunSettings
 
 
 class Trackers:
-    """Those that the key `trackers` names. Only the main process talks to them."""
+    """The trackers that the key `trackers` names. Only the main process talks to them."""
 
     def __init__(self, run: Run[RunSettings]) -> None:
-        self._accelerator, self._names = run.accelerator, ", ".join(run.config.trackers)
+        self._accelerator = run.accelerator
+        self._names = ", ".join(run.config.trackers)
         self._has_failed = False
         if not self._names:
             return
         settings = flatten(run.config.model_dump(mode="json", exclude={"text": {"dictionary"}}))
+        for key, value in settings.items():
+            settings[key] = value if isinstance(value, int | float) else str(value)
         # Each launch is a run of its own in the folder's group. A continued one could neither go
         # back to an earlier step nor work offline.
         wandb = {"name": run.folder.name, "group": run.folder.name, "dir": str(run.folder)}
         try:
             self._accelerator.init_trackers(
                 os.environ.get("WANDB_PROJECT", "voxloop"),
-                {k: v if isinstance(v, int | float) else str(v) for k, v in settings.items()},
+                settings,
                 {"wandb": wandb},
             )
         except Exception as error:  # each library has its own kinds

@@ -12,65 +12,71 @@ from utils.model_folder import ModelCard, load_weights
 from utils.pretrained import Pretrained
 from utils.run.parts import within
 
+# For the log: the parts that were "Loaded", that are "New", and so on.
+Account = dict[str, list[str]]
 
-def load_and_grow(model: nn.Module, card: ModelCard, stored: Pretrained) -> dict[str, list[str]]:
-    """Start `model` out speaking as `stored` does. Returns what was loaded, grown and so on.
 
-    A name keeps its row in a table, and a new name's row starts as the mean of the others.
+def load_and_grow(model: nn.Module, card: ModelCard, pretrained: Pretrained) -> Account:
+    """Load `model` so that it starts out speaking as `pretrained` does.
+
+    A symbol or a speaker keeps its row in a table, and a new row starts as the mean of the others.
     """
-    weights, before = dict(stored.weights), stored.card
-    tables = {f"{n}.weight": m for n, m in model.named_modules() if isinstance(m, nn.Embedding)}
+    weights = dict(pretrained.weights)
     parameters = dict(model.named_parameters())
-    gains_speakers = len(before.speakers) == 1 < len(card.speakers)
+    modules = model.named_modules()
+    tables = {f"{name}.weight" for name, module in modules if isinstance(module, nn.Embedding)}
+    gains_speakers = len(pretrained.card.speakers) == 1 < len(card.speakers)
     for name, fresh in model.state_dict().items():
         if name in tables and name in weights and not card.adapter:
-            weights[name] = _grown_table(name, weights[name], tables[name], before, card)
+            weights[name] = _grown(name, weights[name], parameters[name], pretrained.card, card)
         elif name in weights:
             continue
-        elif any(within(name, part) or part in name.split(".") for part in stored.new):
+        elif any(within(name, part) or part in name.split(".") for part in pretrained.new):
             weights[name] = fresh
-        elif any(within(name, part) for part in stored.zeroed):
+        elif any(within(name, part) for part in pretrained.zeroed):
             weights[name] = torch.zeros_like(fresh) if name in parameters else fresh
         elif gains_speakers and "speaker" in name:
             # The layers that read a speaker start at zero. A normalised weight keeps its direction.
-            keeps = name in tables or name.endswith("original1")
-            weights[name] = fresh if keeps else torch.zeros_like(fresh)
-    load_weights(model, weights, Path(stored.source))
+            stays_random = name in tables or name.endswith("original1")
+            weights[name] = fresh if stays_random else torch.zeros_like(fresh)
+    load_weights(model, weights, Path(pretrained.source))
 
     grown = []
-    if symbols := card.symbols[len(before.symbols) :]:
+    new = list(pretrained.new)
+    if symbols := card.symbols[len(pretrained.card.symbols) :]:
         grown.append(f"{counted(len(symbols), 'symbol')} ({some_of(map(repr, symbols))})")
-    if not gains_speakers and (speakers := card.speakers[len(before.speakers) :]):
+    if gains_speakers and "speakers" not in new:
+        new.insert(0, f"speakers ({some_of(card.speakers)}), who start out alike")
+    if not gains_speakers and (speakers := card.speakers[len(pretrained.card.speakers) :]):
         grown.append(f"{counted(len(speakers), 'speaker')} ({some_of(speakers)})")
-    loaded = _parts(name for name in stored.weights if name not in stored.rebuilt)
-    rebuilt = [f"the training half of {p}" if p in loaded else p for p in _parts(stored.rebuilt)]
-    alike = f"speakers ({some_of(card.speakers)}), who start out alike"
-    zeroed = [part for part in stored.zeroed if any(within(name, part) for name in parameters)]
+    loaded = _parts(name for name in pretrained.weights if name not in pretrained.rebuilt)
+    rebuilt = _parts(pretrained.rebuilt)
+    zeroed = [part for part in pretrained.zeroed if any(within(name, part) for name in parameters)]
     return {
         "Loaded": loaded,
-        "Rebuilt": rebuilt,
+        "Rebuilt": [f"the training half of {part}" if part in loaded else part for part in rebuilt],
         "Grown by": grown,
         "Added, without effect at first:": zeroed,
-        "New": [alike] * (gains_speakers and "speakers" not in stored.new) + list(stored.new),
+        "New": new,
     }
 
 
-def _grown_table(
-    name: str, rows: Tensor, table: nn.Embedding, before: ModelCard, card: ModelCard
-) -> Tensor:
+def _grown(name: str, rows: Tensor, table: Tensor, before: ModelCard, card: ModelCard) -> Tensor:
+    """A pretrained embedding table's `rows`, extended to the size of the model's `table`."""
     if "tones" in name:
         return rows
     if "languages" in name:  # the config orders them
         known = dict(zip(before.text.languages, rows, strict=True))
         return torch.stack([known.get(language, rows.mean(0)) for language in card.text.languages])
-    names = "speakers" if "speaker" in name else "symbols"
-    old, now = len(getattr(before, names)), len(getattr(card, names))
-    grown = torch.cat([rows, table.weight.detach()[len(rows) :].cpu()])
-    grown[old:now] = rows[:old].mean(0)
-    if now > old and not table.weight.requires_grad:
+    entries = "speakers" if "speaker" in name else "symbols"
+    old_count = len(getattr(before, entries))
+    new_count = len(getattr(card, entries))
+    grown = torch.cat([rows, table.detach()[len(rows) :].cpu()])
+    grown[old_count:new_count] = rows[:old_count].mean(0)
+    if new_count > old_count and not table.requires_grad:
         part = name.split(".")[0]
         logger.warning(
-            f"The new {names} cannot be learnt while {part} is frozen. If they matter, "
+            f"The new {entries} cannot be learnt while {part} is frozen. If they matter, "
             f"start it early, with optimizer_params.parts.{part}.start_step."
         )
     return grown

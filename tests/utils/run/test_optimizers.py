@@ -4,7 +4,8 @@ import pytest
 import torch
 from accelerate import Accelerator
 
-from utils.run.optimizers import Optimizers, learning_rate
+from utils.run.optimizers import Optimizers
+from utils.run.schedules import learning_rate
 from utils.run.settings import OneCycleSettings, OptimizerSettings
 
 SETTINGS = OptimizerSettings(lr=0.1, max_grad_norm=0.5, warmup_steps=2, epoch_decay=0.5)

@@ -23,16 +23,15 @@ from utils.extras import require
 from utils.run.hardware.compiling import compiles, set_up_compiler
 from utils.run.hardware.cpu_tuning import tune_cpu
 from utils.run.hardware.network_interface import choose_gloo_interface
+from utils.run.hardware.randomness import separate_random_stream
 from utils.run.hardware.sharding.launch import is_sharded, requested_sharding, set_up_sharding
 from utils.run.settings import OptimizerSettings, RunSettings
 
 
-def start_accelerator(
-    config: RunSettings, can_shard: bool = False, can_compile: bool = True
-) -> Accelerator:
-    """`can_shard` is for a script that is written for FSDP and DeepSpeed too."""
-    sharding = requested_sharding(can_shard)
-    freezes = any(isinstance(own, OptimizerSettings) and own.freezes for _, own in config)
+def start_accelerator(config: RunSettings) -> Accelerator:
+    """Build the `Accelerator` that the launch asks for, and seed this process."""
+    sharding = requested_sharding(config.can_shard)
+    freezes = any(isinstance(value, OptimizerSettings) and value.freezes for _, value in config)
     require("trackers", *config.trackers)  # Accelerate would leave a missing one out in silence
     choose_gloo_interface()
     accelerator = Accelerator(
@@ -59,7 +58,7 @@ def start_accelerator(
     warnings.filterwarnings("ignore", r"(?s)Grad strides do not match.*sizes\(\) = \[[^]]*\b1\b")
     if sharding:
         set_up_sharding(sharding, accelerator, config)
-    if compiles(accelerator) and not can_compile:
+    if compiles(accelerator) and not config.can_compile:
         logger.warning("This model has nothing to gain from torch.compile, and runs without.")
         accelerator.state.dynamo_plugin.backend = DynamoBackend.NO
     set_up_compiler(accelerator)
@@ -78,7 +77,7 @@ def start_accelerator(
 
 
 def precision_of(accelerator: Accelerator) -> str:
-    """The one in effect."""
+    """The precision that is in effect, which may not be the one that the launch asked for."""
     asked: str = accelerator.mixed_precision
     takes_effect = accelerator.native_amp or is_sharded(accelerator)
     return asked if asked != "no" and takes_effect else "float32"
@@ -89,9 +88,8 @@ def describe_hardware(accelerator: Accelerator) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     if device.type == "cpu":
         name += f" ({counted(torch.get_num_threads(), 'thread')})"
-    processes = (
-        "1 process" if accelerator.num_processes == 1 else f"{accelerator.num_processes} processes"
-    )
+    count = accelerator.num_processes
+    processes = "1 process" if count == 1 else f"{count} processes"
     if is_sharded(accelerator):
         processes += f" under {accelerator.distributed_type.value}"
     compiled = ", compiled (the first steps take minutes)" if compiles(accelerator) else ""
@@ -114,9 +112,9 @@ def suggest_bf16(accelerator: Accelerator) -> None:
 def evaluating(*networks: nn.Module, seed: int) -> Iterator[None]:
     """No dropout, no gradients, and the same noise every time, drawn apart from training's."""
     device = next(networks[0].parameters()).device
-    devices = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(devices, device_type=device.type), torch.no_grad():
-        torch.manual_seed(seed)
+    # Each module gets its own mode back, since a script may keep a frozen part in eval mode.
+    modes = {module: module.training for network in networks for module in network.modules()}
+    with separate_random_stream(device, seed), torch.no_grad():
         for network in networks:
             network.eval()
         was_timing_kernels = torch.backends.cudnn.benchmark
@@ -125,8 +123,8 @@ def evaluating(*networks: nn.Module, seed: int) -> Iterator[None]:
             yield
         finally:
             torch.backends.cudnn.benchmark = was_timing_kernels
-            for network in networks:
-                network.train()
+            for module, was_training in modes.items():
+                module.training = was_training
 
 
 def _tune_for_cuda(accelerator: Accelerator, fixed_shapes: bool) -> None:

@@ -38,6 +38,6 @@ def set_up_compiler(accelerator: Accelerator) -> None:
 
 
 def begin_step(accelerator: Accelerator) -> None:
-    """Otherwise torch guesses where a step ends, and may overwrite an output that is in use."""
+    """Mark where a step ends. Otherwise torch guesses, and may overwrite an output in use."""
     if records_cuda_graphs(accelerator):
         torch.compiler.cudagraph_mark_step_begin()

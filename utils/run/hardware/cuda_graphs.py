@@ -34,7 +34,7 @@ class Recording(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]  # the batch's tensors, where the graph reads them
     losses: Losses
-    reached: list[nn.Parameter]  # those that get a gradient
+    reached: list[nn.Parameter]  # the parameters that get a gradient
 
 
 class ReplayedPass(Generic[Batch, Stage]):
@@ -48,7 +48,8 @@ class ReplayedPass(Generic[Batch, Stage]):
     def __init__(
         self, backpropagate: Callable[[Batch, Stage], Losses], optimizers: Optimizers
     ) -> None:
-        self._backpropagate, self._device = backpropagate, optimizers.accelerator.device
+        self._backpropagate = backpropagate
+        self._device = optimizers.accelerator.device
         networks = optimizers.networks.values()
         self._parameters = [parameter for network in networks for parameter in network.parameters()]
         self._is_on = os.environ.get(SWITCH) == "1"
@@ -102,7 +103,11 @@ class ReplayedPass(Generic[Batch, Stage]):
             # "thread_local" lets the loader's thread go on pinning batches.
             with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"), _no_waiting():
                 losses = self._backpropagate(kept_batch, stage)
-                gradients = {p: p.grad for p in self._parameters if p.grad is not None}
+                gradients = {
+                    parameter: parameter.grad
+                    for parameter in self._parameters
+                    if parameter.grad is not None
+                }
                 kept_gradients = [self._gradients[parameter] for parameter in gradients]
                 torch._foreach_copy_(kept_gradients, list(gradients.values()))
         finally:

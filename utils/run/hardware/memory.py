@@ -30,7 +30,8 @@ def largest_fitting(cost: Callable[[int], float | None], room: float) -> int:
 
     A CPU's lack of memory kills the process, so a size is not tried if the last two foretell that.
     """
-    size, used = 1, cost(1) or 0.0
+    size = 1
+    used = cost(size) or 0.0
     if used > room:
         raise UserError(
             f"batch_seconds: auto finds no room for even one clip in {room / 1e9:.1f} GB. Lower "
@@ -42,7 +43,9 @@ def largest_fitting(cost: Callable[[int], float | None], room: float) -> int:
         needed = None if used + slope * (larger - size) > room else cost(larger)
         if needed is None or needed > room:
             return size
-        size, used, slope = larger, needed, max(slope, (needed - used) / (larger - size))
+        slope = max(slope, (needed - used) / (larger - size))
+        size = larger
+        used = needed
 
 
 def usable_bytes(device: torch.device) -> float:
@@ -73,9 +76,9 @@ def memory_in_use(device: torch.device) -> dict[str, float]:
 
 
 def step_bytes(optimizers: Optimizers, losses: Callable[[], Mapping[str, Tensor]]) -> float:
-    """What a step on these losses takes once every part has started. It leaves no trace."""
+    """The memory of a step on these losses, once every part has started. It leaves no trace."""
     with _on_trial(optimizers):
-        weights = [own for net in optimizers.networks.values() for own in trained_parameters(net)]
+        weights = trained_parameters(*optimizers.networks.values())
 
         def step() -> None:
             total = torch.stack([loss.float() for loss in losses().values()]).sum()
@@ -86,11 +89,11 @@ def step_bytes(optimizers: Optimizers, losses: Callable[[], Mapping[str, Tensor]
             peak = peak_bytes(step, optimizers.accelerator.device)
         except torch.OutOfMemoryError:
             return math.inf
-    return peak + _COPIES_OF_WEIGHTS * sum(own.nbytes for own in weights)
+    return peak + _COPIES_OF_WEIGHTS * sum(weight.nbytes for weight in weights)
 
 
 def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
-    """Of the tensors that `work` makes."""
+    """The most memory that the tensors made by `work` take at one time."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
@@ -98,9 +101,10 @@ def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
         return torch.cuda.max_memory_allocated(device) - before
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         work()
-    events = [own for own in profiler.profiler.kineto_results.events() if own.name() == "[memory]"]
+    events = profiler.profiler.kineto_results.events()
+    allocations = [event for event in events if event.name() == "[memory]"]
     held = peak = 0
-    for event in sorted(events, key=lambda own: own.start_ns()):
+    for event in sorted(allocations, key=lambda event: event.start_ns()):
         held += event.nbytes()
         peak = max(peak, held)
     return peak
@@ -109,8 +113,9 @@ def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
 @contextmanager
 def _on_trial(optimizers: Optimizers) -> Iterator[None]:
     """Before the first step: thaw every part, and put back what a forward pass changes."""
-    device, networks = optimizers.accelerator.device, optimizers.networks.values()
-    buffers = [(own, own.clone()) for network in networks for own in network.buffers()]
+    device = optimizers.accelerator.device
+    networks = optimizers.networks.values()
+    buffers = [(buffer, buffer.clone()) for network in networks for buffer in network.buffers()]
     random = random_state(device)
     optimizers.thaw(sys.maxsize)
     try:

@@ -44,9 +44,9 @@ def _interface_towards(host: str) -> str:
     family, kind, _, _, destination = socket.getaddrinfo(host, 1, type=socket.SOCK_DGRAM)[0]
     with socket.socket(family, kind) as probe:
         probe.connect(destination)  # this sends nothing, but makes the system choose a route
-        own_address = probe.getsockname()[0]
+        local_address = probe.getsockname()[0]
     return next(
         interface
         for interface, addresses in psutil.net_if_addrs().items()
-        if any(entry.address.partition("%")[0] == own_address for entry in addresses)
+        if any(entry.address.partition("%")[0] == local_address for entry in addresses)
     )

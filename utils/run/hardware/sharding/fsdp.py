@@ -12,7 +12,7 @@ from utils.run.hardware.sharding.optimizers import ShardedOptimizers
 
 class FsdpOptimizers(ShardedOptimizers):
     def _clip_and_step(self) -> Tensor:
-        limit = self._settings[self._name].max_grad_norm or math.inf
+        limit = self.settings[self._name].max_grad_norm or math.inf
         norm = _whole(self.accelerator.clip_grad_norm_(self.model.parameters(), limit))
         if norm.isfinite():
             self._optimizer.step()
@@ -26,12 +26,13 @@ class FsdpOptimizers(ShardedOptimizers):
         shard.copy_(_divided(weight, shard))
 
     def _moments_of(self, shard: Tensor) -> dict[str, Tensor]:
-        return {name: _whole(own) for name, own in self._optimizer.state.get(shard, {}).items()}
+        moments = self._optimizer.state.get(shard, {})
+        return {name: _whole(moment) for name, moment in moments.items()}
 
     def _set_moments(self, shard: Tensor, moments: Mapping[str, Tensor]) -> None:
         self._optimizer.state[shard] = {
-            name: _divided(own, shard) if own.ndim else own.to(shard.device, copy=True)
-            for name, own in moments.items()
+            name: _divided(moment, shard) if moment.ndim else moment.to(shard.device, copy=True)
+            for name, moment in moments.items()
         }
 
 

@@ -19,9 +19,10 @@ def is_sharded(accelerator: Accelerator) -> bool:
 
 
 def requested_sharding(can_shard: bool) -> str | None:
-    """What the launcher asked for. Call before there is an `Accelerator`."""
+    """FSDP or DeepSpeed, if the launcher asked for one. Call before there is an `Accelerator`."""
     names = ("FSDP", "DeepSpeed")
-    name = next((n for n in names if parse_flag_from_env(f"ACCELERATE_USE_{n.upper()}")), None)
+    requested = (name for name in names if parse_flag_from_env(f"ACCELERATE_USE_{name.upper()}"))
+    name = next(requested, None)
     if name and not can_shard:
         raise UserError(
             f"This launch asks for {name}, which serves train_speechlm.py alone. "
@@ -61,15 +62,21 @@ def set_up_sharding(name: str, accelerator: Accelerator, config: RunSettings) ->
         if plugin.fsdp_version != 2 or plugin.cpu_ram_efficient_loading:
             raise UserError("Set fsdp_version to 2, and fsdp_cpu_ram_efficient_loading to false.")
         return
-    own = accelerator.deepspeed_plugin.deepspeed_config
-    zero = own.get("zero_optimization", {})
+    deepspeed_config = accelerator.deepspeed_plugin.deepspeed_config
+    zero = deepspeed_config.get("zero_optimization", {})
     if zero.get("stage") not in (1, 2, 3) or accelerator.deepspeed_plugin.zero3_init_flag:
         raise UserError("Set DeepSpeed's zero_stage to 1, 2 or 3, and zero3_init_flag to false.")
     offloads = (zero.get(f"offload_{what}", {}).get("device") for what in ("optimizer", "param"))
-    if "optimizer" in own or "scheduler" in own or set(offloads) - {None, "none"}:
+    if (
+        "optimizer" in deepspeed_config
+        or "scheduler" in deepspeed_config
+        or set(offloads) - {None, "none"}
+    ):
         raise UserError(
             "optimizer_params sets the optimiser and its schedule, and nothing is offloaded. "
             "Remove optimizer, scheduler and offloading from DeepSpeed's config."
         )
-    own["gradient_accumulation_steps"] = config.gradient_accumulation_steps
-    own["train_micro_batch_size_per_gpu"] = 1  # it must be a number, but only feeds reports
+    deepspeed_config["gradient_accumulation_steps"] = config.gradient_accumulation_steps
+    deepspeed_config["train_micro_batch_size_per_gpu"] = (
+        1  # it must be a number, but only feeds reports
+    )

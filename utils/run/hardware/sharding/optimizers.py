@@ -9,46 +9,55 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from utils.errors import UserError
 from utils.run.hardware.compiling import begin_step
-from utils.run.optimizers import Optimizers, Update, adamw, set_rates
+from utils.run.optimizers import Optimizers, Update, build_optimizer, set_rates
 from utils.run.settings import OptimizerSettings
 
 
 class ShardedOptimizers(Optimizers, ABC):
     """`model` trains, and the network that was handed in stays whole, on the host.
 
-    That one validates, speaks and is saved, so a checkpoint is like any other run's.
+    That one validates, speaks and is saved, so a checkpoint is like any other run's. One process
+    alone cannot gather the state, so a failed run is not rescued.
     """
 
     def __init__(
         self, accelerator: Accelerator, name: str, whole: nn.Module, settings: OptimizerSettings
     ) -> None:
-        self.accelerator, self.networks = accelerator, {name: whole.cpu()}
-        self.settled = None  # always, since one process alone cannot rescue the state
-        self._name, self._whole, self._settings = name, whole, {name: settings}
+        super().__init__(accelerator)
+        self._name = name
+        self._whole = whole.cpu()
         network = copy.deepcopy(whole)
-        optimizer = adamw(network, settings, name, accelerator.device)
+        optimizer = build_optimizer(name, network, settings, accelerator.device)
         for group in optimizer.param_groups:
-            for parameter in group["params"] if group["start_step"] else []:
-                parameter.requires_grad_(False)
-        optimizer.param_groups[:] = [own for own in optimizer.param_groups if not own["start_step"]]
+            if group["start_step"]:  # frozen for good, since nothing starts late here
+                for parameter in group["params"]:
+                    parameter.requires_grad_(False)
+        optimizer.param_groups[:] = [
+            group for group in optimizer.param_groups if not group["start_step"]
+        ]
         self.model, self._optimizer = accelerator.prepare(network, optimizer)
+        self.prepared[name] = self.model
+        self.networks[name] = whole
+        self.settings[name] = settings
         self._shards = {
             key.replace("_checkpoint_wrapped_module.", "").replace("_orig_mod.", ""): shard
             for key, shard in network.named_parameters()
         }
-        self._trained = {key: own for key, own in self._shards.items() if own.requires_grad}
+        self._trained = {key: shard for key, shard in self._shards.items() if shard.requires_grad}
         self._moments: dict[str, Tensor] = {}
         self._is_stale = False
         self._scatter_weights()
 
-    def thaw(self, step: int) -> None:
-        """Nothing starts late here; `prepare_with_optimizer` refuses that."""
+    def add(self, name: str, *_: object, **__: object) -> None:
+        raise UserError(f"FSDP and DeepSpeed train only one network, so '{name}' cannot be added.")
 
     def step(self, losses: Sequence[Mapping[str, Tensor]], step: int, epoch: int) -> Update:
-        rate = set_rates(self._optimizer, self._settings[self._name], step, epoch)
+        rate = set_rates(self._optimizer, self.settings[self._name], step, epoch)
         norm = self._clip_and_step()
-        self._moments, self._is_stale = {}, True
+        self._moments = {}
+        self._is_stale = True
         begin_step(self.accelerator)
         figures: dict[str, Tensor | float] = {f"lr_{self._name}": rate}
         return Update(bool(norm.isfinite()), False, figures | {f"grad_norm_{self._name}": norm})
@@ -79,7 +88,7 @@ class ShardedOptimizers(Optimizers, ABC):
         for key, shard in self._trained.items():
             prefix = f"{self._name}/{key}/"
             if f"{prefix}step" in state:
-                moments = {own: state[prefix + own] for own in ("step", "exp_avg", "exp_avg_sq")}
+                moments = {name: state[prefix + name] for name in ("step", "exp_avg", "exp_avg_sq")}
                 self._set_moments(shard, moments)
 
     @torch.no_grad()

@@ -5,7 +5,6 @@ from torch import nn
 
 from utils.errors import UserError
 from utils.run.hardware.sharding.launch import is_sharded
-from utils.run.hardware.sharding.optimizers import ShardedOptimizers
 from utils.run.optimizers import Optimizers
 from utils.run.settings import OptimizerSettings
 
@@ -16,13 +15,14 @@ def prepare_with_optimizer(
     """FSDP and DeepSpeed need both at once. Use `bare` only within `Optimizers.whole`."""
     if not is_sharded(accelerator):
         model = accelerator.prepare(bare)
-        return model, Optimizers(accelerator, **{name: (model, settings)})
+        optimizers = Optimizers(accelerator)
+        optimizers.add(name, model, settings)
+        return model, optimizers
     if settings.starts_late:
         raise UserError(
             "optimizer_params: under FSDP and DeepSpeed, nothing can have a start_step. Set it to "
             "0, or train the first stage with `freeze`, and continue without that."
         )
-    optimizers: ShardedOptimizers
     if accelerator.distributed_type == DistributedType.FSDP:  # either is slow to import
         from utils.run.hardware.sharding.fsdp import FsdpOptimizers
 
@@ -31,4 +31,4 @@ def prepare_with_optimizer(
         from utils.run.hardware.sharding.zero import ZeroOptimizers
 
         optimizers = ZeroOptimizers(accelerator, name, bare, settings)
-    return optimizers.model, optimizers
+    return optimizers.prepared[name], optimizers

@@ -17,7 +17,7 @@ _MOMENTS = "exp_avg", "exp_avg_sq"
 
 
 class _BackwardAlone(DeepSpeedEngineWrapper):
-    """Accelerate's own also steps, before the script has come to its update and its rate."""
+    """Accelerate's wrapper also steps, before the script has set the step's learning rate."""
 
     def backward(self, loss: Tensor, sync_gradients: bool = True, **options: Any) -> None:
         self.engine.set_gradient_accumulation_boundary(sync_gradients)
@@ -48,14 +48,15 @@ class ZeroOptimizers(ShardedOptimizers):
             partitions.safe_set_full_fp32_param(shard, weight)
 
     def _moments_of(self, shard: Tensor) -> dict[str, Tensor]:
-        states = [own for own in self.model.optimizer.optimizer.state.values() if own]
+        states = [state for state in self.model.optimizer.optimizer.state.values() if state]
         if not states:
             return {}
         moments = {name: partitions.safe_get_full_optimizer_state(shard, name) for name in _MOMENTS}
         return {"step": torch.as_tensor(states[0]["step"], dtype=torch.float32), **moments}
 
     def _set_moments(self, shard: Tensor, moments: Mapping[str, Tensor]) -> None:
-        zero, device = self.model.optimizer, self.accelerator.device
+        zero = self.model.optimizer
+        device = self.accelerator.device
         if not any(zero.optimizer.state.values()):  # only a step would create what is to be set
             is_stage_3 = self.model.zero_optimization_partition_weights()
             flats = (

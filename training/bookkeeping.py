@@ -1,0 +1,69 @@
+"""Starts a run's bookkeeping, in the one order that is right."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from training.setup import Setup
+from utils.errors import UserError
+from utils.run.checkpoints import Checkpoints
+from utils.run.folder import Run
+from utils.run.logs import TrainingLog
+from utils.run.optimizers import Optimizers
+from utils.run.script_checks import ScriptVariables
+from utils.run.settings import RunSettings
+from utils.run.steps import Steps
+
+
+@contextmanager
+def bookkeeping(
+    run: Run[RunSettings],
+    setup: Setup[Any],
+    optimizers: Optimizers,
+    trial_losses: Callable[[Any], Mapping[str, Tensor]],
+) -> Iterator[tuple[Steps[Any], TrainingLog, Checkpoints]]:
+    """Fit the batches into memory, restore the run, and open its log.
+
+    `trial_losses` gives all the losses of a batch on the bare networks, to measure a step's memory.
+    If the block fails, the last whole step is saved.
+    """
+    script_frame = inspect.stack(context=0)[2].frame  # past this function and its `__enter__`
+    variables = ScriptVariables(script_frame, optimizers)
+    _check_model(run, setup, optimizers)
+    variables.refuse_early_copies()
+    if run.pretrained:
+        run = replace(run, pretrained=setup.without_edited_parts(run.pretrained))
+
+    loaders = setup.loaders
+    loaders.fit_memory(optimizers, trial_losses)
+    accumulation = run.accelerator.gradient_accumulation_steps
+    steps = Steps(run.config, loaders.train, loaders.plan, accumulation)
+    packaging = setup.packaging_class(setup.card, setup.model)
+    checkpoints = Checkpoints(run, packaging, optimizers, steps, setup.clip_digests)
+
+    def check_script() -> None:
+        _check_model(run, setup, optimizers)
+        variables.refuse_unsaved_state(checkpoints)
+
+    steps.check_script = check_script
+    with setup.log_class(run, steps, optimizers) as log, checkpoints.rescuing():
+        yield steps, log, checkpoints
+
+
+def _check_model(run: Run[RunSettings], setup: Setup[Any], optimizers: Optimizers) -> None:
+    setup.check_model()
+    optimizers.check_coverage()
+    if setup.model not in optimizers.networks.values():
+        raise UserError(
+            "setup.model is what the run stores, but it was not given to optimizers.add. To train "
+            "another network in its place, return that from a function given to setup.edit."
+        )
+    if run.inherited and run.inherited.edited_by and not setup.card.edited_by:
+        raise UserError(
+            f"This run starts from a network that {run.inherited.edited_by} edited. Train it with "
+            "that script, or give the same function to setup.edit."
+        )

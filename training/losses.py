@@ -1,0 +1,62 @@
+"""Named losses and their weights. A loss without a weight is an error, never a silent zero."""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+
+import torch
+from torch import Tensor, nn
+
+from utils.errors import UserError, suggestion
+from utils.run.optimizers import trained_parameters
+from utils.settings import Settings
+
+
+class Weights(Settings):
+    """The base of a script's `LossWeights`, which has a key for each of its losses."""
+
+    def total(self, losses: Mapping[str, Tensor], factors: Mapping[str, float] = {}) -> Tensor:
+        """The weighted sum. `factors` multiply some of the weights, as a schedule needs."""
+        self.require(losses)
+        terms = (getattr(self, name) * factors.get(name, 1) * losses[name] for name in losses)
+        return reduce(torch.add, terms)
+
+    def require(self, names: Iterable[str]) -> None:
+        known = type(self).model_fields
+        if missing := [name for name in names if name not in known]:
+            raise UserError(
+                f"The loss '{missing[0]}' has no weight.{suggestion(missing[0], known)} Add this "
+                f"to the script's LossWeights:\n  {missing[0]}: NonNegativeFloat = 1.0"
+            )
+
+
+class GanLosses:
+    """The unweighted losses of one pass, sorted by the network that learns from each."""
+
+    def __init__(self, weights: Weights, generator: Mapping[str, Tensor]) -> None:
+        self.generator = dict(generator)  # the losses that need no discriminator
+        self.adversarial: dict[str, Tensor] = {}  # the generator's losses that come from one
+        self.discriminators: dict[str, Tensor] = {}  # each one's own loss, under its name
+        self._weights = weights
+
+    def add_discriminator(self, name: str, loss: Tensor, teaching: Mapping[str, Tensor]) -> None:
+        """Add a discriminator's own `loss`, and the losses by which it teaches the generator."""
+        if not teaching:
+            raise UserError(
+                f"The {name} would train, but never teach the generator. Give add_discriminator a "
+                f'loss for that too, as in {{"{name}_adversarial": adversarial_loss(fake)}}.'
+            )
+        self.discriminators[name] = loss
+        self.adversarial |= teaching
+
+    def generator_loss(self, with_adversarial: bool) -> Tensor:
+        return self._weights.total(self.generator | (self.adversarial if with_adversarial else {}))
+
+    def generator_parameters(self, networks: Mapping[str, nn.Module]) -> list[nn.Parameter]:
+        """All that learns from the generator's loss: every network that is no discriminator."""
+        names = (name for name in networks if name not in self.discriminators)
+        return trained_parameters(*(networks[name] for name in names))
+
+    def named(self) -> dict[str, Tensor]:
+        """All of the losses, for the log. This also checks the weights that do not count yet."""
+        self._weights.require(self.generator | self.adversarial)
+        return self.generator | self.adversarial | self.discriminators

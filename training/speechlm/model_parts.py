@@ -1,0 +1,138 @@
+"""A speech language model run's codec, vocabulary and network: new, pretrained or continued."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from data.code_digest import code_digest
+
+from data.cache import cache_root, digest
+from data.clips import Clip
+from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
+from inference.scoring.readings import spread
+from inference.speechlm import networks
+from inference.speechlm.codecs import Codec, MelCodec, open_codec
+from inference.vocoder import GRIFFIN_LIM
+from models.speechlm.adapting import grow_vocabulary, with_lora
+from models.speechlm.model import SpeechLm, context_of
+from models.speechlm.row_attention import ROWS
+from models.speechlm.settings import MEL_CODEC
+from training.speechlm.pretrained import KEY
+from training.speechlm.settings import SpeechLmRunSettings
+from training.speechlm.sources import sound_settings
+from utils.console import logger
+from utils.errors import UserError, counted
+from utils.extras import require
+from utils.files import written_aside
+from utils.run.folder import Run
+from utils.run.hardware.compiling import compiles
+from utils.run.hardware.processes import from_all
+
+_FITTING_SECONDS = 3600
+
+
+class ModelParts:
+    """The codec, vocabulary and transformer. The mel codec is unusable until `fit_codec`."""
+
+    def __init__(self, run: Run[SpeechLmRunSettings]) -> None:
+        config = self._config = run.config
+        stored = run.pretrained
+        self._run = run
+        self._source = str(run.checkpoint.folder) if run.checkpoint else stored and stored.source
+        self._is_ours = bool(run.checkpoint or (stored and stored.weights))
+        self._key = "log_dir" if run.checkpoint else KEY
+        if config.lora.rank and not self._source:
+            raise UserError("lora adapts a pretrained_model. Name one, or set lora.rank to null.")
+        packages = ["transformers", "peft"] if config.lora.rank else ["transformers"]
+        require("The speech language model", *packages)
+        networks.load_whole()
+
+        settings = config.model.codec
+        device = run.accelerator.device
+        vocoder = config.vocoder or (GRIFFIN_LIM if settings.name == MEL_CODEC else None)
+        self.codec: Codec = open_codec(settings, config.audio, vocoder, "this run", device)
+        if self._source:
+            tokenizer = networks.stored_tokenizer(self._source, self._key)
+        else:
+            tokenizer = plain_tokenizer()
+        self.vocabulary = Vocabulary(tokenizer, self.codec.codebooks, self.codec.codebook_size)
+        self.transformer = self._transformer()
+        context = context_of(self.transformer.config) or config.max_row_tokens
+        self.max_tokens = min(config.max_row_tokens, context)
+        if self.max_tokens < 2 + self.codec.codebooks:
+            raise UserError(f"A row of {self.max_tokens} tokens holds no frame of model.codec.")
+
+    def _transformer(self) -> Any:
+        torch.manual_seed(self._config.seed)  # alike on every process
+        if not self._source:
+            sizes = networks.new_config(self._config.model, self._config.max_row_tokens)
+            return networks.new_transformer(sizes, self.vocabulary)
+        transformer = networks.stored_transformer(self._source, self._key)
+        if not self._is_ours:
+            grow_vocabulary(transformer, self.vocabulary.added.start, self.vocabulary.added.stop)
+            transformer.config.eos_token_id = self.vocabulary.end
+        return transformer
+
+    def fit_codec(self, clips: Sequence[Clip]) -> None:
+        """The mel codec stays with the model that it was fitted for. Call on every process."""
+        codec = self.codec
+        if not isinstance(codec, MelCodec):
+            return
+        if self._is_ours:
+            codec.read(Path(str(self._source)))
+            return
+        if not clips:
+            raise UserError("The mel codec is fitted to speech, and train_data holds only text.")
+        if self._run.accelerator.is_main_process:
+            self._fit_or_read(codec, clips)
+        # Machines round differently, so all take the first one's.
+        codec.network.load_state_dict(from_all(codec.network.state_dict())[0])
+
+    def _fit_or_read(self, codec: MelCodec, clips: Sequence[Clip]) -> None:
+        config = self._config
+        seconds = sum(clip.seconds for clip in clips)
+        chosen = spread(clips, int(len(clips) * _FITTING_SECONDS / seconds))
+        contents = [clip.sound.facts["content"] for clip in chosen]
+        choices = code_digest(codec.fit), config.seed, config.model.codec.model_dump()
+        key = digest([choices, sound_settings(config), contents])
+        folder = cache_root(config.dataset_params.cache_dir) / "codecs" / key
+        try:
+            codec.read(folder)
+        except UserError:  # absent or damaged
+            logger.info(f"Fitting the mel codec to {counted(len(chosen), 'clip')}")
+            codec.fit((clip.audio() for clip in chosen), config.seed)
+            with written_aside(folder) as aside:
+                aside.mkdir()
+                codec.write(aside)
+
+    def network(self) -> SpeechLm:
+        config = self._config
+        transformer = self.transformer
+        if not compiles(self._run.accelerator):
+            networks.choose_attention(transformer, config.attention)
+        elif config.attention == ROWS:
+            raise UserError("attention: rows would compile anew for each batch. Set it to null.")
+        else:
+            default = transformer.config._attn_implementation
+            networks.choose_attention(transformer, config.attention or default)
+        if config.gradient_checkpointing:
+            if not transformer.supports_gradient_checkpointing:
+                raise UserError(f"gradient_checkpointing: {type(transformer).__name__} has none.")
+            transformer.activation_checkpointing_enable()
+        if config.lora.rank:
+            try:
+                transformer = with_lora(transformer, config.lora, self.vocabulary.added)
+            except (ValueError, TypeError) as error:
+                raise UserError(f"lora.targets: {str(error).splitlines()[0][:300]}") from None
+            trained, whole = transformer.get_nb_trainable_parameters()
+            logger.info(f"Trainable: {trained:,} of {whole:,} parameters, {trained / whole:.2%}")
+        model = SpeechLm(transformer).to(self._run.accelerator.device).train()
+        kind = transformer.config.model_type
+        if not model.keeps_rows_apart(packed=False):
+            raise UserError(
+                f"This {kind} model is not causal: it sees the tokens that it predicts."
+            )
+        if config.pack and not model.keeps_rows_apart():
+            raise UserError(f"This {kind} model cannot keep packed rows apart. Set pack to false.")
+        return model
