@@ -1,97 +1,45 @@
 # The aligner of Badlani et al. (2021). aligner.yml is quicker, and places boundaries more exactly.
-# docs/aligning.md describes it. Hardware and precision come from `accelerate config`.
+# See docs/other-models.md. Keys that are left out have the defaults in docs/reference.md.
 
-# The two lines to change for a real run:
-train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: {demo: 2}  # only the demo has a limit, unless you write a plain number
+train_data: demo        # your corpus: a folder, a list file, or several in [brackets]
+max_minutes: {demo: 2}  # limits only the demo; write a plain number to limit any run
+max_steps: 600          # keep it equal to optimizer_params.cycle_steps
+batch_seconds: 40       # seconds of audio in a batch
+pretrained_model: null  # an aligner to start from, which brings its own sizes
+log_dir: null           # null is runs/<recipe>-<corpus name>; a run found there is continued
 
-val_data: null     # null holds out a few training clips
-log_dir: null      # null is runs/<recipe>-<corpus name>; a run found there is continued
-resume_from: null  # an earlier checkpoint to go back to, such as step_200
-pretrained_model: null  # an aligner to start from; its sizes replace those below
-load_only_params: true  # false takes its optimiser state too
+text:
+  language: null        # an espeak-ng code such as de; null is the pretrained model's, or en-us
+  phonemizer: null      # null is the pretrained model's, or espeak; characters reads letters
 
-epochs: null       # the first limit reached ends the run
-max_steps: 600     # as optimizer_params.cycle_steps
+log_every: 100          # steps between records of the losses
+validate_every: 300     # steps between validations
+save_every: 200         # steps between checkpoints
+dataset_params:
+  val_max_clips: 32     # the most clips to hold out for validation
 
-batch_size: null   # clips per process and batch
-batch_seconds: 40  # seconds of padded audio per batch, used when batch_size is null
-gradient_accumulation_steps: 1
-max_bad_steps: 5   # this many non-finite updates in a row stop the run
-
-seed: 1234
-log_every: 100     # intervals are in steps; each epoch's losses are logged too
-validate_every: 300  # with plots; null never validates
-save_every: 200
-keep_checkpoints: 3
-keep_models: false
-progress_bar: true
-trackers: []       # such as [wandb], beside TensorBoard
-validation_samples: 2  # clips plotted
-patience: null     # stop after this many times validate_every without a new best
-
-repo_id: null      # a Hugging Face repository, as owner/name, to back the run up to
-backup:
-  private: true
-  corpus: false    # true sends the recordings too
-
-text:  # null is the pretrained model's, or else espeak and en-us
-  phonemizer: null  # characters needs no knowledge of the language; none takes spaced phones
-  language: null
-  other_languages: null  # those that a row may choose instead, such as [de, fr]
-  dictionary: null  # a file of word|pronunciation lines
-  merge_n: null
-
-audio:  # 10 ms frames
+audio:                  # frames of 10 ms
   sample_rate: 16000
   n_fft: 512
   win_length: 400
   hop_length: 160
   n_mels: 40
   f_min: 20
-  f_max: null         # null is half the sample rate
-  mel_convention: vits
-
-dataset_params:
-  columns: null       # null detects them; or name them, as in [audio, text, speaker]
-  separator: null     # null detects it
-  encoding: null      # null is UTF-8, or what a byte-order mark says
-  sub_folders: speakers
-  max_seconds: 30     # longer clips are named and left out
-  trim_silence: false
-  loudness: null      # a level in LUFS, such as -23, to bring every clip to
-  val_fraction: 0.02
-  val_max_clips: 32
-  group_by_length: true  # false shuffles plainly, and computes more padding
-  fixed_shapes: null     # null pads to a few sizes on a GPU, or when compiled
-  loader_workers: null   # null is 0 on a CPU and up to 8 beside a GPU
-  cache_dir: null        # null is ~/.cache/voxloop
 
 model:
   method: attention
-  text_channels: 512
-  attention_channels: 128
-  temperature: 0.0005  # multiplies the squared distances
   pauses:
-    min_frames: 5  # between words; those at either end may be shorter
-    sure_frames: 25  # stillness that lasts this long is all but surely one
-    cost: 15       # more finds fewer
-    bonus: 0       # per frame; more leaves breaths and echoes to the pause
+    min_frames: 5       # the shortest pause between two words
+    sure_frames: 25     # stillness that lasts this long is almost surely a pause
+    cost: 15            # a higher cost finds fewer pauses
+    bonus: 0            # a higher bonus gives breaths and echoes to the pause
+guidance_steps: 600     # the prior for an even pace fades over these steps
+binarisation_start: 400 # the step from which the binarisation loss counts
 
-guidance_steps: 600  # over these, the beta-binomial prior fades
-binarisation_start: 400  # the step from which that loss counts
-loss_weights:
-  forward_sum: 1
-  binarisation: 1
-
-optimizer_params:  # AdamW
-  lr: 2.0e-3        # the peak of one cycle,
-  cycle_steps: 600  # which lasts this long,
-  pct_start: 0.05   # and rises for this share of it
+optimizer_params:
+  lr: 2.0e-3            # the peak of the learning rate's one cycle
+  cycle_steps: 600      # the length of that cycle
   betas: [0.9, 0.98]
-  eps: 1.0e-9
   weight_decay: 5.0e-4
   max_grad_norm: 5
   epoch_decay: 1
-  parts: {}
-  freeze: []

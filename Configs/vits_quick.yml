@@ -1,78 +1,56 @@
 # Your own voice from ten minutes of recordings, in half an hour on two CPU cores.
-# docs/quick-voice.md explains it. docs/configuration.md has the keys that are left at their defaults.
+# See docs/training.md. Keys that are left out have the defaults in docs/reference.md.
 
-# The two lines to change for a real run:
-train_data: demo   # your corpus: a folder, a list file, or several of them in [brackets]
-max_minutes: {demo: 4.5}  # 30 is enough for a first voice; only the demo has a limit
+train_data: demo        # your corpus: a folder, a list file, or several in [brackets]
+max_minutes: {demo: 4.5}  # limits only the demo; 30 is enough for a first voice
+max_steps: null         # the run also ends after this many steps; null is no limit
+batch_seconds: 9        # seconds of audio in a batch
 
-# auto chooses an English base voice by the corpus's pitch, and none for letters or the demo.
-# Or name a Piper or VITS voice in your language, or a quick voice to train on. null takes none.
+# The base voice, which teaches pronunciation. auto downloads an English one, except for the demo.
+# You can also name a Piper or VITS voice, or a quick voice to train further. null takes none.
 pretrained_model: auto
 
-val_data: null     # null holds out a few training clips
-log_dir: null      # null is runs/<recipe>-<corpus name>; a run found there is continued
-max_steps: null
+log_dir: null           # null is runs/<recipe>-<corpus name>; a run found there is continued
 
-text:  # null is the base voice's, or else espeak-ng's American English
-  phonemizer: null # characters reads letters, for a language that espeak-ng lacks
-  language: null
+text:
+  language: null        # an espeak-ng code such as de; null is the pretrained model's, or en-us
+  phonemizer: null      # null is the pretrained model's, or espeak; characters reads letters
 
-batch_seconds: 9       # of whole clips, for the text side
-segments_per_batch: 10 # pieces of those clips, for the decoder,
-segment_frames: 40     # each so long
-lesson:  # the base voice's own speech, which is trained on beside the corpus
-  sentences: 427
-  batch_size: 4
-
-log_every: 100     # intervals are in steps
-validate_every: 1000
-save_every: 500
-average_steps: 500 # the model is the weights' moving average over about so many steps
-
-dataset_params:
-  val_max_clips: 16
-
-synthesis:  # how the model speaks by default
+synthesis:              # how the voice speaks by default
   speed: 1
-  noise: 0.2
-  duration_noise: 0
+  noise: 0.2            # more varies the melody and the timbre, and sounds rougher
+  duration_noise: 0     # more varies the rhythm
+
+log_every: 100          # steps between records of the losses
+validate_every: 1000    # steps between validations
+dataset_params:
+  val_max_clips: 16     # the most clips to hold out for validation
 
 model:
-  quick:
-    channels: 192
-    text_layers: 2
-    flow_layers: 4
-    decoder_channels: 256
-    decoder_layers: 4
-    dropout: 0.2
-    input_dropout: 0.15
-    flow_steps: 8
-    text_guidance: 0.4
-    max_contrast: 1.6
-
-discriminator: null  # the energy distance in the mel and stft losses does its work
+  quick:                # this section makes the model a quick voice
+    text_guidance: 0.4  # more is clearer, and less like the speaker
+    max_contrast: 1.6   # the most by which melody and timbre are stretched
+lesson:
+  sentences: 427        # the base voice reads these, and they are trained on beside your corpus
+segment_frames: 40      # the length of the pieces of audio that the decoder trains on
+average_steps: 500      # the stored model averages the weights over about this many steps
+discriminator: null     # the mel and stft losses are energy distances, which need none
+alignment_noise: 1      # lets the alignment search explore at first
+alignment_noise_steps: 300
 
 loss_weights:
   mel: 2
   stft: 1
-  waveform: 1
   pulse_shape: 2
-  flow: 1
   duration: 0.2
-  alignment: 1
-  lesson_flow: 1
-  lesson_duration: 0.2
-  lesson_alignment: 1
-alignment_noise: 1  # at first, the alignment search explores around an even pace
-alignment_noise_steps: 300
 
-optimizer_params:  # AdamW
+optimizer_params:
   lr: 3.0e-3
   betas: [0.85, 0.99]
   weight_decay: 0.05
   max_grad_norm: 2
   warmup_steps: 30
   epoch_decay: 1
-  decay_start: 1000
-  decay_steps: 6000
-  decay_to: 0.1
+  decay_start: 1000     # from this step, the learning rate falls linearly,
+  decay_steps: 6000     # for this many steps,
+  decay_to: 0.1         # to this share of lr

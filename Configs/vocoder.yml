@@ -1,57 +1,41 @@
-# The vocoder that learns fastest: it reads the pitch from the mel, and filters pulses and noise.
-# docs/vocoders.md explains it. docs/configuration.md has the keys that are left at their defaults.
+# The vocoder that learns fastest. It reads the pitch from the mel, and filters pulses and noise.
+# See docs/other-models.md. Keys that are left out have the defaults in docs/reference.md.
 
-# The two lines to change for a real run:
-train_data: demo   # any corpus, or just a folder of audio
-max_minutes: {demo: 1}  # 20 is enough on two CPU cores; only the demo has a limit
+train_data: demo        # any corpus, a folder of audio, or one recording
+max_minutes: {demo: 1}  # limits only the demo; 20 is enough on two CPU cores
+max_steps: null         # the run also ends after this many steps; null is no limit
+batch_size: 8           # segments in a batch, for each process
+pretrained_model: null  # a vocoder to start from, which brings its own sizes
+log_dir: null           # null is runs/<recipe>-<corpus name>; a run found there is continued
 
-val_data: null     # null holds out a few training clips
-teacher_mels: null # a folder of an acoustic model's <id>.npy, to train on in place of real mels
-log_dir: null      # null is runs/<recipe>-<corpus name>; a run found there is continued
-pretrained_model: null  # a vocoder to start from; its sizes replace those below
-max_steps: null
+segment_frames: 40      # the length of a training segment, in mel frames
+log_every: 100          # steps between records of the losses
+validate_every: 2000    # steps between validations
+save_every: 1000        # steps between checkpoints
+dataset_params:
+  group_by_length: false  # all segments are equally long
 
-batch_size: 8      # segments per process and batch
-segment_frames: 40
-
-log_every: 100     # intervals are in steps
-validate_every: 2000
-save_every: 1000
-
-audio:  # the mel definition, which has to be the acoustic model's; this is HiFi-GAN's
-  sample_rate: 22050
-  n_fft: 1024
-  win_length: 1024
-  hop_length: 256
-  n_mels: 80
-  f_min: 0
+audio:                  # HiFi-GAN's mel definition; a model and its vocoder must share one
   f_max: 8000
   mel_convention: hifigan
-
-dataset_params:
-  group_by_length: false  # segments are all equally long
 
 model:
   source_filter:
     channels: 256
     layers: 4
-    pitch_channels: 128
-    pitch_layers: 3
 
 discriminator: {periods: [], scales: 0}  # none: the mel and stft losses are energy distances
 
 loss_weights:
   mel: 2
   stft: 1
-  waveform: 1
   pulse_shape: 2
-  pitch: 1
 
-optimizer_params:  # AdamW
+optimizer_params:
   lr: 3.0e-3
   max_grad_norm: 2
   warmup_steps: 30
   epoch_decay: 1
-  decay_start: 2000  # from this step, the rate falls in a line,
-  decay_steps: 7000  # for this many steps,
-  decay_to: 0.03     # to this share of lr
+  decay_start: 2000     # from this step, the learning rate falls linearly,
+  decay_steps: 7000     # for this many steps,
+  decay_to: 0.03        # to this share of lr

@@ -1,96 +1,39 @@
-# WaveGrad, a diffusion model, for a GPU.
-# docs/vocoders.md explains the recipes, and docs/configuration.md describes every key.
+# WaveGrad, a diffusion model. It needs a GPU.
+# See docs/other-models.md. Keys that are left out have the defaults in docs/reference.md.
 
-# The two lines to change for a real run:
-train_data: demo   # any corpus, or just a folder of audio
-max_minutes: {demo: 2}  # only the demo has a limit, unless you write a plain number
+train_data: demo        # any corpus, a folder of audio, or one recording
+max_minutes: {demo: 2}  # limits only the demo; write a plain number to limit any run
+max_steps: null         # the run also ends after this many steps; null is no limit
+batch_size: 8           # segments in a batch, for each process; published with 96
+pretrained_model: null  # a vocoder to start from, which brings its own sizes
+log_dir: null           # null is runs/<recipe>-<corpus name>; a run found there is continued
 
-val_data: null     # null holds out a few training clips
-teacher_mels: null # a folder of an acoustic model's <id>.npy, to train on in place of real mels
-log_dir: null      # null is runs/<recipe>-<corpus name>; a run found there is continued
-resume_from: null  # an earlier checkpoint to go back to, such as step_5000
-pretrained_model: null  # a vocoder to start from; its sizes replace those below
-load_only_params: true  # false takes its optimiser state too
+segment_frames: 24      # the length of a training segment, in mel frames
+log_every: 10           # steps between records of the losses
+validate_every: 1000    # steps between validations
+save_every: 1000        # steps between checkpoints
+validation_samples: 1   # clips that are copied and plotted at each validation
+sample_seconds: 1       # the length of those copies
+dataset_params:
+  group_by_length: false  # all segments are equally long
 
-epochs: null       # an epoch is one segment of each clip; the first limit reached ends the run
-max_steps: null
-
-batch_size: 8      # segments per process and batch; published with 96
-batch_seconds: null
-gradient_accumulation_steps: 1
-segment_frames: 24
-max_bad_steps: 5   # this many non-finite updates in a row stop the run
-
-seed: 1234
-log_every: 10      # intervals are in steps
-validate_every: 1000  # null never validates
-save_every: 1000
-keep_checkpoints: 3
-keep_models: false
-progress_bar: true
-trackers: []       # such as [wandb], beside TensorBoard
-validation_segments: 4  # of each held-out clip, the same every time
-validation_samples: 1   # clips copied and plotted at each validation,
-sample_seconds: 1       # up to this length
-log_parameters: false   # true sends each tensor's statistics to TensorBoard then
-best_by: loss      # what chooses best/: the validation loss, or a score such as pesq
-patience: null     # stop after this many validations without a new best
-scoring:
-  scores: []       # to log at each validation, such as [stoi, pesq]
-  clips: 16
-
-repo_id: null      # a Hugging Face repository, as owner/name, to back the run up to
-backup:
-  private: true
-  corpus: false
-
-audio:  # the mel definition, which has to be the acoustic model's; this is HiFi-GAN's
-  sample_rate: 22050
-  n_fft: 1024
-  win_length: 1024
-  hop_length: 256
-  n_mels: 80
-  f_min: 0
+audio:                  # HiFi-GAN's mel definition; a model and its vocoder must share one
   f_max: 8000
   mel_convention: hifigan
 
-dataset_params:
-  columns: null
-  separator: null
-  encoding: null
-  sub_folders: speakers
-  max_seconds: 30     # longer recordings are divided
-  trim_silence: false
-  loudness: null      # a level in LUFS, such as -23, to bring every clip to
-  val_fraction: 0.02
-  val_max_clips: 64
-  group_by_length: false  # segments are all equally long
-  fixed_shapes: null      # a segment has one shape anyway
-  loader_workers: null    # null is 0 on a CPU and up to 8 beside a GPU
-  cache_dir: null         # null is ~/.cache/voxloop
-
 model:
   wavegrad:
-    channels: 768
-    upsample_rates: [4, 4, 4, 2, 2]  # they multiply to audio.hop_length
-    upsample_channels: [512, 512, 256, 128, 128]
-    downsample_channels: [32, 128, 128, 256, 512]
-    # Noise variances, rising in a line, unless `betas` lists them.
-    training_schedule: {steps: 1000, first: 1.0e-6, last: 0.01, betas: null}
-    # This one may change at any time. `score.py --search-schedule 6` finds a short one.
-    inference_schedule: {steps: 50, first: 1.0e-4, last: 0.05, betas: null}
+    # The noise variances for sampling, which may change at any time.
+    # `score.py --search-schedule 6` finds a shorter schedule.
+    inference_schedule: {steps: 50, first: 1.0e-4, last: 0.05}
 
-optimizer_params:  # AdamW
+optimizer_params:
   lr: 1.0e-4
   betas: [0.9, 0.999]
-  eps: 1.0e-9
   weight_decay: 0
-  max_grad_norm: 1  # null does not clip
+  max_grad_norm: 1
   warmup_steps: 100
-  epoch_decay: 1  # the rate is multiplied by this after each epoch
-  decay_start: 100000  # from this step, the rate falls in a line,
-  decay_steps: 500000  # for this many steps,
-  decay_to: 0.016  # to this share of lr
-  start_step: 0
-  parts: {}
-  freeze: []
+  epoch_decay: 1
+  decay_start: 100000   # from this step, the learning rate falls linearly,
+  decay_steps: 500000   # for this many steps,
+  decay_to: 0.016       # to this share of lr

@@ -1,5 +1,5 @@
 # accelerate launch --config_file Configs/launch/deepspeed.yml train_speechlm.py -p Configs/speechlm_finetune.yml
-# Needs `pip install deepspeed`. Accumulation and clipping come from the recipe. See docs/hardware.md.
+# docs/training.md says which DeepSpeed to install. Accumulation and clipping come from the recipe.
 compute_environment: LOCAL_MACHINE
 distributed_type: DEEPSPEED
 mixed_precision: bf16

@@ -1,5 +1,5 @@
 # accelerate launch --config_file Configs/launch/fsdp.yml train_speechlm.py -p Configs/speechlm_finetune.yml
-# Divides weights, gradients and the optimiser's state among the GPUs. See docs/hardware.md.
+# Divides weights, gradients and the optimiser's state among the GPUs. See docs/training.md.
 compute_environment: LOCAL_MACHINE
 distributed_type: FSDP
 mixed_precision: bf16

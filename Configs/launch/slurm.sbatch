@@ -3,7 +3,7 @@
 #
 # Submit it from the project's folder, with the environment activated. Its arguments go to
 # `accelerate launch`, so flags may come before the script. Submit it again to continue the run.
-# See docs/hardware.md.
+# See docs/training.md.
 #SBATCH --job-name=voxloop
 #SBATCH --nodes=2
 #SBATCH --gpus-per-node=8
