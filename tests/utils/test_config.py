@@ -5,116 +5,91 @@ import pytest
 import yaml
 from support import RECIPE, ROOT
 
-import train_acoustic
-import train_aligner
-import train_speechlm
-import train_vocoder
-from inference.vocoder import USUAL_MELS
+from models.vocoders.settings import VocoderSettings
 from train_vits import Recipe
 from training.recipes import recipe_kind
 from utils.config import flatten, load_config, load_sections
 from utils.errors import UserError
-from utils.settings import CorpusSettings
+from utils.settings import USUAL_MELS, CorpusSettings
 
-SHIPPED = RECIPE.read_text(encoding="utf-8")
+RECIPES = sorted(ROOT.glob("Configs/*.yml"))
+# vits.yml, with a few keys spelled out at their defaults for the tests to rewrite.
+SHIPPED = (
+    RECIPE.read_text(encoding="utf-8") + "seed: 1234\nprogress_bar: true\naudio:\n  f_min: 0\n"
+)
 MINIMAL = "train_data: demo\nbatch_size: 4\n"
 
 
-def load(tmp_path, content, *overrides):
+def load(tmp_path, content, *overrides, schema=Recipe):
     path = tmp_path / "recipe.yml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_config(Recipe, path, overrides)
+    return load_config(schema, path, overrides)
 
 
-# These leave out the keys that are at their defaults.
-SHORT_RECIPES = {ROOT / "Configs/vits_quick.yml", ROOT / "Configs/vocoder.yml"}
+def schema_of(kind):
+    return importlib.import_module(f"train_{kind}").Recipe
 
 
-def written_keys(path):
-    keys = flatten(yaml.safe_load(path.read_text(encoding="utf-8")))
-    return {key.removesuffix(".demo") for key in keys}
+def load_shipped(path, *overrides):
+    return load_config(schema_of(recipe_kind(path.stem)), path, overrides)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("Configs/*.yml")), ids=lambda p: p.name)
+@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.name)
 def test_only_the_demo_has_a_time_limit_unless_the_user_sets_one(path):
-    schema = importlib.import_module(f"train_{recipe_kind(path.stem)}").Recipe
-    assert 1 <= load_config(schema, path).max_minutes <= 5
-    assert load_config(schema, path, ["train_data=mine"]).max_minutes is None
-    assert load_config(schema, path, ["train_data=[demo, mine]"]).max_minutes is None
-    assert load_config(schema, path, ["train_data=mine", "max_minutes=30"]).max_minutes == 30
-    assert load_config(schema, path, ["max_minutes=30"]).max_minutes == 30
-    assert load_config(schema, path, ["max_minutes=null"]).max_minutes is None
+    assert 1 <= load_shipped(path).max_minutes <= 5
+    assert load_shipped(path, "train_data=mine").max_minutes is None
+    assert load_shipped(path, "train_data=[demo, mine]").max_minutes is None
+    assert load_shipped(path, "train_data=mine", "max_minutes=30").max_minutes == 30
+    assert load_shipped(path, "max_minutes=30").max_minutes == 30
+    assert load_shipped(path, "max_minutes=null").max_minutes is None
+
+
+@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.name)
+def test_recipes_are_short_and_open_with_the_keys_that_people_change(path):
+    text = path.read_text(encoding="utf-8")
+    keys = list(yaml.safe_load(text))
+    assert keys[:3] == ["train_data", "max_minutes", "max_steps"]
+    assert keys[3] in ("batch_size", "batch_seconds")
+    assert keys[4] == "pretrained_model"
+    assert len(text.splitlines()) <= 80
+
+
+def test_vocoders_and_the_models_that_need_one_share_a_mel_definition():
+    for path in RECIPES:
+        if recipe_kind(path.stem) in ("vocoder", "acoustic", "speechlm"):
+            assert load_shipped(path).audio == USUAL_MELS, path.name
 
 
 @pytest.mark.parametrize(
-    "path", sorted(set(ROOT.glob("Configs/*vits*.yml")) - SHORT_RECIPES), ids=lambda p: p.name
-)
-def test_recipes_are_complete(path):
-    written = written_keys(path)
-    config = load_config(Recipe, path)
-    left_out = flatten(config.model_dump()).keys() - written
-    if config.pretrained_model:  # which brings the sizes
-        left_out = {key for key in left_out if not re.match(r"audio|model|.*\.parts\.", key)}
-    optional = r"(duration|wavlm)_discriminator_optimizer_params"
-    optional += r"|model\.quick|average_steps|segments_per_batch|lesson"  # the quick voice's
-    optional += r"|loss_weights\.(waveform|pulse_shape|flow|alignment|lesson)"
-    assert not {key for key in left_out if not re.match(optional, key)}
-
-
-@pytest.mark.parametrize(
-    "path", sorted(set(ROOT.glob("Configs/vocoder*.yml")) - SHORT_RECIPES), ids=lambda p: p.name
-)
-def test_vocoder_recipes_are_complete_and_share_one_mel_definition(path):
-    written = written_keys(path)
-    config = load_config(train_vocoder.Recipe, path)
-    unused = (
-        r"text|synthesis|scoring\.recogniser|model\.\w+$|loss_weights\.(pitch|waveform|pulse_shape)"
-    )
-    if not config.model.is_adversarial:
-        unused += "|.*discriminator|loss_weights|stft_sizes|adversarial"
-    assert not {k for k in flatten(config.model_dump()).keys() - written if not re.match(unused, k)}
-    assert config.audio == USUAL_MELS
-
-
-def test_the_default_vocoder_shares_that_mel_definition():
-    assert load_config(train_vocoder.Recipe, ROOT / "Configs/vocoder.yml").audio == USUAL_MELS
-
-
-@pytest.mark.parametrize("name", ["acoustic", "acoustic_small", "acoustic_adapter"])
-def test_acoustic_recipes_are_complete_and_suit_the_vocoders(name):
-    path = ROOT / f"Configs/{name}.yml"
-    written = written_keys(path)
-    config = load_config(train_acoustic.Recipe, path)
-    unused = r"synthesis\.(duration_noise|sdp_ratio)" + "|audio|model" * config.adapter.is_used
-    assert not {k for k in flatten(config.model_dump()).keys() - written if not re.match(unused, k)}
-    assert config.audio == USUAL_MELS
-
-
-@pytest.mark.parametrize("name", ["speechlm", "speechlm_finetune"])
-def test_speechlm_recipes_are_complete_and_suit_the_vocoders(name):
-    path = ROOT / f"Configs/{name}.yml"
-    written = written_keys(path)
-    config = load_config(train_speechlm.Recipe, path)
-    assert all(key.startswith("synthesis") for key in flatten(config.model_dump()).keys() - written)
-    assert config.audio == USUAL_MELS
-
-
-@pytest.mark.parametrize(
-    ("schema", "recipe"),
+    ("kind", "overrides"),
     [
-        (Recipe, "vits"),
-        (Recipe, "vits_quick"),
-        (train_aligner.Recipe, "aligner"),
-        (train_acoustic.Recipe, "acoustic"),
-        (train_speechlm.Recipe, "speechlm_finetune"),
-        *((train_vocoder.Recipe, path.stem) for path in sorted(ROOT.glob("Configs/vocoder*.yml"))),
+        ("vits", ["model.quick={}"]),
+        ("aligner", []),
+        ("acoustic", []),
+        ("speechlm", []),
+        *(("vocoder", [f"model.{network}={{}}"]) for network in VocoderSettings.model_fields),
     ],
 )
-def test_every_key_is_documented(schema, recipe):
-    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
-    documented = {key.rpartition(".")[2] for key in re.findall(r"`([\w.]+)`", page)}
-    keys = flatten(load_config(schema, ROOT / f"Configs/{recipe}.yml").model_dump())
-    assert {key.rpartition(".")[2] for key in keys} <= documented
+def test_the_reference_gives_every_key_with_its_default(tmp_path, kind, overrides):
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    documented = [
+        (key.rpartition(".")[2], yaml.safe_load(default))
+        for key, default in re.findall(r"`([\w.]+): ([^`]+)`", page)
+    ]
+    config = load(tmp_path, MINIMAL, *overrides, schema=schema_of(kind))
+    defaults = flatten(config.model_dump(mode="json"))
+
+    # A recipe must set the first two. The page describes the sections as a whole.
+    exceptions = ("train_data", "batch_size", "loss_starts.")
+    absent_sections = {f"model.{network}" for network in VocoderSettings.model_fields}
+    undocumented = {
+        key: default
+        for key, default in defaults.items()
+        if (key.rpartition(".")[2], default) not in documented
+        and not key.startswith(exceptions)
+        and key not in absent_sections
+    }
+    assert not undocumented
 
 
 @pytest.mark.parametrize(
@@ -192,7 +167,7 @@ def test_mistakes_are_named(tmp_path, line, expected):
     [
         ("model.decodr.channels=4", "--set model.decodr.channels: .*'model.decoder'"),
         ("max_steps", "write it as key=value"),
-        ("seed.x=1", "seed is a value, not a section"),
+        ("batch_size.x=1", "batch_size is a value, not a section"),
         ("batch_size=null", "set batch_size or batch_seconds"),
     ],
 )
