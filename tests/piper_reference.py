@@ -14,23 +14,23 @@ def piper(**settings):
     return piper_model(**settings)
 
 
-def paired_parameters(theirs, ours, our_names):
+def paired_parameters(peer, network, our_names):
     """Each of our parameters with Piper's, by our name. Fails unless the two match one to one."""
-    own, pairs = dict(ours.named_parameters()), {}
-    parameters = dict(theirs.named_parameters())
-    for name, parameter in zip(our_names(list(parameters)), parameters.values(), strict=True):
-        assert own[name].squeeze().shape == parameter.squeeze().shape, name
-        pairs[name] = own[name], parameter
-    assert pairs.keys() == own.keys()
+    weights, references = dict(network.named_parameters()), dict(peer.named_parameters())
+    pairs = {}
+    for name, reference in zip(our_names(list(references)), references.values(), strict=True):
+        assert weights[name].squeeze().shape == reference.squeeze().shape, name
+        pairs[name] = weights[name], reference
+    assert pairs.keys() == weights.keys()
     return pairs
 
 
 @torch.no_grad()
 def copy_weights(pairs):
-    for ours, theirs in pairs.values():
-        if not theirs.any():  # layers that start at zero would hide all that feeds them
-            theirs.normal_(std=0.02)
-        ours.copy_(theirs.view_as(ours))
+    for weight, reference in pairs.values():
+        if not reference.any():  # layers that start at zero would hide all that feeds them
+            reference.normal_(std=0.02)
+        weight.copy_(reference.view_as(weight))
 
 
 @contextmanager

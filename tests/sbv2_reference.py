@@ -62,12 +62,13 @@ def their_generator(jp_extra, speakers=2):
 def their_config(jp_extra):
     data = {"use_jp_extra": jp_extra, "n_speakers": 2, "spk2id": {"ann": 0, "bob": 1}}
     data |= {"num_styles": 2, "style2id": {"Neutral": 0, "Glad": 1}}
-    return {"version": "2.5.0" + "-JP-Extra" * jp_extra, "data": data, "model": SIZES}
+    return {"version": "2.5.0-JP-Extra" if jp_extra else "2.5.0", "data": data, "model": SIZES}
 
 
 def save(network, path, without=()):
+    weights = network.state_dict().items()
     tensors = {
-        n: t.contiguous() for n, t in network.state_dict().items() if not n.startswith(without)
+        name: weight.contiguous() for name, weight in weights if not name.startswith(without)
     }
     path.parent.mkdir(parents=True, exist_ok=True)
     save_file(tensors | {"iteration": torch.tensor([7])}, path)
@@ -75,13 +76,13 @@ def save(network, path, without=()):
 
 def write_assets(root, jp_extra):
     """`root/model_assets/voice`, as its trainer leaves it."""
-    folder, network = root / "model_assets" / "voice", their_generator(jp_extra)
+    folder = root / "model_assets" / "voice"
+    network = their_generator(jp_extra)
     save(network, folder / "voice_e7_s1000.safetensors", without=("enc_q.",))
     (folder / "voice_e2_s300.safetensors").write_bytes(b"an earlier one, which is not read")
     (folder / "config.json").write_text(json.dumps(their_config(jp_extra)))
-    np.save(
-        folder / "style_vectors.npy", np.random.default_rng(0).normal(size=(2, 256)).astype("f")
-    )
+    styles = np.random.default_rng(0).normal(size=(2, 256))
+    np.save(folder / "style_vectors.npy", styles.astype("float32"))
     return folder, network
 
 

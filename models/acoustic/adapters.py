@@ -1,7 +1,7 @@
 """Small networks that give a frozen model a new voice.
 
-Each lives under the name `adapter`, beside the tensors of the base. All but a prefix add nothing
-at first. Those that follow a block take `(batch, time, channels)`, and return what to add to it.
+Each is stored under the name `adapter`, beside the base model's tensors. All but a prefix start at
+zero. An adapter that follows a block takes `(batch, time, channels)`, and returns a correction.
 """
 
 import math
@@ -19,11 +19,12 @@ from models.layers.sequences import time_means
 
 
 class Bottleneck(nn.Module):
-    """Houlsby et al., 2019, arXiv 1902.00751."""
+    """A projection down, a ReLU and a projection up (Houlsby et al., 2019, arXiv 1902.00751)."""
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.down, self.up = Conv(channels, width), zeroed(Conv(width, channels))
+        self.down = Conv(channels, width)
+        self.up = zeroed(Conv(width, channels))
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.up(self.down(x).relu())
@@ -34,7 +35,8 @@ class ConvAdapter(nn.Module):
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        groups, squeezed = math.gcd(channels, width, 4), max(1, width // 4)
+        groups = math.gcd(channels, width, 4)
+        squeezed = max(1, width // 4)
         self.norm = nn.LayerNorm(channels)
         self.down = Conv(channels, width, 3, groups=groups)
         self.depthwise = Conv(width, width, 5, groups=width)
@@ -60,17 +62,15 @@ class Mixture(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         scores = self.router(x).float().softmax(2).masked_fill(~mask, -1)
-        most = min(x.shape[1], math.ceil(self.share * x.shape[1]) + 1)
-        weights, chosen = (
-            own[:, :most] for own in scores.sort(dim=1, descending=True, stable=True)
-        )
-        ranks = torch.arange(most, device=x.device)[:, None]
-        weights = weights * (ranks < self.share * mask.sum(1, keepdim=True))
+        max_frames = min(x.shape[1], math.ceil(self.share * x.shape[1]) + 1)
+        weights, chosen = scores.sort(dim=1, descending=True, stable=True)
+        ranks = torch.arange(max_frames, device=x.device)[:, None]
+        weights = weights[:, :max_frames] * (ranks < self.share * mask.sum(1, keepdim=True))
         added = torch.zeros_like(x, dtype=weights.dtype)
         for index, expert in enumerate(self.experts):
-            frames = chosen[..., index, None].expand(-1, -1, x.shape[2])
-            own = weights[..., index, None] * expert(x.gather(1, frames))
-            added = added.scatter_add(1, frames, own)
+            frames = chosen[:, :max_frames, index, None].expand(-1, -1, x.shape[2])
+            output = weights[..., index, None] * expert(x.gather(1, frames))
+            added = added.scatter_add(1, frames, output)
         return added
 
 
@@ -79,7 +79,8 @@ class TinyAttention(nn.Module):
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.down, self.up = Conv(channels, 3 * width), zeroed(Conv(width, channels))
+        self.down = Conv(channels, 3 * width)
+        self.up = zeroed(Conv(width, channels))
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         query, key, value = self.down(x)[:, None].chunk(3, 3)
@@ -88,7 +89,7 @@ class TinyAttention(nn.Module):
 
 
 class Prefix(nn.Module):
-    """Keys and values that attention sees before its own (Li and Liang, arXiv 2101.00190)."""
+    """Learnt keys and values that precede the sequence's (Li and Liang, arXiv 2101.00190)."""
 
     def __init__(self, channels: int, length: int) -> None:
         super().__init__()
@@ -124,17 +125,18 @@ class OnePerBlock(nn.ModuleList):
 
 
 class Hypernetwork(nn.Module):
-    """Writes each block's bottleneck for the speaker (Li et al., 2024, arXiv 2404.04645)."""
+    """Generates each block's bottleneck from the speaker (Li et al., 2024, arXiv 2404.04645)."""
 
     def __init__(self, channels: int, width: int, blocks: int, speaker: int, codes: int) -> None:
         super().__init__()
-        self.blocks, self.speaker = nn.Parameter(torch.randn(blocks, codes)), Conv(speaker, codes)
+        self.blocks = nn.Parameter(torch.randn(blocks, codes))
+        self.speaker = Conv(speaker, codes)
         self.down = Conv(codes, (channels + 1) * width, bias=False)
         self.up = zeroed(Conv(codes, (width + 1) * channels, bias=False))
         nn.init.normal_(self.down.weight, std=channels**-0.5)
 
     def forward(self, index: int, x: Tensor, mask: Tensor, speaker: Tensor) -> Tensor:
-        # Of length 1, so that the weights that it writes learn as fast as a plain bottleneck's.
+        # The code has length 1, so that the generated weights learn as fast as a bottleneck's.
         code = F.normalize(self.speaker(speaker[:, 0]) + self.blocks[index], dim=1)
         down = self.down(code).unflatten(1, (x.shape[2] + 1, -1))
         up = self.up(code).unflatten(1, (-1, x.shape[2]))
@@ -142,8 +144,9 @@ class Hypernetwork(nn.Module):
 
 
 def add_adapter(stack: Stack, sizes: AdapterSettings, speaker_channels: int) -> None:
-    channels, width, blocks = stack.channels, sizes.channels, stack.blocks
-    attentions = [own for own in stack.modules() if isinstance(own, Attention)]
+    channels, width = stack.channels, sizes.channels
+    blocks = stack.blocks
+    attentions = [module for module in stack.modules() if isinstance(module, Attention)]
     match sizes.method:
         case "bottleneck":
             stack.adapter = OnePerBlock(Bottleneck(channels, width) for _ in blocks)
@@ -155,10 +158,11 @@ def add_adapter(stack: Stack, sizes: AdapterSettings, speaker_channels: int) -> 
         case "tiny_attention":
             stack.adapter = OnePerBlock(TinyAttention(channels, width) for _ in blocks)
         case "hypernetwork":
-            codes = sizes.experts
-            stack.adapter = Hypernetwork(channels, width, len(blocks), speaker_channels, codes)
+            stack.adapter = Hypernetwork(
+                channels, width, len(blocks), speaker_channels, codes=sizes.experts
+            )
         case "lora":
-            for layer in [own for own in stack.modules() if isinstance(own, Projection)]:
+            for layer in [module for module in stack.modules() if isinstance(module, Projection)]:
                 layer.adapter = LowRank(layer.in_features, layer.out_features, width)
         case "prefix" if attentions:
             for attention in attentions:

@@ -23,26 +23,27 @@ def sinusoids(positions: Tensor, channels: int) -> Tensor:
 
 
 class Attention(nn.Module):
-    """Each kind maps `(batch, time, channels)` and its mask to the same shape."""
+    """The base of all kinds, which map `(batch, time, channels)` and a mask to the same shape."""
 
     def __init__(self, channels: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.scale = heads, (channels // heads) ** -0.5
+        self.heads = heads
+        self.scale = (channels // heads) ** -0.5
         self.query = Projection(channels, channels, bias=False)
         self.output = nn.Linear(channels, channels, bias=False)
         self.adapter: nn.Module | None = None  # gives a prefix of keys and values
 
-    def split(self, x: Tensor) -> Tensor:
+    def split_heads(self, x: Tensor) -> Tensor:
         return rearrange(x, "b t (h d) -> b h t d", h=self.heads)
 
-    def joined(self, x: Tensor) -> Tensor:
+    def merge_heads(self, x: Tensor) -> Tensor:
         return self.output(rearrange(x, "b h t d -> b t (h d)"))
 
     def prefix(self, like: Tensor) -> tuple[Tensor, Tensor]:
         """The adapter's keys and values, as `(batch, heads, length, width)`."""
         assert self.adapter is not None
-        keys, values = (own.to(like.dtype).expand(len(like), -1, -1) for own in self.adapter())
-        return self.split(keys), self.split(values)
+        keys, values = (part.to(like.dtype).expand(len(like), -1, -1) for part in self.adapter())
+        return self.split_heads(keys), self.split_heads(values)
 
 
 class FullAttention(Attention):
@@ -52,17 +53,19 @@ class FullAttention(Attention):
         self.value = Projection(channels, channels, bias=False)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        query, key, value = (self.split(own(x)) for own in (self.query, self.key, self.value))
+        query, key, value = (
+            self.split_heads(layer(x)) for layer in (self.query, self.key, self.value)
+        )
         query, bias = self._with_positions(query)
         bias = torch.where(mask.mT[:, None], bias, -math.inf)
         if self.adapter is not None:
-            keys, values = self.prefix(key)
-            key, value = torch.cat([keys, key], 2), torch.cat([values, value], 2)
-            bias = F.pad(bias, (keys.shape[2], 0))
-        return self.joined(F.scaled_dot_product_attention(query, key, value, bias))
+            prefix_keys, prefix_values = self.prefix(key)
+            key, value = torch.cat([prefix_keys, key], 2), torch.cat([prefix_values, value], 2)
+            bias = F.pad(bias, (prefix_keys.shape[2], 0))
+        return self.merge_heads(F.scaled_dot_product_attention(query, key, value, bias))
 
     def _with_positions(self, query: Tensor) -> tuple[Tensor, Tensor]:
-        """The query for the keys, and what the positions add to each score."""
+        """Returns the query to match with the keys, and what positions add to each score."""
         return query, query.new_zeros(())
 
 
@@ -78,8 +81,8 @@ class RelativeAttention(FullAttention):
     def _with_positions(self, query: Tensor) -> tuple[Tensor, Tensor]:
         time = query.shape[2]
         offsets = torch.arange(-time, time, device=query.device)
-        positions = self.split(self.position(sinusoids(offsets, self.position.in_features))[None])
-        scores = (self.scale * (query + self.position_bias)) @ positions.mT
+        positions = self.position(sinusoids(offsets, self.position.in_features))
+        scores = (self.scale * (query + self.position_bias)) @ self.split_heads(positions[None]).mT
         # Read with rows that are one shorter, each row starts one offset earlier.
         shifted = scores.flatten(2)[..., time:].unflatten(2, (time, -1))[..., :time]
         return (query + self.content_bias).to(query.dtype), shifted

@@ -20,13 +20,12 @@ def duration_losses(log_durations: Tensor, gaps: Tensor, timing: Timing) -> dict
 
     `log_durations` and `gaps` are `(batch, tokens)`. A word includes the gap before it.
     """
-    real, mask = timing.durations.float(), timing.token_mask
-    both = torch.stack([unrounded_frames(log_durations), real], 2)
-    words = torch.zeros_like(both).scatter_add(
-        1, (gaps.cumsum(1) - 1)[..., None].expand_as(both), both
-    )
+    real = timing.durations.float()
+    tokens = torch.stack([unrounded_frames(log_durations), real], 2)  # predicted beside real
+    word_ids = (gaps.cumsum(1) - 1)[..., None].expand_as(tokens)
+    words = torch.zeros_like(tokens).scatter_add(1, word_ids, tokens)
     return {
-        "phones": clip_means((log_durations - real.log1p())[..., None].square(), mask),
+        "phones": clip_means((log_durations - real.log1p())[..., None].square(), timing.token_mask),
         "words": clip_means(words.log1p().diff().square(), words[..., 1:] > 0),
-        "sentence": both.sum(1).log1p().diff().square()[:, 0],
+        "sentence": tokens.sum(1).log1p().diff().square()[:, 0],
     }

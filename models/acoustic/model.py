@@ -27,26 +27,28 @@ from models.aligners.attention import Attention, DistanceAttention
 from models.layers.convolution import Conv
 from models.layers.sequences import length_mask
 from utils.acoustic_inputs import Speech, Text
-from utils.model_folder import ModelCard
+from utils.errors import UserError
+from utils.model_folder import CARD, ModelCard
 from utils.settings import AudioSettings
 
-_MIN_ROWS = 256  # the spare ones take phones that a mended corpus adds
-_MEL_MIDDLE, _MEL_UNIT = -5.0, 2.0
-_ATTENTION_CHANNELS, _TEMPERATURE = 128, 0.0005
+_MIN_ROWS = 256  # in the phone table; the spare rows take phones that a corrected corpus adds
+_MEL_MEAN, _MEL_STD = -5.0, 2.0  # roughly those of speech
+_ALIGNER_CHANNELS = 128
+_ALIGNER_TEMPERATURE = 0.0005
 
 
 class Prediction(NamedTuple):
     mel: Tensor  # (batch, mels, frames), after the postnet if there is one
     timing: Timing
-    pitch: Tensor  # (batch, frames): as guessed, in Hz, and 0 where unvoiced
-    energy: Tensor  # (batch, frames): as guessed, in the logarithms of `Speech`
+    pitch: Tensor  # (batch, frames): predicted, in Hz, and 0 where unvoiced
+    energy: Tensor  # (batch, frames): predicted, on the logarithmic scale of `Speech.energy`
 
 
 class Output(NamedTuple):
     prediction: Prediction  # with the recording's durations, and a mel from its pitch and energy
     decoded: Tensor  # (batch, mels, frames), before the postnet
     log_durations: Tensor  # (batch, tokens)
-    attention: Attention | None  # if the durations were found here
+    attention: Attention | None  # if the model's aligner found the durations
     pitch_losses: Tensor  # (batch,)
     energy_losses: Tensor  # (batch,)
     prosody_losses: Tensor | None  # (batch,)
@@ -61,7 +63,8 @@ class AcousticModel(nn.Module):
         self, sizes: AcousticSettings, audio: AudioSettings, symbols: int, speakers: int | Tensor
     ) -> None:
         super().__init__()
-        channels, mels, rows = sizes.channels, audio.n_mels, max(symbols, _MIN_ROWS)
+        channels, mels = sizes.channels, audio.n_mels
+        rows = max(symbols, _MIN_ROWS)
         self.phones, self.marks = (nn.Embedding(rows, channels, padding_idx=0) for _ in range(2))
         nn.init.zeros_(self.marks.weight)  # so that a mark that the corpus lacks does nothing
         embeddings = None if isinstance(speakers, int) else speakers
@@ -72,19 +75,23 @@ class AcousticModel(nn.Module):
             nn.init.normal_(self.speakers.weight, std=0.1)
         else:
             self.speakers = nn.Linear(speakers.shape[1], channels)
-        self.adapter: nn.Embedding | None = None  # what each new speaker adds to that
+        self.adapter: nn.Embedding | None = None  # an offset to the vector of each new speaker
 
         self.encoder = Coder(sizes, sizes.encoder)
         self.aligner = None
         if sizes.learn_alignment:
-            self.aligner = DistanceAttention(channels, mels, _ATTENTION_CHANNELS, _TEMPERATURE)
-        kind = {"mixture": MixtureProsody, "reference": ReferenceProsody, None: None}
-        prosody = kind[sizes.prosody.method]
-        self.prosody = prosody(channels, mels, sizes.prosody) if prosody else None
+            self.aligner = DistanceAttention(
+                channels, mels, _ALIGNER_CHANNELS, _ALIGNER_TEMPERATURE
+            )
+        prosody_class = MixtureProsody if sizes.prosody.method == "mixture" else ReferenceProsody
+        self.prosody: MixtureProsody | ReferenceProsody | None = None
+        if sizes.prosody.method:
+            self.prosody = prosody_class(channels, mels, sizes.prosody)
         self.durations = Durations(sizes)
         self.pitch = Contour(sizes, sizes.pitch, voicing=True)
         self.energy = Contour(sizes, sizes.energy)
-        self.progress, self.contours = nn.Linear(2, channels, bias=False), Conv(3, channels, 3)
+        self.progress = nn.Linear(2, channels, bias=False)
+        self.contours = Conv(3, channels, 3)
 
         self.decoder = Coder(sizes, sizes.decoder)
         self.harmonics = Harmonics(audio) if sizes.harmonics else None
@@ -100,20 +107,23 @@ class AcousticModel(nn.Module):
             "predictors": [self.durations.predictor, self.pitch.predictor, self.energy.predictor],
             "decoder": [self.decoder],
         }
-        for stack in (own for name in parts if name in sizes.parts for own in parts[name]):
-            add_adapter(stack, sizes, channels)
+        for name, stacks in parts.items():
+            if name in sizes.parts:
+                for stack in stacks:
+                    add_adapter(stack, sizes, channels)
 
     def forward(self, text: Text, speech: Speech, hard: bool = True) -> Output:
-        """Until it is `hard`, a learnt alignment gives each frame a blend of tokens."""
+        """The training pass. Unless `hard`, a learnt alignment blends the tokens of each frame."""
         embedded, encoded, speaker, mask = self._encode(text, None)
-        attention, durations = None, speech.durations
+        attention = prosody_losses = None
+        durations = speech.durations
         if durations is None:
             assert self.aligner is not None
             attention = self.aligner(embedded + speaker, text.lengths, speech.mel, speech.lengths)
             durations = attention.path.sum(1).long()
-        timing, prosody_losses = Timing.of(durations, mask, speech.mel.shape[2]), None
+        timing = Timing.from_durations(durations, mask, speech.mel.shape[2])
         if self.prosody is not None:
-            mel = (speech.mel.mT - _MEL_MIDDLE) / _MEL_UNIT
+            mel = (speech.mel.mT - _MEL_MEAN) / _MEL_STD
             added, prosody_losses = self.prosody(encoded + speaker, mel, timing)
             encoded = encoded + added
         if attention is None or hard:
@@ -123,19 +133,21 @@ class AcousticModel(nn.Module):
         context = Context(encoded, frames + self.progress(timing.progress()), speaker, timing)
 
         voiced = speech.voiced[..., None]
-        real_pitch = pitch_units(speech.pitch)[..., None], voiced, timing
-        real_energy = speech.energy[..., None] / ENERGY_UNIT, voiced, timing
-        pitch, energy = self.pitch(context), self.energy(context)
-        truth = *self.pitch.truth(*real_pitch), self.energy.truth(*real_energy)[0]
-        decoded, mel = self._decode(context, *truth)
-        guesses = *self.pitch.guess(pitch, timing), self.energy.guess(energy, timing)[0]
+        real_pitch = pitch_units(speech.pitch)[..., None]
+        real_energy = speech.energy[..., None] / ENERGY_UNIT
+        pitch_output, energy_output = self.pitch(context), self.energy(context)
+        target_pitch, target_voiced = self.pitch.target(real_pitch, voiced, timing)
+        target_energy, _ = self.energy.target(real_energy, voiced, timing)
+        decoded, mel = self._decode(context, target_pitch, target_voiced, target_energy)
+        pitch, predicted_voiced = self.pitch.predict(pitch_output, timing)
+        energy, _ = self.energy.predict(energy_output, timing)
         return Output(
-            _prediction(mel, timing, *guesses),
+            _prediction(mel, timing, pitch, predicted_voiced, energy),
             decoded,
             self.durations(encoded, mask, speaker),
             attention,
-            self.pitch.loss(pitch, *real_pitch),
-            self.energy.loss(energy, *real_energy),
+            self.pitch.loss(pitch_output, real_pitch, voiced, timing),
+            self.energy.loss(energy_output, real_energy, voiced, timing),
             prosody_losses,
         )
 
@@ -155,31 +167,32 @@ class AcousticModel(nn.Module):
         """
         _, encoded, speaker, mask = self._encode(text, embeddings)
         if self.prosody is not None:
-            encoded = encoded + self.prosody.guess(encoded + speaker, mask, noise)
+            encoded = encoded + self.prosody.predict(encoded + speaker, mask, noise)
         log_durations = self.durations(encoded, mask, speaker)
         durations = whole_frames(log_durations, mask[..., 0] & ~text.gaps, speed)
-        timing = Timing.of(durations, mask, int(durations.sum(1).max()))
+        timing = Timing.from_durations(durations, mask, int(durations.sum(1).max()))
         frames = timing.spread(encoded) + self.progress(timing.progress())
         context = Context(encoded, frames, speaker, timing)
-        pitches, voiced = self.pitch.guess(self.pitch(context), timing)
-        energies, _ = self.energy.guess(self.energy(context), timing)
-        guesses = (
-            pitches + PITCH_UNITS_PER_OCTAVE * math.log2(pitch),
-            voiced,
-            energies + math.log(energy) / ENERGY_UNIT,
-        )
-        return _prediction(self._decode(context, *guesses)[1], timing, *guesses)
+        pitches, voiced = self.pitch.predict(self.pitch(context), timing)
+        energies, _ = self.energy.predict(self.energy(context), timing)
+        pitches = pitches + PITCH_UNITS_PER_OCTAVE * math.log2(pitch)
+        energies = energies + math.log(energy) / ENERGY_UNIT
+        _, mel = self._decode(context, pitches, voiced, energies)
+        return _prediction(mel, timing, pitches, voiced, energies)
 
     def _encode(self, text: Text, embeddings: Tensor | None) -> tuple[Tensor, ...]:
         """The tokens before and after the encoder, the `(batch, 1, channels)` speaker, the mask."""
-        ids, mask = text.speaker_ids, length_mask(text.lengths, text.tokens.shape[1])
+        mask = length_mask(text.lengths, text.tokens.shape[1])
         if self.speaker_embeddings is not None:
-            speaker = self.speakers(
-                self.speaker_embeddings[ids] if embeddings is None else embeddings
-            )
-        else:  # a new speaker starts in the midst of the base's
-            speaker = self.speakers(ids) if self.adapter is None else self.speakers.weight.mean(0)
-        speaker = (speaker if self.adapter is None else speaker + self.adapter(ids))[:, None]
+            stored = self.speaker_embeddings
+            speaker = self.speakers(stored[text.speaker_ids] if embeddings is None else embeddings)
+        elif self.adapter is None:
+            speaker = self.speakers(text.speaker_ids)
+        else:  # a new speaker starts as the mean of the base model's speakers
+            speaker = self.speakers.weight.mean(0)
+        if self.adapter is not None:
+            speaker = speaker + self.adapter(text.speaker_ids)
+        speaker = speaker[:, None]
         embedded = self.phones(text.tokens) + self.marks(text.marks)
         return embedded, self.encoder(embedded, mask, speaker), speaker, mask
 
@@ -194,7 +207,7 @@ class AcousticModel(nn.Module):
             envelope, depth = mel.chunk(2, 2)
             mel = envelope + depth.sigmoid() * voiced * self.harmonics(hertz(pitch[..., 0]))
         refined = mel if self.postnet is None else mel + self.postnet(mel, mask)
-        return (mel * _MEL_UNIT + _MEL_MIDDLE).mT, (refined * _MEL_UNIT + _MEL_MIDDLE).mT
+        return (mel * _MEL_STD + _MEL_MEAN).mT, (refined * _MEL_STD + _MEL_MEAN).mT
 
 
 def _prediction(
@@ -205,9 +218,14 @@ def _prediction(
 
 def build_acoustic(card: ModelCard) -> AcousticModel:
     """The untrained network that a card describes."""
-    sizes, adapter = AcousticSettings.model_validate(card.model), card.adapter
-    table = adapter.base_speakers if adapter else len(card.speakers)
-    speakers = torch.tensor(card.speaker_embeddings) if sizes.speaker_encoder else table
+    sizes = AcousticSettings.model_validate(card.model)
+    adapter = card.adapter
+    speakers: int | Tensor = adapter.base_speakers if adapter else len(card.speakers)
+    if sizes.speaker_encoder:
+        widths = [len(embedding) for embedding in card.speaker_embeddings]
+        if len(widths) != len(card.speakers) or len(set(widths)) != 1:
+            raise UserError(f"{CARD}: speaker_embeddings needs an equally long list per speaker.")
+        speakers = torch.tensor(card.speaker_embeddings)
     model = AcousticModel(sizes, card.audio, len(card.symbols), speakers)
     if adapter:
         model.adapt(AdapterSettings.model_validate(adapter.sizes), len(card.speakers))

@@ -14,13 +14,15 @@ class Postnet(nn.Module):
         super().__init__()
         widths = [mels] + [sizes.channels] * (sizes.layers - 1)
         self.layers = nn.ModuleList(
-            nn.Sequential(Conv(n, m, 5), nn.LayerNorm(m), nn.Tanh(), Dropout(sizes.dropout))
-            for n, m in pairwise(widths)
+            nn.Sequential(
+                Conv(inputs, outputs, 5), nn.LayerNorm(outputs), nn.Tanh(), Dropout(sizes.dropout)
+            )
+            for inputs, outputs in pairwise(widths)
         )
         self.last = zeroed(Conv(widths[-1], mels, 5))
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        """`(batch, frames, mels)` to what to add to it."""
+        """Returns a correction to `(batch, frames, mels)`, in the same shape."""
         for layer in self.layers:
             x = layer(x * mask)
         return self.last(x * mask)

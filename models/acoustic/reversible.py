@@ -11,48 +11,52 @@ from utils.run.hardware.randomness import random_state, set_random_state
 Layer = Callable[[Tensor], Tensor]
 
 
-def reversibly(layers: Sequence[Layer], x: Tensor, others: Sequence[Tensor]) -> Tensor:
+def reversibly(layers: Sequence[Layer], x: Tensor, weights: Sequence[Tensor]) -> Tensor:
     """The mean of two streams that start as `x`, and to which the layers add in turn.
 
     Each layer reads one stream and adds to the other, so the backward pass can subtract its way
-    back. `others` are all the tensors that the layers use and that may need a gradient.
+    back. `weights` are all other tensors that the layers use and that may need a gradient.
     """
-    first, second = _Reversible.apply(layers, x.float(), *(t for t in others if t.requires_grad))
+    trained = [weight for weight in weights if weight.requires_grad]
+    first, second = _Reversible.apply(layers, x.float(), *trained)
     return (first + second) / 2
 
 
 class _Reversible(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, layers: Sequence[Layer], x: Tensor, *others: Tensor
+        ctx: Any, layers: Sequence[Layer], x: Tensor, *weights: Tensor
     ) -> tuple[Tensor, ...]:
-        kind = x.device.type
-        ctx.layers, ctx.others, ctx.random_states = layers, others, []
-        precision = torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind)
-        ctx.autocast = torch.autocast(kind, precision[0], precision[1], cache_enabled=False)
+        ctx.layers, ctx.weights = layers, weights
+        ctx.random_states = []
+        dtype = torch.get_autocast_dtype(x.device.type)
+        is_enabled = torch.is_autocast_enabled(x.device.type)
+        ctx.autocast = torch.autocast(x.device.type, dtype, is_enabled, cache_enabled=False)
         first = second = x
         for layer in layers:
-            ctx.random_states.append(random_state(x.device))  # dropout must fall alike again
+            ctx.random_states.append(random_state(x.device))  # to repeat the dropout masks
             first, second = second, first + layer(second)
         ctx.save_for_backward(first, second)
         return first, second
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (first, second), (of_first, of_second) = ctx.saved_tensors, gradients
-        totals, resumed = [torch.zeros_like(own) for own in ctx.others], random_state(first.device)
+        first, second = ctx.saved_tensors
+        first_grad, second_grad = gradients
+        totals = [torch.zeros_like(weight) for weight in ctx.weights]
+        outer_state = random_state(first.device)
         for layer, state in zip(ctx.layers[::-1], ctx.random_states[::-1], strict=True):
             set_random_state(state, first.device)
             with torch.enable_grad(), ctx.autocast:
-                read = first.detach().requires_grad_()
-                added = layer(read).float()
-            of_read, *of_others = torch.autograd.grad(
-                added, [read, *ctx.others], of_second, allow_unused=True
+                layer_input = first.detach().requires_grad_()
+                added = layer(layer_input).float()
+            input_grad, *weight_grads = torch.autograd.grad(
+                added, [layer_input, *ctx.weights], second_grad, allow_unused=True
             )
-            for total, own in zip(totals, of_others, strict=True):
-                if own is not None:
-                    total += own
+            for total, gradient in zip(totals, weight_grads, strict=True):
+                if gradient is not None:
+                    total += gradient
             first, second = second - added.detach(), first
-            of_first, of_second = of_second, of_first + of_read
-        set_random_state(resumed, first.device)
-        return None, of_first + of_second, *totals
+            first_grad, second_grad = second_grad, first_grad + input_grad
+        set_random_state(outer_state, first.device)
+        return None, first_grad + second_grad, *totals

@@ -1,16 +1,10 @@
-"""The sizes of the acoustic model and of its adapters. docs/configuration.md describes them."""
+"""The sizes of the acoustic model and of its adapters. docs/reference.md describes them."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from models.vocoders.settings import Kernel
 from utils.settings import Fraction, Names, Settings
 
 BlockType = Literal[
@@ -26,15 +20,6 @@ Method = Literal[
     "bottleneck", "convolution", "mixture", "lora", "prefix", "tiny_attention", "hypernetwork"
 ]
 Part = Literal["encoder", "predictors", "decoder"]
-
-
-def _odd(kernel: int) -> int:
-    if kernel % 2 == 0:
-        raise ValueError("a kernel must be odd")
-    return kernel
-
-
-Kernel = Annotated[PositiveInt, AfterValidator(_odd)]
 
 
 class StackSettings(Settings):

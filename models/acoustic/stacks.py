@@ -22,7 +22,8 @@ _ENDING_IN_A_NORM = ("transformer", "conformer")
 class Stack(nn.Module):
     def __init__(self, blocks: Iterable[nn.Module], channels: int) -> None:
         super().__init__()
-        self.blocks, self.channels = nn.ModuleList(blocks), channels
+        self.blocks = nn.ModuleList(blocks)
+        self.channels = channels
         self.adapter: nn.Module | None = None  # see `models.acoustic.adapters`
 
     def through_blocks(self, x: Tensor, mask: Tensor, speaker: Tensor) -> Tensor:
@@ -37,27 +38,27 @@ class Coder(Stack):
     """The encoder or the decoder."""
 
     def __init__(self, model: AcousticSettings, sizes: StackSettings) -> None:
-        kind = self.block_type = model.block_type
         super().__init__((build_block(model, sizes) for _ in range(sizes.layers)), model.channels)
+        self.block_type = kind = model.block_type
         self.position_scale = nn.Parameter(torch.ones(1)) if kind == "transformer_fs2" else 1.0
         self.norm = nn.Identity() if kind in _ENDING_IN_A_NORM else nn.LayerNorm(model.channels)
 
     def forward(self, x: Tensor, mask: Tensor, speaker: Tensor) -> Tensor:
-        """`(batch, time, channels)` to the same. Only adapters read `(batch, 1, channels)`."""
+        """`(batch, time, channels)` to the same. `speaker` is `(batch, 1, channels)`."""
         if self.block_type in _WITH_ABSOLUTE_POSITIONS:
             positions = torch.arange(x.shape[1], device=x.device)
             x = x + self.position_scale * sinusoids(positions, self.channels)
         if self.block_type == "reformer":
-            x = reversibly(self.halves(mask, speaker), x, [speaker, *self.parameters()])
+            x = reversibly(self.residual_branches(mask, speaker), x, [speaker, *self.parameters()])
         else:
             x = self.through_blocks(x, mask, speaker)
         return self.norm(x) * mask
 
-    def halves(self, mask: Tensor, speaker: Tensor) -> list[Layer]:
-        """What each of the reformer's blocks adds by attention, and by the rest."""
+    def residual_branches(self, mask: Tensor, speaker: Tensor) -> list[Layer]:
+        """The attention branch and the feed-forward branch of each of the reformer's blocks."""
 
-        def fed(index: int, block: PreNormBlock, x: Tensor) -> Tensor:
-            added = block.fed(x, mask)
+        def feed_forward(index: int, block: PreNormBlock, x: Tensor) -> Tensor:
+            added = block.feed_forward_branch(x, mask)
             if self.adapter is not None:
                 added = added + self.adapter(index, x + added, mask, speaker)
             return added
@@ -65,7 +66,8 @@ class Coder(Stack):
         layers: list[Layer] = []
         for index, block in enumerate(self.blocks):
             assert isinstance(block, PreNormBlock)
-            layers += [partial(block.attended, mask=mask, buckets=[]), partial(fed, index, block)]
+            layers.append(partial(block.attention_branch, mask=mask, buckets=[]))
+            layers.append(partial(feed_forward, index, block))
         return layers
 
 
@@ -80,14 +82,14 @@ class ConvBlock(nn.Sequential):
 
 
 class Predictor(Stack):
-    """Two convolutions that guess durations, pitch or energy."""
+    """Two convolutions that predict durations, pitch or energy."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, sizes: PredictorSettings) -> None:
         width = sizes.channels
-        super().__init__(
-            (ConvBlock(n, width, kernel, sizes.dropout) for n in (inputs, width)), width
-        )
-        self.gradient_scale, self.head = sizes.gradient_scale, Projection(width, outputs)
+        blocks = [ConvBlock(size, width, kernel, sizes.dropout) for size in (inputs, width)]
+        super().__init__(blocks, width)
+        self.gradient_scale = sizes.gradient_scale
+        self.head = Projection(width, outputs)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
 

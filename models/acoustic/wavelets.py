@@ -11,7 +11,7 @@ SCALES = 10  # an octave apart, from one frame on
 
 
 def standardised(contour: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """`(batch, frames, 1)` with zeros for padding, and its `(batch, 1, 1)` mean and deviation."""
+    """Returns a `(batch, frames, 1)` contour's z-scores, its mean and its deviation."""
     mean = time_means(contour, mask)
     deviation = (time_means((contour - mean).square(), mask) + 1e-6).sqrt()
     return (contour - mean) / deviation * mask, mean, deviation

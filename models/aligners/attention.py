@@ -25,7 +25,7 @@ class Attention(NamedTuple):
 
 
 class DistanceAttention(nn.Module):
-    """The part that another model can hold, and feed with its own embeddings."""
+    """The alignment layer alone, which another model can hold and feed with its embeddings."""
 
     def __init__(self, text_channels: int, mels: int, channels: int, temperature: float) -> None:
         super().__init__()
@@ -34,8 +34,10 @@ class DistanceAttention(nn.Module):
             Conv(text_channels, 2 * text_channels, 3), nn.ReLU(), Conv(2 * text_channels, channels)
         )
         self.queries = nn.Sequential(
-            *(Conv(mels, 2 * channels, 3), nn.ReLU()),
-            *(Conv(2 * channels, channels), nn.ReLU()),
+            Conv(mels, 2 * channels, 3),
+            nn.ReLU(),
+            Conv(2 * channels, channels),
+            nn.ReLU(),
             Conv(channels, channels),
         )
 
@@ -64,7 +66,8 @@ class DistanceAttention(nn.Module):
         self, embedded: Tensor, token_mask: Tensor, mel: Tensor, frame_mask: Tensor
     ) -> Tensor:
         """`(batch, frames, tokens)`, normalised over each clip's tokens, without the prior."""
-        keys, queries = self.keys(embedded * token_mask), self.queries((mel.mT + 5) * frame_mask)
+        keys = self.keys(embedded * token_mask)
+        queries = self.queries((mel.mT + 5) * frame_mask)
         with torch.autocast(mel.device.type, enabled=False):
             keys, queries = keys.float(), queries.float()
             # A query's own length is the same for all tokens, so it drops out of the softmax.
@@ -74,7 +77,7 @@ class DistanceAttention(nn.Module):
 
 
 class AttentionAligner(nn.Module):
-    """It trains on the phones and a pause at either end, which later stands for every pause."""
+    """Trains on the phones and a pause at either end. Those two later stand for every pause."""
 
     def __init__(self, sizes: AlignerSettings, rows: int, mels: int) -> None:
         super().__init__()
@@ -92,7 +95,7 @@ class AttentionAligner(nn.Module):
         frame_lengths: Tensor,
         guidance: float = 0.0,
     ) -> Attention:
-        """From `(batch, mels, frames)` to `(batch, tokens)` without their inner pauses."""
+        """Aligns `(batch, mels, frames)` with `(batch, tokens)`, without their inner pauses."""
         embedded, kept = self._embedded(tokens, token_lengths)
         attention: Attention = self.attention(embedded, kept.sum(1), mel, frame_lengths, guidance)
         return attention
@@ -101,25 +104,25 @@ class AttentionAligner(nn.Module):
     def align(
         self, tokens: Tensor, token_lengths: Tensor, mel: Tensor, frame_lengths: Tensor
     ) -> Alignment:
-        """Its confidence is the weight on the path's phone, wherever that stands in the text."""
+        """The confidence is the weight on the path's phone, wherever that occurs in the text."""
         embedded, kept = self._embedded(tokens, token_lengths)
-        masks = length_mask(kept.sum(1), tokens.shape[1]), length_mask(frame_lengths, mel.shape[2])
-        weights = self.attention.log_weights(embedded, masks[0], mel, masks[1])
+        token_mask = length_mask(kept.sum(1), tokens.shape[1])
+        frame_mask = length_mask(frame_lengths, mel.shape[2])
+        weights = self.attention.log_weights(embedded, token_mask, mel, frame_mask)
         weights = weights.take_along_dim(kept.cumsum(1)[:, None] - 1, 2)
         last = weights.take_along_dim(token_lengths[:, None, None] - 1, 2)
         evidence = pause_evidence(mel, frame_lengths, self.pauses.sure_frames)[..., None]
         silent = weights[..., :1].maximum(last) + evidence
-        scores = torch.where(tokens[:, None] == PAUSE, silent, weights)
-        lengths = token_lengths, frame_lengths
-        path = search_with_pauses(scores[..., None], tokens, *lengths, self.pauses)
+        scores = torch.where(tokens[:, None] == PAUSE, silent, weights)[..., None]
+        path = search_with_pauses(scores, tokens, token_lengths, frame_lengths, self.pauses)
         alike = (tokens[:, None] == tokens.gather(1, path.tokens)[..., None]) & kept[:, None]
         fit = weights.masked_fill(~alike, -math.inf).logsumexp(2)
-        return Alignment.of(path, tokens, frame_lengths, fit.clamp(max=0))
+        return Alignment.from_path(path, tokens, frame_lengths, fit.clamp(max=0))
 
     def _embedded(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The embeddings of the tokens that are kept, moved to the front, and which those are."""
-        places = torch.arange(tokens.shape[1], device=tokens.device)
-        kept = (tokens != PAUSE) | (places == 0) | (places == lengths[:, None] - 1)
+        """Embeds all tokens but the inner pauses, moved to the front. Also returns their mask."""
+        index = torch.arange(tokens.shape[1], device=tokens.device)
+        kept = (tokens != PAUSE) | (index == 0) | (index == lengths[:, None] - 1)
         order = (~kept).byte().argsort(dim=1, stable=True)
         return self.phones(tokens.gather(1, order)), kept
 
@@ -130,7 +133,8 @@ def beta_binomial_prior(
 ) -> Tensor:
     """`(batch, frames, tokens)`: for each frame, a distribution over tokens near the diagonal."""
     device = token_lengths.device
-    last, length = token_lengths[:, None, None] - 1, frame_lengths[:, None, None]
+    last = token_lengths[:, None, None] - 1
+    length = frame_lengths[:, None, None]
     token = torch.arange(tokens, device=device).minimum(last)
     frame = torch.arange(frames, device=device)[:, None].minimum(length - 1)
     # With whole-number parameters, it is a ratio of binomial coefficients.
@@ -163,6 +167,6 @@ def binarisation_loss(attention: Attention) -> Tensor:
 
 
 def binarisation_losses(attention: Attention) -> Tensor:
-    """`(batch,)`: that mean within each clip."""
+    """`binarisation_loss` within each clip, as `(batch,)`."""
     soft = attention.log_weights.log_softmax(2).clamp(min=math.log(1e-12))
     return -(soft * attention.path).sum((1, 2)) / attention.frame_lengths

@@ -1,4 +1,4 @@
-"""Either aligner, from its card."""
+"""Builds either aligner from its model card."""
 
 from models.aligners.attention import AttentionAligner
 from models.aligners.gaussian import GaussianAligner
@@ -7,12 +7,13 @@ from utils.model_folder import ModelCard
 
 AlignerModel = GaussianAligner | AttentionAligner
 
-_MIN_ROWS = 256  # the spare ones take phones that a mended corpus adds
+_MIN_ROWS = 256  # in the phone table; the spare rows take phones that a corrected corpus adds
 
 
 def build_aligner(card: ModelCard) -> AlignerModel:
     """The untrained network that a card describes."""
-    sizes, symbols = AlignerSettings.model_validate(card.model), len(card.symbols)
+    sizes = AlignerSettings.model_validate(card.model)
+    rows = max(len(card.symbols), _MIN_ROWS)
     if sizes.method == "attention":
-        return AttentionAligner(sizes, max(symbols, _MIN_ROWS), card.audio.n_mels)
-    return GaussianAligner(sizes, symbols, max(symbols, _MIN_ROWS), card.audio.n_mels)
+        return AttentionAligner(sizes, rows, card.audio.n_mels)
+    return GaussianAligner(sizes, len(card.symbols), rows, card.audio.n_mels)

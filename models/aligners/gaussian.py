@@ -22,8 +22,8 @@ STATES = 3
 _MIN_LOG_STD = math.log(0.2)
 # Most silence is far steadier than a short pause, in which the last sound still dies away.
 _MIN_PAUSE_LOG_STD = math.log(0.5)
-_FARTHEST = 4.0  # deviations; digital silence would lie beyond any state's reach
-_PRIOR, _NOISE = 12.0, 6.0  # at full guidance
+_MAX_DEVIATIONS = 4.0  # features are clipped, or digital silence would be beyond every state
+_PRIOR_WEIGHT, _NOISE_WEIGHT = 12.0, 6.0  # in the search, at full guidance
 
 
 class GaussianAligner(nn.Module):
@@ -31,7 +31,9 @@ class GaussianAligner(nn.Module):
 
     def __init__(self, sizes: AlignerSettings, symbols: int, rows: int, mels: int) -> None:
         super().__init__()
-        self.symbols, self.pauses, width = symbols, sizes.pauses, 3 * sizes.cepstra
+        self.symbols = symbols
+        self.pauses = sizes.pauses
+        width = 3 * sizes.cepstra
         self.register_buffer("dct", create_dct(sizes.cepstra, mels, "ortho"), persistent=False)
         # Both tables hold means, and then logarithms of deviations.
         self.phones = nn.Embedding.from_pretrained(torch.zeros(rows, 2 * width), freeze=False)
@@ -57,19 +59,19 @@ class GaussianAligner(nn.Module):
         """
         with torch.autocast(mel.device.type, enabled=False):
             features = self.features(mel, frame_lengths)
-            return self._best(features, tokens, token_lengths, mel, frame_lengths, guidance)[1]
+            return self._search(features, tokens, token_lengths, mel, frame_lengths, guidance)[1]
 
     @torch.no_grad()
     def align(
         self, tokens: Tensor, token_lengths: Tensor, mel: Tensor, frame_lengths: Tensor
     ) -> Alignment:
-        """Its confidence is the path's density as a share of the best state's, frame by frame."""
+        """The confidence is the path's density as a share of the best state's, frame by frame."""
         features = self.features(mel, frame_lengths)
-        path, density = self._best(features, tokens, token_lengths, mel, frame_lengths)
-        every = torch.arange(self.symbols, device=tokens.device)[None]
-        mean, log_std = (own.flatten(1, 2) for own in self._alone(every))
-        free = gaussian_scores(features, mean, log_std).amax(2)
-        return Alignment.of(path, tokens, frame_lengths, (density - free).clamp(max=0))
+        path, density = self._search(features, tokens, token_lengths, mel, frame_lengths)
+        all_phones = torch.arange(self.symbols, device=tokens.device)[None]
+        mean, log_std = self._phone_states(all_phones)
+        best = gaussian_scores(features, mean.flatten(1, 2), log_std.flatten(1, 2)).amax(2)
+        return Alignment.from_path(path, tokens, frame_lengths, (density - best).clamp(max=0))
 
     def features(self, mel: Tensor, frame_lengths: Tensor) -> Tensor:
         """`(batch, frames, 3 * cepstra)`: cepstra and two orders of their slopes.
@@ -81,14 +83,13 @@ class GaussianAligner(nn.Module):
         loud = loud_frames(mel, frame_lengths).float()[..., None]
         weights = loud / loud.sum(1, keepdim=True)
         cepstra = mel.float().mT @ self.dct
-        orders = [cepstra - (cepstra * weights).sum(1, keepdim=True)]
-        orders += [_slopes(orders[-1], frame_lengths)]
-        orders += [_slopes(orders[-1], frame_lengths)]
-        features = torch.cat(orders, 2)
+        cepstra = cepstra - (cepstra * weights).sum(1, keepdim=True)
+        slopes = _slopes(cepstra, frame_lengths)
+        features = torch.cat([cepstra, slopes, _slopes(slopes, frame_lengths)], 2)
         deviations = ((features.square() * weights).sum(1, keepdim=True) + 1e-4).sqrt()
-        return (features / deviations).clamp(-_FARTHEST, _FARTHEST) * mask
+        return (features / deviations).clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS) * mask
 
-    def _best(
+    def _search(
         self,
         features: Tensor,
         tokens: Tensor,
@@ -98,53 +99,57 @@ class GaussianAligner(nn.Module):
         guidance: float = 0.0,
     ) -> tuple[Path, Tensor]:
         mask = length_mask(frame_lengths, features.shape[1])[..., 0]
-        mean, log_std = (own.flatten(1, 2) for own in self._in_context(tokens))
+        mean, log_std = (part.flatten(1, 2) for part in self._context_states(tokens))
         scores = gaussian_scores(features, mean, log_std).unflatten(2, (-1, STATES))
         evidence = pause_evidence(mel, frame_lengths, self.pauses.sure_frames)
         scores[..., 0] += evidence[..., None] * (tokens == PAUSE)[:, None]
         if guidance:
-            prior = _PRIOR * _even_pace(features[..., 0], mask, tokens != PAUSE)
-            scores += (guidance * (prior + _NOISE * torch.randn_like(prior)))[..., None]
+            prior = _PRIOR_WEIGHT * _even_pace(features[..., 0], mask, tokens != PAUSE)
+            scores += (guidance * (prior + _NOISE_WEIGHT * torch.randn_like(prior)))[..., None]
         path = search_with_pauses(scores, tokens, token_lengths, frame_lengths, self.pauses)
         # Only the chosen states' densities need a gradient.
         chosen = (path.tokens * STATES + path.states)[..., None]
-        mean, log_std = (own.take_along_dim(chosen, 1) for own in (mean, log_std))
-        surprise = log_std + (((features - mean) / log_std.exp()).square() + math.log(math.tau)) / 2
-        return path, -surprise.sum(2) * mask
+        mean, log_std = mean.take_along_dim(chosen, 1), log_std.take_along_dim(chosen, 1)
+        nll = log_std + (((features - mean) / log_std.exp()).square() + math.log(math.tau)) / 2
+        return path, -nll.sum(2) * mask
 
-    def _alone(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    def _phone_states(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Means and log-deviations, as `(batch, tokens, STATES, width)`. A pause has one state."""
         mean, log_std = self.phones(tokens)[:, :, None].chunk(2, 3)
         level, slope, curve = mean.chunk(3, 3)
-        mean = torch.cat([level, 0 * slope, curve], 3)  # as a whole, a phone goes nowhere
+        mean = torch.cat([level, 0 * slope, curve], 3)  # a whole phone has no slope
         pauses = F.pad(tokens == PAUSE, (1, 1))[..., None]
         first, middle, last, initial, final = self.states(tokens).chunk(STATES + 2, 2)
         offsets = [first + initial * pauses[:, :-2], middle, last + final * pauses[:, 2:]]
         mean_offset, log_std_offset = (torch.stack(offsets, 2) * ~pauses[:, 1:-1, None]).chunk(2, 3)
-        least = torch.where(tokens == PAUSE, _MIN_PAUSE_LOG_STD, _MIN_LOG_STD)[..., None, None]
-        return mean + mean_offset, (log_std + log_std_offset).maximum(least)
+        min_log_std = torch.where(tokens == PAUSE, _MIN_PAUSE_LOG_STD, _MIN_LOG_STD)[
+            ..., None, None
+        ]
+        return mean + mean_offset, (log_std + log_std_offset).maximum(min_log_std)
 
-    def _in_context(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    def _context_states(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """`_phone_states`, with the outer states leaning towards the neighbouring phones."""
         levels = self.phones.weight[:, : self.leaning.shape[1]]
         outer = []
-        for side, others in ((-1, _before(tokens)), (1, _before(tokens.flip(1)).flip(1))):
-            step = F.embedding(others, levels) - F.embedding(tokens, levels)
+        for side, neighbours in ((-1, _previous(tokens)), (1, _previous(tokens.flip(1)).flip(1))):
+            step = F.embedding(neighbours, levels) - F.embedding(tokens, levels)
             level, slope, curve = self.leaning
             outer.append(torch.cat([step * level, side * step * slope, step * curve], 2))
         leaning = torch.stack([outer[0], torch.zeros_like(outer[0]), outer[1]], 2)
         widening = torch.stack([self.outer_log_std, 0 * self.outer_log_std, self.outer_log_std])
-        (mean, log_std), is_phone = self._alone(tokens), (tokens != PAUSE)[..., None, None]
+        mean, log_std = self._phone_states(tokens)
+        is_phone = (tokens != PAUSE)[..., None, None]
         return mean + leaning * is_phone, (log_std + widening * is_phone).clamp(min=_MIN_LOG_STD)
 
 
-def _before(tokens: Tensor) -> Tensor:
-    """The phone before each token, on the guess that there is no pause between the two."""
+def _previous(tokens: Tensor) -> Tensor:
+    """The phone before each token, supposing that the speaker does not pause between the two."""
     padded = F.pad(tokens, (2, 0), value=PAUSE)
     return torch.where(padded[:, 1:-1] == PAUSE, padded[:, :-2], padded[:, 1:-1])
 
 
 def _slopes(values: Tensor, lengths: Tensor) -> Tensor:
-    """Of a line through five frames of `(batch, frames, channels)`. Each clip's ends repeat."""
+    """Slopes over five frames of `(batch, frames, channels)`. Each clip's end frames repeat."""
     clips, frames = (torch.arange(size, device=values.device) for size in values.shape[:2])
     last = lengths[:, None] - 1
     shifted = (
@@ -156,7 +161,8 @@ def _slopes(values: Tensor, lengths: Tensor) -> Tensor:
 
 def _even_pace(level: Tensor, frame_mask: Tensor, are_phones: Tensor) -> Tensor:
     """A `(batch, frames, tokens)` log-prior: phones pass evenly while there is sound."""
-    sounding, phones = torch.sigmoid(3 * (level + 2)) * frame_mask, are_phones.float()
+    sounding = torch.sigmoid(3 * (level + 2)) * frame_mask
+    phones = are_phones.float()
     count = phones.sum(1)[:, None, None]
     elapsed = (sounding.cumsum(1) - sounding / 2) / sounding.sum(1, keepdim=True)
     return -(elapsed[..., None] * count - (phones.cumsum(1) - phones / 2)[:, None]).square() / count

@@ -13,11 +13,11 @@ from torch import Tensor
 from models.aligners.settings import PauseSettings
 from models.layers.sequences import length_mask
 
-PAUSE = 0  # the token for a place where there may be one
+PAUSE = 0  # the token at each place where the speaker may pause
 
 
 class Path(NamedTuple):
-    """For each frame, as `(batch, frames)`. Padding repeats the last frame's."""
+    """Where each frame is, as `(batch, frames)`. Padding repeats the last frame's values."""
 
     tokens: Tensor  # the token's place in its clip
     states: Tensor  # which of that token's states, from 0
@@ -28,7 +28,9 @@ class Alignment(NamedTuple):
     confidence: Tensor  # (batch,): from 0 to 1
 
     @staticmethod
-    def of(path: Path, tokens: Tensor, frame_lengths: Tensor, log_fit: Tensor) -> "Alignment":
+    def from_path(
+        path: Path, tokens: Tensor, frame_lengths: Tensor, log_fit: Tensor
+    ) -> "Alignment":
         """The confidence is a geometric mean of the shares in `(batch, frames)` `log_fit`.
 
         Pauses can only lower it, so that silence does not flatter a clip.
@@ -56,13 +58,15 @@ def search_with_pauses(
     """
     batch, frames, width, states = scores.shape
     chains = [
-        _chain(own[:length] == PAUSE, states, pauses.min_frames)
-        for own, length in zip(tokens.cpu().numpy(), token_lengths.tolist(), strict=True)
+        _chain(clip_tokens[:length] == PAUSE, states, pauses.min_frames)
+        for clip_tokens, length in zip(tokens.cpu().numpy(), token_lengths.tolist(), strict=True)
     ]
     # All chains are laid end to end, so that each frame takes a few long operations.
     sizes = np.array([len(chain) for chain in chains])
-    last, (token, state, jump, begins_pause) = sizes.cumsum() - 1, np.concatenate(chains).T
-    first, clip, places = last + 1 - sizes, np.repeat(range(batch), sizes), np.arange(sizes.sum())
+    token, state, jump, begins_pause = np.concatenate(chains).T
+    last = sizes.cumsum() - 1  # each chain's last link
+    first = last + 1 - sizes
+    clip = np.repeat(range(batch), sizes)
     entry = (-pauses.cost * begins_pause).astype(np.float32)
     entry[first] = -np.inf
     jumpers = np.flatnonzero(jump)
@@ -71,13 +75,15 @@ def search_with_pauses(
     emitted = scores.float().cpu().numpy().ravel()
     columns = np.ravel_multi_index((clip, 0 * clip, token, state), scores.shape)
 
-    best = np.full(len(places), -np.inf, np.float32)
+    best = np.full(len(clip), -np.inf, np.float32)  # the best total that ends in each link
     best[first] = best[first + 1] = 0
-    steps_back = np.zeros((frames, len(places)), np.uint8)
-    ends, lengths = last.copy(), frame_lengths.cpu().numpy()
+    steps_back = np.zeros((frames, len(clip)), np.uint8)
+    ends = last.copy()
+    lengths = frame_lengths.cpu().numpy()
     for frame in range(frames):
         if frame:
-            arriving, step = entry.copy(), np.ones(len(places), np.uint8)
+            step = np.ones(len(clip), np.uint8)
+            arriving = entry.copy()
             arriving[1:] += best[:-1]
             jumping = best[origins]
             step[jumpers] = np.where(jumping > arriving[jumpers], jump[jumpers], 1)
@@ -85,28 +91,30 @@ def search_with_pauses(
             np.multiply(step, arriving > best, out=steps_back[frame])
             np.maximum(best, arriving, out=best)
         best += emitted[frame * width * states :].take(columns) + bonus
-        for done in np.flatnonzero(lengths == frame + 1):
-            ends[done] -= best[last[done] - 1] > best[last[done]]
+        for ended in np.flatnonzero(lengths == frame + 1):  # these may skip their last pause
+            ends[ended] -= best[last[ended] - 1] > best[last[ended]]
 
-    visited, place = np.empty((batch, frames), np.int64), ends
+    visited = np.empty((batch, frames), np.int64)
+    link = ends
     for frame in reversed(range(frames)):
-        visited[:, frame] = place
-        place = place - steps_back[frame, place] * (frame < lengths)
-    return Path(*(torch.from_numpy(own[visited]).to(scores.device) for own in (token, state)))
+        visited[:, frame] = link
+        link = link - steps_back[frame, link] * (frame < lengths)
+    return Path(*(torch.from_numpy(ids[visited]).to(scores.device) for ids in (token, state)))
 
 
 def _chain(are_pauses: np.ndarray, states: int, pause_frames: int) -> np.ndarray:
-    """A row per link: its token, its state, how far back it may be entered from, and a cost."""
-    links, passed = [], 0
+    """A row per link: token, state, how far back a jump to it starts, and if it begins a pause."""
+    links = []
+    skippable = 0  # the links of the pause just before this token
     for token, is_pause in enumerate(are_pauses):
         if not is_pause:
-            jumps = [passed + 1 if passed else 0] + [0] * (states - 1)
+            jumps = [skippable + 1 if skippable else 0] + [0] * (states - 1)
             jumps[-1] = states - 1 if states > 2 else jumps[-1]
             links += [(token, state, jump, 0) for state, jump in enumerate(jumps)]
-            passed = 0
+            skippable = 0
         elif 0 < token < len(are_pauses) - 1:
             links += [(token, 0, 0, frame == 0) for frame in range(pause_frames)]
-            passed = pause_frames
+            skippable = pause_frames
         else:
             links.append((token, 0, 0, 0))
     return np.array(links)

@@ -14,7 +14,7 @@ _EVIDENCE = 20.0  # for a pause, in each such frame
 
 
 def loud_frames(mel: Tensor, frame_lengths: Tensor) -> Tensor:
-    """`(batch, mels, frames)` to `(batch, frames)`: those near the clip's peak."""
+    """`(batch, mels, frames)` to a `(batch, frames)` mask of the frames near the clip's peak."""
     level = _levels(mel, frame_lengths).nan_to_num(-math.inf)
     return level > level.amax(1, keepdim=True) - _LOUD_WITHIN
 
@@ -26,9 +26,9 @@ def pause_evidence(mel: Tensor, frame_lengths: Tensor, frames: int) -> Tensor:
     """
     level = _levels(mel, frame_lengths)
     near_floor = level < level.nanquantile(0.1, dim=1, keepdim=True) + _FLOOR_WITHIN
-    stirring = (~near_floor | loud_frames(mel, frame_lengths)).float()[:, None]
+    not_still = (~near_floor | loud_frames(mel, frame_lengths)).float()[:, None]
     reach = frames // 2
-    core = 1 - F.max_pool1d(F.pad(stirring, (reach, reach), value=1.0), 2 * reach + 1, 1)
+    core = 1 - F.max_pool1d(F.pad(not_still, (reach, reach), value=1.0), 2 * reach + 1, 1)
     # It grows back only half the way, which leaves the edges to the model.
     return _EVIDENCE * F.max_pool1d(core, 2 * (reach // 2) + 1, 1, reach // 2)[:, 0]
 

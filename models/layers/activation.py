@@ -29,5 +29,6 @@ class _LeakyRelu(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        (gradient,), (output,) = gradients, ctx.saved_tensors
+        (gradient,) = gradients
+        (output,) = ctx.saved_tensors
         return torch.ops.aten.leaky_relu_backward(gradient, output, ctx.slope, True), None

@@ -27,7 +27,7 @@ def gaussian_scores(frames: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
 
 
 def with_noise(scores: Tensor, frame_mask: Tensor, token_mask: Tensor, scale: float) -> Tensor:
-    """Scores plus noise of `scale` times their spread in each clip, so that a search explores."""
+    """Adds noise of `scale` times each clip's standard deviation, so that the search explores."""
     valid = frame_mask & token_mask.mT
     count = valid.sum((1, 2), keepdim=True)
     centred = (scores - (scores * valid).sum((1, 2), keepdim=True) / count) * valid
@@ -44,14 +44,15 @@ def search_alignment(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> 
     return path
 
 
-# As an operator, it is opaque to torch.compile, and breaks no graph. The compiler keeps it out of
-# its CUDA graphs, since it may have to run on the host.
+# torch.compile does not look inside a custom operator, so the search breaks no graph. The tag keeps
+# it out of CUDA graphs, since it may have to run on the host.
 @torch.library.custom_op(
     "voxloop::search_alignment", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe]
 )
 def _search(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
-    search = _by_kernel if scores.is_cuda and kernel_works_on(scores.device) else _on_host
-    return search(scores, frame_mask, token_mask)
+    if scores.is_cuda and kernel_works_on(scores.device):
+        return _search_by_kernel(scores, frame_mask, token_mask)
+    return _search_on_host(scores, frame_mask, token_mask)
 
 
 _search.register_fake(lambda scores, *_: scores.new_empty(scores.shape))
@@ -59,28 +60,28 @@ _search.register_fake(lambda scores, *_: scores.new_empty(scores.shape))
 
 @cache
 def kernel_works_on(device: torch.device) -> bool:
-    """Try it once: Triton may be absent, lack a C compiler, or not know this GPU."""
+    """Tries the kernel once, since Triton may be absent, lack a C compiler or not know this GPU."""
     scores = torch.randn(2, 300, 140, generator=torch.Generator().manual_seed(0))
-    masks = length_mask(torch.tensor([300, 90]), 300), length_mask(torch.tensor([140, 33]), 140)
+    frame_mask = length_mask(torch.tensor([300, 90]), 300)
+    token_mask = length_mask(torch.tensor([140, 33]), 140)
     try:
-        path = _by_kernel(scores.to(device), *(mask.to(device) for mask in masks)).cpu()
-        fault = "" if torch.equal(path, _on_host(scores, *masks)) else "it found another path"
+        path = _search_by_kernel(scores.to(device), frame_mask.to(device), token_mask.to(device))
+        is_right = torch.equal(path.cpu(), _search_on_host(scores, frame_mask, token_mask))
+        fault = "" if is_right else "it found another path"
     except Exception as error:
         fault = f"{type(error).__name__}: {error}"[:300]
     if fault:
-        logger.warning(
-            f"Alignment search runs on the CPU, since its Triton kernel failed ({fault})."
-        )
+        logger.warning(f"Alignment search runs on the CPU: its Triton kernel failed ({fault}).")
     return not fault
 
 
-def _by_kernel(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
+def _search_by_kernel(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
     from models.layers.alignment_kernel import search_on_device
 
     return search_on_device(scores, frame_mask.sum((1, 2)), token_mask.sum((1, 2))).to(scores.dtype)
 
 
-def _on_host(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
+def _search_on_host(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
     valid = frame_mask & token_mask.mT
     if sys.version_info >= (3, 12):  # where monotonic-align does not build
         from monotonic_alignment_search import maximum_path

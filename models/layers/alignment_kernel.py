@@ -10,7 +10,8 @@ def search_on_device(scores: Tensor, frame_lengths: Tensor, token_lengths: Tenso
     """The best path through `(batch, frames, tokens)` scores, as float32 0 and 1."""
     batch, frames, tokens = scores.shape
     scores = scores.float().contiguous()
-    path, entered = torch.zeros_like(scores), torch.empty_like(scores, dtype=torch.int8)
+    path = torch.zeros_like(scores)
+    entered = torch.empty_like(scores, dtype=torch.int8)  # 1 where a path enters a new token
     with torch.cuda.device_of(scores):
         search_kernel[(batch,)](
             scores,
@@ -37,17 +38,18 @@ def search_kernel(
     tokens: tl.int32,
     WIDTH: tl.constexpr,
 ) -> None:
-    """One program for each clip, with a lane for each token, walks the frames forth and back."""
+    """Runs once per clip, with a lane per token: scores the frames forwards, then backtracks."""
     clip = tl.program_id(0)
     start = clip.to(tl.int64) * frames * tokens
-    own_frames, own_tokens = tl.load(frame_lengths + clip), tl.load(token_lengths + clip)
+    frame_count = tl.load(frame_lengths + clip)
+    token_count = tl.load(token_lengths + clip)
     token = tl.arange(0, WIDTH)
-    is_token = token < own_tokens
+    is_token = token < token_count
 
     # The total of the best path that ends in each token, at the frame reached so far.
     best = tl.load(scores + start + token, token == 0, -float("inf"))
     frame = 1
-    while frame < own_frames:
+    while frame < frame_count:
         row = start + frame * tokens + token
         before = tl.where(token > 0, tl.gather(best, tl.maximum(token - 1, 0), 0), -float("inf"))
         # On the diagonal there is no choice, even where a score is not finite.
@@ -57,9 +59,10 @@ def search_kernel(
         frame += 1
     tl.debug_barrier()  # the way back reads what other lanes wrote
 
-    place, frame = own_tokens - 1, own_frames - 1
-    while (frame >= 0) & (place >= 0):
-        cell = start + frame * tokens + place
+    path_token = token_count - 1
+    frame = frame_count - 1
+    while (frame >= 0) & (path_token >= 0):
+        cell = start + frame * tokens + path_token
         tl.store(path + cell, 1.0)
-        place -= tl.load(entered + cell, frame > 0, 0).to(tl.int32)
+        path_token -= tl.load(entered + cell, frame > 0, 0).to(tl.int32)
         frame -= 1

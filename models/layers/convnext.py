@@ -34,7 +34,7 @@ class ConvNextBlock(nn.Module):
 
 
 class ConvNextStack(nn.Module):
-    """Blocks in sequence, and a last normalisation."""
+    """A sequence of ConvNeXt blocks, followed by a layer norm."""
 
     def __init__(
         self, channels: int, inner_channels: int, layers: int, kernel: int = 7, dropout: float = 0

@@ -24,7 +24,7 @@ from utils.matrix_products import mkl_is_slow
 
 # With fewer channels than this, copying the windows costs more than the matrix product saves.
 _WIDE = 128
-_VERY_WIDE = 512  # of the usual networks, only a discriminator's last layers
+_VERY_WIDE = 512  # among the stock networks, only a discriminator's last layers are this wide
 _NARROW_GROUP = 4  # input channels, as in the scale discriminators of VITS and MelGAN
 # On a longer depthwise kernel in bf16, oneDNN can hang (seen with torch 2.14 and AMX).
 _LONGEST_IN_BF16 = 13
@@ -54,22 +54,25 @@ class Conv(nn.Conv1d):
         return self.prepared()(input)
 
     def prepared(self) -> Convolution:
-        """This convolution with its weight normalised and laid out, to apply to several inputs."""
+        """Returns this convolution as a function, with its weight normalised and laid out once."""
         weight = self.weight
         kernel, stride, dilation = self.kernel_size[0], self.stride[0], self.dilation[0]
         if self._is_dense and kernel == stride == 1:
             return partial(F.linear, weight=weight.squeeze(2), bias=self.bias)
-        if self.training and weight.is_cpu and (faster := self._cpu_training_form(weight)):
-            return faster
+        if self.training and weight.is_cpu:
+            faster_form = self._cpu_training_form(weight)
+            if faster_form is not None:
+                return faster_form
         plain = plain_convolution(weight, self.bias, stride, dilation, self.groups)
-        if weight.is_cpu and weight.shape[1] == 1 < self.groups and kernel > _LONGEST_IN_BF16:
+        is_depthwise = self.groups > 1 and weight.shape[1] == 1
+        if weight.is_cpu and is_depthwise and kernel > _LONGEST_IN_BF16:
             return partial(_without_autocast, plain, weight.dtype)
         return plain
 
     def _cpu_training_form(self, weight: Tensor) -> Convolution | None:
-        """The form that was measured to train such a layer fastest, if it is not the plain one.
+        """The form that trains such a layer fastest, or None if that is the plain one.
 
-        It follows from the CPU, the precision and the layer's sizes, never from a timing.
+        The choice rests on the CPU, the precision and the sizes, so it is the same in every run.
         """
         kernel, stride, dilation = self.kernel_size[0], self.stride[0], self.dilation[0]
         is_float32 = weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
@@ -122,7 +125,7 @@ class Conv(nn.Conv1d):
 
     @property
     def _suits_fourier(self) -> bool:
-        """HiFi-GAN's residual blocks and its scale discriminator, where it was measured to pay."""
+        """True for HiFi-GAN's residual blocks and scale discriminator, where that form pays."""
         if self.groups == 1:
             return 7 <= self.kernel_size[0] <= 41 and self.in_channels == self.out_channels
         return 21 <= self.kernel_size[0] <= 41 and self.in_channels >= 8 * self.groups

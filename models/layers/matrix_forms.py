@@ -24,7 +24,7 @@ _LARGE_INPUT = 2**21  # values, beyond which a form spends a little time to save
 
 
 def unrolled_convolution(weight: Tensor, bias: Tensor, stride: int) -> Convolution:
-    """One product of all input windows with `weight`, `(outputs, inputs, kernel)`, in its type."""
+    """Multiplies all input windows with the `(outputs, inputs, kernel)` weight, in its dtype."""
     kernel = weight.shape[2]
     matrix = rearrange(weight, "outputs inputs tap -> outputs (tap inputs)")
 
@@ -68,7 +68,7 @@ def winograd_convolution(weight: Tensor, bias: Tensor, dtype: torch.dtype) -> Co
 def _winograd_transforms(kernel: int, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
     """The input, weight and output transforms, by Toom-Cook's construction.
 
-    The weight's is in float32, and takes all the fractions that bf16 could not hold exactly.
+    The weight transform is float32, and absorbs the fractions that bf16 could not hold exactly.
     """
     size = _TILE + kernel - 1
 
@@ -141,24 +141,25 @@ def taps_by_phase(weight: Tensor, stride: int) -> Tensor:
 
 
 def without_large_copies(convolve: Convolution) -> Convolution:
-    """For a form that copies its input. The backward pass makes a large copy anew."""
+    """Wraps a form that copies its input, so that large copies are recomputed and not stored."""
 
     @wraps(convolve)
-    def sparing(x: Tensor) -> Tensor:
+    def convolve_sparingly(x: Tensor) -> Tensor:
         return _recomputed(convolve, x) if x.numel() > _LARGE_INPUT else convolve(x)
 
-    return sparing
+    return convolve_sparingly
 
 
 def _recomputed(function: Callable[[Tensor], Any], x: Tensor) -> Any:
-    """`function(x)`, keeping only `x`: the backward pass computes again what else it needs."""
+    """`function(x)`, storing only `x`: the backward pass recomputes the intermediate values."""
     return checkpoint(function, x, use_reentrant=False, preserve_rng_state=False)
 
 
 @cache
 def _fourier_transforms(size: int, taps: int) -> list[Tensor]:
-    """To a spectrum's two parts, and from them to the outputs that do not wrap around."""
-    forward, unit = np.fft.rfft(np.eye(size), axis=0), np.eye(size // 2 + 1)
+    """Four matrices: to a spectrum's real and imaginary parts, and back to the valid outputs."""
+    forward = np.fft.rfft(np.eye(size), axis=0)
+    unit = np.eye(size // 2 + 1)
     back = (np.fft.irfft(basis, axis=0)[: size - taps + 1] for basis in (unit, 1j * unit))
     matrices = forward.real, forward.imag, *back
     return [torch.tensor(matrix, dtype=torch.float32) for matrix in matrices]
@@ -171,20 +172,20 @@ class _Windows(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, size: int, step: int, left: int) -> Tensor:
+    def forward(ctx: Any, x: Tensor, size: int, step: int, left_padding: int) -> Tensor:
         length = x.shape[1]
-        padded = (length - 1) // step * step + size
-        ctx.geometry = length, padded, step, left
-        x = F.pad(x, (0, 0, left, padded - left - length))
+        padded_length = (length - 1) // step * step + size
+        ctx.geometry = length, padded_length, step, left_padding
+        x = F.pad(x, (0, 0, left_padding, padded_length - left_padding - length))
         return x.unfold(1, size, step).transpose(2, 3)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
         (gradient,) = gradients
-        length, padded, step, left = ctx.geometry
+        length, padded_length, step, left_padding = ctx.geometry
         batch, count, size, channels = gradient.shape
-        summed = gradient.new_zeros(batch, max(padded, left + length), channels)
+        summed = gradient.new_zeros(batch, max(padded_length, left_padding + length), channels)
         for tap in range(0, size, step):  # as many taps at a time as cannot overlap
             taps = gradient[:, :, tap : tap + step]
             summed[:, tap:].unfold(1, taps.shape[2], step)[:, :count].mT.add_(taps)
-        return summed[:, left : left + length], None, None, None
+        return summed[:, left_padding : left_padding + length], None, None, None

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 
 class Projection(nn.Linear):
-    """An `adapter` adds to its output, so the layer's own tensors keep their names and values."""
+    """An optional `adapter` adds to the output, and leaves the layer's weights unchanged."""
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__(inputs, outputs, bias)

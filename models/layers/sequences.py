@@ -1,6 +1,7 @@
 """Masks and slices of padded batches. Nothing here reads a value back from the device."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -10,7 +11,7 @@ def length_mask(lengths: Tensor, size: int) -> Tensor:
 
 
 def random_starts(lengths: Tensor, size: int) -> Tensor:
-    """For each of `(batch,)` lengths, where a random slice of `size` begins."""
+    """Draws the start of a slice of `size` within each of `(batch,)` lengths."""
     choices = (lengths - size + 1).clamp(min=1)
     return (torch.rand(lengths.shape, device=lengths.device) * choices).long()
 
@@ -22,10 +23,17 @@ def take_segments(x: Tensor, starts: Tensor, size: int) -> Tensor:
 
 
 def clip_means(values: Tensor, mask: Tensor) -> Tensor:
-    """`(batch, time, channels)` to `(batch,)` in float32, without the padding."""
+    """Averages `(batch, time, channels)` to `(batch,)` in float32, ignoring the padding."""
     return time_means(values.float().mean(2, keepdim=True), mask)[:, 0, 0]
 
 
 def time_means(values: Tensor, mask: Tensor) -> Tensor:
-    """`(batch, time, channels)` to `(batch, 1, channels)`, without the padding."""
+    """Averages `(batch, time, channels)` to `(batch, 1, channels)`, ignoring the padding."""
     return (values * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)
+
+
+def overlap_add(frames: Tensor, hop: int) -> Tensor:
+    """Sums `(..., frames, size)`, set `hop` apart, to `(..., samples)`. `hop` divides `size`."""
+    parts = frames.split(hop, dim=-1)
+    first, *later = (F.pad(part, (0, 0, n, len(parts) - 1 - n)) for n, part in enumerate(parts))
+    return sum(later, start=first).reshape(*frames.shape[:-2], -1)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_MINIMUM = 1e-3  # of a bin's share of the range, and of a slope
+_MINIMUM = 1e-3  # the smallest slope, and a bin's smallest share of the range
 
 
 class Spline:
@@ -42,7 +42,9 @@ class Spline:
         chord = height / width
         rise = clamped - bottom
         bend = rise * (slope_in + slope_out - 2 * chord)
-        a, b, c = height * (chord - slope_in) + bend, height * slope_in - bend, -chord * rise
+        a = height * (chord - slope_in) + bend
+        b = height * slope_in - bend
+        c = -chord * rise
         # This form of the quadratic's root stays exact as `a` goes to zero.
         share = 2 * c / (-b - (b**2 - 4 * a * c).clamp(min=0).sqrt())
         return torch.where(y.abs() < self.bound, left + share * width, y)

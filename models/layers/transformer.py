@@ -67,7 +67,7 @@ class TransformerLayer(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Numbered layers. With `speaker_channels`, a speaker's vector joins before one of them."""
+    """With `speaker_channels`, a speaker vector is added before layer `speaker_layer`."""
 
     def __init__(
         self,
@@ -82,7 +82,8 @@ class Transformer(nn.Module):
         speaker_channels: int = 0,
     ) -> None:
         super().__init__()
-        self.depth, self.speaker_layer = layers, speaker_layer if speaker_channels else None
+        self.depth = layers
+        self.speaker_layer = speaker_layer if speaker_channels else None
         for index in range(layers):
             layer = TransformerLayer(channels, inner_channels, heads, kernel_size, dropout)
             self.add_module(str(index), layer)

@@ -22,7 +22,8 @@ def in_windows(
     smallest = 2 * _power_of_two_within(4 * reach)  # so that margins are under half of a window
     if length < smallest:
         return network(x)
-    pieces, done = [], 0
+    pieces = []
+    done = 0  # input steps whose output is in `pieces`
     while done < length:
         start = max(0, done - reach)
         size = max(smallest, _power_of_two_within(min(largest, length - start)))

@@ -1,7 +1,7 @@
 """Finds each token's frames while the voice trains, as in Glow-TTS (arXiv 2005.11129).
 
-It is kept small, and apart from the text encoder. A network that can learn the clips by heart is
-content with any alignment.
+It is small, and separate from the text encoder, because a network that can memorise the clips fits
+any alignment equally well.
 """
 
 import torch
@@ -71,7 +71,7 @@ def best_alignment(
 
 
 def alignment_loss(features: Tensor, aligned: Gaussian, frame_mask: Tensor) -> Tensor:
-    """The negative log-likelihood per feature, for each frame's token's Gaussian."""
+    """The negative log-likelihood per feature of each frame, under its token's Gaussian."""
     distance = (features - aligned.mean) * torch.exp(-aligned.log_std)
-    surprise = (aligned.log_std + distance.square() / 2).mean(2, keepdim=True)
-    return (surprise * frame_mask).sum() / frame_mask.sum()
+    nll = (aligned.log_std + distance.square() / 2).mean(2, keepdim=True)
+    return (nll * frame_mask).sum() / frame_mask.sum()

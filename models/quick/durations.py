@@ -1,7 +1,7 @@
 """Predicts how long each token lasts.
 
-Like the aligner, it is small and reads the tokens for itself. The text encoder learns the clips by
-heart, and durations that are read from its states are erratic in any other sentence.
+Like the aligner, it is small and embeds the tokens itself. The text encoder memorises the clips,
+so durations predicted from its states are erratic in any other sentence.
 """
 
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class MeanDurations(nn.Module):
     ) -> Tensor:
         """`(batch, tokens)` ids to each token's mean number of frames, `(batch, tokens, 1)`.
 
-        Without `(batch,)` speaker ids, they are the base voice's.
+        Without `(batch,)` speaker ids, the durations are the base voice's.
         """
         hidden = self.embedding(tokens)
         if self.from_base is not None:

@@ -19,8 +19,8 @@ _KERNEL = 9
 _DILATIONS = (1, 2, 1, 4)  # so that the pitch can keep a shape over a few syllables
 _TIME_FREQUENCIES = (1.5, 3.0, 6.0, 12.0)
 _UNEXPLAINED_VARIANCE = 0.3  # of a normalised frame, roughly, once its text is known
-_LATEST_TRAINING_TIME = 0.9  # later, the noisy frames are the answer
-_PITCH_WEIGHT = 6.0  # it is one channel of many, and the one that is heard most
+_LATEST_TRAINING_TIME = 0.9  # after this, the noisy frames are nearly the answer
+_PITCH_WEIGHT = 6.0  # pitch is one channel of many, but the one that is heard most
 
 
 class Guidance(NamedTuple):
@@ -61,18 +61,19 @@ class FrameFlow(nn.Module):
         """
         angles = torch.cat([time * frequency for frequency in _TIME_FREQUENCIES], dim=2)
         time_vector = self.time(torch.cat([angles.sin(), angles.cos()], dim=2))
-        linear_guess = noisy * _trust(time, self.scales.square())
+        linear_guess = noisy * _wiener_gain(time, self.scales.square())
         hidden = text + self.input(linear_guess / self.scales * mask)
         for block, modulation in zip(self.blocks, self.modulations, strict=True):
             gain, shift = modulation(time_vector).chunk(2, dim=2)
             hidden = block(hidden * (1 + gain) + shift, mask)
         predicted = self.output(self.norm(hidden)).float() * self.scales
-        trust = _trust(time, _UNEXPLAINED_VARIANCE)
+        trust = _wiener_gain(time, _UNEXPLAINED_VARIANCE)
         return trust * noisy + (1 - trust * time) * predicted
 
     def loss(self, frames: Tensor, text: Tensor, mask: Tensor) -> Tensor:
         """The weighted squared error in denoising `(batch, frames, FRAME_CHANNELS)`."""
-        batch, device = len(frames), frames.device
+        batch = len(frames)
+        device = frames.device
         # The clips share the range of times among them. Early times decide more, and get more.
         shares = (torch.randperm(batch, device=device) + torch.rand(batch, device=device)) / batch
         time = _LATEST_TRAINING_TIME * shares[:, None, None] ** 1.5
@@ -99,12 +100,12 @@ class FrameFlow(nn.Module):
             times = torch.full_like(frames[:, :1, :1], time)
             clean = self(frames, times, text, mask)
             if guidance is not None and guidance.strength:
-                vague = self(frames, times, guidance.textless, mask)
-                clean = clean + guidance.strength * (clean - vague)
+                unconditional = self(frames, times, guidance.textless, mask)
+                clean = clean + guidance.strength * (clean - unconditional)
             frames = frames + (clean - frames) * ((next_time - time) / (1 - time))
         return frames
 
 
-def _trust(time: Tensor, variance: float | Tensor) -> Tensor:
+def _wiener_gain(time: Tensor, variance: float | Tensor) -> Tensor:
     """The factor that best estimates a clean value of this variance from its noisy one."""
     return time * variance / (time.square() * variance + (1 - time).square())

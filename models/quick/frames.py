@@ -13,13 +13,13 @@ CEPSTRA = 40
 ONSET_LEVELS = 4
 
 # Where each lies among a frame's channels.
-LOG_PITCH = 0  # of Hz, with lines across the unvoiced frames
+LOG_PITCH = 0  # the logarithm of Hz, interpolated across unvoiced frames
 VOICED = 1  # 0 or 1
 ENVELOPE = slice(2, 2 + CEPSTRA)  # the mel cepstrum of the spectrum without its harmonics
 ONSETS = slice(2 + CEPSTRA, 2 + CEPSTRA + ONSET_LEVELS)  # the level of each quarter of the frame
 FRAME_CHANNELS = ONSETS.stop
 
-_LEAST_DEVIATION = 0.02  # a whispering speaker's pitch has none at all
+_MIN_DEVIATION = 0.02  # a whispering speaker's pitch has none at all
 
 
 def channel_scales(device: torch.device | None = None) -> Tensor:
@@ -40,15 +40,15 @@ class FrameStatistics(NamedTuple):
 
     @classmethod
     def of(cls, frames: Tensor) -> Self:
-        """From `(frames, FRAME_CHANNELS)` of one speaker."""
+        """Measures one speaker's `(frames, FRAME_CHANNELS)`."""
         voiced = frames[frames[:, VOICED] > 0.5]
         if len(voiced) < 2:
             voiced = frames
         return cls(
             frames.mean(0),
-            frames.std(0).clamp(min=_LEAST_DEVIATION),
+            frames.std(0).clamp(min=_MIN_DEVIATION),
             voiced.mean(0),
-            voiced.std(0).clamp(min=_LEAST_DEVIATION),
+            voiced.std(0).clamp(min=_MIN_DEVIATION),
         )
 
     def normalised(self, frames: Tensor) -> Tensor:

@@ -19,7 +19,8 @@ from models.source_filter.decoder import SourceFilterDecoder
 from models.vits.losses import duration_deviance
 from models.vits.model import MAX_TOKEN_FRAMES, MIN_SYMBOL_ROWS, Speech
 from models.vits.settings import VitsSettings
-from utils.model_folder import ModelCard
+from utils.errors import UserError
+from utils.model_folder import CARD, ModelCard
 from utils.settings import AudioSettings
 
 # Speaking never reaches these parts, so exported files lack them.
@@ -80,8 +81,10 @@ class QuickVoice(nn.Module):
         super().__init__()
         quick = sizes.quick
         assert quick is not None
-        channels, speakers = quick.channels, len(statistics)
-        self.flow_steps, self.max_contrast = quick.flow_steps, quick.max_contrast
+        channels = quick.channels
+        speakers = len(statistics)
+        self.flow_steps = quick.flow_steps
+        self.max_contrast = quick.max_contrast
         self.text_guidance = quick.text_guidance
         self.register_buffer("statistics", statistics, persistent=False)
 
@@ -215,17 +218,17 @@ class QuickVoice(nn.Module):
         return self.speakers(speaker_ids)[:, None]
 
     def _spread(self, states: Tensor, alignment: Tensor) -> Tensor:
-        """Give each frame its token's state, and its place within that token."""
+        """Give each frame its token's state, and its position within that token."""
         durations = alignment.sum(1, keepdim=True)
         duration = (alignment * durations).sum(2, keepdim=True).clamp(min=1)
         elapsed = (alignment * alignment.cumsum(1)).sum(2, keepdim=True) - 0.5
-        place = [
+        position = [
             2 * elapsed / duration - 1,
             duration.log() - 1,
             2 * torch.exp(-elapsed / 3),
             2 * torch.exp((elapsed - duration) / 3),
         ]
-        return alignment @ states + self.position(torch.cat(place, dim=2))
+        return alignment @ states + self.position(torch.cat(position, dim=2))
 
     def _statistics_of(self, speaker_ids: Tensor) -> FrameStatistics:
         return FrameStatistics(*self.statistics[speaker_ids].split(1, dim=1))
@@ -239,6 +242,8 @@ class QuickVoice(nn.Module):
 def build_quick_voice(card: ModelCard) -> QuickVoice:
     """The untrained network that a card describes."""
     sizes = VitsSettings.model_validate(card.model)
+    if len(card.frame_statistics) != len(card.speakers):
+        raise UserError(f"{CARD}: frame_statistics needs an entry for each speaker.")
     statistics = torch.tensor(card.frame_statistics)
     reads_letters = card.text.phonemizer in ("characters", "letters")
     return QuickVoice(sizes, len(card.symbols), statistics, card.audio, reads_letters)

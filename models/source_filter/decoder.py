@@ -17,7 +17,7 @@ from models.source_filter.filters import VaryingFilter, curve_basis, minimum_pha
 
 LOWEST_PITCH, HIGHEST_PITCH = 40.0, 1000.0  # in Hz
 
-_STEPS_PER_FRAME = 2  # of the filters
+_STEPS_PER_FRAME = 2  # how often the filters change
 _NOISE_LEVELS_PER_STEP = 4  # a plosive's burst rises within a millisecond or two
 HOP_MULTIPLE = _STEPS_PER_FRAME * _NOISE_LEVELS_PER_STEP
 # The points on each curve over frequency.
@@ -43,14 +43,9 @@ class SourceFilterDecoder(nn.Module):
         self.step = hop_length // _STEPS_PER_FRAME
         self.input = Conv(inputs + _PITCH_CHANNELS, channels, 3)
         self.stack = ConvNextStack(channels, 3 * channels, layers)
-        # The last two numbers say how the noise swells and ebbs within each pitch period.
-        self.sizes = [
-            _PULSE_GAIN_POINTS,
-            _PULSE_PHASE_POINTS,
-            _NOISE_GAIN_POINTS,
-            _NOISE_LEVELS_PER_STEP,
-            2,
-        ]
+        # The head's outputs for each step. The last two are the noise's swell within a period.
+        curves = [_PULSE_GAIN_POINTS, _PULSE_PHASE_POINTS, _NOISE_GAIN_POINTS]
+        self.sizes = [*curves, _NOISE_LEVELS_PER_STEP, 2]
         self.head = nn.Linear(channels, _STEPS_PER_FRAME * sum(self.sizes))
         nn.init.normal_(self.head.weight, std=0.005)
         nn.init.zeros_(self.head.bias)
@@ -60,14 +55,13 @@ class SourceFilterDecoder(nn.Module):
         self.noise_filter = VaryingFilter(self.step, steps_per_fft=4)
         gain_basis = curve_basis(_PULSE_GAIN_POINTS, self.pulse_filter.bins, sample_rate)
         phase_basis = curve_basis(_PULSE_PHASE_POINTS, self.pulse_filter.bins, sample_rate)
+        noise_basis = curve_basis(_NOISE_GAIN_POINTS, self.noise_filter.bins, sample_rate)
         # NumPy promises that this generator's numbers never change.
         noise = np.random.RandomState(0).standard_normal(_STORED_NOISE_SAMPLES)
         constants = {
             "pulse_gain_basis": gain_basis,
             "pulse_phase_basis": torch.cat([minimum_phase(gain_basis), phase_basis]),
-            "noise_gain_basis": curve_basis(
-                _NOISE_GAIN_POINTS, self.noise_filter.bins, sample_rate
-            ),
+            "noise_gain_basis": noise_basis,
             "usual_pulse_gain": torch.linspace(-2.5, -5.0, _PULSE_GAIN_POINTS),
             "usual_noise_gain": torch.linspace(-5.5, -6.5, _NOISE_GAIN_POINTS),
             "stored_noise": torch.from_numpy(noise).float(),
@@ -78,19 +72,19 @@ class SourceFilterDecoder(nn.Module):
     def forward(self, frames: Tensor, pitch: Tensor, phase: Tensor | None = None) -> Tensor:
         """`(batch, frames, inputs)` and `(batch, frames)` in Hz to `(batch, 1, samples)`.
 
-        The same input always gives the same audio. A given `phase` places the pulses.
+        The same input always gives the same audio. A given `phase` indices the pulses.
         """
         phase = self.phase(pitch) if phase is None else phase
-        places = torch.arange(phase.shape[1], device=pitch.device) % _STORED_NOISE_SAMPLES
-        noise = self.stored_noise[places][None].expand_as(phase)
+        indices = torch.arange(phase.shape[1], device=pitch.device) % _STORED_NOISE_SAMPLES
+        noise = self.stored_noise[indices][None].expand_as(phase)
         return self._audio(frames, pitch, phase, noise)[:, None]
 
     def phase(self, pitch: Tensor) -> Tensor:
-        """`(batch, frames)` in Hz to each of `(batch, samples)`' place in its period."""
+        """`(batch, frames)` in Hz to `(batch, samples)`: each sample's phase in its period."""
         return self.oscillator(self._frequency(pitch))
 
     def two_takes(self, frames: Tensor, pitch: Tensor, phase: Tensor) -> Tensor:
-        """`(2, batch, 1, samples)`: each with new noise, and a recording's pulses by `phase`."""
+        """Decodes twice with fresh noise, to `(2, batch, 1, samples)`. `phase` indices pulses."""
         noise = torch.randn(2, *phase.shape, device=pitch.device)
         return self._audio(frames, pitch, phase, noise)[:, :, None]
 

@@ -12,12 +12,12 @@ _BANDWIDTH = 0.95  # the pulses' share of the band up to half the sample rate
 
 
 def upsampled(values: Tensor, factor: int) -> Tensor:
-    """`(batch, time)` to `(batch, time * factor)`, along straight lines."""
+    """Interpolates `(batch, time)` linearly to `(batch, time * factor)`."""
     return F.interpolate(values[:, None], scale_factor=factor, mode="linear")[:, 0]
 
 
 def running_phase(frequency: Tensor) -> Tensor:
-    """`(batch, samples)` to the same, without the whole cycles."""
+    """Integrates a `(batch, samples)` frequency to a phase, dropping whole cycles."""
     # In float32 the sum would jitter within seconds. Apple's GPUs have no float64.
     cycles = (frequency.cpu() if frequency.is_mps else frequency).double().cumsum(1)
     whole_cycles = cycles.long().double()  # onnxruntime 1.14 cannot floor a float64

@@ -5,6 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.layers.sequences import overlap_add
+
 _LINEAR_BELOW_HERTZ = 1000.0
 
 
@@ -19,7 +21,8 @@ class VaryingFilter(nn.Module):
 
     def __init__(self, step: int, steps_per_fft: int) -> None:
         super().__init__()
-        self.step, self.size = step, step * steps_per_fft
+        self.step = step
+        self.size = step * steps_per_fft
         self.bins = self.size // 2 + 1
         self.register_buffer("window", torch.hann_window(2 * step), persistent=False)
 
@@ -39,9 +42,7 @@ class VaryingFilter(nn.Module):
                 response = torch.complex(gain * phase.cos(), gain * phase.sin())
             filtered = torch.fft.irfft(torch.fft.rfft(pieces) * response, self.size)
 
-        parts = filtered.split(step, dim=-1)
-        first, *later = (F.pad(part, (0, 0, n, len(parts) - 1 - n)) for n, part in enumerate(parts))
-        overlapped = sum(later, start=first).reshape(*source.shape[:-1], -1)
+        overlapped = overlap_add(filtered, step)
         delay = step + step // 2
         return overlapped[..., delay : delay + source.shape[-1]]
 
@@ -59,10 +60,10 @@ class VaryingFilter(nn.Module):
 
 
 def curve_basis(points: int, bins: int, sample_rate: int) -> Tensor:
-    """`(points, bins)`: draws straight lines through points that are spaced as on a mel scale."""
+    """`(points, bins)`: interpolates linearly between points that are spaced as on a mel scale."""
     warped = torch.log1p(torch.linspace(0, sample_rate / 2, bins) / _LINEAR_BELOW_HERTZ)
-    places = warped / warped[-1] * (points - 1)
-    return (1 - (places - torch.arange(points)[:, None]).abs()).clamp(min=0)
+    positions = warped / warped[-1] * (points - 1)
+    return (1 - (positions - torch.arange(points)[:, None]).abs()).clamp(min=0)
 
 
 def minimum_phase(log_gain: Tensor) -> Tensor:

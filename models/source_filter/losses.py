@@ -13,7 +13,7 @@ from torch import Tensor
 
 from utils.spectrograms import Spectrograms, centred_stft, magnitudes, magnitudes_of
 
-# The reward for differing. At 1 the decoder would also hiss over whatever it cannot foresee.
+# The reward for differing takes. At 1 the decoder would also hiss over all that it cannot predict.
 _REPULSION = 0.8
 _WAVEFORM_FFT = 256
 
@@ -34,24 +34,29 @@ def energy_distances(
     stft_losses = []
     for size in (*short_sizes, spectrograms.audio.n_fft):
         target = magnitudes(real, size)
-        made = magnitudes(takes.flatten(0, 1), size).unflatten(0, (2, -1))
-        linear_distance = energy_distance(target, made) / target.mean()
-        stft_losses.append(linear_distance + energy_distance(target.log(), made.log()))
-    mel_loss = energy_distance(spectrograms.to_mel(target), spectrograms.to_mel(made))
-    return EnergyDistances(mel_loss, torch.stack(stft_losses).mean(), _waveform(real, takes))
+        generated = magnitudes(takes.flatten(0, 1), size).unflatten(0, (2, -1))
+        linear_distance = energy_distance(target, generated) / target.mean()
+        stft_losses.append(linear_distance + energy_distance(target.log(), generated.log()))
+    mel_loss = energy_distance(spectrograms.to_mel(target), spectrograms.to_mel(generated))
+    return EnergyDistances(
+        mel_loss, torch.stack(stft_losses).mean(), _waveform_distance(real, takes)
+    )
 
 
-def _waveform(real: Tensor, takes: Tensor) -> Tensor:
+def _waveform_distance(real: Tensor, takes: Tensor) -> Tensor:
     """The distance of complex spectra, in which quiet bins count more than their size."""
     target = centred_stft(real, _WAVEFORM_FFT)
-    made = centred_stft(takes.flatten(0, 1), _WAVEFORM_FFT).unflatten(0, (2, -1))
+    generated = centred_stft(takes.flatten(0, 1), _WAVEFORM_FFT).unflatten(0, (2, -1))
     weights = (magnitudes_of(target) + 1e-3).rsqrt()[..., None]
-    target, made = torch.view_as_real(target) * weights, torch.view_as_real(made) * weights
-    return energy_distance(target, made) / (target.abs().mean() + 1e-3)
+    target, generated = (
+        torch.view_as_real(target) * weights,
+        torch.view_as_real(generated) * weights,
+    )
+    return energy_distance(target, generated) / (target.abs().mean() + 1e-3)
 
 
 def energy_distance(target: Tensor, takes: Tensor, repulsion: float = _REPULSION) -> Tensor:
-    """By absolute differences, for a `target` of any shape and `(2, ...)` takes."""
+    """The energy distance by absolute differences, for any `target` and `(2, ...)` takes."""
     first, second = takes
     return (takes - target).abs().mean() - repulsion * (first - second).abs().mean() / 2
 
@@ -61,8 +66,9 @@ def pulse_shape_loss(real: Tensor, fake: Tensor, size: int = 512) -> Tensor:
 
     It has a meaning only because the decoder's pulses lie on the recording's. Loud bins count more.
     """
-    target, made = centred_stft(real, size), centred_stft(fake, size)
-    target_length, made_length = magnitudes_of(target), magnitudes_of(made)
-    cosine = (target.real * made.real + target.imag * made.imag) / (target_length * made_length)
-    weights = target_length.sqrt()
+    target, generated = centred_stft(real, size), centred_stft(fake, size)
+    target_size, generated_size = magnitudes_of(target), magnitudes_of(generated)
+    product = target.real * generated.real + target.imag * generated.imag
+    cosine = product / (target_size * generated_size)
+    weights = target_size.sqrt()
     return ((1 - cosine) * weights).sum() / weights.sum()

@@ -9,17 +9,13 @@ from torch import Tensor, nn
 
 from models.layers.convnext import ConvNextStack
 from models.layers.convolution import Conv
-from models.source_filter.decoder import (
-    HIGHEST_PITCH,
-    LOWEST_PITCH,
-    SourceFilterDecoder,
-)
+from models.source_filter.decoder import HIGHEST_PITCH, LOWEST_PITCH, SourceFilterDecoder
 from models.vocoders.conditioning import standardised
 from utils.settings import AudioSettings
 
 _PITCH_BINS = 160  # a third of a semitone apart
 _PEAK_REACH_BINS = 4
-_UNVOICED_WEIGHT = 0.2  # there, the pitch is only a line between the voiced frames
+_UNVOICED_WEIGHT = 0.2  # an unvoiced frame's pitch is only interpolated
 
 
 class VocoderPass(NamedTuple):
@@ -28,7 +24,7 @@ class VocoderPass(NamedTuple):
 
 
 class PitchReader(nn.Module):
-    """It chooses among pitches. A regression would settle between two that are an octave apart."""
+    """Classifies the pitch, since a regression would settle between two octaves."""
 
     log_pitches: Tensor
 
@@ -52,9 +48,9 @@ class PitchReader(nn.Module):
         """The cross-entropy with a narrow bell around each of `(batch, frames)` pitches."""
         bins_away = (pitch.log()[..., None] - self.log_pitches) / self.bin_width
         target = (-bins_away.square() / 2).softmax(2)
-        surprise = -(target * F.log_softmax(self._logits(frames), dim=2)).sum(2)
+        cross_entropy = -(target * F.log_softmax(self._logits(frames), dim=2)).sum(2)
         weights = voiced.clamp(min=_UNVOICED_WEIGHT)
-        return (surprise * weights).sum() / weights.sum()
+        return (cross_entropy * weights).sum() / weights.sum()
 
     def _logits(self, frames: Tensor) -> Tensor:
         return self.output(self.stack(self.input(frames))).float()
@@ -93,7 +89,7 @@ class SourceFilterVocoder(nn.Module):
 
 
 class PulseKeeper:
-    """Voices the overlapping windows of one long mel so that their pulses meet at the joins.
+    """Vocodes the overlapping windows of one long mel so that their pulses meet at the joins.
 
     Each window joins the next one `stride` frames after it joined the one before. That first join
     lies `context` frames into the window, and at the very start of the first window.
@@ -105,9 +101,11 @@ class PulseKeeper:
 
     def __call__(self, mel: Tensor) -> Tensor:
         """The next `(1, mels, frames)` to `(1, 1, samples)`."""
-        decoder, frames = self._vocoder.decoder, standardised(mel)
+        decoder = self._vocoder.decoder
+        frames = standardised(mel)
         pitch = self._vocoder.pitch_reader(frames)
-        phase, join = decoder.phase(pitch), 0
+        phase = decoder.phase(pitch)
+        join = 0
         if self._phase_at_join is not None:
             join = self._context * decoder.hop_length
             phase = phase - phase[:, join] + self._phase_at_join

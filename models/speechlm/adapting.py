@@ -1,4 +1,4 @@
-"""Gives a text model new tokens, and LoRA's updates through peft."""
+"""Adapts a text model to speech: new tokens, and LoRA through peft."""
 
 import copy
 from typing import Any
@@ -11,7 +11,7 @@ from models.speechlm.settings import LoraSettings
 
 @torch.no_grad()
 def grow_vocabulary(transformer: Any, known: int, wanted: int) -> None:
-    """The new tokens' rows are drawn like the `known` ones, so that they differ from the start."""
+    """Grows to `wanted` tokens. New rows are drawn with the `known` rows' mean and deviation."""
     transformer.resize_token_embeddings(wanted, mean_resizing=False)
     layers = transformer.get_input_embeddings(), transformer.get_output_embeddings()
     for table in dict.fromkeys(layer.weight for layer in layers):
@@ -20,7 +20,7 @@ def grow_vocabulary(transformer: Any, known: int, wanted: int) -> None:
 
 
 def with_lora(transformer: Any, settings: LoraSettings, new_tokens: range) -> Any:
-    """Only the updates and the rows of `new_tokens` train, in the head too if it has its own."""
+    """Adds LoRA. Only its updates and the `new_tokens`' rows train, in an untied head too."""
     import peft
 
     names = {module: name for name, module in transformer.named_modules()}
@@ -37,6 +37,9 @@ def with_lora(transformer: Any, settings: LoraSettings, new_tokens: range) -> An
 
 
 def merged(adapted: Any) -> Any:
-    """A plain copy, on the host, that computes what `adapted` does."""
-    on_host = {id(p): nn.Parameter(p.detach().to("cpu", copy=True)) for p in adapted.parameters()}
+    """A copy of a peft model on the host, with the LoRA updates merged into its weights."""
+    on_host = {
+        id(weight): nn.Parameter(weight.detach().to("cpu", copy=True))
+        for weight in adapted.parameters()
+    }
     return copy.deepcopy(adapted, on_host).merge_and_unload()

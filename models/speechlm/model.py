@@ -14,7 +14,8 @@ from models.speechlm.row_attention import ROWS
 class SpeechLm(nn.Module):
     def __init__(self, transformer: Any) -> None:
         super().__init__()
-        self.transformer, self._context = transformer, context_of(transformer.config)
+        self.transformer = transformer
+        self._context = context_of(transformer.config)
         self._no_split_modules = transformer._no_split_modules  # the blocks that FSDP shards
 
     def forward(
@@ -25,11 +26,11 @@ class SpeechLm(nn.Module):
         All are `(sequences, tokens)`. A packed batch is one sequence of `row_lengths`, in each of
         which `positions` count from 0. Otherwise each sequence is a row, padded on the right.
         """
-        is_ours = self.transformer.config._attn_implementation == ROWS
-        rows = {"row_lengths": row_lengths} if is_ours else {}
+        attends_in_rows = self.transformer.config._attn_implementation == ROWS
+        rows = {"row_lengths": row_lengths} if attends_in_rows else {}
         # Padding may reach beyond the context, where learnt positions have no embedding.
-        within = positions % self._context if self._context else positions
-        logits = self.transformer(tokens, position_ids=within, use_cache=False, **rows).logits
+        wrapped = positions % self._context if self._context else positions
+        logits = self.transformer(tokens, position_ids=wrapped, use_cache=False, **rows).logits
         # The targets move, since moving the logits would copy the largest tensor of the step.
         targets = tokens.roll(-1, 1).flatten()
         losses = F.cross_entropy(logits.flatten(0, 1).float(), targets, reduction="none")
@@ -38,10 +39,12 @@ class SpeechLm(nn.Module):
     def keeps_rows_apart(self, packed: bool = True) -> bool:
         """Whether a token's loss depends on the earlier tokens of its row, and on nothing else.
 
-        Gradients tell, since an untrained model's leaks are too faint to show in its losses.
+        It checks gradients, since an untrained model's leaks are too faint to show in its losses.
         """
         tokens = torch.arange(3, 19, device=self.transformer.device)[None]
-        positions, training, embedded = (tokens - 3) % 8, self.training, []
+        positions = (tokens - 3) % 8  # two rows of eight
+        was_training = self.training
+        embedded = []
         hook = self.transformer.get_input_embeddings().register_forward_hook(
             lambda _module, _inputs, output: embedded.append(output.requires_grad_())
         )
@@ -51,7 +54,7 @@ class SpeechLm(nn.Module):
             if packed:
                 losses = self(tokens, positions, [8, 8])[:, 8:]
         hook.remove()
-        self.train(training)
+        self.train(was_training)
         (gradient,) = torch.autograd.grad(losses[0, 4], embedded[-1])
         leaks = gradient[0, :-8].any() or gradient[0, -4:].any()
         return not leaks and torch.allclose(losses, alone, rtol=0, atol=1e-4)
@@ -65,9 +68,10 @@ def context_of(config: Any) -> int | None:
 
 @contextmanager
 def _without_tf32() -> Iterator[None]:
-    """Its rounding depends on a product's shape, and would pass for a leak between rows."""
+    """TF32's rounding depends on a product's shape, and would pass for a leak between rows."""
     matmul = torch.backends.cuda.matmul
-    allowed, matmul.allow_tf32 = matmul.allow_tf32, False
+    allowed = matmul.allow_tf32
+    matmul.allow_tf32 = False
     try:
         yield
     finally:

@@ -8,17 +8,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 ROWS = "rows"  # its name among transformers' attention functions
-# What a short trial cannot show, and `attend_in_rows` lacks.
-_LIMITS = ("sliding_window", "attention_chunk_size", "attn_logit_softcapping")
+# Config keys for what `attend_in_rows` lacks, and a trial on short rows would not reveal.
+_UNSUPPORTED = ("sliding_window", "attention_chunk_size", "attn_logit_softcapping")
 
 
 def takes_row_attention(transformer: Any) -> bool:
-    """Whether its attention can be replaced, and looks plain."""
+    """Whether a model's attention is plain, and can be replaced with `attend_in_rows`."""
     config = transformer.config
     return (
         transformer.is_backend_compatible()
         and config._attn_implementation == "sdpa"
-        and not any(getattr(config, name, None) for name in _LIMITS)
+        and not any(getattr(config, name, None) for name in _UNSUPPORTED)
     )
 
 
@@ -41,15 +41,17 @@ def attend_in_rows(
         raise NotImplementedError("This model's attention is not plainly causal.")
 
     def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        new, known, mask = query.shape[2], key.shape[2], None
-        if 1 < new < known:
-            mask = torch.ones(new, known, dtype=torch.bool, device=query.device).tril(known - new)
-        is_causal, is_grouped = mask is None and new > 1, query.shape[1] != key.shape[1]
+        queries, keys = query.shape[2], key.shape[2]
+        mask = None
+        if 1 < queries < keys:
+            mask = query.new_ones(queries, keys, dtype=torch.bool).tril(keys - queries)
+        is_causal = mask is None and queries > 1
+        is_grouped = query.shape[1] != key.shape[1]
         return F.scaled_dot_product_attention(
             query, key, value, mask, dropout, is_causal, scale=scaling, enable_gqa=is_grouped
         ).transpose(1, 2)
 
     if row_lengths is None:
         return attend(query, key, value).contiguous(), None
-    rows = (own.split(list(row_lengths), 2) for own in (query, key, value))
+    rows = (part.split(list(row_lengths), 2) for part in (query, key, value))
     return torch.cat(list(map(attend, *rows)), 1), None

@@ -11,9 +11,9 @@ MEL_CODEC = "mel"
 
 
 def _typed(value: Any) -> Any:
-    """No schema gives these their types, so they get YAML's, and `1e-5` is a number too."""
+    """Parses text as numbers and booleans, `1e-5` included, since no schema types these values."""
     if isinstance(value, dict):
-        return {key: _typed(own) for key, own in value.items() if own is not None}
+        return {key: _typed(entry) for key, entry in value.items() if entry is not None}
     if isinstance(value, list):
         return list(map(_typed, value))
     if not isinstance(value, str):
@@ -29,7 +29,7 @@ def _typed(value: Any) -> Any:
 class CodecSettings(Settings):
     name: str = MEL_CODEC
     codebooks: PositiveInt = 3
-    # These two are the mel codec's. A pretrained one has its own.
+    # These two apply only to the mel codec. A pretrained codec has its own.
     codebook_size: Annotated[int, Field(ge=2, le=65536)] = 512
     stacked_frames: Annotated[int, Field(ge=1, le=16)] = 2
 
@@ -44,4 +44,4 @@ class LoraSettings(Settings):
     rank: PositiveInt | None = None  # None trains the whole model
     alpha: PositiveFloat = 32.0
     dropout: Fraction = 0.0
-    targets: Names = []  # none is every linear layer but the head
+    targets: Names = []  # empty means every linear layer but the head

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from models.layers.convolution import Conv
 from models.layers.dropout import Dropout
 from models.vits.durations import DurationPass
-from models.vocoders.discriminators import Verdict
+from models.vocoders.discriminators import DiscriminatorOutput
 
 
 class ConvPair(nn.Module):
@@ -26,7 +26,7 @@ class ConvPair(nn.Module):
         return x
 
 
-class BothWaysLstm(nn.Module):
+class BidirectionalLstm(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.lstm = nn.LSTM(2 * channels, channels, batch_first=True, bidirectional=True)
@@ -35,12 +35,13 @@ class BothWaysLstm(nn.Module):
         # Unpacked, the backward direction would begin in the padding.
         lengths = mask.sum((1, 2)).cpu()
         with torch.autocast(x.device.type, enabled=False):
-            packed, _ = self.lstm(pack_padded_sequence(x.float(), lengths, True, False))
-        return pad_packed_sequence(packed, True, total_length=x.shape[1])[0]
+            packed = pack_padded_sequence(x.float(), lengths, True, enforce_sorted=False)
+            states, _ = self.lstm(packed)
+        return pad_packed_sequence(states, batch_first=True, total_length=x.shape[1])[0]
 
 
 class DurationDiscriminator(nn.Module):
-    """`conv` is Style-Bert-VITS2's standard kind. `lstm` is JP-Extra's, which knows the speaker."""
+    """`kind` is `conv` as in Style-Bert-VITS2, or `lstm` as in JP-Extra, with a speaker input."""
 
     def __init__(
         self,
@@ -55,21 +56,22 @@ class DurationDiscriminator(nn.Module):
         self.text = ConvPair(channels, channels, dropout)
         self.duration = Conv(1, channels)
         self.joint = (
-            BothWaysLstm(channels) if is_lstm else ConvPair(2 * channels, channels, dropout)
+            BidirectionalLstm(channels) if is_lstm else ConvPair(2 * channels, channels, dropout)
         )
         self.output = nn.Linear(2 * channels if is_lstm else channels, 1)
 
-    def forward(self, durations: DurationPass) -> tuple[Verdict, Verdict]:
-        """The verdicts on the aligned and on the predicted durations. Only those get gradients."""
-        states, mask = durations.states.detach(), durations.mask
+    def forward(self, durations: DurationPass) -> tuple[DiscriminatorOutput, DiscriminatorOutput]:
+        """Scores the aligned and the predicted durations. No gradient reaches the text encoder."""
+        states = durations.states.detach()
+        mask = durations.mask
         if self.speaker is not None:
-            nobody = states.new_zeros(self.speaker.in_channels)
-            speaker = nobody if durations.speaker is None else durations.speaker.detach()
+            no_speaker = states.new_zeros(self.speaker.in_channels)
+            speaker = no_speaker if durations.speaker is None else durations.speaker.detach()
             states = states + self.speaker(speaker)
         text = self.text(states, mask)
 
-        def judge(log_durations: Tensor) -> Verdict:
-            both = torch.cat([text, self.duration(log_durations)], dim=2)
-            return Verdict([self.output(self.joint(both, mask)).sigmoid()], [], mask)
+        def score(log_durations: Tensor) -> DiscriminatorOutput:
+            joined = torch.cat([text, self.duration(log_durations)], dim=2)
+            return DiscriminatorOutput([self.output(self.joint(joined, mask)).sigmoid()], [], mask)
 
-        return judge(durations.aligned), judge(durations.predicted)
+        return score(durations.aligned), score(durations.predicted)

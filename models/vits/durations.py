@@ -28,7 +28,7 @@ class DurationPass(NamedTuple):
     mask: Tensor  # (batch, tokens, 1)
     speaker: Tensor | None  # (batch, 1, speaker_channels)
     aligned: Tensor  # (batch, tokens, 1): the logarithm of the frames that alignment search gave
-    predicted: Tensor  # likewise, from the model
+    predicted: Tensor  # (batch, tokens, 1): the logarithm of the frames that the model predicts
 
 
 class DeterministicDurations(nn.Module):
@@ -82,7 +82,7 @@ class SeparableNet(nn.Module):
     def __init__(self, inputs: int, channels: int, outputs: int, dropout: float) -> None:
         super().__init__()
         self.input = Conv(inputs, channels)
-        self.layers = nn.ModuleList(SeparableLayer(channels, 3**i, dropout) for i in range(3))
+        self.layers = nn.ModuleList(SeparableLayer(channels, 3**n, dropout) for n in range(3))
         self.output = Conv(channels, outputs)
 
     def forward(self, x: Tensor, mask: Tensor, condition: Tensor | None = None) -> Tensor:
@@ -130,7 +130,7 @@ class DurationFlow(nn.Module):
 
 
 class StochasticDurations(nn.Module):
-    """A flow over log-durations, trained on a variational bound because frame counts are whole."""
+    """A flow over log-durations. Frame counts are integers, so it trains on a variational bound."""
 
     def __init__(self, channels: int, dropout: float, speaker_channels: int) -> None:
         super().__init__()

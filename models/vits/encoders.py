@@ -30,12 +30,14 @@ class Gaussian(NamedTuple):
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, symbols: int, channels: int, latent_channels: int, **stack: Any) -> None:
-        """`stack` holds the other arguments of `Transformer`."""
+    def __init__(
+        self, symbols: int, channels: int, latent_channels: int, **transformer: Any
+    ) -> None:
+        """`transformer` holds the other arguments of `Transformer`."""
         super().__init__()
         self.embedding = nn.Embedding(symbols, channels)
         nn.init.normal_(self.embedding.weight, std=channels**-0.5)
-        self.layers = Transformer(channels, **stack)
+        self.layers = Transformer(channels, **transformer)
         self.output = Conv(channels, 2 * latent_channels)
 
     def forward(
@@ -61,7 +63,7 @@ class PosteriorEncoder(nn.Module):
         speaker_channels: int,
         mel: AudioSettings | None = None,
     ) -> None:
-        """With `mel`, it reads that log-mel spectrogram, from which it learns in fewer steps."""
+        """With `mel` settings, it reads a log-mel spectrogram, and learns in fewer steps."""
         super().__init__()
         self.spectrograms = None if mel is None else Spectrograms(mel)
         self.input = Conv(bins if mel is None else mel.n_mels, channels)

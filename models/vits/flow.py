@@ -1,5 +1,7 @@
 """The volume-preserving flow between the decoder's latent frames and the text's prior."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -20,7 +22,7 @@ class ShiftCoupling(nn.Module):
         speaker_channels: int,
         attention: TextEncoderSettings | None = None,
     ) -> None:
-        """That function is a WaveNet, or a transformer as wide as the one in `attention`."""
+        """The function is a WaveNet, or a transformer with the sizes in `attention`."""
         super().__init__()
         self.input = Conv(latent_channels // 2, channels)
         self.has_transformer = attention is not None
@@ -46,20 +48,9 @@ class ShiftCoupling(nn.Module):
 
 
 class Flow(nn.Module):
-    def __init__(
-        self,
-        latent_channels: int,
-        channels: int,
-        couplings: int,
-        layers: int,
-        speaker_channels: int,
-        attention: TextEncoderSettings | None = None,
-    ) -> None:
+    def __init__(self, couplings: Iterable[ShiftCoupling]) -> None:
         super().__init__()
-        self.couplings = nn.ModuleList(
-            ShiftCoupling(latent_channels, channels, layers, speaker_channels, attention)
-            for _ in range(couplings)
-        )
+        self.couplings = nn.ModuleList(couplings)
 
     def forward(self, x: Tensor, mask: Tensor, speaker: Tensor | None) -> Tensor:
         """Latent frames, `(batch, frames, latent_channels)`, to the prior's space."""

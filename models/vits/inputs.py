@@ -13,7 +13,7 @@ Extras = Mapping[str, Tensor]
 
 
 class StyleProjection(nn.Linear):
-    """Speaker encoders give vectors with much in common. Without that part, styles learn sooner."""
+    """Subtracts the mean style first: style vectors share a large part, which slows learning."""
 
     centre: Tensor
 
@@ -26,14 +26,14 @@ class StyleProjection(nn.Linear):
 
 
 class ExtraInputs(nn.Module):
-    """The sizes are rows of a table or channels of a feature, and 0 leaves that input out."""
+    """`tones` and `languages` count table rows, the others channels. 0 leaves an input out."""
 
     def __init__(
         self, channels: int, tones: int, languages: int, bert: Mapping[str, int], style: int
     ) -> None:
         super().__init__()
-        self.tones = _table(tones, channels)
-        self.languages = _table(languages, channels)
+        self.tones = _embedding_table(tones, channels)
+        self.languages = _embedding_table(languages, channels)
         self.bert = nn.ModuleDict({name: Conv(width, channels) for name, width in bert.items()})
         self.style = StyleProjection(style, channels) if style else None
 
@@ -45,14 +45,14 @@ class ExtraInputs(nn.Module):
         for language, projection in self.bert.items():
             # Another language's stream gets zeros, so its bias counts, as in published weights.
             assert isinstance(projection, Conv)
-            silent = embedded.new_zeros(projection.in_channels)
-            embedded = embedded + projection(extras.get(f"bert_{language}", silent))
+            absent = embedded.new_zeros(projection.in_channels)
+            embedded = embedded + projection(extras.get(f"bert_{language}", absent))
         if self.style is not None:
             embedded = embedded + self.style(extras.get("style", self.style.centre[None]))[:, None]
         return embedded
 
 
-def _table(rows: int, channels: int) -> nn.Embedding | None:
+def _embedding_table(rows: int, channels: int) -> nn.Embedding | None:
     if not rows:
         return None
     table = nn.Embedding(rows, channels)

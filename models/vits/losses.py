@@ -21,7 +21,7 @@ def pace_loss(log_durations: Tensor, durations: Tensor, token_mask: Tensor) -> T
     """Poisson deviance per token, which is least when predictions are the mean true durations.
 
     All three are `(batch, tokens, 1)`. Likelihood alone puts the typical prediction below the mean,
-    the further the more the alignments jitter, and so makes a young voice hurry.
+    especially while alignments still jitter, which makes a voice speak too fast early in training.
     """
     expected = log_durations.exp() + 0.5  # speaking rounds up
     return duration_deviance(expected, durations, token_mask)

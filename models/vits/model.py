@@ -21,7 +21,7 @@ from models.vits.durations import (
     log_duration_error,
 )
 from models.vits.encoders import Gaussian, PosteriorEncoder, TextEncoder
-from models.vits.flow import Flow
+from models.vits.flow import Flow, ShiftCoupling
 from models.vits.inputs import ExtraInputs, Extras
 from models.vits.losses import pace_loss
 from models.vits.settings import VitsSettings
@@ -50,7 +50,7 @@ class TrainingPass(NamedTuple):
     prior: Gaussian  # per frame
     frame_mask: Tensor  # (batch, frames, 1)
     duration_loss: Tensor  # scalar
-    durations: DurationPass | None = None  # if it was asked for
+    durations: DurationPass | None = None  # with `return_duration_pass`
 
 
 class Speech(NamedTuple):
@@ -60,7 +60,7 @@ class Speech(NamedTuple):
 
 
 class Draft(NamedTuple):
-    """Speech before the decoder."""
+    """All that synthesis computes before the decoder."""
 
     latent: Tensor  # (batch, frames, latent_channels)
     frame_lengths: Tensor  # (batch,)
@@ -87,17 +87,20 @@ class Vits(nn.Module):
         mel = audio if sizes.posterior_input == "mel" else None
         if sizes.posterior_input == "mel" and audio is None:
             raise ValueError("posterior_input is mel, which needs `audio`")
-        hidden, latent, inputs = sizes.hidden_channels, sizes.latent_channels, sizes.inputs
+        hidden, latent = sizes.hidden_channels, sizes.latent_channels
         speaker = sizes.speaker_channels if speakers > 1 or sizes.lone_speaker_vector else 0
         self.speakers = nn.Embedding(speakers, speaker) if speaker else None
-        rows, stack = max(symbols, MIN_SYMBOL_ROWS), sizes.text_encoder.model_dump()
-        self.text_encoder = TextEncoder(rows, hidden, latent, speaker_channels=speaker, **stack)
+        rows = max(symbols, MIN_SYMBOL_ROWS)
+        self.text_encoder = TextEncoder(
+            rows, hidden, latent, speaker_channels=speaker, **sizes.text_encoder.model_dump()
+        )
         self.posterior_encoder = PosteriorEncoder(
             bins, hidden, latent, sizes.posterior_layers, speaker, mel
         )
         attention = sizes.text_encoder if sizes.flow_type == "transformer" else None
         self.flow = Flow(
-            latent, hidden, sizes.flow_couplings, sizes.flow_layers, speaker, attention
+            ShiftCoupling(latent, hidden, sizes.flow_layers, speaker, attention)
+            for _ in range(sizes.flow_couplings)
         )
         self.decoder = HifiGan(latent, speaker_channels=speaker, **sizes.decoder.model_dump())
         self.durations: StochasticDurations | DeterministicDurations
@@ -108,6 +111,7 @@ class Vits(nn.Module):
         self.steady_durations = None
         if sizes.duration_predictor == "both":
             self.steady_durations = DeterministicDurations(hidden, sizes.duration_dropout, speaker)
+        inputs = sizes.inputs
         self.inputs = ExtraInputs(
             hidden,
             tones=TONES if inputs.tones else 0,
@@ -129,13 +133,13 @@ class Vits(nn.Module):
         *,
         extras: Extras | None = None,
         alignment_noise: float = 0.0,
-        judge_durations: bool = False,
+        return_duration_pass: bool = False,
     ) -> TrainingPass:
         """Align `(batch, tokens)` with `(batch, bins, frames)` and decode a segment of each clip.
 
         Lengths and speaker ids are `(batch,)`. A clip needs at least `segment_frames` frames, and
         at least one frame per token. `pace_weight` adds `pace_loss` to the duration loss, for
-        durations drawn with `pace_noise`. `judge_durations` adds what their discriminator reads.
+        durations drawn with `pace_noise`. `return_duration_pass` is for a duration discriminator.
         """
         token_mask = length_mask(token_lengths, tokens.shape[1])
         frame_mask = length_mask(frame_lengths, spectrogram.shape[2])
@@ -151,23 +155,34 @@ class Vits(nn.Module):
             scores = with_noise(scores, frame_mask, token_mask, alignment_noise)
         alignment = search_alignment(scores, frame_mask, token_mask)
 
-        text, durations = (states, token_mask, speaker), alignment.sum(1)[..., None]
-        duration_loss, predicted, judged = self.durations(*text, durations), None, None
+        text = states, token_mask, speaker
+        durations = alignment.sum(1)[..., None]
+        duration_loss = self.durations(*text, durations)
+        predicted = duration_pass = None
         if self.steady_durations is not None:
             predicted = self.steady_durations.predict(*text)
             duration_loss = duration_loss + log_duration_error(predicted, durations, token_mask)
         if pace_weight:
             drawn = self.durations.predict(*text, pace_noise)
             duration_loss = duration_loss + pace_weight * pace_loss(drawn, durations, token_mask)
-        if judge_durations:
-            predicted = self.durations.predict(*text, 1.0) if predicted is None else predicted
-            judged = DurationPass(*text, durations.clamp(min=1).log(), predicted)
+        if return_duration_pass:
+            if predicted is None:
+                predicted = self.durations.predict(*text, noise_scale=1.0)
+            duration_pass = DurationPass(*text, durations.clamp(min=1).log(), predicted)
 
         starts = random_starts(frame_lengths, segment_frames)
         audio = self.decoder(take_segments(latent.mT, starts, segment_frames), speaker)
         prior = prior.along(alignment)
         return TrainingPass(
-            audio, starts, alignment, flowed, posterior, prior, frame_mask, duration_loss, judged
+            audio,
+            starts,
+            alignment,
+            flowed,
+            posterior,
+            prior,
+            frame_mask,
+            duration_loss,
+            duration_pass,
         )
 
     @torch.no_grad()
@@ -203,7 +218,7 @@ class Vits(nn.Module):
         sdp_ratio: float = 0.2,
         extras: Extras | None = None,
     ) -> Draft:
-        """All of `synthesize` but the decoder. An exported graph passes the controls as tensors."""
+        """Runs `synthesize` up to the decoder. An exported graph passes the controls as tensors."""
         token_mask = length_mask(token_lengths, tokens.shape[1])
         states, prior = self._encode(tokens, token_mask, speaker, extras)
 
@@ -222,7 +237,7 @@ class Vits(nn.Module):
         return Draft(latent * frame_mask, frame_lengths, alignment, states)
 
     def speaker_vectors(self, speaker_ids: Tensor) -> Tensor | None:
-        """`(batch,)` ids to `(batch, 1, speaker_channels)`; `None` in a model without any."""
+        """`(batch,)` ids to `(batch, 1, speaker_channels)`, or None without a speaker table."""
         return None if self.speakers is None else self.speakers(speaker_ids)[:, None]
 
     def _encode(

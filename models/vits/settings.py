@@ -4,10 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from models.vocoders.settings import DecoderSettings, Kernel
-from utils.settings import Settings
-
-Dropout = Annotated[float, Field(ge=0, lt=1)]
+from models.vocoders.settings import DecoderSettings, FftSize, Kernel
+from utils.settings import Fraction, Settings
 
 
 class TextEncoderSettings(Settings):
@@ -15,15 +13,15 @@ class TextEncoderSettings(Settings):
     heads: PositiveInt = 2
     inner_channels: PositiveInt = 768
     kernel_size: Kernel = 3
-    dropout: Dropout = 0.1
+    dropout: Fraction = 0.1
     speaker_layer: NonNegativeInt | None = None
 
 
-def _streams(given: object) -> object:
-    """Null switches off one stream, or all."""
-    if not isinstance(given, dict):
-        return {} if given is None else given
-    return {language: model for language, model in given.items() if model is not None}
+def _without_nulls(bert_models: object) -> object:
+    """Null switches off one language's BERT model, or all of them."""
+    if not isinstance(bert_models, dict):
+        return {} if bert_models is None else bert_models
+    return {language: model for language, model in bert_models.items() if model is not None}
 
 
 class InputSettings(Settings):
@@ -31,8 +29,8 @@ class InputSettings(Settings):
 
     tones: bool = False
     languages: bool = False
-    bert: Annotated[dict[str, str], BeforeValidator(_streams)] = {}  # a model for each language
-    style: str | None = None  # the encoder
+    bert: Annotated[dict[str, str], BeforeValidator(_without_nulls)] = {}  # by language
+    style: str | None = None  # the name of the style encoder
 
 
 class QuickSettings(Settings):
@@ -43,12 +41,12 @@ class QuickSettings(Settings):
     flow_layers: PositiveInt = 4
     decoder_channels: PositiveInt = 256
     decoder_layers: PositiveInt = 4
-    dropout: Dropout = 0.2
-    input_dropout: Dropout = 0.15
+    dropout: Fraction = 0.2
+    input_dropout: Fraction = 0.15
     flow_steps: Annotated[int, Field(ge=1, le=64)] = 8
     text_guidance: Annotated[float, Field(ge=0, le=4)] = 0.4
     max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.6
-    base_symbols: NonNegativeInt = 0  # that the base voice's text encoder knows; 0 without one
+    base_symbols: NonNegativeInt = 0  # how many symbols the base voice knows; 0 without a base
 
 
 class VitsSettings(Settings):
@@ -65,7 +63,7 @@ class VitsSettings(Settings):
     flow_couplings: PositiveInt = 4
     flow_layers: PositiveInt = 4
     duration_predictor: Literal["stochastic", "deterministic", "both"] = "stochastic"
-    duration_dropout: Dropout = 0.5
+    duration_dropout: Fraction = 0.5
     inputs: InputSettings = InputSettings()
     text_encoder: TextEncoderSettings = TextEncoderSettings()
     decoder: DecoderSettings = DecoderSettings()
@@ -85,12 +83,12 @@ class DiscriminatorSettings(Settings):
     periods: list[PositiveInt] = [2, 3, 5, 7, 11]
     channels: Annotated[PositiveInt, Field(multiple_of=64)] = 1024
     norm: Literal["weight", "spectral"] = "weight"
-    resolutions: list[Annotated[int, Field(ge=16)]] = []
+    resolutions: list[FftSize] = []
 
 
 class DurationDiscriminatorSettings(Settings):
     kind: Literal["conv", "lstm"] | None = None  # null trains without one
-    dropout: Dropout = 0.1
+    dropout: Fraction = 0.1
 
 
 class WavLmSettings(Settings):

@@ -29,8 +29,9 @@ def vocoder_card(audio: AudioSettings, sizes: VocoderSettings) -> ModelCard:
 
 
 def build_vocoder(card: ModelCard) -> nn.Module:
-    """A GAN's `forward` turns mels into audio. The others' is for training; they `synthesize`."""
-    sizes, mels = VocoderSettings.model_validate(card.model), card.audio.n_mels
+    """A GAN's `forward` turns mels into audio. Other kinds train in `forward`, and `synthesize`."""
+    sizes = VocoderSettings.model_validate(card.model)
+    mels = card.audio.n_mels
     if sizes.source_filter:
         return SourceFilterVocoder(card.audio, **dict(sizes.source_filter))
     if sizes.vocos:
@@ -42,8 +43,10 @@ def build_vocoder(card: ModelCard) -> nn.Module:
     if sizes.parallel_wavegan:
         return ParallelWaveGan(mels, **dict(sizes.parallel_wavegan))
     if sizes.wavegrad:
-        schedules = {k: own.variances() for k, own in sizes.wavegrad if k.endswith("schedule")}
-        return WaveGrad(mels, **dict(sizes.wavegrad) | schedules)
+        arguments = dict(sizes.wavegrad)
+        for key in ("training_schedule", "inference_schedule"):
+            arguments[key] = arguments[key].variances()
+        return WaveGrad(mels, **arguments)
     assert sizes.wavernn
     core = sizes.wavernn.model_dump(exclude={"output", "bits", "mu_law", "mixtures"})
     return WaveRnn(mels, _distribution(sizes.wavernn), **core)

@@ -1,4 +1,4 @@
-"""How the vocoders take their mels."""
+"""Scales and upsamples the mel spectrograms that condition a vocoder."""
 
 from collections.abc import Sequence
 
@@ -23,14 +23,16 @@ class SmoothUpsampler(nn.Module):
     def __init__(self, rates: Sequence[int]) -> None:
         super().__init__()
         self.rates = rates
-        self.filters = nn.ParameterList(torch.full((2 * r + 1,), 1 / (2 * r + 1)) for r in rates)
+        self.filters = nn.ParameterList(
+            torch.full((2 * rate + 1,), 1 / (2 * rate + 1)) for rate in rates
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         """`(batch, frames, channels)` to `(batch, samples, channels)`."""
         for rate, taps in zip(self.rates, self.filters, strict=True):
             # Each output is a mix of just three frames, so the repeats need never be filtered.
-            places = torch.arange(3 * rate, device=x.device)
-            reached = (places[:rate, None] + places[: 2 * rate + 1]) // rate
+            offsets = torch.arange(3 * rate, device=x.device)
+            reached = (offsets[:rate, None] + offsets[: 2 * rate + 1]) // rate
             mix = torch.stack([(taps * (reached == frame)).sum(1) for frame in range(3)], dim=1)
             x = F.pad(x, (0, 0, 1, 1))
             x = (mix @ torch.stack([x[:, :-2], x[:, 1:-1], x[:, 2:]], dim=2)).flatten(1, 2)

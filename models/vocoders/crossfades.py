@@ -8,23 +8,23 @@ from torch import Tensor
 
 
 def crossfade(ending: Tensor, beginning: Tensor) -> Tensor:
-    """From one `(..., samples)` signal to another of the same moments.
+    """Fades from one `(..., samples)` signal to another that covers the same time.
 
     Equal signals need gains that sum to 1, and unrelated ones need squares that do. Their measured
-    correlation chooses between those.
+    correlation chooses between the two.
     """
-    count, tiny = ending.shape[-1], 1e-12
+    count = ending.shape[-1]
     rising = ((torch.arange(count, device=ending.device) + 0.5) * math.pi / 2 / count).sin()
     falling = rising.flip(0)
     norms = ending.norm(dim=-1, keepdim=True) * beginning.norm(dim=-1, keepdim=True)
-    correlation = ((ending * beginning).sum(-1, keepdim=True) + tiny) / (norms + tiny)
+    correlation = ((ending * beginning).sum(-1, keepdim=True) + 1e-12) / (norms + 1e-12)
     # Opposite signals cancel, and no gain could bring them back.
     level = (1 + 2 * correlation.clamp(-0.75, 1) * rising * falling).sqrt()
     return (falling * ending + rising * beginning) / level
 
 
 def joined(pieces: Iterable[Tensor], overlap: int) -> Iterator[Tensor]:
-    """One signal, in parts, from pieces whose last `overlap` samples are the next one's first."""
+    """Yields one signal in parts, from pieces that overlap by `overlap` samples."""
     ending = None
     for piece in pieces:
         if ending is not None:

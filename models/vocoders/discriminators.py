@@ -20,8 +20,8 @@ Norm = Literal["weight", "spectral"]
 ScaleDesign = Literal["vits", "hifigan", "melgan"]
 
 
-class Verdict(NamedTuple):
-    """What the discriminators make of one batch of audio. Tensors are `(rows, time, channels)`."""
+class DiscriminatorOutput(NamedTuple):
+    """The discriminators' outputs for one batch of audio. Tensors are `(rows, time, channels)`."""
 
     scores: list[Tensor]  # one per discriminator
     features: list[Tensor]  # every layer's output, the scores included
@@ -43,7 +43,9 @@ class ConvStack(nn.Module):
         pools: Sequence[nn.Module] = (),
     ) -> None:
         super().__init__()
-        self.period, self.slope, self.pools = period, slope, nn.Sequential(*pools)
+        self.period = period
+        self.slope = slope
+        self.pools = nn.Sequential(*pools)
         normalise = weight_norm if norm == "weight" else spectral_norm
         score = Conv(convs[-1].out_channels, 1, 3)
         self.convs = nn.ModuleList(normalise(conv) for conv in [*convs, score])
@@ -74,12 +76,15 @@ class ConvStack(nn.Module):
 def scale_discriminator(
     channels: int, norm: Norm, design: ScaleDesign = "vits", halvings: int = 0
 ) -> ConvStack:
-    """For audio whose sample rate is halved so many times."""
+    """A discriminator of audio whose sample rate is halved `halvings` times."""
     if design == "hifigan":
         return _hifigan_scale(channels, norm if halvings else "spectral", halvings)
     widths = [channels // 64, channels // 16, channels // 4]
     widths += [channels, channels] if design == "vits" else [channels // 2]
-    grouped = [Conv(a, b, 41, stride=4, groups=a // gcd(a, 4)) for a, b in pairwise(widths)]
+    grouped = [
+        Conv(inputs, outputs, 41, stride=4, groups=inputs // gcd(inputs, 4))
+        for inputs, outputs in pairwise(widths)
+    ]
     convs = [Conv(1, widths[0], 15), *grouped, Conv(widths[-1], widths[-1], 5)]
     pools = [nn.AvgPool1d(4, 2, 1, count_include_pad=False)] * halvings
     return ConvStack(convs, 1, norm, 0.1 if design == "vits" else 0.2, pools)
@@ -88,13 +93,16 @@ def scale_discriminator(
 def _hifigan_scale(channels: int, norm: Norm, halvings: int) -> ConvStack:
     widths = [channels // 8, channels // 8, channels // 4, channels // 2, channels, channels]
     layers = zip(pairwise(widths), (2, 2, 4, 4, 1), (4, 16, 16, 16, 16), strict=True)
-    grouped = [Conv(a, b, 41, stride=s, groups=gcd(a, groups)) for (a, b), s, groups in layers]
+    grouped = [
+        Conv(inputs, outputs, 41, stride=stride, groups=gcd(inputs, groups))
+        for (inputs, outputs), stride, groups in layers
+    ]
     convs = [Conv(1, widths[0], 15), *grouped, Conv(channels, channels, 5)]
     return ConvStack(convs, 1, norm, pools=[nn.AvgPool1d(4, 2, 2)] * halvings)
 
 
 def dilated_discriminator(channels: int, layers: int, norm: Norm) -> ConvStack:
-    """Parallel WaveGAN's, which scores every sample. Its `layers` do not count the last."""
+    """Parallel WaveGAN's discriminator, which scores every sample. `layers` omits the last."""
     width = channels // 16
     dilated = [Conv(width, width, 3, dilation=dilation) for dilation in range(1, layers)]
     return ConvStack([Conv(1, width, 3), *dilated], 1, norm, slope=0.2)
@@ -102,22 +110,24 @@ def dilated_discriminator(channels: int, layers: int, norm: Norm) -> ConvStack:
 
 def period_discriminator(channels: int, period: int, norm: Norm) -> ConvStack:
     widths = [1, channels // 32, channels // 8, channels // 2, channels]
-    strided = [Conv(a, b, 5, stride=3) for a, b in pairwise(widths)]
+    strided = [Conv(inputs, outputs, 5, stride=3) for inputs, outputs in pairwise(widths)]
     return ConvStack([*strided, Conv(channels, channels, 5)], period, norm)
 
 
 class SpectrumStack(nn.Module):
     """Convolutions over a spectrogram, as in UnivNet (Jang et al., arXiv 2106.07889).
 
-    Given logarithms, it sees blurred harmonics within a hundred steps, at any loudness.
+    It reads log-magnitudes, and so notices blurred harmonics within 100 steps, at any loudness.
     """
 
     def __init__(self, size: int, norm: Norm, channels: int = 16) -> None:
         super().__init__()
         self.size = size
         normalise = weight_norm if norm == "weight" else spectral_norm
-        widths = [1, channels, channels, channels]
-        convs = [nn.Conv2d(a, b, (3, 7), (1, 2), (1, 3)) for a, b in pairwise(widths)]
+        convs = [
+            nn.Conv2d(inputs, channels, (3, 7), (1, 2), (1, 3))
+            for inputs in (1, channels, channels)
+        ]
         convs += [nn.Conv2d(channels, outputs, 3, padding=1) for outputs in (channels, 1)]
         self.convs = nn.ModuleList(normalise(conv) for conv in convs)
 
@@ -126,7 +136,8 @@ class SpectrumStack(nn.Module):
         return list(zip(self._layers(real), self._layers(fake), strict=True))
 
     def _layers(self, audio: Tensor) -> list[Tensor]:
-        x, outputs = (magnitudes(audio, self.size).log().mT[:, None] + 4) / 2, []
+        x = (magnitudes(audio, self.size).log().mT[:, None] + 4) / 2
+        outputs = []
         for conv in self.convs:
             x = conv(x.contiguous(memory_format=torch.channels_last))
             x = x if conv is self.convs[-1] else leaky_relu(x, 0.1)
@@ -157,7 +168,8 @@ class Discriminators(nn.Module):
     ) -> None:
         super().__init__()
         self.stacks = nn.ModuleList(
-            scale_discriminator(channels, norm, scale_design, n) for n in range(scales)
+            scale_discriminator(channels, norm, scale_design, halvings)
+            for halvings in range(scales)
         )
         self.stacks.extend(period_discriminator(channels, period, norm) for period in periods)
         self.stacks.extend(SpectrumStack(size, norm) for size in resolutions)
@@ -171,16 +183,16 @@ class Discriminators(nn.Module):
 
     def forward(
         self, real: Tensor, fake: Tensor, mel: Tensor | None = None
-    ) -> tuple[Verdict, Verdict]:
-        """The verdicts on real and on generated audio, both `(batch, 1, samples)`.
+    ) -> tuple[DiscriminatorOutput, DiscriminatorOutput]:
+        """The outputs for real and for generated audio, both `(batch, 1, samples)`.
 
         `mel`, `(batch, mels, frames)`, is what both should sound like. Only the windows need it.
         """
-        on_real, on_fake = Verdict([], []), Verdict([], [])
+        on_real, on_fake = DiscriminatorOutput([], []), DiscriminatorOutput([], [])
         outputs = [stack(real, fake) for stack in self.stacks]
-        for layers in outputs + [window(real, fake, mel) for window in self.windows]:
-            halves = zip(*layers, strict=True)
-            for verdict, features in zip((on_real, on_fake), halves, strict=True):
-                verdict.scores.append(features[-1])
-                verdict.features.extend(features)
+        outputs += [window(real, fake, mel) for window in self.windows]
+        for layers in outputs:
+            for side, features in zip((on_real, on_fake), zip(*layers, strict=True), strict=True):
+                side.scores.append(features[-1])
+                side.features.extend(features)
         return on_real, on_fake

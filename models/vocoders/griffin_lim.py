@@ -16,7 +16,8 @@ class GriffinLim(nn.Module):
     def __init__(self, audio: AudioSettings, iterations: int = 32) -> None:
         super().__init__()
         spectrograms = Spectrograms(audio)
-        self.iterations, self.nepers = iterations, spectrograms.nepers
+        self.iterations = iterations
+        self.nepers = spectrograms.nepers
         self.register_buffer("from_bands", spectrograms.inverse_filters(), persistent=False)
         self.inverse = InverseStft(audio)
 
@@ -28,9 +29,8 @@ class GriffinLim(nn.Module):
         previous = torch.zeros_like(spectrum)
         for _ in range(self.iterations):
             audio = inverse.with_margins(spectrum.real, spectrum.imag)
-            heard = torch.fft.rfft(
-                audio.unfold(1, inverse.size, inverse.hop_length) * inverse.window
-            )
-            spectrum = magnitude * (heard + _MOMENTUM * (heard - previous)).sgn()
-            previous = heard
+            frames = audio.unfold(1, inverse.size, inverse.hop_length)
+            rebuilt = torch.fft.rfft(frames * inverse.window)
+            spectrum = magnitude * (rebuilt + _MOMENTUM * (rebuilt - previous)).sgn()
+            previous = rebuilt
         return inverse(spectrum.real, spectrum.imag)

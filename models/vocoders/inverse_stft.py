@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from models.layers.sequences import overlap_add
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
@@ -17,7 +18,8 @@ class InverseStft(nn.Module):
     def __init__(self, audio: AudioSettings) -> None:
         super().__init__()
         self.size, self.hop_length = audio.n_fft, audio.hop_length
-        self.margins, spare = Spectrograms(audio).margins, audio.n_fft - audio.win_length
+        self.margins = Spectrograms(audio).margins
+        spare = audio.n_fft - audio.win_length
         window = F.pad(torch.hann_window(audio.win_length), (spare // 2, spare - spare // 2))
         self.register_buffer("window", window, persistent=False)
 
@@ -27,7 +29,7 @@ class InverseStft(nn.Module):
         return self.with_margins(real, imaginary)[:, None, before : -after or None]
 
     def with_margins(self, real: Tensor, imaginary: Tensor) -> Tensor:
-        """`(batch, samples)`, as far as the frames reach."""
+        """Like `forward`, but `(batch, samples)` with the margins that the frames reach into."""
         if torch.onnx.is_in_onnx_export():  # which knows no complex numbers
             unit = np.eye(self.size // 2 + 1)
             from_real, from_imaginary = (
@@ -36,7 +38,7 @@ class InverseStft(nn.Module):
             )
             frames = real @ from_real + imaginary @ from_imaginary
         else:
-            # A real signal has none at 0 Hz and at half the rate, and cuFFT does not ignore them.
+            # A real signal has no imaginary part at 0 Hz or Nyquist, but cuFFT would use one.
             imaginary = F.pad(imaginary[..., 1 : (self.size + 1) // 2], (1, 1 - self.size % 2))
             frames = torch.fft.irfft(torch.complex(real, imaginary), self.size)
         weights = self._overlap_add(torch.ones_like(frames[:1]) * self.window.square())
@@ -44,6 +46,5 @@ class InverseStft(nn.Module):
 
     def _overlap_add(self, frames: Tensor) -> Tensor:
         spare = -self.size % self.hop_length
-        hops = (F.pad(frames, (0, spare)) if spare else frames).split(self.hop_length, dim=2)
-        first, *later = (F.pad(hop, (0, 0, n, len(hops) - 1 - n)) for n, hop in enumerate(hops))
-        return sum(later, start=first).flatten(1)[:, : -spare or None]
+        padded = F.pad(frames, (0, spare)) if spare else frames
+        return overlap_add(padded, self.hop_length)[:, : -spare or None]

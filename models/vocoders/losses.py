@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-from models.vocoders.discriminators import Verdict
+from models.vocoders.discriminators import DiscriminatorOutput
 from models.vocoders.pqmf import BANDS, split_bands
 from utils.spectrograms import centred_stft, magnitudes
 
@@ -16,22 +16,23 @@ Criterion = Literal["least_squares", "hinge"]
 
 
 def discriminator_loss(
-    real: Verdict, fake: Verdict, criterion: Criterion = "least_squares"
+    real: DiscriminatorOutput, fake: DiscriminatorOutput, criterion: Criterion = "least_squares"
 ) -> Tensor:
     """Small when real audio scores 1, and generated audio 0 (by the hinge, -1 or less)."""
+    real_loss = adversarial_loss(real, criterion)
     if criterion == "hinge":
-        return _summed(real, lambda s: F.relu(1 - s)) + _summed(fake, lambda s: F.relu(1 + s))
-    return _summed(real, lambda s: (s - 1).square()) + _summed(fake, torch.square)
+        return real_loss + _summed(fake, lambda score: F.relu(1 + score))
+    return real_loss + _summed(fake, torch.square)
 
 
-def adversarial_loss(fake: Verdict, criterion: Criterion = "least_squares") -> Tensor:
-    """Small when the discriminators score generated audio 1."""
+def adversarial_loss(fake: DiscriminatorOutput, criterion: Criterion = "least_squares") -> Tensor:
+    """Small when the discriminators score the audio 1."""
     if criterion == "hinge":
-        return _summed(fake, lambda s: F.relu(1 - s))
-    return _summed(fake, lambda s: (s - 1).square())
+        return _summed(fake, lambda score: F.relu(1 - score))
+    return _summed(fake, lambda score: (score - 1).square())
 
 
-def feature_loss(real: Verdict, fake: Verdict) -> Tensor:
+def feature_loss(real: DiscriminatorOutput, fake: DiscriminatorOutput) -> Tensor:
     """Mean absolute difference between the two signals' activations, summed over layers."""
     pairs = zip(fake.features, real.features, strict=True)
     # With so small a `beta` this is the L1 loss. Unlike `l1_loss`, it is a single operation, and
@@ -42,9 +43,11 @@ def feature_loss(real: Verdict, fake: Verdict) -> Tensor:
     )
 
 
-def _summed(verdict: Verdict, error: Callable[[Tensor], Tensor]) -> Tensor:
-    errors, mask = [error(score.float()) for score in verdict.scores], verdict.mask
-    return _total(e.mean() if mask is None else (e * mask).sum() / mask.sum() for e in errors)
+def _summed(output: DiscriminatorOutput, error_of: Callable[[Tensor], Tensor]) -> Tensor:
+    errors = [error_of(score.float()) for score in output.scores]
+    if output.mask is None:
+        return _total(error.mean() for error in errors)
+    return _total((error * output.mask).sum() / output.mask.sum() for error in errors)
 
 
 def _total(losses: Iterable[Tensor]) -> Tensor:
@@ -58,9 +61,9 @@ def stft_loss(real: Tensor, fake: Tensor, sizes: Sequence[int] = (256, 1024, 204
     """
     losses = []
     for size in sizes:
-        target, made = magnitudes(real, size), magnitudes(fake, size)
-        convergence = (made - target).norm() / target.norm()
-        losses.append(convergence + F.l1_loss(made.log(), target.log()))
+        target, generated = magnitudes(real, size), magnitudes(fake, size)
+        convergence = (generated - target).norm() / target.norm()
+        losses.append(convergence + F.l1_loss(generated.log(), target.log()))
     return _total(losses) / len(sizes)
 
 
@@ -79,9 +82,9 @@ def phase_loss(real: Tensor, fake: Tensor, size: int = 1024) -> Tensor:
     These are the instantaneous frequency and the group delay (Ai and Ling, arXiv 2211.15974), which
     a mel determines, unlike the phase itself. Each bin counts by its real magnitude.
     """
-    target, made = centred_stft(real, size), centred_stft(fake, size)
+    target, generated = centred_stft(real, size), centred_stft(fake, size)
     weights = _length(target.real, target.imag)
-    ratio = made * target.conj()
+    ratio = generated * target.conj()
     length = _length(ratio.real, ratio.imag)
     cosine, sine = ratio.real / length, ratio.imag / length
     over_bins = _length(cosine.diff(dim=1), sine.diff(dim=1)) * weights[:, 1:]

@@ -15,7 +15,8 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, pool: int = 1, mels: int = 0) -> None:
         super().__init__()
         self.pool = pool
-        self.first, self.second = Conv(inputs, outputs, 3), Conv(outputs, outputs, 3, dilation=2)
+        self.first = Conv(inputs, outputs, 3)
+        self.second = Conv(outputs, outputs, 3, dilation=2)
         self.shortcut = Conv(inputs, outputs)
         self.mel = Conv(mels, outputs) if mels else None
 
@@ -29,22 +30,25 @@ class Block(nn.Module):
 
 
 class RandomWindow(nn.Module):
-    """Judges `size` samples from a random frame on; with `mels`, also whether they suit the mel.
+    """Scores `size` samples from a random frame on; with `mels`, also whether they suit the mel.
 
     Every window is folded into channels until it is two hops long, so that all cost alike.
     """
 
     def __init__(self, size: int, hop_length: int, channels: int, mels: int) -> None:
         super().__init__()
-        self.hop_length, self.frames = hop_length, size // hop_length
+        self.hop_length = hop_length
+        self.frames = size // hop_length
         self.folds = self.frames // 2
         pools = _factors(hop_length // self.folds) if mels else _factors(2 * hop_length)[:2]
-        plain = len(pools) - bool(mels)
+        plain = len(pools) - 1 if mels else len(pools)  # pooling blocks that do not read the mel
         widths = [channels] + [2 * channels] * (plain // 2) + [4 * channels] * ((plain + 1) // 2)
         blocks = [Block(self.folds, channels)]
-        blocks += [Block(a, b, pool) for (a, b), pool in zip(pairwise(widths), pools, strict=False)]
+        for (inputs, outputs), pool in zip(pairwise(widths), pools, strict=False):
+            blocks.append(Block(inputs, outputs, pool))
         width = widths[-1] * (2 if mels else 1)
-        blocks += [Block(widths[-1], width, pools[-1], mels)] if mels else []
+        if mels:
+            blocks.append(Block(widths[-1], width, pools[-1], mels))
         self.blocks = nn.ModuleList([*blocks, Block(width, width), Block(width, width)])
         self.score = Conv(width, 1)
 
@@ -57,7 +61,8 @@ class RandomWindow(nn.Module):
         return list(zip(on_real, on_fake, strict=True))
 
     def _layers(self, audio: Tensor, mel: Tensor) -> list[Tensor]:
-        x, outputs = rearrange(audio, "b (t fold) -> b t fold", fold=self.folds), []
+        x = rearrange(audio, "b (t fold) -> b t fold", fold=self.folds)
+        outputs = []
         for block in self.blocks:
             x = block(x, mel)
             outputs.append(x)
@@ -70,7 +75,7 @@ def fits(size: int, hop_length: int) -> bool:
 
 
 def _factors(number: int) -> list[int]:
-    """Large ones first, as in 8, 4, 2, 2, 2."""
+    """Factorises a number, with large factors first, as in 8, 4, 2, 2, 2."""
     factors = [8, 4] if number % 32 == 0 else [4] if number % 4 == 0 else []
     for factor in factors:
         number //= factor

@@ -19,7 +19,9 @@ class Bits:
     """A class for each of `2 ** bits` values, evenly spaced or on the mu-law curve."""
 
     def __init__(self, bits: int, mu_law: bool) -> None:
-        self.size, self._mu, self._mu_law = 2**bits, 2**bits - 1, mu_law
+        self.size = 2**bits
+        self._mu = 2**bits - 1
+        self._mu_law = mu_law
 
     def encode(self, audio: Tensor) -> Tensor:
         if self._mu_law:
@@ -77,7 +79,7 @@ class LogisticMixture(_Continuous):
 
 
 class Gaussian(_Continuous):
-    """Its deviation has a floor, or silence would earn a likelihood without bound."""
+    """A Gaussian whose deviation has a floor, or silence would earn an unbounded likelihood."""
 
     size = 2
 

@@ -35,7 +35,8 @@ class DecoderSettings(Settings):
         rates, kernels = self.upsample_rates, self.upsample_kernels
         if len(rates) != len(kernels):
             raise ValueError("upsample_kernels needs one entry for each of upsample_rates")
-        if any(k < rate or (k - rate) % 2 for rate, k in zip(rates, kernels, strict=True)):
+        pairs = zip(rates, kernels, strict=True)
+        if any(kernel < rate or (kernel - rate) % 2 for rate, kernel in pairs):
             raise ValueError("each of upsample_kernels must be its rate plus an even number")
         if self.channels < 2 ** len(rates):
             raise ValueError("channels is too small to be halved at each of upsample_rates")
@@ -79,7 +80,7 @@ class ParallelWaveGanSettings(Settings):
 
 
 class ScheduleSettings(Settings):
-    """The noise variance of each diffusion step: in a line, unless `betas` lists them."""
+    """The noise variance of each diffusion step: linear from `first` to `last`, or `betas`."""
 
     steps: PositiveInt = 1000
     first: Beta = 1e-6
@@ -146,7 +147,8 @@ class VocoderSettings(Settings):
         if self.vocos or self.source_filter:
             return
         bands = 4 if self.melgan and self.melgan.multi_band else 1
-        if (samples := bands * math.prod(getattr(self, self.name).upsample_rates)) != hop_length:
+        samples = bands * math.prod(getattr(self, self.name).upsample_rates)
+        if samples != hop_length:
             raise ValueError(
                 f"model.{self.name}.upsample_rates give {samples} samples a frame"
                 f"{' in four bands' if bands > 1 else ''}, but audio.hop_length is {hop_length}"

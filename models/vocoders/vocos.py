@@ -24,7 +24,8 @@ class MelPrior(nn.Module):
     def __init__(self, audio: AudioSettings) -> None:
         super().__init__()
         spectrograms = Spectrograms(audio)
-        filters, self.nepers = spectrograms.mel_filters, spectrograms.nepers
+        filters = spectrograms.mel_filters
+        self.nepers = spectrograms.nepers
         # Each bin's level between its bands. Those that no band covers take the nearest bin's.
         covered = filters.sum(0).nonzero()[:, 0]
         nearest = covered[(covered - torch.arange(audio.bins)[:, None]).abs().argmin(1)]

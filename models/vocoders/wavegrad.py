@@ -16,7 +16,7 @@ _SLOPE = 0.2
 
 
 class Film(nn.Module):
-    """What the noisy audio and its level tell the upsampling block of the same rate."""
+    """Feature-wise modulation of an upsampling block, by the noisy audio and its level."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -35,7 +35,8 @@ class Film(nn.Module):
 class UpBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, rate: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        self.rate, self.shortcut = rate, Conv(inputs, outputs)
+        self.rate = rate
+        self.shortcut = Conv(inputs, outputs)
         self.convs = nn.ModuleList(
             Conv(outputs if index else inputs, outputs, 3, dilation=dilation)
             for index, dilation in enumerate(dilations)
@@ -55,7 +56,8 @@ class UpBlock(nn.Module):
 class DownBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, rate: int) -> None:
         super().__init__()
-        self.rate, self.shortcut = rate, Conv(inputs, outputs)
+        self.rate = rate
+        self.shortcut = Conv(inputs, outputs)
         self.convs = nn.ModuleList(
             Conv(inputs if dilation == 1 else outputs, outputs, 3, dilation=dilation)
             for dilation in (1, 2, 4)
@@ -86,9 +88,11 @@ class WaveGrad(nn.Module):
         inference_schedule: Sequence[float],
     ) -> None:
         super().__init__()
-        self.hop_length, self.schedule = math.prod(upsample_rates), inference_schedule
+        self.hop_length = math.prod(upsample_rates)
+        self.schedule = inference_schedule
         self.register_buffer("levels", torch.tensor(_levels(training_schedule)), persistent=False)
-        rates, up, down = upsample_rates, [channels, *upsample_channels], downsample_channels
+        rates = upsample_rates
+        up, down = [channels, *upsample_channels], downsample_channels
         self.mel_input = Conv(mels, channels, 3)
         self.up = nn.ModuleList(
             UpBlock(up[i], up[i + 1], rate, (1, 2, 1, 2) if i < 2 else (1, 2, 4, 8))
@@ -101,20 +105,22 @@ class WaveGrad(nn.Module):
 
     def forward(self, mel: Tensor, audio: Tensor) -> Tensor:
         """The loss, on `(batch, mels, frames)` and the `(batch, 1, samples)` that it stands for."""
-        level, noise = self.draw_levels(len(audio)), torch.randn_like(audio)
+        level = self.draw_levels(len(audio))
+        noise = torch.randn_like(audio)
         amplitude = level[:, None, None]
         noisy = amplitude * audio + (1 - amplitude.square()).sqrt() * noise
         return F.l1_loss(self.predict_noise(mel, noisy, level), noise)
 
     def draw_levels(self, count: int) -> Tensor:
-        """`(count,)`, each from anywhere within a random step, so that any schedule will serve."""
+        """Draws `(count,)` levels anywhere within random steps, so that any schedule will serve."""
         step = torch.randint(1, len(self.levels), (count,), device=self.levels.device)
         within = torch.rand(count, device=self.levels.device)
         return self.levels[step].lerp(self.levels[step - 1], within)
 
     def predict_noise(self, mel: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
         """The unit Gaussian noise in `(batch, 1, samples)`, at `(batch,)` levels."""
-        x, modulations = noisy.mT, []
+        x = noisy.mT
+        modulations = []
         for down, film in zip(self.down, self.films, strict=True):
             x = down(x)
             modulations.append(film(x, level))
@@ -141,5 +147,5 @@ class WaveGrad(nn.Module):
 
 
 def _levels(schedule: Sequence[float]) -> list[float]:
-    """After 0, 1, 2, ... steps."""
+    """The clean audio's amplitude after 0, 1, 2, ... steps."""
     return list(accumulate((math.sqrt(1 - beta) for beta in schedule), mul, initial=1.0))

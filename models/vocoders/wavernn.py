@@ -13,7 +13,7 @@ from models.vocoders.conditioning import SmoothUpsampler, repeated, standardised
 from models.vocoders.crossfades import joined
 from models.vocoders.sample_distributions import Distribution
 
-CONTEXT_FRAMES = 2  # that it reads on each side of those that it voices
+CONTEXT_FRAMES = 2  # the extra mel frames that the network reads on each side
 
 State = tuple[Tensor | None, Tensor | None]
 
@@ -57,7 +57,8 @@ class WaveRnn(nn.Module):
         super().__init__()
         self.distribution, self.preemphasis = distribution, preemphasis
         self.fold_samples, self.fold_overlap = fold_samples, fold_overlap
-        self.hop_length, share = math.prod(upsample_rates), auxiliary_channels // 4
+        self.hop_length = math.prod(upsample_rates)
+        share = auxiliary_channels // 4
         self._shares = [mels + share, share, share, share]  # of the conditioning, for each layer
         self.upsampler = SmoothUpsampler(upsample_rates)
         self.auxiliary = AuxiliaryNet(mels, auxiliary_channels, auxiliary_layers)
@@ -76,7 +77,8 @@ class WaveRnn(nn.Module):
 
     def conditioning(self, mel: Tensor) -> Tensor:
         """`(batch, mels, frames + 2 * CONTEXT_FRAMES)` to `(batch, samples, channels)`."""
-        mel, context = standardised(mel), CONTEXT_FRAMES * self.hop_length
+        mel = standardised(mel)
+        context = CONTEXT_FRAMES * self.hop_length
         auxiliary = repeated(self.auxiliary(mel), self.hop_length)
         return torch.cat([self.upsampler(mel)[:, context:-context], auxiliary], dim=2)
 
@@ -92,8 +94,8 @@ class WaveRnn(nn.Module):
             x = x + change
             change, second_state = self.second_gru(torch.cat([x, second], dim=2), state[1])
             x = x + change
-        for layer, own in zip(self.hidden, later, strict=True):
-            x = F.relu(layer(torch.cat([x, own], dim=2)))
+        for layer, share in zip(self.hidden, later, strict=True):
+            x = F.relu(layer(torch.cat([x, share], dim=2)))
         return self.output(x).float(), (first_state, second_state)
 
     @torch.no_grad()
@@ -101,8 +103,8 @@ class WaveRnn(nn.Module):
         """`(batch, samples)` encoded samples, each drawn after the one before."""
         samples = conditioning.new_zeros(len(conditioning), conditioning.shape[1] + 1)
         state: State = (None, None)
-        for time, now in enumerate(conditioning.split(1, dim=1)):
-            parameters, state = self.predict(samples[:, time, None], now, state)
+        for time, step_conditioning in enumerate(conditioning.split(1, dim=1)):
+            parameters, state = self.predict(samples[:, time, None], step_conditioning, state)
             samples[:, time + 1] = self.distribution.draw(parameters[:, 0])
         return samples[:, 1:]
 
@@ -114,7 +116,9 @@ class WaveRnn(nn.Module):
         first half to warm up, and the two are crossfaded in the second.
         """
         conditioning = self.conditioning(F.pad(mel, [CONTEXT_FRAMES] * 2, mode="replicate"))
-        length, overlap, warm_up = conditioning.shape[1], self.fold_overlap, self.fold_overlap // 2
+        length = conditioning.shape[1]
+        overlap = self.fold_overlap
+        warm_up = overlap // 2
         stride = self.fold_samples + overlap
         count = math.ceil((length - overlap) / stride)
         if count <= 1:

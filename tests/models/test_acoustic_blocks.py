@@ -59,35 +59,43 @@ def test_padding_changes_nothing(kind, lengths, extra):
 
 @pytest.mark.parametrize("prefixed", [False, True])
 def test_full_attention_is_torchs(x, prefixed):
-    ours = FullAttention(16, 2)
-    ours.adapter = shaken(Prefix(16, 1)) if prefixed else None
-    theirs = torch.nn.MultiheadAttention(16, 2, bias=False, add_bias_kv=prefixed, batch_first=True)
-    theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key.weight, ours.value.weight])
-    theirs.out_proj.weight = ours.output.weight
+    attention = FullAttention(16, 2)
+    attention.adapter = shaken(Prefix(16, 1)) if prefixed else None
+    reference = torch.nn.MultiheadAttention(
+        16, 2, bias=False, add_bias_kv=prefixed, batch_first=True
+    )
+    reference.in_proj_weight.data = torch.cat(
+        [attention.query.weight, attention.key.weight, attention.value.weight]
+    )
+    reference.out_proj.weight = attention.output.weight
     if prefixed:
-        theirs.bias_k.data, theirs.bias_v.data = (own[None] for own in ours.adapter())
+        reference.bias_k.data, reference.bias_v.data = (part[None] for part in attention.adapter())
     mask = length_mask(torch.tensor([30]), TIME)
-    assert_close(ours(x, mask), theirs(x, x, x, key_padding_mask=~mask[..., 0])[0])
+    assert_close(attention(x, mask), reference(x, x, x, key_padding_mask=~mask[..., 0])[0])
 
 
 def test_relative_attention_scores_each_offset(x):
-    own = shaken(RelativeAttention(16, 2))
-    query, key, value = (heads(layer(x)) for layer in (own.query, own.key, own.value))
-    scores = (query + own.content_bias) @ key.mT
+    attention = shaken(RelativeAttention(16, 2))
+    query, key, value = (
+        heads(layer(x)) for layer in (attention.query, attention.key, attention.value)
+    )
+    scores = (query + attention.content_bias) @ key.mT
     for row in range(TIME):
-        positions = heads(own.position(sinusoids(torch.arange(TIME) - row, 16))[None])
-        scores[:, row] += ((query[:, row, None] + own.position_bias) * positions).sum(2)
-    assert_close(own(x, ALL), merged(own, (scores / 8**0.5).softmax(2) @ value))
+        positions = heads(attention.position(sinusoids(torch.arange(TIME) - row, 16))[None])
+        scores[:, row] += ((query[:, row, None] + attention.position_bias) * positions).sum(2)
+    assert_close(attention(x, ALL), merged(attention, (scores / 8**0.5).softmax(2) @ value))
 
 
 def test_additive_attention_pools_twice(x):
-    own = shaken(AdditiveAttention(16, 2))
+    attention = shaken(AdditiveAttention(16, 2))
     outputs = []
-    for head, (query, key) in enumerate(zip(heads(own.query(x)), heads(own.key(x)), strict=True)):
-        alpha, beta = own.scorers[:, head, :, 0] / 8**0.5
+    for head, (query, key) in enumerate(
+        zip(heads(attention.query(x)), heads(attention.key(x)), strict=True)
+    ):
+        alpha, beta = attention.scorers[:, head, :, 0] / 8**0.5
         mixed = key * ((query @ alpha).softmax(0) @ query)
         outputs.append(query * ((mixed @ beta).softmax(0) @ mixed))
-    assert_close(own(x, ALL), merged(own, torch.stack(outputs)) + own.query(x))
+    assert_close(attention(x, ALL), merged(attention, torch.stack(outputs)) + attention.query(x))
 
 
 def near(places, size):
@@ -97,29 +105,32 @@ def near(places, size):
 
 
 def test_long_short_attention_is_one_softmax_over_windows_and_summaries(x):
-    own = shaken(LongShortAttention(16, 2, window=8, summaries=3))
-    query, value = heads(own.query(x)) / 8**0.5, heads(own.value(x))
-    local, far = own.near_norm(value), own.far_norm(own.scorer(value).softmax(1).mT @ value)
+    attention = shaken(LongShortAttention(16, 2, window=8, summaries=3))
+    query, value = heads(attention.query(x)) / 8**0.5, heads(attention.value(x))
+    local, far = (
+        attention.near_norm(value),
+        attention.far_norm(attention.scorer(value).softmax(1).mT @ value),
+    )
     turns = torch.polar(torch.ones(1), torch.arange(TIME)[:, None] * 1e4 ** -(torch.arange(4) / 4))
     rotated = [torch.complex(*tensor.chunk(2, 2)) * turns for tensor in (query, local)]
     scores = (rotated[0] @ rotated[1].conj().mT).real
     scores = scores.masked_fill(~near(torch.arange(TIME), 8), -math.inf)
     weights = torch.cat([scores, query @ far.mT], 2).softmax(2)
-    assert_close(own(x, ALL), merged(own, weights @ torch.cat([local, far], 1)))
+    assert_close(attention(x, ALL), merged(attention, weights @ torch.cat([local, far], 1)))
 
 
 def test_hashed_attention_stays_within_buckets(x):
-    own = HashedAttention(16, 2, chunk=4, hashes=3)
-    query, value = heads(own.query(x)), heads(own.value(x))
+    attention = HashedAttention(16, 2, chunk=4, hashes=3)
+    query, value = heads(attention.query(x)), heads(attention.value(x))
     scores = query @ F.normalize(query, dim=2).mT - 1e4 * torch.eye(TIME)
-    along = query[1] @ own.directions[..., : TIME // 8]
+    along = query[1] @ attention.directions[..., : TIME // 8]
     buckets = torch.cat([along, -along], 2).argmax(2)
     assert len(buckets.unique()) == 8
     places = buckets.argsort(dim=1, stable=True).argsort(1)
     meet = near(places, 4) & (buckets[..., None] == buckets[:, None])
     counts = torch.stack([near(torch.arange(TIME), 4), meet.sum(0)])  # a local head, a hashing one
-    expected = merged(own, (scores + counts.log()).softmax(2) @ value)
-    assert_close(own(x, ALL), expected, atol=1e-4, rtol=1e-4)
+    expected = merged(attention, (scores + counts.log()).softmax(2) @ value)
+    assert_close(attention(x, ALL), expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("adapter", [None, "hypernetwork", "lora", "prefix"])
@@ -129,7 +140,7 @@ def test_the_reformer_gets_autograds_gradients_by_going_backwards(x, adapter):
 
     def plainly(x, mask, speaker):
         first = second = x + sinusoids(torch.arange(TIME), 16)
-        for layer in stack.halves(mask, speaker):
+        for layer in stack.residual_branches(mask, speaker):
             first, second = second, first + layer(second)
         return stack.norm((first + second) / 2)
 
@@ -137,15 +148,22 @@ def test_the_reformer_gets_autograds_gradients_by_going_backwards(x, adapter):
     for forward in (stack, plainly):
         torch.manual_seed(1)
         loss = (forward(x, ALL, 2 * speaker) * direction).sum()
-        found = torch.autograd.grad(loss, [*inputs, *stack.parameters()], materialize_grads=True)
-        results.append([loss, *found, torch.rand(1)])
+        gradients = torch.autograd.grad(
+            loss, [*inputs, *stack.parameters()], materialize_grads=True
+        )
+        results.append([loss, *gradients, torch.rand(1)])
     assert_close(*results, atol=1e-3, rtol=1e-3)
 
 
 def kept_and_computed(stack, time):
+    """The values that a forward pass saves for the backward pass, and its FLOPs."""
     sizes = []
+
+    def count(tensor):
+        sizes.append(tensor.numel())
+
     with (
-        torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), lambda t: t),
+        torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor),
         torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
         FlopCounterMode(display=False) as counter,
     ):
@@ -156,8 +174,12 @@ def kept_and_computed(stack, time):
 @pytest.mark.parametrize("kind", BLOCKS)
 def test_only_full_attention_grows_faster_than_the_length(kind):
     growth = kept_and_computed(coder(kind), 960) / kept_and_computed(coder(kind), 96)
-    assert (growth > 20).all() if kind.startswith(("trans", "conf")) else (growth < 10.1).all()
+    if kind.startswith(("transformer", "conformer")):
+        assert (growth > 20).all()
+    else:
+        assert (growth < 10.1).all()
 
 
 def test_the_reformer_keeps_no_more_for_more_layers():
-    assert len({int(kept_and_computed(coder("reformer", layers=n), 96)[0]) for n in (1, 4)}) == 1
+    shallow, deep = (kept_and_computed(coder("reformer", layers=layers), 96) for layers in (1, 4))
+    assert shallow[0] == deep[0]

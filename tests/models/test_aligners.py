@@ -57,11 +57,8 @@ def test_the_prior_is_scipys_beta_binomial(tokens, frames):
 
 def test_attention_is_a_softmax_of_distances_and_binarisation_follows_its_path():
     torch.manual_seed(0)
-    module, embedded, mel = (
-        DistanceAttention(8, 6, 8, 0.5),
-        torch.randn(1, 4, 8),
-        torch.randn(1, 6, 9),
-    )
+    module = DistanceAttention(8, 6, 8, 0.5)
+    embedded, mel = torch.randn(1, 4, 8), torch.randn(1, 6, 9)
     attention = module(embedded, lengths(4), mel, lengths(9))
     distances = torch.cdist(module.queries(mel.mT + 5), module.keys(embedded))
     soft = (-0.5 * distances**2).softmax(2) * beta_binomial_prior(lengths(4), lengths(9), 9, 4)
@@ -91,7 +88,8 @@ def best_by_brute_force(scores, tokens, pauses):
 
     def paths(rest, left):
         if not rest:
-            yield from [[]] * (left == 0)
+            if left == 0:
+                yield []
             return
         (place, state, counts), *later = rest
         for count in (count for count in counts if count <= left):
@@ -100,8 +98,8 @@ def best_by_brute_force(scores, tokens, pauses):
     def total(path):
         silent = [place for place, _ in path if tokens[place] == PAUSE]
         inner = set(silent) - {0, len(tokens) - 1}
-        own = sum(scores[frame, place, state] for frame, (place, state) in enumerate(path))
-        return own + pauses.bonus * len(silent) - pauses.cost * len(inner)
+        emitted = sum(scores[frame, place, state] for frame, (place, state) in enumerate(path))
+        return emitted + pauses.bonus * len(silent) - pauses.cost * len(inner)
 
     return max(paths(choices, frames), key=total)
 
@@ -112,11 +110,11 @@ def test_the_search_finds_the_best_of_all_paths_for_each_clip(seed, states, min_
     pauses = PauseSettings(min_frames=min_frames, cost=0.5, bonus=0.25)
     tokens = torch.tensor([[0, 5, 0, 5, 7, 0], [0, 3, 0, 0, 0, 0], [0, 4, 0, 2, 0, 0]])
     counts, frames, scores = [6, 3, 5], [8, 2, 7], torch.randn(3, 8, 6, states)
-    found = search_with_pauses(scores, tokens, lengths(*counts), lengths(*frames), pauses)
+    paths = search_with_pauses(scores, tokens, lengths(*counts), lengths(*frames), pauses)
     for clip, (count, length) in enumerate(zip(counts, frames, strict=True)):
-        own = scores[clip, :length].numpy(), tokens[clip, :count].tolist()
-        path = list(zip(found.tokens[clip].tolist(), found.states[clip].tolist(), strict=True))
-        assert path[:length] == best_by_brute_force(*own, pauses)
+        inputs = scores[clip, :length].numpy(), tokens[clip, :count].tolist()
+        path = list(zip(paths.tokens[clip].tolist(), paths.states[clip].tolist(), strict=True))
+        assert path[:length] == best_by_brute_force(*inputs, pauses)
 
 
 def randomised(model):
@@ -141,10 +139,10 @@ def test_padding_changes_no_loss_gradient_or_duration(method):
         else:
             attention = model(*inputs, guidance=0.7)
             loss = forward_sum_loss(attention) + binarisation_loss(attention)
-        found = model.align(*inputs)
-        assert found.durations.sum() == 30
+        alignment = model.align(*inputs)
+        assert alignment.durations.sum() == 30
         gradients = torch.autograd.grad(loss, list(model.parameters()))
-        return loss, gradients, found.durations[:, :8], found.confidence
+        return loss, gradients, alignment.durations[:, :8], alignment.confidence
 
     padded = results(F.pad(tokens, (0, 5)), F.pad(mel, (0, 11), value=50.0))
     torch.testing.assert_close(padded, results(tokens, mel), atol=1e-4, rtol=1e-4)

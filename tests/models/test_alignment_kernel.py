@@ -55,7 +55,7 @@ def test_the_kernel_compiles_for_an_h100(width, tmp_path, monkeypatch):
 def test_a_kernel_that_is_absent_or_wrong_is_given_up_with_a_warning(monkeypatch, messages):
     monkeypatch.setitem(sys.modules, "models.layers.alignment_kernel", None)
     assert not kernel_works_on.__wrapped__(torch.device("cpu"))
-    monkeypatch.setattr("models.layers.alignment._by_kernel", lambda scores, *_: scores * 0)
+    monkeypatch.setattr("models.layers.alignment._search_by_kernel", lambda scores, *_: scores * 0)
     assert not kernel_works_on.__wrapped__(torch.device("cpu"))
     assert "runs on the CPU" in messages[0]
     assert "another path" in messages[1]

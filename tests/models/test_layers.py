@@ -18,16 +18,21 @@ from models.layers.windows import in_windows
 from models.vocoders.hifigan import HifiGan
 
 
-def assert_same_function(ours, reference, inputs):
-    """Equal values, and equal gradients with respect to `inputs`."""
-    torch.testing.assert_close(ours, reference, atol=2e-5, rtol=1e-4)
-    probe = torch.randn_like(reference)
-    for got, expected in zip(
-        torch.autograd.grad(ours, inputs, probe),
-        torch.autograd.grad(reference, inputs, probe),
-        strict=True,
-    ):
-        assert (got - expected).norm() <= 1e-5 * expected.norm()
+def assert_same_function(actual, expected, inputs):
+    """Checks for equal values, and equal gradients with respect to `inputs`."""
+    torch.testing.assert_close(actual, expected, atol=2e-5, rtol=1e-4)
+    probe = torch.randn_like(expected)
+    gradients = (torch.autograd.grad(output, inputs, probe) for output in (actual, expected))
+    for gradient, reference in zip(*gradients, strict=True):
+        assert (gradient - reference).norm() <= 1e-5 * reference.norm()
+
+
+def conv1d(conv, x):
+    """What PyTorch computes with the layer's weights."""
+    padding = conv.dilation[0] * (conv.kernel_size[0] // 2)
+    return F.conv1d(
+        x.mT, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups
+    ).mT
 
 
 @pytest.mark.parametrize(
@@ -53,9 +58,7 @@ def test_every_form_of_conv_equals_conv1d(
     conv = Conv(channels, 2 * channels, kernel, stride=stride, dilation=dilation, groups=groups)
     assert form in repr(conv.prepared())
     x = torch.randn(batch, length, channels, requires_grad=True)
-    padding = dilation * (kernel // 2)
-    reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, padding, dilation, groups).mT
-    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+    assert_same_function(conv(x), conv1d(conv, x), (x, conv.weight, conv.bias))
 
 
 @pytest.mark.parametrize(
@@ -72,8 +75,7 @@ def test_long_kernels_equal_conv1d_over_several_tiles(
         convolve = conv.prepared()
     assert mkl_is_slow or convolve.__qualname__.startswith("fourier")
     x = torch.randn(batch, length, 128, requires_grad=True)
-    reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
-    assert_same_function(convolve(x), reference, (x, conv.weight, conv.bias))
+    assert_same_function(convolve(x), conv1d(conv, x), (x, conv.weight, conv.bias))
 
 
 @pytest.mark.parametrize(
@@ -88,8 +90,7 @@ def test_a_large_input_gives_the_same_and_keeps_less(kernel, stride, groups, mon
     monkeypatch.setattr(matrix_forms, "_LARGE_INPUT", 2 * x[0].numel())
     # The layer before keeps `x` anyway.
     assert bytes_kept(lambda: conv(x)) - x.nbytes < 0.5 * usually_kept
-    reference = F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
-    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+    assert_same_function(conv(x), conv1d(conv, x), (x, conv.weight, conv.bias))
 
 
 def bytes_kept(forward):
@@ -131,25 +132,23 @@ def test_forms_in_bf16_are_nearly_as_near_to_float32_as_conv1d_is(
     torch.manual_seed(0)
     conv = Conv(channels, channels, kernel, stride=stride, groups=groups)
     x = torch.randn(2, 40, channels, requires_grad=True)
-
-    def conv1d(x):
-        return F.conv1d(x.mT, conv.weight, conv.bias, stride, kernel // 2, 1, groups).mT
-
-    exact = conv1d(x)
+    exact = conv1d(conv, x)
     with torch.autocast("cpu", torch.bfloat16):
         assert conv.prepared().__qualname__.startswith(form)
-        fast, plain = conv(x), conv1d(x)
+        fast, plain = conv(x), conv1d(conv, x)
     assert fast.dtype == torch.bfloat16
-    probe, inputs = torch.randn_like(exact), (x, conv.weight, conv.bias)
+    probe = torch.randn_like(exact)
+    inputs = x, conv.weight, conv.bias
     results = [(y, *torch.autograd.grad(y, inputs, probe)) for y in (fast, plain, exact)]
-    for ours, usual, expected in zip(*results, strict=True):
-        assert (ours - expected).norm() < error_ratio * (usual - expected).norm()
+    for actual, usual, expected in zip(*results, strict=True):
+        assert (actual - expected).norm() < error_ratio * (usual - expected).norm()
 
 
 @given(length=st.integers(1, 300), reach=st.integers(0, 9), largest=st.integers(1, 100))
 def test_windows_give_the_whole_sequences_result_from_few_lengths(length, reach, largest):
     torch.manual_seed(0)
-    x, lengths = torch.randn(2, length, 3), set()
+    x = torch.randn(2, length, 3)
+    lengths = set()
 
     def network(window):
         lengths.add(window.shape[1])
@@ -186,8 +185,7 @@ def test_the_folded_depthwise_form_equals_conv1d(dilation, length):
     torch.manual_seed(0)
     conv = Conv(16, 16, 9, dilation=dilation, groups=16)
     x = torch.randn(2, length, 16, requires_grad=True)
-    reference = F.conv1d(x.mT, conv.weight, conv.bias, 1, 4 * dilation, dilation, 16).mT
-    assert_same_function(conv(x), reference, (x, conv.weight, conv.bias))
+    assert_same_function(conv(x), conv1d(conv, x), (x, conv.weight, conv.bias))
 
 
 def test_upsample_equals_conv_transpose1d():
@@ -219,11 +217,9 @@ def test_search_finds_the_best_of_all_monotonic_paths(seed, tokens, spare):
         for cuts in itertools.combinations(range(1, frames), tokens - 1)
     ]
     best = max(every_path, key=lambda path: (path * scores[:, :frames, :tokens]).sum())
-    masks = (
-        length_mask(torch.tensor([frames]), frames + 2),
-        length_mask(torch.tensor([tokens]), tokens + 1),
-    )
-    assert torch.equal(search_alignment(scores, *masks), F.pad(best, (0, 1, 0, 2)))
+    frame_mask = length_mask(torch.tensor([frames]), frames + 2)
+    token_mask = length_mask(torch.tensor([tokens]), tokens + 1)
+    assert torch.equal(search_alignment(scores, frame_mask, token_mask), F.pad(best, (0, 1, 0, 2)))
 
 
 def test_scores_are_gaussian_log_densities_even_under_autocast():

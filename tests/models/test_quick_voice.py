@@ -4,9 +4,11 @@ import torch
 from models.layers.sequences import length_mask
 from models.quick.flow import FrameFlow, Guidance
 from models.quick.frames import ENVELOPE, FRAME_CHANNELS, LOG_PITCH, VOICED, FrameStatistics
-from models.quick.model import QuickVoice, Utterances
+from models.quick.model import QuickVoice, Utterances, build_quick_voice
 from models.vits.settings import VitsSettings
-from utils.settings import AudioSettings
+from utils.errors import UserError
+from utils.model_folder import ModelCard
+from utils.settings import AudioSettings, TextSettings
 
 SIZES = {"channels": 16, "flow_layers": 2, "decoder_channels": 8, "decoder_layers": 1}
 
@@ -23,9 +25,8 @@ def frames():
 @pytest.fixture(params=[False, True], ids=["phonemes", "letters"])
 def voice(frames, request):
     statistics = torch.stack(FrameStatistics.of(frames))[None]
-    return QuickVoice(
-        VitsSettings(quick=SIZES), 20, statistics, AudioSettings(), request.param
-    ).eval()
+    sizes = VitsSettings(quick=SIZES)
+    return QuickVoice(sizes, 20, statistics, AudioSettings(), reads_letters=request.param).eval()
 
 
 def speak(voice, tokens, lengths, **controls):
@@ -38,8 +39,8 @@ def test_a_longer_neighbour_in_the_batch_changes_nothing_but_the_last_frames(voi
     alone, together = speak(voice, tokens[:1, :30], [30]), speak(voice, tokens, [30, 50])
     assert alone.frame_lengths[0] == together.frame_lengths[0] < together.frame_lengths[1]
     samples = 256 * (int(alone.frame_lengths[0]) - 8)  # the decoder sees a few frames ahead
-    ours, theirs = alone.audio[0, 0, :samples], together.audio[0, 0, :samples]
-    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=0)
+    expected, actual = alone.audio[0, 0, :samples], together.audio[0, 0, :samples]
+    torch.testing.assert_close(actual, expected, atol=2e-3, rtol=0)
 
 
 def test_padding_changes_no_alignment(voice):
@@ -86,9 +87,11 @@ def test_guidance_moves_a_prediction_away_from_the_textless_one():
     torch.manual_seed(0)
     flow, mask = FrameFlow(16, 2, dropout=0), torch.ones(1, 9, 1, dtype=torch.bool)
     text, textless = torch.randn(2, 1, 9, 16)
-    plain, vague = (flow.sample(given, mask, noise=0, steps=1) for given in (text, textless))
+    plain, unconditional = (
+        flow.sample(states, mask, noise=0, steps=1) for states in (text, textless)
+    )
     guided = flow.sample(text, mask, noise=0, steps=1, guidance=Guidance(textless, 0.5))
-    torch.testing.assert_close(guided - plain, 0.5 * (plain - vague))
+    torch.testing.assert_close(guided - plain, 0.5 * (plain - unconditional))
 
 
 def test_the_flow_draws_one_of_two_readings_and_not_their_mean():
@@ -105,3 +108,21 @@ def test_the_flow_draws_one_of_two_readings_and_not_their_mean():
     readings = (flow.sample(text, mask, noise=1, steps=16) / flow.scales).mean((1, 2))
     assert (readings.abs() > 0.7).float().mean() > 0.9
     assert 0.25 < (readings > 0).float().mean() < 0.75
+
+
+@pytest.mark.parametrize("entries", [0, 1, 3])
+def test_a_card_needs_frame_statistics_for_each_speaker(frames, entries):
+    statistics = torch.stack(FrameStatistics.of(frames)).tolist()
+    card = ModelCard(
+        kind="vits",
+        audio=AudioSettings(),
+        text=TextSettings(),
+        phonemizer_version="",
+        symbols=["a"],
+        speakers=["ann", "bob"],
+        frame_statistics=[statistics] * 2,
+        model={"quick": SIZES},
+    )
+    assert len(build_quick_voice(card).statistics) == 2
+    with pytest.raises(UserError, match=r"config\.json: frame_statistics"):
+        build_quick_voice(card.model_copy(update={"frame_statistics": [statistics] * entries}))

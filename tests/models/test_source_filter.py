@@ -8,11 +8,7 @@ from vocoders import sentence, untrained
 
 import inference.vocoder
 from models.source_filter.decoder import SourceFilterDecoder
-from models.source_filter.excitation import (
-    offset_from_pulse,
-    pulse_train,
-    running_phase,
-)
+from models.source_filter.excitation import offset_from_pulse, pulse_train, running_phase
 from models.source_filter.filters import VaryingFilter, minimum_phase
 from models.source_filter.losses import energy_distance, energy_distances, pulse_shape_loss
 from models.source_filter.vocoder import PitchReader
@@ -48,8 +44,8 @@ def test_a_steady_filter_is_a_convolution():
     response = torch.from_numpy(np.fft.rfft(taps, varying.size)).cfloat().expand(1, 20, -1)
     source = torch.randn(1, 20 * 64, generator=torch.Generator().manual_seed(0))
     source[:, :32] = source[:, -32:] = 0  # the ends fade
-    found = varying(source, response.abs(), response.angle())
-    np.testing.assert_allclose(found[0], scipy.signal.lfilter(taps, [1], source[0]), atol=1e-5)
+    filtered = varying(source, response.abs(), response.angle())
+    np.testing.assert_allclose(filtered[0], scipy.signal.lfilter(taps, [1], source[0]), atol=1e-5)
 
 
 def test_the_minimum_phase_is_a_resonators_own():

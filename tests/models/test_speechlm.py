@@ -14,7 +14,8 @@ from models.speechlm.settings import CodecSettings, LoraSettings
 from train_speechlm import compute_losses
 from utils.settings import SamplingSettings
 
-CODEBOOKS, END = [range(10, 20), range(20, 30), range(30, 40)], 9
+CODEBOOKS = [range(10, 20), range(20, 30), range(30, 40)]
+END = 9
 WITHOUT_ROWS = {
     "mamba": {"hidden_size": 16, "num_hidden_layers": 1},
     "lfm2": GATED | {"layer_types": ["conv", "full_attention"], "initializer_range": 0.002},
@@ -39,11 +40,11 @@ def test_losses_and_gradients_equal_those_of_rows_alone(family, packs, attention
     expected = reference_loss(plain, rows)
     torch.testing.assert_close(losses["loss"], expected)
     for source in "ab":
-        own = [row for row in rows if row.source == source]
-        torch.testing.assert_close(losses[f"loss/{source}"], reference_loss(plain, own))
+        source_rows = [row for row in rows if row.source == source]
+        torch.testing.assert_close(losses[f"loss/{source}"], reference_loss(plain, source_rows))
     (losses["loss"] + expected).backward()
-    for ours, theirs in zip(model.parameters(), plain.parameters(), strict=True):
-        torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-5, rtol=1e-3)
+    for weight, reference in zip(model.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(weight.grad, reference.grad, atol=1e-5, rtol=1e-3)
     assert model.keeps_rows_apart()
 
 
@@ -57,7 +58,10 @@ def test_padding_may_reach_beyond_learnt_positions(packs):
 
 
 def test_our_attention_is_chosen_only_where_it_computes_the_same():
-    chosen = {own for own in FAMILIES if tiny(own).transformer.config._attn_implementation == ROWS}
+    attention = {
+        family: tiny(family).transformer.config._attn_implementation for family in FAMILIES
+    }
+    chosen = {family for family in FAMILIES if attention[family] == ROWS}
     assert chosen == FAMILIES.keys() - {"gemma2", "mistral", "doge"}
 
 
@@ -66,12 +70,13 @@ def test_a_model_that_sees_across_packed_rows_is_found_out_and_can_be_padded(fam
     model = tiny(family, **WITHOUT_ROWS[family])
     assert not model.keeps_rows_apart()
     assert model.keeps_rows_apart(packed=False)
-    found = compute_losses(model, collate_tokens(examples(), packs=False))["loss"]
-    torch.testing.assert_close(found, reference_loss(model.transformer, examples()))
+    actual = compute_losses(model, collate_tokens(examples(), packs=False))["loss"]
+    torch.testing.assert_close(actual, reference_loss(model.transformer, examples()))
 
 
 def test_gradient_checkpointing_runs_layers_twice_for_the_same_gradients():
-    models, calls = [tiny().train(), tiny().train()], []
+    models = [tiny().train(), tiny().train()]
+    calls = []
     models[1].transformer.activation_checkpointing_enable()
     for model in models:
         model.transformer.model.layers[0].mlp.register_forward_pre_hook(lambda *_: calls.append(1))
@@ -87,18 +92,18 @@ def test_lora_trains_new_tokens_leaves_old_ones_and_merges(tied):
     before = model(tokens[:, :30]).logits
     grow_vocabulary(model, 30, 40)
     torch.testing.assert_close(model(tokens[:, :30]).logits[..., :30], before)
-    start = {name: own.clone() for name, own in model.state_dict().items()}
+    start = {name: weight.clone() for name, weight in model.state_dict().items()}
     adapted = with_lora(model, LoraSettings(rank=2), range(30, 40))
     adapted(tokens, labels=tokens).loss.backward()
     torch.optim.SGD(adapted.parameters(), 0.1).step()
     plain = merged(adapted)
     torch.testing.assert_close(plain(tokens).logits, adapted(tokens).logits, atol=1e-4, rtol=1e-4)
-    for name, own in plain.state_dict().items():
+    for name, weight in plain.state_dict().items():
         if "embed" in name or "lm_head" in name:
-            assert own[:30].equal(start[name][:30])
-            assert (own[30:39] != start[name][30:39]).any(1).all()
+            assert weight[:30].equal(start[name][:30])
+            assert (weight[30:39] != start[name][30:39]).any(1).all()
         else:
-            assert own.equal(start[name]) == ("norm" in name)
+            assert weight.equal(start[name]) == ("norm" in name)
 
 
 @given(
@@ -118,13 +123,14 @@ def test_the_filters_are_those_of_transformers(seed, temperature, top_k, top_p, 
     settings = SamplingSettings(
         temperature=temperature, top_k=top_k, top_p=top_p, repetition_penalty=penalty
     )
-    found = probabilities(logits, torch.isin(torch.arange(30), before), settings)
-    torch.testing.assert_close(found, filters(before, logits[None].clone())[0].softmax(0))
+    actual = probabilities(logits, torch.isin(torch.arange(30), before), settings)
+    torch.testing.assert_close(actual, filters(before, logits[None].clone())[0].softmax(0))
 
 
 @pytest.mark.parametrize("family", ["llama", "mistral", "gemma2", "mamba"])
 def test_the_cache_gives_what_reading_everything_again_gives(family):
-    sizes, read = WITHOUT_ROWS.get(family, {}), []
+    sizes = WITHOUT_ROWS.get(family, {})
+    read = []
     model, plain = tiny(family, **sizes).transformer, plain_model(family, **sizes)
     model.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].shape[1]))
     prompt = [1, 2, 3, 4, 5, 6, 7]
@@ -137,7 +143,8 @@ def test_the_cache_gives_what_reading_everything_again_gives(family):
 
 
 def test_only_whole_frames_of_valid_tokens_are_drawn_and_the_cap_is_told_apart():
-    model, outcomes = tiny().transformer, set()
+    model = tiny().transformer
+    outcomes = set()
     settings = SamplingSettings(temperature=10, top_k=None)
     for seed in range(20):
         torch.manual_seed(seed)

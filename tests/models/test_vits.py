@@ -26,9 +26,8 @@ def millions(network):
 
 
 def test_the_recipes_have_the_published_sizes():
-    medium, large = (
-        load_config(Recipe, ROOT / "Configs" / n) for n in ("vits.yml", "vits_large.yml")
-    )
+    medium = load_config(Recipe, ROOT / "Configs/vits.yml")
+    large = load_config(Recipe, ROOT / "Configs/vits_large.yml")
     with torch.device("meta"):
         assert millions(Vits(medium.model, 166, 1, 513)) == 23.7
         assert millions(Vits(large.model, 166, 1, 513)) == 36.3
@@ -56,17 +55,12 @@ def test_padding_changes_nothing(predictor):
 
 def test_durations_do_not_train_the_text_encoder_or_the_speakers():
     model = tiny_vits()
-    lengths = torch.tensor([9]), torch.tensor([31])
-    out = model(
-        torch.randint(160, (1, 9)),
-        lengths[0],
-        torch.rand(1, 513, 31),
-        lengths[1],
-        torch.tensor([0]),
-        8,
-    )
-    out.duration_loss.backward()
-    reached = {name.split(".")[0] for name, p in model.named_parameters() if p.grad is not None}
+    text = torch.randint(160, (1, 9)), torch.tensor([9])
+    spectrogram = torch.rand(1, 513, 31), torch.tensor([31])
+    model(*text, *spectrogram, torch.tensor([0]), 8).duration_loss.backward()
+    reached = {
+        name.split(".")[0] for name, weight in model.named_parameters() if weight.grad is not None
+    }
     assert reached == {"durations"}
 
 
@@ -98,6 +92,8 @@ def test_spectral_norm_bounds_every_layer():
 
 def test_the_pace_loss_is_least_at_the_mean_duration():
     durations = torch.tensor([1.0, 1, 1, 9, 0]).view(1, -1, 1)
-    guesses = torch.linspace(0.5, 6, 56)
-    losses = [pace_loss(guess.log().expand(1, 5, 1), durations, durations > 0) for guess in guesses]
-    assert guesses[torch.stack(losses).argmin()] + 0.5 == pytest.approx(3)
+    predictions = torch.linspace(0.5, 6, 56)
+    losses = [
+        pace_loss(frames.log().expand(1, 5, 1), durations, durations > 0) for frames in predictions
+    ]
+    assert predictions[torch.stack(losses).argmin()] + 0.5 == pytest.approx(3)

@@ -1,16 +1,10 @@
 """Piper's trainer is the textbook formulation: plain convolutions and two discriminator passes."""
 
-from pathlib import Path
-
 import pytest
 import torch
 from accelerate import Accelerator
-from piper_reference import (
-    copy_weights,
-    paired_parameters,
-    piper,
-    shared_noise,
-)
+from piper_reference import copy_weights, paired_parameters, piper, shared_noise
+from support import ROOT
 
 from data.batches.speech import Example, collate
 from inference.formats.vits.names import discriminator_names, generator_names
@@ -20,7 +14,6 @@ from train_vits import Recipe, backpropagate, stage_at
 from utils.config import load_config
 from utils.spectrograms import Spectrograms
 
-CONFIGS = Path(__file__).parents[2] / "Configs"
 NO_DROPOUT = ["model.text_encoder.dropout=0", "model.duration_dropout=0"]
 PAPER_DECODER = {
     "resblock": "1",
@@ -48,15 +41,17 @@ CASES = {
 @pytest.fixture(scope="module", params=CASES)
 def twins(request):
     recipe, overrides, settings = CASES[request.param]
-    config = load_config(Recipe, CONFIGS / recipe, [*overrides, *NO_DROPOUT, "segment_frames=8"])
+    config = load_config(
+        Recipe, ROOT / "Configs" / recipe, [*overrides, *NO_DROPOUT, "segment_frames=8"]
+    )
     torch.manual_seed(0)
-    theirs = piper(segment_size=8 * 256, **settings).eval()
+    peer = piper(segment_size=8 * 256, **settings).eval()
     generator = Vits(config.model, 166, settings.get("num_speakers", 1), config.audio.bins)
     discriminator = Discriminators(**config.discriminator.model_dump())
-    pairs = paired_parameters(theirs.model_g, generator, generator_names)
-    pairs |= paired_parameters(theirs.model_d, discriminator, discriminator_names)
+    pairs = paired_parameters(peer.model_g, generator, generator_names)
+    pairs |= paired_parameters(peer.model_d, discriminator, discriminator_names)
     copy_weights(pairs)
-    return config, theirs, generator, discriminator, pairs
+    return config, peer, generator, discriminator, pairs
 
 
 def random_batch(spectrograms):
@@ -64,32 +59,24 @@ def random_batch(spectrograms):
     for speaker, (tokens, frames) in enumerate([(13, 41), (7, 26)]):
         audio = 0.1 * torch.randn(1, frames * 256)
         spectrogram = spectrograms.linear(audio[None])[0]
-        examples.append(
-            Example("", 1.0, torch.randint(160, (tokens,)), audio, spectrogram, speaker)
-        )
+        ids = torch.randint(160, (tokens,))
+        examples.append(Example("", 1.0, ids, audio, spectrogram, speaker))
     return collate(examples)
 
 
 def test_the_tuned_step_gives_pipers_losses_and_gradients(twins):
     from piper.train.vits.dataset import Batch
 
-    config, theirs, generator, discriminator, pairs = twins
+    config, peer, generator, discriminator, pairs = twins
     spectrograms = Spectrograms(config.audio)
     batch = random_batch(spectrograms)
 
+    sound = batch.spectrogram, batch.frame_lengths, batch.audio, None
+    piper_batch = Batch(batch.tokens, batch.token_lengths, *sound, batch.speaker_ids)
     with shared_noise(time_major=False):
-        generator_loss, discriminator_loss, expected = theirs._compute_loss(
-            Batch(
-                *batch[3:5],
-                batch.spectrogram,
-                batch.frame_lengths,
-                batch.audio,
-                None,
-                batch.speaker_ids,
-            )
-        )
+        generator_loss, discriminator_loss, expected = peer._compute_loss(piper_batch)
     generator_loss.backward()
-    theirs.model_d.zero_grad()
+    peer.model_d.zero_grad()
     discriminator_loss.backward()
     with shared_noise(time_major=True):
         losses = backpropagate(
@@ -103,18 +90,18 @@ def test_the_tuned_step_gives_pipers_losses_and_gradients(twins):
         )
 
     expected["fm"] /= 2  # Piper keeps this weight inside the loss
-    for ours, name in zip(losses.values(), ["mel", "kl", "dur", "gen", "fm", "disc"], strict=True):
-        assert float(ours) == pytest.approx(float(expected[name]), rel=1e-4), name
-    for name, (ours, reference) in pairs.items():
-        error = (ours.grad.flatten() - reference.grad.flatten()).norm()
+    for loss, name in zip(losses.values(), ["mel", "kl", "dur", "gen", "fm", "disc"], strict=True):
+        assert float(loss) == pytest.approx(float(expected[name]), rel=1e-4), name
+    for name, (weight, reference) in pairs.items():
+        error = (weight.grad.flatten() - reference.grad.flatten()).norm()
         assert error <= 2e-3 * reference.grad.norm() + 1e-5, name
 
 
 def test_synthesis_matches_piper_with_the_same_noise(twins):
-    _, theirs, generator, _, _ = twins
+    _, peer, generator, _, _ = twins
     tokens, lengths, speakers = torch.randint(160, (1, 19)), torch.tensor([19]), torch.tensor([0])
     with shared_noise(time_major=False), torch.no_grad():
-        expected = theirs(tokens, lengths, [0.667, 1 / 0.5, 0.8], sid=speakers)
+        expected = peer(tokens, lengths, [0.667, 1 / 0.5, 0.8], sid=speakers)
     with shared_noise(time_major=True):
         speech = generator.eval().synthesize(tokens, lengths, speakers, speed=0.5)
     torch.testing.assert_close(speech.audio, expected, atol=1e-5, rtol=0)

@@ -39,7 +39,8 @@ def network(*overrides):
 
 
 def examples(config):
-    spectrograms, made = Spectrograms(config.audio), []
+    spectrograms = Spectrograms(config.audio)
+    clips = []
     for speaker, (tokens, frames, language) in enumerate([(9, 30, "en"), (5, 17, "ja")]):
         audio = 0.1 * torch.randn(1, frames * config.audio.hop_length)
         extras = {
@@ -48,17 +49,19 @@ def examples(config):
             f"bert_{language}": torch.randn(tokens, CHANNELS[f"bert_{language}"]),
             "style": torch.randn(4),
         }
-        ids, spectrogram = torch.randint(50, (tokens,)), spectrograms.linear(audio[None])[0]
-        made.append(Example("clip", 1.0, ids, audio, spectrogram, speaker, extras))
-    return made
+        ids = torch.randint(50, (tokens,))
+        spectrogram = spectrograms.linear(audio[None])[0]
+        clips.append(Example("clip", 1.0, ids, audio, spectrogram, speaker, extras))
+    return clips
 
 
-def reached(config, vits, judges, step=0):
+def reached(config, vits, discriminators, step=0):
     """The parameters to which one batch gives a gradient."""
     batch, spectrograms = collate(examples(config)), Spectrograms(config.audio)
-    stage = stage_at(step, config, judges)
-    backpropagate(Accelerator(cpu=True), vits, judges, spectrograms, config, batch, stage)
-    return {n for n, p in vits.named_parameters() if p.grad is not None and p.grad.any()}
+    stage = stage_at(step, config, discriminators)
+    backpropagate(Accelerator(cpu=True), vits, discriminators, spectrograms, config, batch, stage)
+    gradients = {name: weight.grad for name, weight in vits.named_parameters()}
+    return {name for name, gradient in gradients.items() if gradient is not None and gradient.any()}
 
 
 @pytest.mark.parametrize(("option", "part"), OPTIONS.items())
@@ -71,7 +74,8 @@ def test_each_option_trains_alone(option, part):
 
 def test_a_clip_speaks_the_same_beside_a_longer_one_in_another_language():
     config, vits = network(*OPTIONS)
-    both, latents = examples(config), []
+    both = examples(config)
+    latents = []
     for batch in map(collate, (both, both[1:])):
         speaker = vits.speaker_vectors(batch.speaker_ids)
         text = batch.tokens, batch.token_lengths, speaker
@@ -105,31 +109,35 @@ def test_the_transformer_flow_inverts():
 )
 def test_each_new_loss_reaches_the_generator_by_itself(wavlm, settings, loss, part):
     weights = [f"loss_weights.{name}={int(name == loss)}" for name in LossWeights.model_fields]
-    own = ["model.duration_predictor=both", *settings.format(wavlm).split(), "adversarial_start=1"]
-    config, vits = network(*own, *weights)
-    judges = build_judges(config)
-    assert not reached(config, vits, judges, step=0)
-    parts = {name.split(".")[0] for name in reached(config, vits, judges, step=1)}
+    overrides = ["model.duration_predictor=both", *settings.format(wavlm).split()]
+    config, vits = network(*overrides, "adversarial_start=1", *weights)
+    discriminators = build_judges(config)
+    assert not reached(config, vits, discriminators, step=0)
+    parts = {name.split(".")[0] for name in reached(config, vits, discriminators, step=1)}
     assert parts - {"posterior_encoder", "speakers"} == {part}
-    assert all(p.grad is not None for judge in judges.values() for p in judge.parameters())
-    assert not any("feature_extractor" in n for own in judges.values() for n in own.state_dict())
+    for discriminator in discriminators.values():
+        assert all(weight.grad is not None for weight in discriminator.parameters())
+        assert not any("feature_extractor" in name for name in discriminator.state_dict())
 
 
 @pytest.mark.parametrize("kind", ["conv", "lstm"])
 def test_the_duration_discriminator_ignores_padding_and_learns_which_side_is_real(kind):
     torch.manual_seed(0)
-    judge, mask = DurationDiscriminator(8, 4, kind, 0.0), length_mask(torch.tensor([6]), 9)
+    discriminator = DurationDiscriminator(8, 4, kind, 0.0)
+    mask = length_mask(torch.tensor([6]), 9)
     states, speaker = torch.randn(1, 9, 8), torch.randn(1, 1, 4)
     padded = DurationPass(states, mask, speaker, torch.rand(1, 9, 1) + 1, torch.rand(1, 9, 1) - 1)
     exact = DurationPass(*(tensor[:, :6] for tensor in padded))
-    torch.testing.assert_close(*(discriminator_loss(*judge(own)) for own in (padded, exact)))
+    torch.testing.assert_close(
+        discriminator_loss(*discriminator(padded)), discriminator_loss(*discriminator(exact))
+    )
 
-    optimizer = torch.optim.Adam(judge.parameters(), 0.03)
+    optimizer = torch.optim.Adam(discriminator.parameters(), 0.03)
     for _ in range(30):
         optimizer.zero_grad()
-        discriminator_loss(*judge(padded)).backward()
+        discriminator_loss(*discriminator(padded)).backward()
         optimizer.step()
-    aligned, predicted = judge(padded)
+    aligned, predicted = discriminator(padded)
     assert adversarial_loss(aligned) < 0.1 < 0.8 < adversarial_loss(predicted)
 
 

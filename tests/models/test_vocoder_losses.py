@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from models.vocoders.discriminators import Discriminators, Verdict
+from models.vocoders.discriminators import DiscriminatorOutput, Discriminators
 from models.vocoders.losses import (
     adversarial_loss,
     discriminator_loss,
@@ -26,13 +26,13 @@ def test_a_spectrogram_discriminator_tells_quiet_harmonics_from_noise():
     torch.manual_seed(0)
     phases = torch.arange(2048) * torch.arange(1, 20)[:, None] * 0.1
     real, fake = 0.003 * phases.sin().sum(0)[None, None], 0.01 * torch.randn(1, 1, 2048)
-    judges = Discriminators(periods=[], channels=64, resolutions=[256])
-    optimizer = torch.optim.Adam(judges.parameters(), 3e-3)
+    discriminators = Discriminators(periods=[], channels=64, resolutions=[256])
+    optimizer = torch.optim.Adam(discriminators.parameters(), 3e-3)
     for _ in range(40):
         optimizer.zero_grad()
-        discriminator_loss(*judges(real, torch.randn_like(fake) * 0.01)).backward()
+        discriminator_loss(*discriminators(real, torch.randn_like(fake) * 0.01)).backward()
         optimizer.step()
-    on_real, on_fake = judges(real, fake.requires_grad_())
+    on_real, on_fake = discriminators(real, fake.requires_grad_())
     assert on_real.scores[-1].mean() - on_fake.scores[-1].mean() > 0.7
     adversarial_loss(on_fake._replace(scores=on_fake.scores[-1:])).backward()
     assert fake.grad.abs().sum() > 0
@@ -43,7 +43,9 @@ def test_a_spectrogram_discriminator_tells_quiet_harmonics_from_noise():
     [("least_squares", (1 + 1) / 2 + (4 + 0.25) / 2, (9 + 0.25) / 2), ("hinge", 0.5 + 0.75, 1.75)],
 )
 def test_the_adversarial_criteria_by_hand(criterion, of_discriminator, of_generator):
-    real, fake = (Verdict([torch.tensor(scores)] * 3, []) for scores in ([2.0, 0.0], [-2.0, 0.5]))
+    real, fake = (
+        DiscriminatorOutput([torch.tensor(scores)] * 3, []) for scores in ([2.0, 0.0], [-2.0, 0.5])
+    )
     assert discriminator_loss(real, fake, criterion) == 3 * of_discriminator
     assert adversarial_loss(fake, criterion) == 3 * of_generator
 
@@ -62,10 +64,11 @@ def test_the_phase_loss_ignores_a_constant_phase_and_the_level():
 
 def test_the_phase_loss_is_the_weighted_chord_between_librosas_phase_steps():
     real, noise = torch.randn(2, 1, 1, 8000, generator=torch.Generator().manual_seed(0))
-    fake, expected = real + 0.3 * noise, 0
-    target, made = (librosa.stft(own[0, 0].numpy(), n_fft=1024) for own in (real, fake))
+    fake = real + 0.3 * noise
+    target, generated = (librosa.stft(audio[0, 0].numpy(), n_fft=1024) for audio in (real, fake))
+    expected = 0
     for axis in (0, 1):
-        angles = np.diff(np.angle(made), axis=axis) - np.diff(np.angle(target), axis=axis)
+        angles = np.diff(np.angle(generated), axis=axis) - np.diff(np.angle(target), axis=axis)
         weights = np.delete(np.abs(target), 0, axis) / np.abs(target).mean()
         expected += (2 * np.abs(np.sin(angles / 2)) * weights).mean()
     assert phase_loss(real, fake) == pytest.approx(expected, rel=1e-3)

@@ -28,7 +28,7 @@ def convolutions(network):
     for module in list(network.modules()):
         if parametrize.is_parametrized(module):
             parametrize.remove_parametrizations(module, "weight")
-    return [m for m in network.modules() if isinstance(m, nn.modules.conv._ConvNd)]
+    return [module for module in network.modules() if isinstance(module, nn.modules.conv._ConvNd)]
 
 
 def size(network):
@@ -65,30 +65,36 @@ def test_every_weight_is_used_and_batch_items_stay_apart(recipe):
     noise = [torch.randn(2, 1, 9 * 256)] if "parallel" in recipe else []
     audio = generator(mel, *noise)
     assert audio.shape == (2, 1, 9 * 256)
-    torch.testing.assert_close(generator(mel[1:], *(own[1:] for own in noise)), audio[1:])
+    torch.testing.assert_close(generator(mel[1:], *(batch[1:] for batch in noise)), audio[1:])
     audio.square().sum().backward()
-    assert not [name for name, own in generator.named_parameters() if own.grad is None]
+    assert not [name for name, weight in generator.named_parameters() if weight.grad is None]
 
 
 @pytest.mark.parametrize("recipe", ["vocoder_melgan", "vocoder_multiband_melgan"])
 def test_melgan_matches_coqui(recipe):
     from TTS.vocoder.models.melgan_generator import MelganGenerator
 
-    ours, sizes = untrained(recipe).model, card_of(recipe).model["melgan"]
-    theirs = MelganGenerator(
+    melgan = untrained(recipe).model
+    sizes = card_of(recipe).model["melgan"]
+    reference = MelganGenerator(
         out_channels=4 if sizes["multi_band"] else 1,
         base_channels=sizes["channels"],
         upsample_factors=sizes["upsample_rates"],
         num_res_blocks=len(sizes["dilations"]),
     )
     in_our_order = []
-    for layer in theirs.layers:
-        paired = zip(layer.blocks, layer.shortcuts, strict=True) if hasattr(layer, "blocks") else 0
-        in_our_order += convolutions(nn.ModuleList(map(nn.ModuleList, paired or [[layer]])))
-    copy_weights(in_our_order, convolutions(ours))
+    for layer in reference.layers:
+        if hasattr(layer, "blocks"):
+            for block, shortcut in zip(layer.blocks, layer.shortcuts, strict=True):
+                in_our_order += convolutions(block) + convolutions(shortcut)
+        else:
+            in_our_order += convolutions(layer)
+    copy_weights(in_our_order, convolutions(melgan))
     mel = torch.randn(2, 80, 9) - 5
-    signals = theirs(standardised(mel).mT)
-    torch.testing.assert_close(ours(mel), merge_bands(signals) if sizes["multi_band"] else signals)
+    signals = reference(standardised(mel).mT)
+    torch.testing.assert_close(
+        melgan(mel), merge_bands(signals) if sizes["multi_band"] else signals
+    )
 
 
 def test_parallel_wavegan_hears_noise_as_far_as_its_dilations_reach():
@@ -149,55 +155,56 @@ def test_the_mel_prior_is_near_the_true_magnitudes(convention):
     audio = AudioSettings(f_max=8000, mel_convention=convention)
     spectrograms = Spectrograms(audio)
     linear = spectrograms.linear(sentence()[None, None])
-    guess = MelPrior(audio)(spectrograms.to_mel(linear)).exp().mT
-    assert decibels(linear, guess) > 10
+    prior = MelPrior(audio)(spectrograms.to_mel(linear)).exp().mT
+    assert decibels(linear, prior) > 10
 
 
 def test_griffin_lim_is_as_good_as_librosas():
     torch.manual_seed(0)
     speech = sentence()[: 150 * 256].numpy()
-    ours = Vocoder.griffin_lim(USUAL_MELS).copy(torch.from_numpy(speech)).numpy()
+    actual = Vocoder.griffin_lim(USUAL_MELS).copy(torch.from_numpy(speech)).numpy()
     sizes = {"sr": 22050, "n_fft": 1024, "fmax": 8000, "power": 1}
     mel = librosa.feature.melspectrogram(y=speech, hop_length=256, n_mels=80, **sizes)
     magnitudes = librosa.feature.inverse.mel_to_stft(mel, **sizes)
-    theirs = librosa.griffinlim(magnitudes, hop_length=256, length=len(speech), random_state=0)
-    assert stoi(speech, ours, 22050) > stoi(speech, theirs, 22050) - 0.01
-    assert mel_distance(speech, ours, 22050) < mel_distance(speech, theirs, 22050) + 0.02
+    reference = librosa.griffinlim(magnitudes, hop_length=256, length=len(speech), random_state=0)
+    assert stoi(speech, actual, 22050) > stoi(speech, reference, 22050) - 0.01
+    assert mel_distance(speech, actual, 22050) < mel_distance(speech, reference, 22050) + 0.02
 
 
 def test_melgans_and_parallel_wavegans_discriminators_match_coqui():
     from TTS.vocoder.models.melgan_multiscale_discriminator import MelganMultiscaleDiscriminator
     from TTS.vocoder.models.parallel_wavegan_discriminator import ParallelWaveganDiscriminator
 
-    ours = Discriminators([], scales=3, scale_design="melgan", dilated_layers=9)
+    discriminators = Discriminators([], scales=3, scale_design="melgan", dilated_layers=9)
     scales = MelganMultiscaleDiscriminator(max_channels=512, pooling_padding=1)
     for scale in scales.discriminators:
         scale.layers[0][0] = nn.ZeroPad1d(7)  # where it reflects, and our discriminators do not
     dilated = ParallelWaveganDiscriminator()
-    copy_weights(convolutions(nn.ModuleList([scales, dilated])), convolutions(ours))
+    copy_weights(convolutions(nn.ModuleList([scales, dilated])), convolutions(discriminators))
     real, fake = torch.randn(2, 1, 1, 1024)
-    for audio, verdict in zip((real, fake), ours(real, fake), strict=True):
+    for audio, output in zip((real, fake), discriminators(real, fake), strict=True):
         expected = [score.mT for score in (*scales(audio)[0], dilated(audio))]
-        torch.testing.assert_close(verdict.scores, expected)
+        torch.testing.assert_close(output.scores, expected)
 
 
 def test_random_windows_match_coqui_in_size():
     from TTS.vocoder.models.random_window_discriminator import RandomWindowDiscriminator
 
-    ours = Discriminators([], scales=0, windows=[512, 1024, 2048, 4096, 8192])
-    assert size(ours) == size(RandomWindowDiscriminator(80, 256))
+    discriminators = Discriminators([], scales=0, windows=[512, 1024, 2048, 4096, 8192])
+    assert size(discriminators) == size(RandomWindowDiscriminator(80, 256))
 
 
 @pytest.mark.parametrize(("hop", "window"), [(256, 1024), (300, 1800)])
 def test_a_random_window_moves_and_sees_the_mel_of_its_own_samples(hop, window):
     torch.manual_seed(0)
-    judge, starts = Discriminators([], 256, scales=0, windows=[window], hop_length=hop), set()
+    discriminators = Discriminators([], 256, scales=0, windows=[window], hop_length=hop)
+    starts = set()
     for _ in range(8):
         audio = torch.randn(1, 1, 12 * hop, requires_grad=True)
         mel = torch.randn(1, 80, 12, requires_grad=True)
-        blind, seeing = judge(audio, audio, mel)[1].scores
-        assert torch.autograd.grad(blind.sum(), mel, allow_unused=True) == (None,)
-        seeing.sum().backward()
+        unconditional, conditional = discriminators(audio, audio, mel)[1].scores
+        assert torch.autograd.grad(unconditional.sum(), mel, allow_unused=True) == (None,)
+        conditional.sum().backward()
         heard = audio.grad.view(12, hop).any(1)
         assert heard.tolist() == mel.grad[0].any(0).tolist()
         assert heard.sum() == window // hop

@@ -20,8 +20,9 @@ def test_it_has_coquis_size():
 
     config = WavegradConfig()
     config.model_params.use_weight_norm = False
-    ours, theirs = build_vocoder(card_of("vocoder_wavegrad", tiny=False)), Wavegrad(config)
-    assert sum(map(torch.numel, ours.parameters())) == sum(map(torch.numel, theirs.parameters()))
+    networks = build_vocoder(card_of("vocoder_wavegrad", tiny=False)), Wavegrad(config)
+    actual, expected = (sum(map(torch.numel, network.parameters())) for network in networks)
+    assert actual == expected
 
 
 def test_levels_are_continuous_and_even_over_the_training_steps():
@@ -61,6 +62,6 @@ def test_sampling_with_the_ideal_denoiser_gives_the_data_distribution(model, ste
 def test_the_prediction_depends_on_the_mel_the_audio_and_the_level(model):
     torch.nn.init.normal_(model.output.weight)
     inputs = [torch.randn(1, 80, 4), torch.randn(1, 1, 1024), torch.tensor([0.9])]
-    noise = model.predict_noise(*(own.requires_grad_() for own in inputs))
+    noise = model.predict_noise(*(tensor.requires_grad_() for tensor in inputs))
     noise.square().sum().backward()
-    assert all(own.grad.any() for own in [*inputs, *model.parameters()])
+    assert all(tensor.grad.any() for tensor in [*inputs, *model.parameters()])

@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,12 +22,13 @@ def wavernn(*sizes):
 
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_step_by_step_generation_gives_the_teacher_forced_distribution(output, monkeypatch):
-    model, mel, seen = wavernn(f"output={output}", "preemphasis=0"), torch.randn(2, 80, 5), []
-    distribution, draw = model.distribution, model.distribution.draw
-    monkeypatch.setattr(distribution, "draw", lambda own: seen.append(own) or draw(own))
-    conditioning = model.conditioning(mel)
-    samples = model.generate(conditioning)
-    stepwise = torch.stack(seen, dim=1)
+    model = wavernn(f"output={output}", "preemphasis=0")
+    mel = torch.randn(2, 80, 5)
+    distribution = model.distribution
+    draw = mock.Mock(wraps=distribution.draw)
+    monkeypatch.setattr(distribution, "draw", draw)
+    samples = model.generate(model.conditioning(mel))
+    stepwise = torch.stack([call.args[0] for call in draw.call_args_list], dim=1)
 
     forced = []
     model.output.register_forward_hook(lambda _, __, parameters: forced.append(parameters))
@@ -66,8 +68,8 @@ def test_a_logistic_keeps_its_tails_at_the_edges_and_its_precision_far_out():
     reference, half = stats.logistic(0.1, 0.05), 1 / 65535
     edges = [(-np.inf, half - 1), (-0.9 - half, half - 0.9), (-half, half), (1 - half, np.inf)]
     expected = [math.log(reference.cdf(high) - reference.cdf(low)) for low, high in edges]
-    found = LogisticMixture(1).log_likelihood(parameters, samples)
-    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    actual = LogisticMixture(1).log_likelihood(parameters, samples)
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("correlation", [-0.5, 0, 0.5, 1])
@@ -106,9 +108,9 @@ def test_folded_generation_has_no_dip_at_its_joins():
 
 def test_deemphasis_undoes_what_training_applies():
     model, audio = wavernn("fold_samples=5000"), 0.1 * torch.randn(1, 1, 512)
-    learnt, measure = [], model.distribution.log_likelihood
-    model.distribution.log_likelihood = lambda p, x: learnt.append(x) or measure(p, x)
+    model.distribution.log_likelihood = mock.Mock(wraps=model.distribution.log_likelihood)
     model(torch.zeros(1, 80, 6), audio)
-    model.generate = lambda _: learnt[0]
-    assert not torch.allclose(learnt[0], audio[0])
+    _, targets = model.distribution.log_likelihood.call_args.args
+    model.generate = lambda _: targets
+    assert not torch.allclose(targets, audio[0])
     torch.testing.assert_close(model.synthesize(torch.zeros(1, 80, 2)), audio)
