@@ -19,21 +19,21 @@ FRAMES = (500, 5000)
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--repeats", default=5, help="Steps timed, after one that is not.")
+@click.option("--repeats", default=5, help="Timed steps, after one to warm up.")
 def main(repeats: int) -> None:
     """A forward and a backward pass through acoustic.yml's decoder, with a batch of one."""
     print("| Block | Parameters | ms at 500 | at 5,000 | Ratio | MB at 500 | at 5,000 | Ratio |")
     print("|---" * 8 + "|")
     for kind in get_args(BlockType):
-        with multiprocessing.get_context("spawn").Pool(1) as fresh:
-            size, times, memory = fresh.apply(measured, (kind, repeats))
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            parameters, times, memory = pool.apply(measure, (kind, repeats))
         cells = (
             f"{short:,.0f} | {long:,.0f} | {long / short:.1f}" for short, long in (times, memory)
         )
-        print(f"| `{kind}` | {size / 1e6:.1f}M | {' | '.join(cells)} |", flush=True)
+        print(f"| `{kind}` | {parameters / 1e6:.1f}M | {' | '.join(cells)} |", flush=True)
 
 
-def measured(kind: BlockType, repeats: int) -> tuple[int, list[float], list[float]]:
+def measure(kind: BlockType, repeats: int) -> tuple[int, list[float], list[float]]:
     tune_cpu()
     sizes = AcousticSettings(block_type=kind)
     decoder = Coder(sizes, sizes.decoder)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import numpy as np
 import torch
-from common import HELD_OUT, listed, logged, real_rows, train
+from common import HELD_OUT, OVERRIDES, Strings, listed, logged, real_rows, train
 from listening import EVERYDAY, word_error
 
 from data.audio.pitch import track_pitch
@@ -20,21 +20,17 @@ CONTROLS = {"speed": (0.8, 1.25), "pitch": (0.8, 1.25), "energy": (0.5, 2.0)}
 @click.command(context_settings={"show_default": True})
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--minutes", type=float, default=15, help="For the whole training command.")
-@click.option("--vocoder", "vocoders", multiple=True, help="To score beside Griffin-Lim.")
-@click.option("--brief", is_flag=True, help="Only the everyday sentences.")
-@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+@click.option("--minutes", type=float, default=15, help="The training command's time limit.")
+@click.option("--vocoder", "vocoders", multiple=True, help="A vocoder to score beside Griffin-Lim.")
+@click.option("--brief", is_flag=True, help="Score only the everyday sentences.")
+@OVERRIDES
 def main(
-    corpus: Path,
-    out: Path,
-    minutes: float,
-    vocoders: tuple[str, ...],
-    brief: bool,
-    overrides: tuple[str, ...],
+    corpus: Path, out: Path, minutes: float, vocoders: Strings, brief: bool, overrides: Strings
 ) -> None:
     """Train on CORPUS without its last 20 rows, from an empty cache, in the new folder OUT."""
     out.mkdir(parents=True)
-    rows, run = real_rows(corpus), out / "run"
+    rows = real_rows(corpus)
+    run = out / "run"
     settings = f"train_data={listed(rows[:-HELD_OUT], out / 'train.csv')}", *overrides
     taken = train("train_acoustic.py", "acoustic_small", run, f"max_minutes={minutes}", *settings)
     print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
@@ -49,10 +45,12 @@ def main(
             print(f"Word error, {name}, held-out sentences: {word_error(voice, held_out):.1%}")
     if not brief:
         voice = AcousticVoice.load(run, GRIFFIN_LIM)
-        plain = measured(voice)
+        plain = measure_controls(voice)
         for name, factors in CONTROLS.items():
-            found = (measured(voice, **{name: factor})[name] / plain[name] for factor in factors)
-            print(f"--{name} {factors} gives ({', '.join(f'{ratio:.2f}' for ratio in found)})")
+            ratios = (
+                measure_controls(voice, **{name: gain})[name] / plain[name] for gain in factors
+            )
+            print(f"--{name} {factors} gives ({', '.join(f'{ratio:.2f}' for ratio in ratios)})")
 
 
 def naturalness(voice: AcousticVoice) -> str:
@@ -62,8 +60,8 @@ def naturalness(voice: AcousticVoice) -> str:
     return f"Distill-MOS {mos.overall:.2f}, enjoyment {enjoyment.overall:.2f}"
 
 
-def measured(voice: AcousticVoice, **controls: float) -> dict[str, float]:
-    """What each control should move, in the audio of ten sentences."""
+def measure_controls(voice: AcousticVoice, **controls: float) -> dict[str, float]:
+    """Measures the speed, pitch and energy in the audio of ten sentences."""
     torch.manual_seed(0)
     audio = np.concatenate([voice.speak(text, None, **controls).numpy() for text in EVERYDAY[:10]])
     pitch, voiced = track_pitch(audio, voice.card.audio)

@@ -37,29 +37,22 @@ OPTIONS = {
     "reformer": ["model={pitch: phoneme, harmonics: false, speaker_encoder: resemblyzer}"],
 }
 VARIANTS: dict[str, list[str]] = {"plain": []} | {
-    kind: [f"model.block_type={kind}", *SMALLER, *own] for kind, own in OPTIONS.items()
+    kind: [f"model.block_type={kind}", *SMALLER, *options] for kind, options in OPTIONS.items()
 }
 
 
 @click.command()
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--only", type=click.Choice(list(VARIANTS)), multiple=True, help="Repeatable.")
+@click.option("--only", type=click.Choice(list(VARIANTS)), multiple=True, help="Train only these.")
 def main(corpus: Path, out: Path, only: tuple[str, ...]) -> None:
     """Train on CORPUS without its last 20 rows. Runs that are finished in OUT are only scored."""
     out.mkdir(parents=True, exist_ok=True)
-    kept = listed(real_rows(corpus)[:-HELD_OUT], out / "train.csv")
+    data = f"train_data={listed(real_rows(corpus)[:-HELD_OUT], out / 'train.csv')}"
     rows = ["| Variant | Validation mel loss | Word error |", "|---|---|---|"]
     for name in only or VARIANTS:
         run = out / name
-        train(
-            "train_acoustic.py",
-            "acoustic_small",
-            run,
-            f"train_data={kept}",
-            *SHORT,
-            *VARIANTS[name],
-        )
+        train("train_acoustic.py", "acoustic_small", run, data, *SHORT, *VARIANTS[name])
         error = word_error(AcousticVoice.load(run, GRIFFIN_LIM), EVERYDAY)
         rows.append(f"| {name} | {logged(run, 'val/mel')[-1]:.3f} | {error:.1%} |")
     print("\n".join(rows))

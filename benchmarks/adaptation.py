@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import click
-from common import HELD_OUT, first_minutes, listed, logged, real_rows, train
+from common import HELD_OUT, OVERRIDES, Strings, first_minutes, listed, logged, real_rows, train
 from listening import EVERYDAY, word_error
 
 from data.checks import prepare_clips
@@ -16,7 +16,7 @@ from inference.scoring.scorer import Scorer
 from inference.vocoder import GRIFFIN_LIM
 from utils.settings import USUAL_MELS, CorpusSettings
 
-# Each is as wide as keeps it under 2% of acoustic_small.yml.
+# Each adapter is as wide as it can be while it stays under 2% of acoustic_small.yml's parameters.
 METHODS = {
     "full fine-tuning": ["adapter.method=null", "optimizer_params.lr=1e-3"],
     "bottleneck": ["adapter={method: bottleneck, channels: 10}"],
@@ -34,23 +34,19 @@ METHODS = {
 @click.argument("base", type=click.Path(path_type=Path))
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--minutes", default=5.0, help="Of the corpus's speech to train on.")
-@click.option("--only", type=click.Choice(list(METHODS)), multiple=True, help="Repeatable.")
-@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+@click.option("--minutes", default=5.0, help="Minutes of the corpus's speech to train on.")
+@click.option("--only", type=click.Choice(list(METHODS)), multiple=True, help="Train only these.")
+@OVERRIDES
 def main(
-    base: Path,
-    corpus: Path,
-    out: Path,
-    minutes: float,
-    only: tuple[str, ...],
-    overrides: tuple[str, ...],
+    base: Path, corpus: Path, out: Path, minutes: float, only: Strings, overrides: Strings
 ) -> None:
     """Adapt BASE to CORPUS's first minutes. Its last 20 rows test, and the 20 before validate.
 
     Runs that are finished in OUT are only scored.
     """
     out.mkdir(parents=True, exist_ok=True)
-    os.environ["VOXLOOP_CACHE"], rows = str(out / "cache"), real_rows(corpus)
+    os.environ["VOXLOOP_CACHE"] = str(out / "cache")
+    rows = real_rows(corpus)
     training_rows = first_minutes(rows[: -2 * HELD_OUT], minutes)
     data = [
         f"train_data={listed(training_rows, out / 'train.csv')}",
@@ -61,27 +57,31 @@ def main(
         settings = f"pretrained_model={base}", "max_minutes=null", *data, *METHODS[name], *overrides
         train("train_acoustic.py", "acoustic_adapter", run, *settings)
 
-    config, test = CorpusSettings(audio=USUAL_MELS), listed(rows[-HELD_OUT:], out / "test.csv")
+    config = CorpusSettings(audio=USUAL_MELS)
+    test = listed(rows[-HELD_OUT:], out / "test.csv")
     clips = prepare_clips([test], config, FrontEnd(config.text)).clips
-    scorer, scores = Scorer(["similarity"], clips, USUAL_MELS.sample_rate, "en-us"), {}
+    scorer = Scorer(["similarity"], clips, USUAL_MELS.sample_rate, "en-us")
+    scores = {}
     for name, run in ({"base": base} | runs).items():
         voice = AcousticVoice.load(run, GRIFFIN_LIM)
         # Not on the test sentences, which the base's speaker may have read too.
         errors = {"word_error": word_error(voice, EVERYDAY)}
         scores[name] = scorer(read_aloud(voice, clips, seed=0)) | errors
-    before, real = scores["base"], scorer.recordings()[1]
-    most = scores.get("full fine-tuning", real)["similarity"] - before["similarity"]
+    real = scorer.recordings()[1]
+    base_similarity = scores["base"]["similarity"]
+    full_gain = scores.get("full fine-tuning", real)["similarity"] - base_similarity
     print("| Method | Trained | Validation: total | mel | Similarity | Of the gain | Word error |")
     print("|---" * 7 + "|")
     print(f"| recordings | | | | {real['similarity']:.3f} | | |")
-    for name, own in scores.items():
-        run, moment = runs.get(name, next(iter(runs.values()))), -1 if name in runs else 0
+    for name, score in scores.items():
+        run = runs.get(name, next(iter(runs.values())))
+        moment = -1 if name in runs else 0  # any run's first validation is the base's
         share = re.findall(r"Trainable: .* (\S+%)", (run / "train.log").read_text())[0]
         losses = (f"{logged(run, f'val/{loss}')[moment]:.3f}" for loss in ("total", "mel"))
-        gain = (own["similarity"] - before["similarity"]) / most
+        gain = (score["similarity"] - base_similarity) / full_gain
         print(
             f"| {name} | {share if name in runs else ''} | {' | '.join(losses)} "
-            f"| {own['similarity']:.3f} | {gain:.0%} | {own['word_error']:.1%} |"
+            f"| {score['similarity']:.3f} | {gain:.0%} | {score['word_error']:.1%} |"
         )
 
 

@@ -1,4 +1,4 @@
-"""Trains aligners from scratch, and holds their boundaries on unseen clips against references."""
+"""Trains aligners from scratch, and compares their boundaries on unseen clips with references."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import click
 import numpy as np
 import soundfile
-from common import ROOT, measured, real_rows
+from common import OVERRIDES, ROOT, measured, real_rows, set_flags
 from rapidfuzz.distance import Levenshtein
 
 from data.textgrid_reading import read_textgrid
@@ -29,18 +29,19 @@ class Labelled(NamedTuple):
 
 class Task(NamedTuple):
     read: Callable[[Path], list[Labelled]]
-    held_out: int  # its last clips
+    held_out: int  # how many of its last clips are the test set
     tier: str
     settings: Sequence[str]
 
 
 def slt(speech: Path) -> list[Labelled]:
-    corpus, clips = speech / "cmu_arctic/cmu_us_slt_arctic", []
+    corpus = speech / "cmu_arctic/cmu_us_slt_arctic"
+    clips = []
     for row in real_rows(corpus):
         lines = (corpus / "lab" / f"{row.id}.lab").read_text().splitlines()[1:]
         ends, _, phones = zip(*map(str.split, lines), strict=True)
         spans = map(Interval, map(float, ("0", *ends)), map(float, ends), phones)
-        clips.append(_given_its_phones(row.audio, [own for own in spans if own.label != "pau"]))
+        clips.append(_with_phones(row.audio, [span for span in spans if span.label != "pau"]))
     return clips
 
 
@@ -53,15 +54,19 @@ def ljspeech(speech: Path) -> list[Labelled]:
 
 
 def emodb(speech: Path) -> list[Labelled]:
-    """A stop's burst and aspiration join its closure, and rows with a diacritic alone are none."""
-    corpus, clips = speech / "emodb", []
+    """A stop's burst and aspiration join its closure. Rows with only a diacritic are skipped."""
+    corpus = speech / "emodb"
+    clips = []
     for row in real_rows(corpus):
         content = (corpus / f"lablaut/{row.id}xx.lablaut").read_text("latin-1")
         rows = re.findall(r"(?m)^ *([\d.]+) +-?\d+ ([^\s+!-]\S*)", content)
         rows = [(float(time), label.lstrip("_")) for time, label in rows if "asp" not in label]
-        spans = [Interval(a, b, own.replace("?", "ʔ")) for (a, own), (b, _) in pairwise(rows)]
+        spans = [
+            Interval(start, end, label.replace("?", "ʔ"))
+            for (start, label), (end, _) in pairwise(rows)
+        ]
         if spans:  # one clip has no labels; a bracket marks a pause
-            clips.append(_given_its_phones(row.audio, [s for s in spans if s.label[0] != "("]))
+            clips.append(_with_phones(row.audio, [span for span in spans if span.label[0] != "("]))
     # By sentence, so that the held-out ones have every speaker and emotion.
     return sorted(clips, key=lambda clip: clip.audio.stem[2:])
 
@@ -87,7 +92,7 @@ def main() -> None:
 @click.option("--recipe", default="aligner.yml")
 @click.option("--join", type=float, default=0, help="Join clips until they last this many seconds.")
 @click.option("--on-training", is_flag=True, help="Score the training clips, as for tuning.")
-@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+@OVERRIDES
 def boundaries(
     speech: Path,
     out: Path,
@@ -97,20 +102,19 @@ def boundaries(
     on_training: bool,
     overrides: Sequence[str],
 ) -> None:
-    """Each task's folder in OUT is made anew, with an empty cache."""
+    """Measure boundary errors. Each task's folder in OUT is made anew, with an empty cache."""
     for name in names or TASKS:
-        task, folder = TASKS[name], out / name
+        task = TASKS[name]
+        folder = out / name
         shutil.rmtree(folder, ignore_errors=True)
         (folder / "clips").mkdir(parents=True)
         clips = task.read(speech)
-        train, test = (
-            list(_joined(own, join, folder / "clips"))
-            for own in (clips[: -task.held_out], clips[-task.held_out :])
-        )
+        train = list(_joined(clips[: -task.held_out], join, folder / "clips"))
+        test = list(_joined(clips[-task.held_out :], join, folder / "clips"))
         test = train if on_training else test
         settings = [f"train_data={listed(train, folder / 'train.txt')}", "max_minutes=4.5"]
         settings += [f"log_dir={folder / 'run'}", *task.settings, *overrides]
-        options = "-p", ROOT / "Configs" / recipe, *(f"--set={own}" for own in settings)
+        options = "-p", ROOT / "Configs" / recipe, *set_flags(settings)
         usage = measured("train_aligner.py", *options, cache=folder)
         unseen = listed(test, folder / "test.txt")
         measured("align.py", folder / "run", unseen, "--out", folder / "grids", cache=folder)
@@ -128,10 +132,11 @@ def boundaries(
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 def corpus(corpus: Path, out: Path) -> None:
-    """Speed, and whether spoilt transcripts stand out, on an English CORPUS. OUT must be new."""
+    """Time an aligner on English CORPUS, and see if wrong transcripts rank low. OUT must be new."""
     out.mkdir(parents=True)
     clips = [Labelled(row.audio, row.spoken, []) for row in real_rows(corpus)]
-    seconds, spoilt = sum(soundfile.info(clip.audio).duration for clip in clips), defaultdict(list)
+    seconds = sum(soundfile.info(clip.audio).duration for clip in clips)
+    spoilt = defaultdict(list)
     for number, index in enumerate(range(0, len(clips) - 1, len(clips) // 30)[:30]):
         words = clips[index].text.split()
         kind, text = [
@@ -142,18 +147,14 @@ def corpus(corpus: Path, out: Path) -> None:
         clips[index] = clips[index]._replace(text=text)
         spoilt[kind].append(clips[index].audio.stem)
     listing = listed(clips, out / "list.txt")
-    settings = (
-        f"--set=train_data={listing}",
-        f"--set=log_dir={out / 'run'}",
-        "--set=max_minutes=4.5",
-    )
+    settings = set_flags([f"train_data={listing}", f"log_dir={out / 'run'}", "max_minutes=4.5"])
     usage = measured("train_aligner.py", "-p", ROOT / "Configs/aligner.yml", *settings, cache=out)
     print(f"Training on {seconds / 60:.0f} minutes: {usage}")
     for state, cache in (("empty", out / "empty"), ("training's", out)):
         usage = measured("align.py", out / "run", listing, "--out", out / "grids", cache=cache)
         print(f"align.py, {state} cache: {usage}; {seconds / usage.seconds:.0f}x real time")
     records = map(json.loads, (out / "grids/alignments.jsonl").read_text("utf-8").splitlines())
-    ranked = [own["id"] for own in sorted(records, key=lambda own: own["confidence"])]
+    ranked = [record["id"] for record in sorted(records, key=lambda record: record["confidence"])]
     for kind, names in spoilt.items():
         places = sorted(ranked.index(name) + 1 for name in names if name in ranked)
         print(f"With {kind}, places from the worst of {len(ranked):,}: {places}")
@@ -162,49 +163,52 @@ def corpus(corpus: Path, out: Path) -> None:
 def boundary_errors(
     clips: Sequence[Labelled], grids: Path, tier: str
 ) -> tuple[np.ndarray, list[bool]]:
-    """Milliseconds off, at both ends of all that both sides spell alike; and the pauses found."""
+    """Returns the errors in ms at both ends of matching labels, and if each pause was found."""
     errors, pauses = [], []
     for audio, _, reference in clips:
-        ours = _spoken(grids / f"{audio.stem}.TextGrid", tier)
-        labels = ([own.label.lower() for own in spans] for spans in (ours, reference))
+        aligned = _spoken(grids / f"{audio.stem}.TextGrid", tier)
+        labels = ([span.label.lower() for span in spans] for spans in (aligned, reference))
         for first, second, size in Levenshtein.opcodes(*labels).as_matching_blocks():
-            same = list(zip(ours[first:], reference[second : second + size], strict=False))
-            errors += [off for a, b in same for off in (a.start - b.start, a.end - b.end)]
-            pauses += [
-                own.start > before.end
-                for (before, true_before), (own, true) in pairwise(same)
-                if true.start - true_before.end >= PAUSE_SECONDS
-            ]
+            pairs = list(zip(aligned[first:], reference[second : second + size], strict=False))
+            for span, true in pairs:
+                errors += [span.start - true.start, span.end - true.end]
+            for (before, true_before), (span, true) in pairwise(pairs):
+                if true.start - true_before.end >= PAUSE_SECONDS:
+                    pauses.append(span.start > before.end)
     return 1000 * np.abs(errors).round(9), pauses
 
 
 def _joined(clips: Sequence[Labelled], seconds: float, folder: Path) -> Iterator[Labelled]:
-    """Runs of clips as one, with nothing in the text to mark where they meet."""
+    """Joins clips until they last `seconds`, with nothing in the text to mark where they meet."""
     waiting = list(clips)
     while waiting and seconds:
-        pieces, texts, reference, elapsed, name = [], [], [], 0.0, waiting[0].audio.stem
+        name = waiting[0].audio.stem
+        pieces, texts, reference = [], [], []
+        elapsed = 0.0
         while waiting and elapsed < seconds:
             audio, text, spans = waiting.pop(0)
             samples, rate = soundfile.read(audio)
             pieces.append(samples)
             texts.append(text)
-            reference += [Interval(a + elapsed, b + elapsed, label) for a, b, label in spans]
+            reference += [
+                Interval(start + elapsed, end + elapsed, label) for start, end, label in spans
+            ]
             elapsed += len(samples) / rate
         soundfile.write(folder / f"{name}.wav", np.concatenate(pieces), rate)
         yield Labelled(folder / f"{name}.wav", " ".join(texts), reference)
     yield from waiting
 
 
-def _given_its_phones(audio: Path, reference: list[Interval]) -> Labelled:
-    return Labelled(audio, " ".join(own.label for own in reference), reference)
+def _with_phones(audio: Path, reference: list[Interval]) -> Labelled:
+    return Labelled(audio, " ".join(span.label for span in reference), reference)
 
 
 def _spoken(path: Path, tier: str) -> list[Interval]:
-    return [own for own in read_textgrid(path).tier(tier) if own.label]
+    return [span for span in read_textgrid(path).tier(tier) if span.label]
 
 
 def listed(clips: Sequence[Labelled], path: Path) -> Path:
-    path.write_text("".join(f"{own.audio.resolve()}|{own.text}\n" for own in clips), "utf-8")
+    path.write_text("".join(f"{clip.audio.resolve()}|{clip.text}\n" for clip in clips), "utf-8")
     return path
 
 

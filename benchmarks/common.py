@@ -6,11 +6,12 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
+import click
 import soundfile
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -21,6 +22,9 @@ from data.rows import Row  # noqa: E402
 from utils.settings import DatasetSettings  # noqa: E402
 
 HELD_OUT = 20  # a corpus's last rows are its test set
+OVERRIDES = click.option("--set", "overrides", multiple=True, help="Override a training setting.")
+
+Strings = tuple[str, ...]  # the values of a repeatable option
 
 
 class Usage(NamedTuple):
@@ -33,6 +37,10 @@ class Usage(NamedTuple):
         return (
             f"{self.seconds:.1f} s, {busy:.1f} cores busy, peak memory {self.peak_gigabytes:.2f} GB"
         )
+
+
+def run_script(script: str, *arguments: object, env: dict[str, str] | None = None) -> None:
+    subprocess.run([sys.executable, ROOT / script, *map(str, arguments)], env=env, check=True)
 
 
 def measured(script: str, *arguments: object, cache: Path) -> Usage:
@@ -63,7 +71,7 @@ def listed(rows: Sequence[Row], path: Path) -> Path:
 
 
 def first_minutes(rows: Sequence[Row], minutes: float) -> list[Row]:
-    """As many of the first rows as fit into so many minutes of audio."""
+    """The first rows that together last at most `minutes`."""
     ends = accumulate(soundfile.info(row.audio).duration for row in rows)
     return [row for row, end in zip(rows, ends, strict=True) if end <= 60 * minutes]
 
@@ -73,12 +81,16 @@ def with_cache_beside(run: Path) -> dict[str, str]:
     return os.environ | {"VOXLOOP_CACHE": str(run.parent / "cache")}
 
 
+def set_flags(settings: Iterable[str]) -> list[str]:
+    return [f"--set={setting}" for setting in settings]
+
+
 def launch_command(
     script: str, recipe: str, run: Path, *settings: str, precision: str = "no"
 ) -> list[str]:
     command = [sys.executable, "-m", "accelerate.commands.launch", f"--mixed_precision={precision}"]
     command += [str(ROOT / script), "-p", str(ROOT / f"Configs/{recipe}.yml")]
-    return command + [f"--set={setting}" for setting in (f"log_dir={run}", *settings)]
+    return command + set_flags([f"log_dir={run}", *settings])
 
 
 def train(script: str, recipe: str, run: Path, *settings: str, precision: str = "no") -> float:

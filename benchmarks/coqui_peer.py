@@ -10,12 +10,12 @@ import click
 @click.argument("audio", type=click.Path(path_type=Path))
 @click.option("--steps", type=int, required=True)
 def main(audio: Path, steps: int) -> None:
-    """Train on the WAV files in AUDIO, as many to a batch as there are."""
+    """Train on the WAV files in AUDIO, all in one batch."""
     from trainer import Trainer, TrainerArgs
     from TTS.vocoder.configs import HifiganConfig
     from TTS.vocoder.models.gan import GAN
 
-    def say_step(trainer: Any) -> None:
+    def print_step(trainer: Any) -> None:
         print(f"| epoch {trainer.total_steps_done} |", flush=True)
 
     files = [str(path) for path in sorted(audio.glob("*.wav"))]
@@ -40,7 +40,7 @@ def main(audio: Path, steps: int) -> None:
         train_samples=files * steps,
         eval_samples=files,
         parse_command_line_args=False,
-        callbacks={"on_train_step_end": say_step},
+        callbacks={"on_train_step_end": print_step},
     ).fit()
 
 

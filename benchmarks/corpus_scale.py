@@ -1,6 +1,6 @@
 """Time and memory of prepare_data.py on large corpora: python benchmarks/corpus_scale.py SPEECH
 
-Each row has its own excerpt of the corpus SPEECH, and its own text. The files and their cache
+Each row has a different excerpt of the corpus SPEECH, and a different text. Files and cache
 take 88 kB per second of audio: 17 GB for 130,000 rows.
 """
 
@@ -27,9 +27,8 @@ def write_corpus(folder: Path, source: Path, rows: int, seconds: float) -> None:
             audio, rate = recordings[index]
             excerpt = np.resize(audio[turn:], int(seconds * rate))
             soundfile.write(folder / "wavs" / f"clip{number}.wav", excerpt, rate)
-            text = " ".join(
-                words[i] for i in random.integers(len(words), size=round(2.3 * seconds))
-            )
+            chosen = random.integers(len(words), size=round(2.3 * seconds))
+            text = " ".join(words[word_id] for word_id in chosen)
             lines.write(f"clip{number}|{text}.|{text}.\n")
 
 
@@ -41,12 +40,11 @@ def main(speech: Path, sizes: tuple[int, ...], seconds: float) -> None:
     for rows in sizes:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            write_corpus(folder / "corpus", speech, rows, seconds)
+            corpus, out = folder / "corpus", folder / "out"
+            write_corpus(corpus, speech, rows, seconds)
             for state in ("first run", "cached", "cached", "cached"):
-                usage = measured(
-                    "prepare_data.py", folder / "corpus", "--out", folder / "out", cache=folder
-                )
-                kept = len((folder / "out" / "manifest.jsonl").read_bytes().splitlines())
+                usage = measured("prepare_data.py", corpus, "--out", out, cache=folder)
+                kept = len((out / "manifest.jsonl").read_bytes().splitlines())
                 print(f"{rows:,} rows ({kept:,} kept), {state}: {usage}", flush=True)
 
 

@@ -1,12 +1,10 @@
 """Trains the quick voice on EmoDB, and scores what `piper` says in everyday German with it."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import click
 import soundfile
-from common import ROOT, real_rows, train
+from common import OVERRIDES, Strings, real_rows, run_script, train
 from listening import EVERYDAY_GERMAN, misheard
 from quick_voice import spoken_by_piper
 
@@ -19,15 +17,14 @@ _RECORDINGS = 24
 @click.argument("emodb", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--steps", type=int, default=1500)
-@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
-def main(emodb: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
+@OVERRIDES
+def main(emodb: Path, out: Path, steps: int, overrides: Strings) -> None:
     """Train on all of EMODB, in OUT. The voice then speaks as the first of its actors."""
     rows = real_rows(emodb)
     run, voice = out / "run", out / "voice.onnx"
     settings = f"train_data={emodb}", "text.language=de", f"max_steps={steps}", *overrides
     train("train_vits.py", "vits_quick", run, *settings)
-    export = [sys.executable, str(ROOT / "export.py"), str(run), "--format=piper"]
-    subprocess.run([*export, "-o", str(voice)], check=True)
+    run_script("export.py", run, "--format=piper", "-o", voice)
 
     recorded_rows = [row for row in rows if row.speaker == rows[0].speaker][:_RECORDINGS]
     recorded = [soundfile.read(row.audio, dtype="float32") for row in recorded_rows]

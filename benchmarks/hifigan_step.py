@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import soundfile
-from common import real_rows
+from common import real_rows, set_flags
 from turns import compare
 
 
@@ -26,16 +26,11 @@ def main(corpus: Path, batch_size: int, steps: int) -> None:
         audio.mkdir()
         for row in real_rows(corpus)[:batch_size]:
             soundfile.write(audio / f"{row.id}.wav", *soundfile.read(row.audio))
-        settings = [
-            f"train_data={audio}",
-            f"log_dir={folder}/run",
-            f"dataset_params.cache_dir={folder}/cache",
-            f"batch_size={batch_size}",
-            "max_minutes=null",
-            "validate_every=null",
-        ]
+        settings = [f"train_data={audio}", f"log_dir={folder}/run"]
+        settings += [f"dataset_params.cache_dir={folder}/cache", f"batch_size={batch_size}"]
+        settings += ["max_minutes=null", "validate_every=null"]
         launch = [str(Path(sys.executable).with_name("accelerate")), "launch", "train_vocoder.py"]
-        options = ["-p", "Configs/vocoder_hifigan_v1.yml", *(f"--set={own}" for own in settings)]
+        options = ["-p", "Configs/vocoder_hifigan_v1.yml", *set_flags(settings)]
         peer = [sys.executable, "benchmarks/coqui_peer.py", str(audio), f"--steps={steps + 2}"]
         versions = (f"{name} {importlib.metadata.version(name)}" for name in ("torch", "coqui-tts"))
         print(f"Batch {batch_size} x 8192 samples, {', '.join(versions)}", flush=True)

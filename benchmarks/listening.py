@@ -1,4 +1,4 @@
-"""What a recogniser makes of spoken sentences."""
+"""Measures word errors by running a speech recogniser on spoken sentences."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -18,30 +18,31 @@ EVERYDAY_GERMAN = (ROOT / "benchmarks/everyday_german.txt").read_text("utf-8").s
 TUNING = (ROOT / "benchmarks/tuning.txt").read_text().splitlines()
 
 
-def word_error(voice: BaseVoice, sentences: Sequence[str], shown: bool = False) -> float:
-    """`misheard`, for a voice's reading of the sentences."""
+def word_error(voice: BaseVoice, sentences: Sequence[str], show: bool = False) -> float:
+    """The word error rate of a voice's reading of the sentences."""
 
     def spoken(number: int) -> np.ndarray:
         torch.manual_seed(number)
         return voice.speak(sentences[number]).numpy()
 
-    return misheard(sentences, map(spoken, range(len(sentences))), voice.sample_rate, shown)
+    return misheard(sentences, map(spoken, range(len(sentences))), voice.sample_rate, show)
 
 
 def misheard(
     sentences: Sequence[str],
     audios: Iterable[np.ndarray],
     sample_rate: int,
-    shown: bool = False,
+    show: bool = False,
     language: str = "en",
 ) -> float:
-    """The word error over all words. What is `shown` is each sentence that has one."""
+    """The word error rate over all sentences. `show` prints each sentence that has an error."""
     wrong = written = 0
     for sentence, audio in zip(sentences, audios, strict=True):
         heard = _recogniser(language)(audio, sample_rate)
         errors = word_errors(sentence, heard)
-        wrong, written = wrong + errors.wrong, written + errors.written
-        if shown and errors.wrong:
+        wrong += errors.wrong
+        written += errors.written
+        if show and errors.wrong:
             print(f"  {sentence}  ->  {heard.lower()}")
     return wrong / written
 

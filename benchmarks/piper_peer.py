@@ -63,7 +63,7 @@ def main(clips: Path, batch_size: int, precision: str) -> None:
         batch_size,
         shuffle=True,
         collate_fn=collate,
-        num_workers=8 * on_gpu,
+        num_workers=8 if on_gpu else 0,
         persistent_workers=on_gpu,
         pin_memory=on_gpu,
     )

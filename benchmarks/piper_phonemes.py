@@ -18,26 +18,30 @@ def differences(texts: Sequence[str], language: str) -> tuple[float, Counter[tup
     from piper.phoneme_ids import phonemes_to_ids
     from piper.phonemize_espeak import EspeakPhonemizer
 
-    piper, front_end = EspeakPhonemizer(), FrontEnd(TextSettings(language=language))
-    table, edits, places = SymbolTable(PIPER_SYMBOLS), Counter[tuple[str, str]](), 0
-    wrong = 0
+    piper = EspeakPhonemizer()
+    front_end = FrontEnd(TextSettings(language=language))
+    table = SymbolTable(PIPER_SYMBOLS)
+    edits: Counter[tuple[str, str]] = Counter()
+    wrong = total = 0
     for text in texts:
-        theirs = [i for s in piper.phonemize(language, text) for i in phonemes_to_ids(s)]
-        sentences = ([x for x in s if x in table] for s in front_end.phonemize(text).sentences)
-        ours = [i for s in sentences for i in table.encode(s)]
-        found = jiwer.process_words(" ".join(map(str, theirs)), " ".join(map(str, ours)))
-        wrong += found.substitutions + found.deletions + found.insertions
-        places += len(theirs)
-        for chunk in found.alignments[0]:
+        piper_ids, our_ids = [], []
+        for sentence in piper.phonemize(language, text):
+            piper_ids += phonemes_to_ids(sentence)
+        for symbols in front_end.phonemize(text).sentences:
+            our_ids += table.encode([symbol for symbol in symbols if symbol in table])
+        result = jiwer.process_words(" ".join(map(str, piper_ids)), " ".join(map(str, our_ids)))
+        wrong += result.substitutions + result.deletions + result.insertions
+        total += len(piper_ids)
+        for chunk in result.alignments[0]:
             if chunk.type != "equal":
-                before = theirs[chunk.ref_start_idx : chunk.ref_end_idx]
-                after = ours[chunk.hyp_start_idx : chunk.hyp_end_idx]
+                before = piper_ids[chunk.ref_start_idx : chunk.ref_end_idx]
+                after = our_ids[chunk.hyp_start_idx : chunk.hyp_end_idx]
                 edits[_spelt(before), _spelt(after)] += 1
-    return wrong / places, edits
+    return wrong / total, edits
 
 
 def _spelt(ids: Sequence[int]) -> str:
-    return "".join(PIPER_SYMBOLS[i] for i in ids if i)
+    return "".join(PIPER_SYMBOLS[index] for index in ids if index)
 
 
 @click.command()
@@ -49,8 +53,8 @@ def main(corpus: Path, languages: tuple[str, ...]) -> None:
     for language in languages:
         share, edits = differences(texts, language)
         print(f"{language}: {share:.2%} of the ids differ in {len(texts)} texts")
-        for (theirs, ours), count in edits.most_common(6):
-            print(f"  {count:4} times {theirs!r} in Piper's and {ours!r} in ours")
+        for (in_piper, in_voxloop), count in edits.most_common(6):
+            print(f"  {count:4} times {in_piper!r} in Piper's and {in_voxloop!r} in voxloop's")
 
 
 if __name__ == "__main__":

@@ -14,11 +14,13 @@ import psutil
 import soundfile
 from common import (
     HELD_OUT,
-    ROOT,
+    OVERRIDES,
+    Strings,
     first_minutes,
     launch_command,
     listed,
     real_rows,
+    run_script,
     with_cache_beside,
 )
 from listening import EVERYDAY, TUNING, misheard
@@ -42,9 +44,9 @@ def main() -> None:
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--recipe", default="vits_quick")
 @click.option("--minutes", type=float, default=30, help="The command's max_minutes.")
-@click.option("--audio-minutes", type=float, default=10, help="The most to train on.")
+@click.option("--audio-minutes", type=float, default=10, help="The most audio to train on.")
 @click.option("--precision", default="no", help="Accelerate's mixed precision.")
-@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+@OVERRIDES
 def train(
     corpus: Path,
     out: Path,
@@ -52,7 +54,7 @@ def train(
     minutes: float,
     audio_minutes: float,
     precision: str,
-    overrides: tuple[str, ...],
+    overrides: Strings,
 ) -> None:
     """Train on one speaker's CORPUS without its last 20 rows, from an empty cache, in OUT."""
     out.mkdir(parents=True)
@@ -79,14 +81,13 @@ def train(
 
 @main.command()
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--model", default="run", help="Within OUT, such as run/checkpoints/step_1000.")
+@click.option("--model", default="run", help="A path in OUT, such as run/checkpoints/step_1000.")
 @click.option("--tuning", is_flag=True, help="Speak tuning.txt, and spare the test set.")
 @click.option("--recordings/--no-recordings", default=True, help="Score the held-out clips too.")
 def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
     """Have `piper` speak everyday sentences with the voice that `train` left in OUT."""
     sentences = TUNING if tuning else EVERYDAY
-    export = [sys.executable, str(ROOT / "export.py"), str(out / model), "--format=piper"]
-    subprocess.run([*export, "-o", str(out / "voice.onnx")], check=True)
+    run_script("export.py", out / model, "--format=piper", "-o", out / "voice.onnx")
     spoken = spoken_by_piper(out / "voice.onnx", sentences)
 
     training_rows = real_rows(out / "train.csv")
@@ -94,9 +95,9 @@ def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
     results = {"voice": _scores(spoken, sentences, references)}
     if recordings:
         held_out = real_rows(out / "test.csv")
-        texts, recorded = [row.spoken for row in held_out], _read(held_out)
-        results["recordings"] = _scores(recorded, texts, references)
-        # Pace and melody depend on the text, so they are compared on the recordings' own.
+        texts = [row.spoken for row in held_out]
+        results["recordings"] = _scores(_read(held_out), texts, references)
+        # Pace and melody depend on the text, so the voice reads the recordings' transcripts.
         next_rows = real_rows(out / "next.csv")
         next_texts = [row.spoken for row in next_rows]
         results["next recordings"] = _prosody(_read(next_rows))
@@ -107,14 +108,13 @@ def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
 
 
 def spoken_by_piper(voice: Path, sentences: Sequence[str]) -> list[Sound]:
-    """It also prints how long `piper` took on one core, its start included."""
+    """Has `piper` speak the sentences on one core, and prints the time, its start included."""
     with tempfile.TemporaryDirectory() as folder:
         one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
         command = [*one_core, sys.executable, "-m", "piper", "-m", str(voice), "-d", folder]
         began = time.perf_counter()
-        subprocess.run(
-            command, input="\n".join(sentences).encode(), check=True, capture_output=True
-        )
+        text = "\n".join(sentences).encode()
+        subprocess.run(command, input=text, check=True, capture_output=True)
         seconds = time.perf_counter() - began
         files = sorted(Path(folder).iterdir(), key=lambda file: int(file.stem))  # clock readings
         sounds = [soundfile.read(file, dtype="float32") for file in files]
@@ -148,7 +148,7 @@ def _prosody(sounds: Sequence[Sound]) -> dict[str, float]:
 
 
 def _semitones(audio: np.ndarray, sample_rate: int) -> np.ndarray:
-    """Above 1 Hz, by Praat, which no part of training uses."""
+    """The pitch in semitones above 1 Hz, tracked by Praat, which no part of training uses."""
     import parselmouth
 
     track = parselmouth.Sound(audio, sample_rate).to_pitch(pitch_floor=60, pitch_ceiling=450)
@@ -166,9 +166,10 @@ def _read(rows: Sequence[Row]) -> list[Sound]:
 
 
 def _memory_of_all(launcher: psutil.Process) -> int:
-    """The launcher's and its children's, with shared pages counted once."""
+    """The bytes of the launcher and its children, with shared pages counted once."""
     try:
-        return sum(p.memory_full_info().pss for p in (launcher, *launcher.children(recursive=True)))
+        family = launcher, *launcher.children(recursive=True)
+        return sum(process.memory_full_info().pss for process in family)
     except psutil.Error:  # one has just ended
         return 0
 

@@ -21,9 +21,9 @@ def main(run: Path, out: Path) -> None:
     axes = figure.subplot_mosaic([["loss", row] for row in "abc"], width_ratios=[2, 3])
     records = records_of(run)
     for name, style in {"train/mel": "-", "val/mel": "o"}.items():
-        points = [(own["time"] - records[0]["time"], own[name]) for own in records if name in own]
-        seconds, losses = torch.tensor(points).T
-        axes["loss"].plot(seconds / 60, losses, style, label=name)
+        points = [record for record in records if name in record]
+        minutes = [(record["time"] - records[0]["time"]) / 60 for record in points]
+        axes["loss"].plot(minutes, [record[name] for record in points], style, label=name)
     axes["loss"].set(xlabel="minutes of training", ylabel="mel loss")
     axes["loss"].legend()
 

@@ -54,9 +54,10 @@ def main(corpus: Path, batch_size: int, batches: int) -> None:
                 network.zero_grad()
                 began = time.perf_counter()
                 torch.autograd.backward(loss(batch))
-                times[name] += [time.perf_counter() - began] if number else []
-        ratios = [theirs / ours for ours, theirs in zip(*times.values(), strict=True)]
-        medians = (f"{name} {statistics.median(own):.2f} s" for name, own in times.items())
+                if number:  # the first batch warms up
+                    times[name].append(time.perf_counter() - began)
+        ratios = [peer_time / our_time for our_time, peer_time in zip(*times.values(), strict=True)]
+        medians = (f"{name} {statistics.median(seconds):.2f} s" for name, seconds in times.items())
         print(
             f"{kind}: {', '.join(medians)}; ratio {statistics.median(ratios):.2f} "
             f"({min(ratios):.2f} to {max(ratios):.2f})"
@@ -65,9 +66,9 @@ def main(corpus: Path, batch_size: int, batches: int) -> None:
 
 def _peers(config: VitsRunSettings, jp_extra: bool) -> dict[str, tuple[nn.Module, Loss]]:
     """A mean stands in for the losses on the audio, which are no part of the generator."""
-    theirs = _their_generator(config, jp_extra)
+    peer = _peer_generator(config, jp_extra)
     with tempfile.TemporaryDirectory() as folder:
-        save_file(theirs.state_dict(), Path(folder, "G_0.safetensors"))
+        save_file(peer.state_dict(), Path(folder, "G_0.safetensors"))
         stored = read_model(Path(folder, "G_0.safetensors"), for_training=True)
         ours = build_vits(stored.card)
         ours.load_state_dict(stored.weights)
@@ -79,20 +80,20 @@ def _peers(config: VitsRunSettings, jp_extra: bool) -> dict[str, tuple[nn.Module
         kl = kl_loss(output.flowed, output.posterior, output.prior, output.frame_mask)
         return torch.as_tensor(output.audio.abs().mean() + kl + output.duration_loss)
 
-    def their_loss(batch: SpeechBatch) -> Tensor:
+    def peer_loss(batch: SpeechBatch) -> Tensor:
         text, sound = (batch.tokens, batch.token_lengths), (batch.spectrogram, batch.frame_lengths)
         extras = batch.extras
         berts = (extras[f"bert_{language}"].mT for language in config.model.inputs.bert)
         added = extras["tones"], extras["languages"], *berts, extras["style"]
-        audio, duration, *_, mask, latents = theirs(*text, *sound, batch.speaker_ids, *added)[:7]
+        audio, duration, *_, mask, latents = peer(*text, *sound, batch.speaker_ids, *added)[:7]
         _, flowed, mean, log_std, _, posterior_log_std = latents
         kl = log_std - posterior_log_std + (flowed - mean) ** 2 * (-2 * log_std).exp() / 2
         return torch.as_tensor(audio.abs().mean() + (kl * mask).sum() / mask.sum() + duration.sum())
 
-    return {"voxloop": (ours, our_loss), "style-bert-vits2": (theirs, their_loss)}
+    return {"voxloop": (ours, our_loss), "style-bert-vits2": (peer, peer_loss)}
 
 
-def _their_generator(config: VitsRunSettings, jp_extra: bool) -> Any:
+def _peer_generator(config: VitsRunSettings, jp_extra: bool) -> Any:
     card = ModelCard.model_construct(
         audio=config.audio, speakers=["only"], model=config.model.model_dump()
     )
@@ -101,7 +102,9 @@ def _their_generator(config: VitsRunSettings, jp_extra: bool) -> Any:
         from style_bert_vits2.models import models, models_jp_extra
 
         return (models_jp_extra if jp_extra else models).SynthesizerTrn(
-            *(len(MULTILINGUAL_SYMBOLS), config.audio.bins, config.segment_frames),
+            len(MULTILINGUAL_SYMBOLS),
+            config.audio.bins,
+            config.segment_frames,
             n_speakers=1,
             use_noise_scaled_mas=True,
             **sizes,
@@ -109,13 +112,16 @@ def _their_generator(config: VitsRunSettings, jp_extra: bool) -> Any:
 
 
 def _batches(corpus: Path, config: VitsRunSettings, size: int, count: int) -> list[SpeechBatch]:
-    front_end, spectrograms = FrontEnd(config.text), Spectrograms(config.audio)
-    table, examples = front_end.stock_symbols(), []
+    front_end = FrontEnd(config.text)
+    spectrograms = Spectrograms(config.audio)
+    table = front_end.stock_symbols()
+    examples = []
     tones = TextExtras(InputSettings(), table, config.text.languages)
     for row in real_rows(corpus)[: size * count]:
         samples, rate = soundfile.read(row.audio, dtype="float32")
         samples = resample(samples, rate, config.audio.sample_rate)
-        audio, (sentence,) = torch.from_numpy(samples)[None], front_end.sentences(row.spoken, "en")
+        audio = torch.from_numpy(samples)[None]
+        (sentence,) = front_end.sentences(row.spoken, "en")
         tokens = torch.tensor(table.encode(sentence.symbols))
         extras = spread(tones([sentence])) | {"style": torch.randn(STYLE_CHANNELS)}
         for language in config.model.inputs.bert:

@@ -1,4 +1,4 @@
-"""Long trials of a run: killed again and again, and left alone while its memory is watched."""
+"""Long trials of a run: one kills it again and again, and one watches its memory."""
 
 import os
 import random
@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import click
-from common import ROOT, logged, train
+from common import OVERRIDES, ROOT, Strings, logged, set_flags, train
 
 from training.recipes import recipe_kind
 from utils.checkpoint_format import checkpoint_folders, step_of
@@ -19,7 +19,6 @@ from utils.model_folder import read_tensors
 
 RECIPE = click.argument("recipe")
 OUT = click.argument("out", type=click.Path(path_type=Path))
-OVERRIDES = click.option("--set", "overrides", multiple=True, help="As for the training script.")
 
 
 @click.group(context_settings={"show_default": True})
@@ -34,39 +33,41 @@ def main() -> None:
 @click.option("--steps", default=400)
 @click.option("--seed", default=0)
 @OVERRIDES
-def kill(
-    recipe: str, out: Path, kills: int, steps: int, seed: int, overrides: tuple[str, ...]
-) -> None:
+def kill(recipe: str, out: Path, kills: int, steps: int, seed: int, overrides: Strings) -> None:
     """Send SIGKILL at random moments, and compare the end with that of an unbroken run."""
     out.mkdir(parents=True)
-    whole, broken, draw = out / "whole", out / "broken", random.Random(seed)
+    whole, broken = out / "whole", out / "broken"
+    draw = random.Random(seed)
     settings = f"max_steps={steps}", "max_minutes=null", "log_every=1", "save_every=2", *overrides
     train(script_of(recipe), recipe, whole, *settings)
     times = logged(whole, "time")
     step_seconds = (times[-1] - times[1]) / (len(times) - 2)
 
     command = [sys.executable, script_of(recipe), f"-pConfigs/{recipe}.yml"]
-    command += [f"--set={own}" for own in (*settings, f"log_dir={broken.resolve()}")]
+    command += set_flags([*settings, f"log_dir={broken.resolve()}"])
     # The same cache, since the demo corpus is spoken into it, and never twice alike.
     environment = os.environ | {"VOXLOOP_CACHE": str(out.resolve() / "cache")}
     moments: Counter[str] = Counter()
     for left in range(kills, 0, -1):
         # One kill in five may fall into start-up, and the others are spread over the steps left.
         is_early = left % 5 == 0
-        delay = draw.uniform(0, 1.6) * step_seconds * (steps - saved(broken)) / (left + 1)
-        has_started = killed(command, environment, "Reading" if is_early else "Run folder", delay)
+        delay = draw.uniform(0, 1.6) * step_seconds * (steps - saved_step(broken)) / (left + 1)
+        has_started = kill_after(
+            command, environment, "Reading" if is_early else "Run folder", delay
+        )
         was_writing = any(broken.glob(f"**/.*{PARTIAL}"))
         moments["writing" if was_writing else "training" if has_started else "starting"] += 1
-        print(f"Killed after the checkpoint of step {saved(broken)}", flush=True)
+        print(f"Killed after the checkpoint of step {saved_step(broken)}", flush=True)
     subprocess.run(command, cwd=ROOT, env=environment, check=True)
 
     print(", ".join(f"{count} kills while {moment}" for moment, count in moments.items()))
     files = [*whole.glob(f"checkpoints/step_{steps}/*.safetensors"), *whole.glob("*/*.safetensors")]
-    for file in (own.relative_to(whole) for own in files):
-        ours, theirs = read_tensors(whole / file), read_tensors(broken / file)
-        if ours.keys() != theirs.keys() or not all(ours[k].equal(theirs[k]) for k in ours):
+    for file in (path.relative_to(whole) for path in files):
+        expected, actual = read_tensors(whole / file), read_tensors(broken / file)
+        is_same = expected.keys() == actual.keys()
+        if not (is_same and all(expected[key].equal(actual[key]) for key in expected)):
             raise click.ClickException(f"{file} differs from the unbroken run's.")
-        print(f"{file}: all {len(ours):,} tensors are identical")
+        print(f"{file}: all {len(expected):,} tensors are identical")
     if logged(broken, "step") != logged(whole, "step"):
         raise click.ClickException("metrics.jsonl has other steps than the unbroken run's.")
 
@@ -76,26 +77,26 @@ def kill(
 @OUT
 @click.option("--steps", default=2000)
 @OVERRIDES
-def memory(recipe: str, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
-    """Print the most resident memory in each tenth of a run."""
+def memory(recipe: str, out: Path, steps: int, overrides: Strings) -> None:
+    """Print the peak resident memory in each tenth of a run."""
     out.mkdir(parents=True)
     settings = f"max_steps={steps}", "max_minutes=null", "log_every=1", *overrides
     train(script_of(recipe), recipe, out / "run", *settings)
     used = logged(out / "run", "perf/memory_gigabytes")
     tenths = (used[len(used) * n // 10 : len(used) * (n + 1) // 10] for n in range(10))
-    print(f"GB: {', '.join(f'{max(own):.2f}' for own in tenths if own)}")
+    print(f"GB: {', '.join(f'{max(tenth):.2f}' for tenth in tenths if tenth)}")
 
 
 def script_of(recipe: str) -> str:
     return f"train_{recipe_kind(recipe)}.py"
 
 
-def saved(run: Path) -> int:
+def saved_step(run: Path) -> int:
     return max(map(step_of, checkpoint_folders(run)), default=0)
 
 
-def killed(command: list[str], environment: dict[str, str], cue: str, delay: float) -> bool:
-    """End it `delay` seconds after it has said `cue`, and tell whether it had begun to train."""
+def kill_after(command: list[str], environment: dict[str, str], cue: str, delay: float) -> bool:
+    """Kills a run `delay` seconds after it prints `cue`. Returns whether it had begun to train."""
     with subprocess.Popen(
         command,
         cwd=ROOT,
@@ -105,12 +106,12 @@ def killed(command: list[str], environment: dict[str, str], cue: str, delay: flo
         start_new_session=True,
     ) as process:
         assert process.stdout is not None
-        said = next((line for line in process.stdout if cue in line), "")
+        cue_line = next((line for line in process.stdout if cue in line), "")
         time.sleep(delay)
         if process.poll() is not None:
             raise click.ClickException("The run ended by itself. If it finished, raise --steps.")
         os.killpg(process.pid, signal.SIGKILL)
-        return "Run folder" in said + process.stdout.read()
+        return "Run folder" in cue_line + process.stdout.read()
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from common import ROOT, Usage, measured, measured_command
 
 @click.command(context_settings={"show_default": True})
 @click.argument("model", type=click.Path(exists=True, path_type=Path))
-@click.option("--sentences", nargs=2, default=(200, 400), help="In the short and the long text.")
+@click.option("--sentences", nargs=2, default=(200, 400), help="The short and long text's lines.")
 @click.option("--rounds", default=3)
 def main(model: Path, sentences: tuple[int, int], rounds: int) -> None:
     lines = (ROOT / "benchmarks/everyday.txt").read_text(encoding="utf-8").splitlines()
@@ -27,20 +27,22 @@ def main(model: Path, sentences: tuple[int, int], rounds: int) -> None:
             measured("export.py", model, "--format=piper", "-o", piper_voice, cache=folder)
 
         def speak(count: int) -> tuple[Usage, Usage]:
-            text, out = folder / "text.txt", Path(tempfile.mkdtemp(dir=folder))
+            text = folder / "text.txt"
+            out = Path(tempfile.mkdtemp(dir=folder))
             text.write_text("".join(f"{lines[n % len(lines)]}\n" for n in range(count)), "utf-8")
             ours = measured("synthesize.py", model, "--text-file", text, "-o", out, cache=folder)
-            piper = [sys.executable, "-m", "piper", "-m", piper_voice, "-i", text, "-d", out]
-            theirs = measured_command(piper, cache=folder)
-            print(f"{count} sentences. voxloop: {ours}. piper: {theirs}", flush=True)
-            return ours, theirs
+            command = [sys.executable, "-m", "piper", "-m", piper_voice, "-i", text, "-d", out]
+            piper = measured_command(command, cache=folder)
+            print(f"{count} sentences. voxloop: {ours}. piper: {piper}", flush=True)
+            return ours, piper
 
-        ratios, further = [], sentences[1] - sentences[0]
+        further = sentences[1] - sentences[0]
+        ratios = []
         for _ in range(rounds):
-            of_each_command = zip(*map(speak, sentences), strict=True)
-            ours, theirs = (long.seconds - short.seconds for short, long in of_each_command)
-            print(f"Each further one: {ours / further:.3f} s; piper {theirs / further:.3f} s")
-            ratios.append(ours / theirs)
+            by_command = zip(*map(speak, sentences), strict=True)
+            ours, piper = (long.seconds - short.seconds for short, long in by_command)
+            print(f"Each further one: {ours / further:.3f} s; piper {piper / further:.3f} s")
+            ratios.append(ours / piper)
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
     print(f"Our time is {statistics.median(ratios):.2f} of piper's ({spread})")
 

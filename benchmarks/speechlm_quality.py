@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 import torch
-from common import HELD_OUT, ROOT, listed, logged, real_rows, train
+from common import HELD_OUT, OVERRIDES, ROOT, Strings, listed, logged, real_rows, train
 from listening import EVERYDAY, misheard, word_error
 
 from data.checks import prepare_clips
@@ -23,7 +23,6 @@ from utils.config import load_config
 
 CORPUS = click.argument("corpus", type=click.Path(path_type=Path))
 OUT = click.argument("out", type=click.Path(path_type=Path))
-OVERRIDES = click.option("--set", "overrides", multiple=True, help="As for the training script.")
 
 
 @click.group(context_settings={"show_default": True})
@@ -34,35 +33,37 @@ def main() -> None:
 @main.command()
 @CORPUS
 @OUT
-@click.option("--vocoder", "vocoders", multiple=True, help="To score beside Griffin-Lim.")
+@click.option("--vocoder", "vocoders", multiple=True, help="A vocoder to score beside Griffin-Lim.")
 @OVERRIDES
-def codec(corpus: Path, out: Path, vocoders: tuple[str, ...], overrides: tuple[str, ...]) -> None:
+def codec(corpus: Path, out: Path, vocoders: Strings, overrides: Strings) -> None:
     """Fit the mel codec to CORPUS without its last 60 clips, and send those through it."""
     config = load_config(Recipe, ROOT / "Configs/speechlm.yml", overrides)
-    clips, rate = clips_of(corpus, out, config), config.audio.sample_rate
+    clips = clips_of(corpus, out, config)
+    rate = config.audio.sample_rate
     fitted, test = clips[: -3 * HELD_OUT], clips[-3 * HELD_OUT :]
     mel_codec = MelCodec(config.model.codec, Vocoder.griffin_lim(config.audio))
     began = time.perf_counter()
     mel_codec.fit((clip.audio() for clip in fitted), config.seed)
     print(f"Fitted to {len(fitted)} clips in {time.perf_counter() - began:.0f} s")
-    print(f"Word error, recordings: {heard(test, (clip.audio() for clip in test), rate):.1%}")
+    print(f"Word error, recordings: {error_rate(test, (clip.audio() for clip in test), rate):.1%}")
     for name in (GRIFFIN_LIM, *vocoders):
         torch.manual_seed(0)
         mel_codec.vocoder = Vocoder.paired(name, config.audio, "the codec")
         copies = (mel_codec.decode(mel_codec.encode(clip.audio())).numpy() for clip in test)
-        print(f"Word error, round trip, {name}: {heard(test, copies, rate):.1%}")
+        print(f"Word error, round trip, {name}: {error_rate(test, copies, rate):.1%}")
 
 
 @main.command()
 @CORPUS
 @OUT
 @click.option("--clips", "count", default=40)
-@click.option("--minutes", type=float, default=15, help="For the whole training command.")
+@click.option("--minutes", type=float, default=15, help="The training command's time limit.")
 @OVERRIDES
-def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: tuple[str, ...]) -> None:
+def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: Strings) -> None:
     """Train on CORPUS's first clips, and have the model say those same sentences."""
     out.mkdir(parents=True)
-    rows, run = real_rows(corpus), out / "run"
+    rows = real_rows(corpus)
+    run = out / "run"
     few, others = listed(rows[:count], out / "train.csv"), listed(rows[-4:], out / "val.csv")
     settings = f"train_data={few}", f"val_data={others}", f"max_minutes={minutes}"
     taken = train("train_speechlm.py", "speechlm", run, *settings, *overrides)
@@ -72,16 +73,19 @@ def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: tuple
     voice = SpeechLmVoice.load(run, GRIFFIN_LIM)
     clips = clips_of(few, out, load_config(Recipe, run / "config.yml"))
     torch.manual_seed(0)
-    said = [list(voice.utterances(clip.row.spoken)) for clip in clips]
+    spoken = [list(voice.utterances(clip.row.spoken)) for clip in clips]
+    recordings = [clip.audio() for clip in clips]
     sounds = {
-        "recordings": [clip.audio() for clip in clips],
-        "round trip": [voice.codec.decode(voice.codec.encode(c.audio())).numpy() for c in clips],
-        "model": [np.concatenate([own.audio.numpy() for own in pieces]) for pieces in said],
+        "recordings": recordings,
+        "round trip": [
+            voice.codec.decode(voice.codec.encode(audio)).numpy() for audio in recordings
+        ],
+        "model": [np.concatenate([piece.audio.numpy() for piece in pieces]) for pieces in spoken],
     }
     for name, audios in sounds.items():
-        print(f"Word error, {name}: {heard(clips, audios, voice.sample_rate):.1%}")
-    stops = sum(all(own.stopped for own in pieces) for pieces in said)
-    print(f"Stopped by itself in {stops} of {len(said)}")
+        print(f"Word error, {name}: {error_rate(clips, audios, voice.sample_rate):.1%}")
+    stops = sum(all(piece.stopped for piece in pieces) for pieces in spoken)
+    print(f"Stopped by itself in {stops} of {len(spoken)}")
 
 
 @main.command()
@@ -89,22 +93,25 @@ def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: tuple
 @OUT
 @click.option("--recipe", default="speechlm")
 @OVERRIDES
-def learn(corpus: Path, out: Path, recipe: str, overrides: tuple[str, ...]) -> None:
-    """Train on CORPUS without its last 20 rows, and validate on those, beside counting tokens."""
+def learn(corpus: Path, out: Path, recipe: str, overrides: Strings) -> None:
+    """Train on CORPUS without its last 20 rows. Compare their loss with the unigram entropy."""
     out.mkdir(parents=True, exist_ok=True)
-    rows, run = real_rows(corpus), out / "run"
-    lists = listed(rows[:-HELD_OUT], out / "train.csv"), listed(rows[-HELD_OUT:], out / "val.csv")
-    settings = f"train_data={lists[0]}", f"val_data={lists[1]}", "max_minutes=null", *overrides
+    rows = real_rows(corpus)
+    run = out / "run"
+    train_list = listed(rows[:-HELD_OUT], out / "train.csv")
+    val_list = listed(rows[-HELD_OUT:], out / "val.csv")
+    settings = f"train_data={train_list}", f"val_data={val_list}", "max_minutes=null", *overrides
     taken = train("train_speechlm.py", recipe, run, *settings)
     print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
     print(f"Validation loss: {', '.join(f'{loss:.2f}' for loss in logged(run, 'val/loss'))}")
     print(f"Padding: {np.mean(logged(run, 'perf/padding_share')):.1%}")
 
-    voice, config = SpeechLmVoice.load(run, GRIFFIN_LIM), load_config(Recipe, run / "config.yml")
+    voice = SpeechLmVoice.load(run, GRIFFIN_LIM)
     print(f"Word error, ten everyday sentences: {word_error(voice, EVERYDAY[:10]):.1%}")
-    codes = np.concatenate([voice.codec.encode(c.audio()) for c in clips_of(lists[0], out, config)])
-    shares = [np.unique(own, return_counts=True)[1] / len(own) for own in codes.T]
-    entropy = np.mean([-(own * np.log(own)).sum() for own in shares])
+    clips = clips_of(train_list, out, load_config(Recipe, run / "config.yml"))
+    codes = np.concatenate([voice.codec.encode(clip.audio()) for clip in clips])
+    shares = [np.unique(column, return_counts=True)[1] / len(column) for column in codes.T]
+    entropy = np.mean([-(share * np.log(share)).sum() for share in shares])
     print(f"Unigram entropy of the speech tokens: {entropy + np.log(len(shares)):.2f} nats")
     print(f"And given whose turn it is among the codebooks: {entropy:.2f}")
 
@@ -114,7 +121,7 @@ def clips_of(corpus: Path, out: Path, config: SpeechLmRunSettings) -> list[Clip]
     return prepare_clips([corpus], config, FrontEnd(config.text)).clips
 
 
-def heard(clips: Sequence[Clip], audios: Iterable[np.ndarray], sample_rate: int) -> float:
+def error_rate(clips: Sequence[Clip], audios: Iterable[np.ndarray], sample_rate: int) -> float:
     return misheard([clip.row.spoken for clip in clips], audios, sample_rate)
 
 

@@ -9,34 +9,35 @@ from pathlib import Path
 
 import click
 import numpy as np
-from common import listed, logged, real_rows, train
+from common import listed, logged, real_rows, set_flags, train
 from turns import compare
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("corpus", type=click.Path(exists=True, path_type=Path))
 @click.option("--clips", default=160)
-@click.option("--batch-size", default=8, help="Rows, for both.")
+@click.option("--batch-size", default=8, help="Rows in a batch, for both trainers.")
 @click.option("--epochs", default=5, help="Timed epochs each, after one to warm up.")
 @click.option("--grouped", is_flag=True, help="Let Trainer batch rows of similar length.")
 def main(corpus: Path, clips: int, batch_size: int, epochs: int, grouped: bool) -> None:
-    """On clips that are spread evenly over CORPUS."""
+    """Train on clips that are spread evenly over CORPUS."""
     with tempfile.TemporaryDirectory() as name:
-        rows, folder = real_rows(corpus), Path(name)
+        folder = Path(name)
+        rows = real_rows(corpus)
         chosen = listed(rows[:: len(rows) // clips][:clips], folder / "train.csv")
         settings = [f"train_data={chosen}", f"dataset_params.cache_dir={folder}/cache"]
         settings += [f"batch_size={batch_size}", "max_minutes=null", "validate_every=null"]
         settings += ["phrases=[]", "validation_samples=0", f"log_every={clips // batch_size}"]
         train("train_speechlm.py", "speechlm", folder / "first", *settings, "epochs=1")
         (tokens,) = (folder / "cache/tokens").iterdir()
-        real, padding = np.load(tokens / "rows.npy")[:, 1].sum(), "perf/padding_share"
-        print(f"{real:,} tokens an epoch; our padding {logged(folder / 'first', padding)[-1]:.1%}")
+        real = np.load(tokens / "rows.npy")[:, 1].sum()
+        padding = logged(folder / "first", "perf/padding_share")[-1]
+        print(f"{real:,} tokens an epoch; our padding {padding:.1%}")
 
         ours = [str(Path(sys.executable).with_name("accelerate")), "launch", "train_speechlm.py"]
-        ours += ["-p", "Configs/speechlm.yml", f"--set=log_dir={folder}/run"]
-        ours += [f"--set={own}" for own in settings]
+        ours += ["-p", "Configs/speechlm.yml", *set_flags([f"log_dir={folder}/run", *settings])]
         peer = [sys.executable, "benchmarks/trainer_peer.py", f"{folder}/first/model", str(tokens)]
-        peer += [f"--batch-size={batch_size}", *["--grouped"] * grouped]
+        peer += [f"--batch-size={batch_size}", *(["--grouped"] if grouped else [])]
         compare({"voxloop": ours, "Trainer": peer}, epochs, real, "tokens")
 
 

@@ -7,7 +7,7 @@ import torch
 
 
 def write_bert(folder: Path, channels: int = 32, text: str = "") -> Path:
-    """Its tokens are single characters: ASCII's, and those of `text`."""
+    """Writes a BERT whose tokens are single characters: ASCII's, and those of `text`."""
     from transformers import BertConfig, BertModel, BertTokenizer
 
     letters = sorted({*text, *string.ascii_letters, *string.punctuation})

@@ -1,7 +1,5 @@
 """Fine-tunes a published voice with styles on EmoDB, and compares its styles with the actors'."""
 
-import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 import parselmouth
 import soundfile
 import torch
-from common import ROOT, real_rows
+from common import OVERRIDES, ROOT, Strings, real_rows, run_script, set_flags
 
 from data.audio.measurements import speech_bounds
 from inference.voice import Voice
@@ -34,20 +32,18 @@ Figures = dict[tuple[str, str], list[list[float]]]
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--steps", type=int, default=1400)
-@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
-def main(corpus: Path, out: Path, steps: int, overrides: tuple[str, ...]) -> None:
+@OVERRIDES
+def main(corpus: Path, out: Path, steps: int, overrides: Strings) -> None:
     """Train in the folder OUT, or continue there, and speak sentences that were not trained on."""
     rows = real_rows(corpus)
     unseen = sorted({row.text for row in rows})[:HELD_OUT]
     out.mkdir(parents=True, exist_ok=True)
-    lines = (f"{r.audio}|{r.speaker}|{r.style}|{r.text}\n" for r in rows if r.text not in unseen)
+    training_rows = [row for row in rows if row.text not in unseen]
+    lines = (f"{row.audio}|{row.speaker}|{row.style}|{row.text}\n" for row in training_rows)
     (out / "train.csv").write_text("".join(lines), encoding="utf-8")
     settings = [f"train_data={out / 'train.csv'}", f"log_dir={out / 'run'}", "text.language=de"]
-    settings += ["max_minutes=null", f"max_steps={steps}"]
-    command = [str(ROOT / "train_vits.py"), "-p", str(ROOT / "Configs/vits_styles.yml")]
-    subprocess.run(
-        [sys.executable, *command, *(f"--set={s}" for s in (*settings, *overrides))], check=True
-    )
+    settings += ["max_minutes=null", f"max_steps={steps}", *overrides]
+    run_script("train_vits.py", "-p", ROOT / "Configs/vits_styles.yml", *set_flags(settings))
 
     recorded: Figures = defaultdict(list)
     for row in rows:

@@ -10,7 +10,7 @@ from common import ROOT  # noqa: F401
 from data.speechlm.token_files import TokenFile
 
 
-class SayEpoch(transformers.TrainerCallback):
+class PrintEpoch(transformers.TrainerCallback):
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         print(f"| epoch {round(state.epoch)} |", flush=True)
 
@@ -21,11 +21,12 @@ class SayEpoch(transformers.TrainerCallback):
 @click.option("--batch-size", type=int, required=True)
 @click.option("--grouped", is_flag=True)
 def main(model: Path, tokens: Path, batch_size: int, grouped: bool) -> None:
-    """With Trainer's defaults: fused AdamW, clipping, and PyTorch's fused attention."""
-    file, rows = TokenFile(tokens, list), []
-    for number, given in enumerate(file.given):
+    """Train with Trainer's defaults: fused AdamW, clipping, and PyTorch's fused attention."""
+    file = TokenFile(tokens, list)
+    rows = []
+    for number, prompt_length in enumerate(file.given):
         ids = file[number].tolist()
-        rows.append({"input_ids": ids, "labels": [-100] * given + ids[given:]})
+        rows.append({"input_ids": ids, "labels": [-100] * prompt_length + ids[prompt_length:]})
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     tokenizer.pad_token = tokenizer.eos_token
     arguments = transformers.TrainingArguments(
@@ -42,7 +43,7 @@ def main(model: Path, tokens: Path, batch_size: int, grouped: bool) -> None:
         arguments,
         data_collator=transformers.DataCollatorForSeq2Seq(tokenizer),
         train_dataset=rows,
-        callbacks=[SayEpoch()],
+        callbacks=[PrintEpoch()],
     ).train()
 
 

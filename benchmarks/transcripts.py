@@ -33,29 +33,19 @@ def transcribe(corpus: Path, clips: int) -> None:
     rows = real_rows(corpus)[:clips]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        seconds = join(
-            rows, np.random.default_rng(0).uniform(0.4, 1.5, clips), folder / "long.flac"
-        )
-        usage = measured(
-            "prepare_data.py",
-            folder / "long.flac",
-            "--out",
-            folder / "out",
-            "--transcribe",
-            cache=folder,
-        )
-        made = records(folder / "out" / "manifest.jsonl")
-        spans = json.loads((folder / "out" / "transcribed.json").read_bytes())["recordings"][
-            "long"
-        ]["spans"]
-        audio, rate = soundfile.read(folder / "long.flac")
-    kept = sum(np.square(audio[round(a * rate) : round(b * rate)]).sum() for a, b in spans)
-    error = jiwer.wer(words(row.text for row in rows), words(row["text"] for row in made))
+        recording, out = folder / "long.flac", folder / "out"
+        seconds = join(rows, np.random.default_rng(0).uniform(0.4, 1.5, clips), recording)
+        usage = measured("prepare_data.py", recording, "--out", out, "--transcribe", cache=folder)
+        manifest = records(out / "manifest.jsonl")
+        spans = json.loads((out / "transcribed.json").read_bytes())["recordings"]["long"]["spans"]
+        audio, rate = soundfile.read(recording)
+    energy = np.square(audio)
+    kept = sum(energy[round(start * rate) : round(end * rate)].sum() for start, end in spans)
+    error = jiwer.wer(words(row.text for row in rows), words(row["text"] for row in manifest))
     lengths = [end - start for start, end in spans]
-    print(f"{seconds:.0f} s became {len(made)} clips of {min(lengths):.1f} to {max(lengths):.1f} s")
-    print(
-        f"Word error {error:.1%}; the clips hold {kept / np.square(audio).sum():.3%} of the energy"
-    )
+    span = f"{min(lengths):.1f} to {max(lengths):.1f} s"
+    print(f"{seconds:.0f} s became {len(manifest)} clips of {span}")
+    print(f"Word error {error:.1%}; the clips hold {kept / energy.sum():.3%} of the energy")
     print(f"{usage}; {seconds / usage.seconds:.1f}x real time")
 
 
@@ -89,16 +79,11 @@ def memory(corpus: Path, lengths: tuple[int, ...]) -> None:
     for minutes in lengths:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            seconds = join(real_rows(corpus)[:minutes], np.full(minutes, 57.0), folder / "long.wav")
-            options = (
-                "--out",
-                folder / "out",
-                "--transcribe",
-                "--recogniser",
-                "openai/whisper-tiny",
-            )
-            usage = measured("prepare_data.py", folder / "long.wav", *options, cache=folder)
-            clips = len(records(folder / "out" / "manifest.jsonl"))
+            recording, out = folder / "long.wav", folder / "out"
+            seconds = join(real_rows(corpus)[:minutes], np.full(minutes, 57.0), recording)
+            options = "--out", out, "--transcribe", "--recogniser", "openai/whisper-tiny"
+            usage = measured("prepare_data.py", recording, *options, cache=folder)
+            clips = len(records(out / "manifest.jsonl"))
         print(f"{seconds / 60:.0f} minutes, {clips} clips: {usage}", flush=True)
 
 
@@ -109,7 +94,8 @@ def memory(corpus: Path, lengths: tuple[int, ...]) -> None:
 def check(corpus: Path, clips: int, swapped: int) -> None:
     """Swap transcripts between neighbours in length, so that no speaking rate betrays them."""
     rows = sorted(real_rows(corpus)[:clips], key=lambda row: len(row.text))
-    texts, wrong = [row.text for row in rows], set()
+    texts = [row.text for row in rows]
+    wrong = set()
     for first in 2 * np.random.default_rng(0).choice(len(rows) // 2, swapped // 2, replace=False):
         texts[first], texts[first + 1] = texts[first + 1], texts[first]
         wrong |= {rows[first].id, rows[first + 1].id}
@@ -120,21 +106,19 @@ def check(corpus: Path, clips: int, swapped: int) -> None:
         options = ("--out", folder / "out", "--check-transcripts")
         usage = measured("prepare_data.py", folder / "list.txt", *options, cache=folder)
         rejected = {row["id"]: row["reason"] for row in records(folder / "out" / "rejected.jsonl")}
-        doubted = (
-            (folder / "out" / "report.html").read_text("utf-8").count("<td>doubtful transcript")
-        )
+        report = (folder / "out" / "report.html").read_text("utf-8")
     print(f"Caught {len(wrong & rejected.keys())} of {len(wrong)} swapped transcripts")
-    print(
-        f"False alarms: {len(rejected.keys() - wrong)} of {len(rows) - len(wrong)}; "
-        f"doubted: {doubted}"
-    )
+    false_alarms = len(rejected.keys() - wrong)
+    doubted = report.count("<td>doubtful transcript")
+    print(f"False alarms: {false_alarms} of {len(rows) - len(wrong)}; doubted: {doubted}")
     shares = re.findall(r"wrong transcript: (\d+)%", " ".join(rejected.values()))
     print(f"Rejected clips differ by {', '.join(sorted(shares, key=int))} percent\n{usage}")
 
 
 def join(rows: Sequence[Row], pauses: np.ndarray, target: Path) -> float:
     """Write the clips, each followed by its seconds of faint noise. Returns the total seconds."""
-    rate, random = soundfile.info(rows[0].audio).samplerate, np.random.default_rng(0)
+    rate = soundfile.info(rows[0].audio).samplerate
+    random = np.random.default_rng(0)
     with soundfile.SoundFile(target, "w", rate, 1) as file:
         for row, pause in zip(rows, pauses, strict=True):
             file.write(soundfile.read(row.audio)[0])

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 import yaml
 from accelerate.state import AcceleratorState, GradientState
-from common import ROOT, logged
+from common import ROOT, logged, set_flags
 
 from training.recipes import recipe_kind
 from utils.config import flatten
@@ -25,8 +25,8 @@ from utils.run.hardware.cuda_graphs import RECORDED, SWITCH
 STEPS = 8  # enough for a batch's shape to come again, and be replayed as a CUDA graph
 # The recipes that others start from, in place of a download.
 BASES = {"vits": "vits", "acoustic": "acoustic_small", "speechlm": "speechlm"}
-# A GPU's kernels sum in no fixed order. Losing Adam's moments or the noise gives about 1.
-_MOST_DRIFT = 0.25
+# A GPU's kernels sum in no fixed order. Losing Adam's moments or the noise gives a drift near 1.
+_MAX_DRIFT = 0.25
 
 
 class Trial(NamedTuple):
@@ -51,7 +51,7 @@ def base_of(recipe: str) -> str | None:
 
 
 def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: float) -> Outcome:
-    """In this process, one trial at a time. `scratch` holds `bert`, `wavlm` and the bases."""
+    """Runs one trial in this process. `scratch` holds `bert`, `wavlm` and the base models."""
     if time.time() > deadline:
         return Outcome(failure="no time was left")
     os.environ["ACCELERATE_MIXED_PRECISION"] = trial.precision
@@ -61,7 +61,9 @@ def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: flo
     with (scratch / f"{folder.name}.log").open("w", encoding="utf-8") as log:
         try:
             with redirect_stdout(log), redirect_stderr(log):
-                return _checked(trial, folder, [*_offline(trial.recipe, scratch), *overrides])
+                return _train_and_resume(
+                    trial, folder, [*_offline_settings(trial.recipe, scratch), *overrides]
+                )
         except Exception as error:
             traceback.print_exc(file=log)
             return Outcome(failure=f"{type(error).__name__}: {' '.join(str(error).split())[:150]}")
@@ -69,17 +71,19 @@ def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: flo
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _offline(recipe: str, scratch: Path) -> list[str]:
-    """The recipe at its own sizes, with every stage begun, and stand-ins for downloads."""
+def _offline_settings(recipe: str, scratch: Path) -> list[str]:
+    """Overrides that keep the recipe's sizes, begin every stage at once, and avoid downloads."""
     keys = keys_of(recipe)
     settings: dict[str, object] = {
         key: 0 for key in keys if key.endswith(("start_step", "_start")) or "loss_starts." in key
     }
     settings |= {key: scratch / "bert" for key in keys if key.startswith("model.inputs.bert.")}
-    settings |= {"lesson.sentences": 4} if "lesson.sentences" in keys else {}
-    settings |= {"alignment_noise_steps": 2} if keys.get("alignment_noise") else {}
-    settings |= {"aligner_steps": 10} if "aligner_steps" in keys else {}
-    settings |= {"model.inputs.style": "resemblyzer"} if keys.get("model.inputs.style") else {}
+    shortened = {"lesson.sentences": 4, "aligner_steps": 10, "sample_seconds": 0.1}
+    settings |= {key: value for key, value in shortened.items() if key in keys}
+    if keys.get("alignment_noise"):
+        settings["alignment_noise_steps"] = 2
+    if keys.get("model.inputs.style"):
+        settings["model.inputs.style"] = "resemblyzer"
     if keys.get("wavlm_discriminator.model"):
         settings["wavlm_discriminator.model"] = scratch / "wavlm"
     if keys.get("text.language") == "ja":  # the demo corpus is English
@@ -89,20 +93,20 @@ def _offline(recipe: str, scratch: Path) -> list[str]:
         settings["pretrained_model"] = scratch / base
     if recipe_kind(recipe) == "speechlm":
         settings |= {"phrases": [], "sampling.max_seconds": 1}
-    settings |= {"sample_seconds": 0.1} if "sample_seconds" in keys else {}
     settings |= {"max_steps": STEPS, "max_minutes": "null", "log_every": 1, "validation_samples": 1}
     settings |= {"dataset_params.loader_workers": 0, "dataset_params.val_max_clips": 1}
     return [f"{key}={value}" for key, value in settings.items()]
 
 
-def _checked(trial: Trial, folder: Path, settings: Sequence[str]) -> Outcome:
-    whole, resumed, half = folder / "whole", folder / "resumed", STEPS // 2
+def _train_and_resume(trial: Trial, folder: Path, settings: Sequence[str]) -> Outcome:
+    whole, resumed = folder / "whole", folder / "resumed"
+    half = STEPS // 2
     _train(trial.recipe, whole, *settings, f"save_every={half if trial.resumes else STEPS}")
     used = logged(whole, "perf/gpu_memory_gigabytes") or logged(whole, "perf/memory_gigabytes")
     if None in logged(whole, "val/loss") + logged(whole, "val/mel"):
         raise ArithmeticError("a validation loss is not finite")
     if trial.recipe in BASES.values():
-        with suppress(OSError):  # another precision's was there first
+        with suppress(OSError):  # the trial of another precision was first
             (whole / "model").rename(folder.parent / trial.recipe)
     graphs = (whole / "train.log").read_text(encoding="utf-8").count(RECORDED)
     if not trial.resumes:
@@ -110,7 +114,7 @@ def _checked(trial: Trial, folder: Path, settings: Sequence[str]) -> Outcome:
     _train(trial.recipe, resumed, *settings, f"resume_from={whole}/checkpoints/step_{half}")
     end = _weights(whole, STEPS)
     drift = float((_weights(resumed, STEPS) - end).norm() / (_weights(whole, half) - end).norm())
-    failure = "" if drift <= _MOST_DRIFT else "the resumed run went astray"
+    failure = "" if drift <= _MAX_DRIFT else "the resumed run went astray"
     return Outcome(max(used), graphs, drift, failure)
 
 
@@ -121,7 +125,7 @@ def _train(recipe: str, run: Path, *settings: str) -> None:
         gc.collect()  # autocast's wrapper puts the last trial's networks in a cycle
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    arguments = [f"--set={own}" for own in (*settings, f"log_dir={run}")]
+    arguments = set_flags([*settings, f"log_dir={run}"])
     script = importlib.import_module(f"train_{recipe_kind(recipe)}")
     script.main([f"-p{ROOT}/Configs/{recipe}.yml", *arguments], standalone_mode=False)
 

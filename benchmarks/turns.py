@@ -4,12 +4,13 @@ They take turns an epoch at a time while the other is suspended, so that both me
 from the machine, and one clock outside them times both.
 """
 
-import statistics
 import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from operator import truediv
 from pathlib import Path
+from statistics import median
 
 import click
 import psutil
@@ -28,11 +29,11 @@ class Trainer:
     def time_epoch(self, epoch: int) -> float:
         assert self.process.stdout is not None
         began = time.perf_counter()
-        self._tell_all(psutil.Process.resume)
+        self._signal_all(psutil.Process.resume)
         for line in self.process.stdout:
             self.output += line
             if f"| epoch {epoch} |" in line:
-                self._tell_all(psutil.Process.suspend)
+                self._signal_all(psutil.Process.suspend)
                 return time.perf_counter() - began
         raise click.ClickException(f"A trainer ended early:\n{self.output[-3000:]}")
 
@@ -42,13 +43,13 @@ class Trainer:
         return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e9
 
     def end(self) -> None:
-        self._tell_all(psutil.Process.kill)
+        self._signal_all(psutil.Process.kill)
         self.process.wait()
 
-    def _tell_all(self, what: Callable[[psutil.Process], None]) -> None:
+    def _signal_all(self, action: Callable[[psutil.Process], None]) -> None:
         for process in self._family() if self.process.poll() is None else []:
             with suppress(psutil.NoSuchProcess):  # a compiler's helpers come and go
-                what(process)
+                action(process)
 
     def _family(self) -> list[psutil.Process]:
         parent = psutil.Process(self.process.pid)
@@ -58,19 +59,17 @@ class Trainer:
 def compare(
     commands: dict[str, list[str]], epochs: int, work: float, unit: str = "audio s"
 ) -> None:
-    """`commands` has ours and then the peer's. An epoch holds so much `work`."""
-    (ours, peer), (times, peaks) = commands, take_turns(commands, epochs)
-    for name, own in times.items():
+    """Prints speeds. `commands` has our trainer and then the peer. An epoch does `work` units."""
+    ours, peer = commands
+    times, peaks = take_turns(commands, epochs)
+    for name, seconds in times.items():
         print(
-            f"{name:8} median epoch {statistics.median(own):6.1f} s ({min(own):.1f} to "
-            f"{max(own):.1f}), {work / statistics.median(own):.1f} {unit}/s, "
+            f"{name:8} median epoch {median(seconds):6.1f} s ({min(seconds):.1f} to "
+            f"{max(seconds):.1f}), {work / median(seconds):.1f} {unit}/s, "
             f"peak memory {peaks[name]:.2f} GB"
         )
-    ratios = [theirs / own for own, theirs in zip(times[ours], times[peer], strict=True)]
-    print(
-        f"Speed ratio: median {statistics.median(ratios):.2f} "
-        f"({min(ratios):.2f} to {max(ratios):.2f})"
-    )
+    ratios = list(map(truediv, times[peer], times[ours]))
+    print(f"Speed ratio: median {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
     print(f"Memory ratio: {peaks[ours] / peaks[peer]:.2f}")
 
 
@@ -82,9 +81,8 @@ def take_turns(
     try:
         for name, command in commands.items():
             trainers[name] = Trainer(command)
-            print(
-                f"{name}: start-up and first epoch {trainers[name].time_epoch(1):.1f} s", flush=True
-            )
+            seconds = trainers[name].time_epoch(1)
+            print(f"{name}: start-up and first epoch {seconds:.1f} s", flush=True)
         for epoch in range(2, epochs + 2):
             for name, trainer in trainers.items():
                 times[name].append(trainer.time_epoch(epoch))

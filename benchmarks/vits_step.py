@@ -14,6 +14,7 @@ from pathlib import Path
 
 import click
 import torch
+from common import OVERRIDES, Strings, set_flags
 from turns import compare
 
 from data.batches.speech import SpeechDataset
@@ -26,7 +27,7 @@ from utils.settings import DatasetSettings
 
 
 def write_clips(corpus: Path, count: int, scratch: Path) -> float:
-    """The corpus's first clips as lists for us and as tensors for Piper. Returns their seconds."""
+    """Writes the first clips as lists for us and as tensors for Piper. Returns their seconds."""
     settings = DatasetSettings(cache_dir=scratch / "cache")
     config = RunSettings(train_data=[corpus], batch_size=1, dataset_params=settings)
     front_end = FrontEnd(config.text)
@@ -51,7 +52,7 @@ def our_command(
     overrides: Sequence[str] = (),
     launch: Sequence[str] = (),
 ) -> list[str]:
-    """On what `write_clips` wrote, without end. It logs once an epoch, as Piper's does."""
+    """Trains without end on what `write_clips` wrote, and logs once an epoch, as Piper does."""
     clips = len((scratch / "train.txt").read_text(encoding="utf-8").splitlines())
     settings = [
         f"train_data={scratch / 'train.txt'}",
@@ -65,7 +66,7 @@ def our_command(
     ]
     accelerate = sys.executable, "-m", "accelerate.commands.launch"
     command = [*accelerate, *launch, "train_vits.py", "-p", "Configs/vits.yml"]
-    return command + [f"--set={setting}" for setting in settings]
+    return command + set_flags(settings)
 
 
 def piper_command(scratch: Path, batch_size: int, precision: str = "no") -> list[str]:
@@ -79,14 +80,9 @@ def piper_command(scratch: Path, batch_size: int, precision: str = "no") -> list
 @click.option("--batch-size", default=8)
 @click.option("--epochs", default=5, help="Timed epochs each, after one to warm up.")
 @click.option("--precision", default="no", help="Our mixed precision. Piper stays in float32.")
-@click.option("--set", "overrides", multiple=True, help="Passed on to train_vits.py.")
+@OVERRIDES
 def main(
-    corpus: Path,
-    clips: int,
-    batch_size: int,
-    epochs: int,
-    precision: str,
-    overrides: tuple[str, ...],
+    corpus: Path, clips: int, batch_size: int, epochs: int, precision: str, overrides: Strings
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -97,10 +93,8 @@ def main(
             "Piper": piper_command(scratch, batch_size),
         }
         versions = (f"{name} {importlib.metadata.version(name)}" for name in ("torch", "piper-tts"))
-        print(
-            f"{clips} clips, {seconds:.0f} s, batch {batch_size}, {os.cpu_count()} cores, ", end=""
-        )
-        print(", ".join(versions), flush=True)
+        machine = f"{os.cpu_count()} cores, {', '.join(versions)}"
+        print(f"{clips} clips, {seconds:.0f} s, batch {batch_size}, {machine}", flush=True)
         compare(commands, epochs, seconds)
 
 

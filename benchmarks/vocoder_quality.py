@@ -1,12 +1,20 @@
 """Trains a vocoder recipe from scratch, and scores it on unseen clips beside its untrained self."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import click
 import torch
-from common import HELD_OUT, ROOT, listed, logged, real_rows, train, with_cache_beside
+from common import (
+    HELD_OUT,
+    OVERRIDES,
+    Strings,
+    listed,
+    logged,
+    real_rows,
+    run_script,
+    train,
+    with_cache_beside,
+)
 
 from models.vocoders.building import build_vocoder
 from utils.model_folder import read_card, write_model
@@ -16,10 +24,10 @@ from utils.model_folder import read_card, write_model
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--recipe", default="vocoder")
-@click.option("--minutes", type=float, default=20, help="For the whole training command.")
+@click.option("--minutes", type=float, default=20, help="The training command's time limit.")
 @click.option("--precision", default="no", help="Accelerate's mixed precision, for training.")
 @click.option("--clips", type=int, default=HELD_OUT, help="How many of the held-out ones to score.")
-@click.option("--set", "overrides", multiple=True, help="Passed on to the training script.")
+@OVERRIDES
 def main(
     corpus: Path,
     out: Path,
@@ -27,11 +35,12 @@ def main(
     minutes: float,
     precision: str,
     clips: int,
-    overrides: tuple[str, ...],
+    overrides: Strings,
 ) -> None:
     """Train on CORPUS without its last 20 rows, from an empty cache, in the new folder OUT."""
     out.mkdir(parents=True)
-    rows, run = real_rows(corpus), out / "run"
+    rows = real_rows(corpus)
+    run = out / "run"
     kept = listed(rows[:-HELD_OUT], out / "train.csv")
     test = listed(rows[-HELD_OUT:], out / "test.csv")
 
@@ -40,10 +49,10 @@ def main(
 
     torch.manual_seed(0)
     card = read_card(run / "model")
-    write_model(out / "untrained", card, untrained := build_vocoder(card))
-    scoring = [ROOT / "score.py", out / "untrained", run, test, "--json", out / "scores.json"]
-    command = [sys.executable, *map(str, scoring), f"--clips={clips}"]
-    subprocess.run(command, env=with_cache_beside(run), check=True)
+    untrained = build_vocoder(card)
+    write_model(out / "untrained", card, untrained)
+    scoring = out / "untrained", run, test, "--json", out / "scores.json", f"--clips={clips}"
+    run_script("score.py", *scoring, env=with_cache_beside(run))
 
     losses = logged(run, "val/mel") or logged(run, "val/loss")
     print(f"{sum(map(torch.numel, untrained.parameters())) / 1e6:.2f}M parameters")
