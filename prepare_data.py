@@ -25,16 +25,20 @@ SHOWN_REJECTIONS = 5
     "--out",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to write.",
+    help="The folder for the manifest and the report, and for the new corpus of --transcribe.",
 )
 @config_options(required=False)
+@click.option("--transcribe", is_flag=True, help="Cut long recordings into transcribed clips.")
 @click.option(
-    "--transcribe", is_flag=True, help="CORPUS is long recordings: cut and transcribe them."
+    "--check-transcripts",
+    is_flag=True,
+    help="Reject clips in which a speech recogniser hears other words than the transcript's.",
 )
-@click.option("--check-transcripts", is_flag=True, help="Reject clips that say something else.")
-@click.option("--audio-only", is_flag=True, help="Read CORPUS as a vocoder does, without text.")
+@click.option("--audio-only", is_flag=True, help="Need no transcripts, as when training a vocoder.")
 @click.option(
-    "--recogniser", metavar="MODEL", help="A Whisper or wav2vec2 model: hub id or folder."
+    "--recogniser",
+    metavar="MODEL",
+    help="The Whisper or wav2vec2 model that transcribes or checks: a hub id or a folder.",
 )
 def main(
     corpus: tuple[Path, ...],
@@ -49,9 +53,10 @@ def main(
     """Read CORPUS (folders or lists), and write manifest.jsonl, rejected.jsonl and report.html."""
     config = load_sections(CorpusSettings, config_path, overrides)
     if audio_only and (transcribe or check_transcripts):
-        raise click.UsageError("--audio-only has no transcripts to make or to check.")
+        raise click.UsageError("--audio-only cannot go with --transcribe or --check-transcripts.")
     front_end = None if audio_only else FrontEnd(config.text)
-    corpora, unread = list(corpus), []
+    corpora = list(corpus)
+    unread: list[str] = []
     if check_transcripts:
         require("--check-transcripts", "transformers", "jiwer")
         if config.text.phonemizer == "none":
@@ -73,16 +78,17 @@ def main(
     if transcribe:
         logger.info(f"Read {out / 'metadata.csv'} through, and correct it: a model wrote it.")
     source = out if transcribe and not check_transcripts else out / MANIFEST
-    settings = [f"train_data={source}", *overrides]
-    recipe = recipe_kind(
-        config_path.name if config_path else "", "vocoder" if audio_only else "vits"
-    )
-    words = [
-        "-p",
-        str(config_path or f"Configs/{recipe}.yml"),
-        *(w for s in settings for w in ("--set", s)),
-    ]
-    logger.info(f"To train: accelerate launch train_{recipe}.py {shlex.join(words)}")
+    logger.info(f"To train: {training_command(source, config_path, overrides, audio_only)}")
+
+
+def training_command(
+    train_data: Path, config_path: Path | None, overrides: tuple[str, ...], audio_only: bool
+) -> str:
+    kind = recipe_kind(config_path.name if config_path else "", "vocoder" if audio_only else "vits")
+    arguments = ["-p", str(config_path or f"Configs/{kind}.yml")]
+    for setting in (f"train_data={train_data}", *overrides):
+        arguments += ["--set", setting]
+    return f"accelerate launch train_{kind}.py {shlex.join(arguments)}"
 
 
 def make_corpus(
@@ -92,16 +98,16 @@ def make_corpus(
     model: str | None,
     overrides: tuple[str, ...],
 ) -> list[str]:
-    # Imported here, as below: checking a corpus should not wait for torch.
+    """Cuts and transcribes recordings into `out`. Returns why any could not be read."""
+    # Imported late, here and below, so that checking a corpus does not wait for torch.
     from inference.recognition import WHISPER, Recogniser
     from inference.transcription import Transcription
     from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 
     tune_cpu(kernels=KERNELS_TO_INFER)
     recogniser = Recogniser(model or WHISPER, config.text.language)
-    language_is_assumed = config.text.language == TextSettings().language and not any(
-        "language" in override for override in overrides
-    )
+    sets_language = any("language" in override for override in overrides)
+    language_is_assumed = config.text.language == TextSettings().language and not sets_language
     transcription = Transcription(out, recogniser, check_language=language_is_assumed)
     faults = [fault for source in sources for fault in transcription.add(source)]
     if not transcription.list.exists():

@@ -34,14 +34,14 @@ class Entry(NamedTuple):
 
 
 class _Job(NamedTuple):
-    subject: Any
+    subject: Any  # the argument of `compute`
     key: str
     stamp: list[int]
 
 
 def cache_root(configured: Path | None = None) -> Path:
-    if chosen := configured or os.environ.get("VOXLOOP_CACHE"):
-        return Path(chosen).absolute()
+    if root := configured or os.environ.get("VOXLOOP_CACHE"):
+        return Path(root).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "voxloop")
 
 
@@ -59,8 +59,9 @@ def load_arrays(entry: Entry) -> dict[str, np.ndarray]:
 
 
 class FeatureCache:
-    """One kind of features of one corpus. `settings` is all that they depend on, beside the row.
+    """One kind of features of one corpus.
 
+    `settings` is all that they depend on beside the row, including the `code_digest` of their code.
     An index gains a line as each row is finished, so interrupted work is kept, and a full cache
     opens by reading one file.
     """
@@ -79,7 +80,7 @@ class FeatureCache:
     ) -> list[Entry | UnusableClipError]:
         """Each row's entry, computed where needed, or the reason why it has none.
 
-        `compute` gets a row, or what stands for it in `subjects`. With `parallel`, it runs in a
+        `compute` gets a row, or the row's item in `subjects`. With `parallel`, it runs in a
         process per core, and must be picklable.
         """
         records = self._read_index()
@@ -88,7 +89,8 @@ class FeatureCache:
         for number, row in enumerate(rows):
             # A row keeps its key when its audio changes, so that the old arrays are overwritten.
             identity = [str(row.audio), row.span, row.spoken, *filter(None, [row.language])]
-            key, stamp = digest(identity), _stamp(row.audio)
+            key = digest(identity)
+            stamp = _stamp(row.audio)
             record = records.get(key)
             if record and record["stamp"] == stamp and self._is_whole(record):
                 results[number] = self._entry(record)
@@ -97,10 +99,11 @@ class FeatureCache:
 
         if pending:
             self._append("")  # ends a line that a kill cut short
-            work, jobs = partial(self._compute, compute), list(pending.values())
-            done = map_on_all_cores(work, jobs) if parallel else map(work, jobs)
-            shown = progress(done, len(jobs), f"Preparing {self.name}")
-            results.update(zip(pending, shown, strict=True))
+            work = partial(self._compute, compute)
+            jobs = list(pending.values())
+            outcomes = map_on_all_cores(work, jobs) if parallel else map(work, jobs)
+            with_bar = progress(outcomes, len(jobs), f"Preparing {self.name}")
+            results.update(zip(pending, with_bar, strict=True))
         return [results[number] for number in range(len(rows))]
 
     def _read_index(self) -> dict[str, dict[str, Any]]:
@@ -130,7 +133,7 @@ class FeatureCache:
         try:
             features = compute(subject)
         except UnusableClipError as error:
-            return UnusableClipError(str(error))  # without the frames, which hold its audio
+            return UnusableClipError(str(error))  # without the traceback, which holds its audio
         size = 0
         if features.arrays:
             with written_aside(Path(self._file(key)), durable=False) as aside:

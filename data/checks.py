@@ -1,4 +1,4 @@
-"""Judges decoded clips: rejects those that cannot be right, and doubts those that look wrong."""
+"""Checks decoded clips: rejects those that cannot be right, and marks doubtful ones."""
 
 import gc
 import statistics
@@ -15,7 +15,8 @@ from utils.settings import CorpusSettings, TextSettings, TokenLayout
 
 # Symbols per second. Read English has about 17, counting spaces and stress marks.
 _IMPOSSIBLY_FAST, _TOO_SLOW = 45.0, 2.0
-_UNUSUAL_FACTOR, _CLIPS_FOR_A_NORM = 1.8, 10
+_UNUSUAL_FACTOR = 1.8  # above or below the speaker's median rate
+_CLIPS_FOR_A_NORM = 10
 _CLIPPED_SHARE = 0.001
 _LOW_BANDWIDTH = 0.5  # of what the model's sample rate can carry
 
@@ -26,7 +27,7 @@ def prepare_clips(
     front_end: FrontEnd | None,
     among_speakers: bool = False,
 ) -> Prepared:
-    """`read_clips`, and then every check."""
+    """Reads the corpora with `read_clips`, and checks every clip."""
     # At its usual pace, the collector would walk the growing mass of rows again and again.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
@@ -39,7 +40,7 @@ def prepare_clips(
 
 
 def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | None:
-    """Why the phonemiser does not suit these clips, if most of them say so."""
+    """Why the phonemiser does not suit the corpus, if it fails on most of the clips."""
     text = config.text
     unreadable = [clip for clip in clips if clip.text["unreadable"]]
     if 2 * len(unreadable) > len(clips):
@@ -61,7 +62,7 @@ def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | Non
 
 
 class Checks:
-    """Call it with each clip, in order."""
+    """Rejects or marks each clip that it is called with. Of duplicates, it marks the later ones."""
 
     def __init__(self, prepared: Prepared, config: CorpusSettings) -> None:
         self._config = config
@@ -71,11 +72,11 @@ class Checks:
         for clip in prepared.clips:
             rates[clip.row.speaker].append(clip.speaking_rate)
         self._usual_rate = {
-            speaker: statistics.median(own)
-            for speaker, own in rates.items()
-            if len(own) >= _CLIPS_FOR_A_NORM
+            speaker: statistics.median(speaker_rates)
+            for speaker, speaker_rates in rates.items()
+            if len(speaker_rates) >= _CLIPS_FOR_A_NORM
         }
-        self._first_with: dict[str, str] = {}
+        self._first_id_by_content: dict[str, str] = {}
 
     def __call__(self, clip: Clip) -> Clip | Rejection:
         doubts = list(self._sound_doubts(clip))
@@ -98,9 +99,8 @@ class Checks:
         return clip.doubted(*doubts)
 
     def _impossible_rate(self, clip: Clip, rate: float) -> str | None:
-        layout: TokenLayout = (
-            "framed" if self._config.text.phonemizer == "multilingual" else "piper"
-        )
+        is_multilingual = self._config.text.phonemizer == "multilingual"
+        layout: TokenLayout = "framed" if is_multilingual else "piper"
         tokens = sum(token_count(length, layout) for length in clip.text["lengths"])
         frames = clip.samples // self._config.audio.hop_length
         if tokens <= frames and rate <= _IMPOSSIBLY_FAST:
@@ -118,20 +118,22 @@ class Checks:
             yield f"unusual speaking rate: {rate:.1f} symbols a second; is some text missing?"
 
     def _sound_doubts(self, clip: Clip) -> Iterator[str]:
-        facts, nyquist = clip.sound.facts, self._config.audio.sample_rate / 2
+        facts = clip.sound.facts
+        nyquist = self._config.audio.sample_rate / 2
         if facts["clipped_share"] > _CLIPPED_SHARE:
             yield f"clipped: {facts['clipped_share']:.1%} of its samples are flat at the peak"
         if facts["bandwidth"] < _LOW_BANDWIDTH * nyquist:
             yield f"low bandwidth: {facts['bandwidth']:,} Hz of the model's {nyquist:,.0f} Hz"
         if facts.get("decibels_short", 0) > 3:
             yield f"too quiet: its peak keeps it {facts['decibels_short']} dB below the target"
-        if (first := self._first_with.setdefault(facts["content"], clip.row.id)) != clip.row.id:
-            yield f"duplicate: its audio is the same as that of {first}"
+        first_id = self._first_id_by_content.setdefault(facts["content"], clip.row.id)
+        if first_id != clip.row.id:
+            yield f"duplicate: its audio is the same as that of {first_id}"
 
 
 def _reader(clip: Clip, text: TextSettings) -> str:
-    owner = "espeak-ng" if text.phonemizer == "espeak" else "the multilingual front end"
-    return f"{owner}'s '{clip.language}'"
+    phonemizer = "espeak-ng" if text.phonemizer == "espeak" else "the multilingual front end"
+    return f"{phonemizer}'s '{clip.language}'"
 
 
 def _is_foreign(clip: Clip, text: TextSettings) -> bool:

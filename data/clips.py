@@ -10,6 +10,7 @@ import numpy as np
 
 from data.audio.conversion import from_pcm16
 from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
+from data.code_digest import code_digest
 from data.demo import demo_corpus
 from data.features import NO_TEXT, AudioFeatures, TextFeatures
 from data.layouts.detect import read_corpus
@@ -36,12 +37,12 @@ class Clip:
 
     @property
     def language(self) -> str:
-        """The one that its text was read in."""
+        """The language that the text was read in."""
         return str(self.text["language"])
 
     @property
     def samples(self) -> int:
-        """At the model's sample rate."""
+        """The length at the model's sample rate."""
         return int(self.sound.facts["samples"])
 
     @property
@@ -54,7 +55,7 @@ class Clip:
         return float(sum(self.text["lengths"]) / max(0.3, self.sound.facts["speech_seconds"]))
 
     def audio(self) -> np.ndarray:
-        """`(samples,)` floats."""
+        """Loads the audio from the cache, as `(samples,)` floats."""
         audio = load_arrays(self.sound)["audio"]
         if len(audio) != self.samples:
             raise UserError(f"{self.row.audio} changed during the run. Run the command again.")
@@ -66,10 +67,10 @@ class Clip:
 
 @dataclass(frozen=True)
 class Prepared:
-    """Every line of the corpora, in their order."""
+    """A clip or a rejection for every line of the corpora, in their order."""
 
     outcomes: list[Clip | Rejection]
-    fault: str | None = None  # of the settings, where most clips speak against them
+    fault: str | None = None  # why the text settings do not suit most of the clips
 
     @property
     def clips(self) -> list[Clip]:
@@ -79,8 +80,9 @@ class Prepared:
     def rejections(self) -> list[Rejection]:
         return [outcome for outcome in self.outcomes if isinstance(outcome, Rejection)]
 
-    def judged(self, judge: Callable[[Clip], Clip | Rejection]) -> "Prepared":
-        outcomes = [judge(item) if isinstance(item, Clip) else item for item in self.outcomes]
+    def judged(self, check: Callable[[Clip], Clip | Rejection]) -> "Prepared":
+        """Replaces each clip with what `check` returns for it."""
+        outcomes = [check(item) if isinstance(item, Clip) else item for item in self.outcomes]
         return replace(self, outcomes=outcomes)
 
 
@@ -90,39 +92,40 @@ def read_clips(
     front_end: FrontEnd | None,
     among_speakers: bool = False,
 ) -> Prepared:
-    """Read, decode and phonemise. `among_speakers` says that these clips join several speakers'.
+    """Reads, decodes and phonemises the corpora.
 
-    Without a `front_end`, no clip needs a transcript, and long recordings are divided.
+    With `among_speakers`, a corpus that names no speaker is called by its folder's name. Without a
+    `front_end`, no clip needs a transcript, and long recordings are divided.
     """
     settings = config.dataset_params
     root = cache_root(settings.cache_dir)
     audio = AudioFeatures(config.audio.sample_rate, settings)
     rows: list[Row | Rejection] = []
-    places: dict[Path, range] = {}
+    row_ranges: dict[Path, range] = {}
     for corpus in dict.fromkeys(corpora):
         corpus = demo_corpus(root) if str(corpus) == "demo" else corpus
         folder = root / f"{corpus_name(corpus)}-{digest(str(corpus.resolve()))}"
-        read = read_corpus(corpus, settings, needs_text=front_end is not None)
+        listed = read_corpus(corpus, settings, needs_text=front_end is not None)
         if front_end is None:
-            read = divided(without_need_of_text(read), audio, folder)
-        if faults := [row for row in read if isinstance(row, Rejection)]:  # before the slow part
+            listed = divided(without_need_of_text(listed), audio, folder)
+        if faults := [row for row in listed if isinstance(row, Rejection)]:  # before the slow part
             logger.info(
-                f"{len(faults):,} of {counted(len(read), 'line')} failed, first {faults[0]}"
+                f"{len(faults):,} of {counted(len(listed), 'line')} failed, first {faults[0]}"
             )
-        if folder not in places:
-            places[folder] = range(len(rows), len(rows) + len(read))
-            rows += read
+        if folder not in row_ranges:
+            row_ranges[folder] = range(len(rows), len(rows) + len(listed))
+            rows += listed
     rows = with_speakers(with_unique_ids(without_repeats(rows)), among_speakers)
 
     outcomes: list[Clip | Rejection] = []
-    for folder, indices in places.items():
-        own = rows[indices.start : indices.stop]
-        sound = [row for row in own if isinstance(row, Row)]
-        texts = iter(_texts(sound, folder, front_end))
-        sounds = iter(FeatureCache(folder, "audio", audio.depends_on).fill(sound, audio))
+    for folder, indices in row_ranges.items():
+        listed = rows[indices.start : indices.stop]
+        usable = [row for row in listed if isinstance(row, Row)]
+        texts = iter(_texts(usable, folder, front_end))
+        sounds = iter(FeatureCache(folder, "audio", audio.depends_on).fill(usable, audio))
         outcomes += [
             _outcome(row, folder, next(sounds), next(texts)) if isinstance(row, Row) else row
-            for row in own
+            for row in listed
         ]
     return Prepared(outcomes)
 
@@ -134,16 +137,19 @@ def cached(
     compute: Callable[[Clip], Features],
     parallel: bool = False,
 ) -> dict[Row, Entry]:
-    """More features of clips that are prepared, kept in their corpora's caches.
+    """Computes more features for each clip, and keeps them in the cache of its corpus.
 
-    `parallel` is for a `compute` that can be pickled, and that uses one core.
+    They are computed again when the clip, the `settings` or the code of `compute` changes (see
+    `code_digest`). `parallel` is for a `compute` that can be pickled, and that uses one core.
     """
-    by_row, by_corpus, entries = {clip.row: clip for clip in clips}, defaultdict(list), {}
-    for row, clip in by_row.items():
-        by_corpus[clip.cache].append(row)
-    for folder, rows in by_corpus.items():
-        cache = FeatureCache(folder, name, settings)
-        filled = cache.fill(rows, compute, parallel, [by_row[row] for row in rows])
+    key = {"settings": dict(settings), "code": code_digest(compute)}
+    by_corpus: dict[Path, dict[Row, Clip]] = defaultdict(dict)
+    for clip in clips:
+        by_corpus[clip.cache][clip.row] = clip
+    entries = {}
+    for folder, by_row in by_corpus.items():
+        rows = list(by_row)
+        filled = FeatureCache(folder, name, key).fill(rows, compute, parallel, [*by_row.values()])
         for row, entry in zip(rows, filled, strict=True):
             assert isinstance(entry, Entry)
             entries[row] = entry

@@ -11,7 +11,7 @@ from utils.console import logger
 from utils.files import written_aside
 
 VOICES = {"low": "en-us", "high": "en-us+f3"}
-# The low voice reads so many of `english_sentences` too, or no model would learn to say new ones.
+# The low voice also reads this many `english_sentences`, or no model would learn to say new ones.
 _FURTHER_SENTENCES = 160
 SENTENCES = (
     "The kettle sang before anyone was awake.",
@@ -50,13 +50,13 @@ SENTENCES = (
 
 
 def english_sentences() -> list[str]:
-    """A few hundred more, written to hold most of the language's sounds in many neighbourhoods."""
+    """A few hundred sentences that hold most of the sounds of English, in many contexts."""
     file = Path(__file__).parent / "text" / "english_sentences.txt"
     return file.read_text(encoding="utf-8").splitlines()
 
 
 def demo_corpus(cache_root: Path) -> Path:
-    """The corpus's folder, spoken on first use."""
+    """The demo corpus's folder. espeak-ng speaks its clips on first use."""
     scripts = {"low": [*SENTENCES, *english_sentences()[:_FURTHER_SENTENCES]], "high": SENTENCES}
     folder = cache_root / f"demo-{digest([VOICES, scripts, espeak.version()])}" / "demo"
     logger.info(

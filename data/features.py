@@ -1,7 +1,6 @@
 """What is computed once for each row and cached: its audio as the model gets it, and its text."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 
@@ -9,31 +8,35 @@ from data.audio import measurements
 from data.audio.conversion import downmix, resample, to_pcm16
 from data.audio.decoding import read_recording
 from data.cache import Features
+from data.code_digest import code_digest
 from data.rows import Row, UnusableClipError
 from data.text.front_ends import FrontEnd, Phonemes
 from utils.settings import DatasetSettings
 
-# Raise these when the functions below give other results, so that old caches are not used.
-_AUDIO_VERSION, _TEXT_VERSION = 1, 2
 _SILENT_BELOW_DB = -60
 _TRIM_MARGIN_SECONDS = 0.1
 _MAX_PEAK_DB = -0.1
 
-# What stands for `TextFeatures` where only the audio is used.
+# Takes the place of `TextFeatures` where only the audio is used.
 NO_TEXT = Phonemes([])._asdict() | {"lengths": [], "unreadable": "", "language": ""}
 
 
 class AudioFeatures:
+    """Decodes and measures a row's audio. `depends_on` is the key of its cache."""
+
     def __init__(self, sample_rate: int, settings: DatasetSettings) -> None:
-        self.sample_rate, self.settings = sample_rate, settings
-        chosen = settings.model_dump(include={"max_seconds", "trim_silence", "loudness"})
-        self.depends_on: dict[str, Any] = {"version": _AUDIO_VERSION, "rate": sample_rate, **chosen}
+        self.sample_rate = sample_rate
+        self.settings = settings
+        self.depends_on = settings.model_dump(include={"max_seconds", "trim_silence", "loudness"})
+        self.depends_on |= {"rate": sample_rate, "code": code_digest(AudioFeatures.__call__)}
 
     def __call__(self, row: Row) -> Features:
-        rate, settings = self.sample_rate, self.settings
+        rate = self.sample_rate
+        settings = self.settings
         recording = read_recording(row.audio, settings.max_seconds, row.span)
         audio = resample(downmix(recording.samples), recording.sample_rate, rate)
-        if (peak := measurements.peak_db(audio)) < _SILENT_BELOW_DB:
+        peak = measurements.peak_db(audio)
+        if peak < _SILENT_BELOW_DB:
             raise UnusableClipError(f"silent: it never rises above {_SILENT_BELOW_DB} dB")
         start, end = measurements.speech_bounds(audio, rate)
         loudness = measurements.loudness(audio, rate)
@@ -59,10 +62,13 @@ class AudioFeatures:
 
 
 class TextFeatures:
+    """Phonemises a row's text. `depends_on` is the key of its cache."""
+
     def __init__(self, front_end: FrontEnd) -> None:
         self.front_end = front_end
         self.depends_on = front_end.settings.model_dump() | {
-            "version": [_TEXT_VERSION, front_end.version]
+            "version": front_end.version,
+            "code": code_digest(TextFeatures.__call__, type(front_end)),
         }
 
     def __call__(self, row: Row) -> Features:
@@ -74,7 +80,7 @@ class TextFeatures:
         language = front_end.language_for(row.spoken, row.language)
         phonemes = front_end.phonemize(row.spoken, language)
         unreadable = front_end.unreadable(row.spoken, language)
-        if not unreadable and not any(c.isalnum() for s in phonemes.sentences for c in s):
+        if not unreadable and not any(map(str.isalnum, "".join(phonemes.sentences))):
             raise UnusableClipError(
                 f"no transcript: there is nothing to pronounce in {row.spoken!r}"
             )

@@ -16,20 +16,18 @@ DEFAULT_SPEAKER = "default"
 def without_repeats(rows: list[Row | Rejection]) -> list[Row | Rejection]:
     """Reject each row whose audio an earlier row has, and doubt the earlier if they disagree."""
     rows = list(rows)
-    first_at: dict[tuple[str, object], int] = {}
+    first_indices: dict[tuple[str, object], int] = {}
     for index, row in enumerate(rows):
-        if (
-            isinstance(row, Row)
-            and (at := first_at.setdefault((str(row.audio), row.span), index)) != index
-        ):
-            first = rows[at]
-            assert isinstance(first, Row)
-            rows[index] = row.rejected(
-                f"duplicate: {first.source}, line {first.line} has this audio"
-            )
+        if isinstance(row, Rejection):
+            continue
+        first_index = first_indices.setdefault((str(row.audio), row.span), index)
+        first = rows[first_index]
+        if first_index != index and isinstance(first, Row):
+            reason = f"duplicate: {first.source}, line {first.line} has this audio"
+            rows[index] = row.rejected(reason)
             if first.text != row.text:
                 doubt = f"duplicate: line {row.line} gives this audio the text {row.text!r}"
-                rows[at] = first.doubted(doubt)
+                rows[first_index] = first.doubted(doubt)
     return rows
 
 
@@ -44,10 +42,9 @@ def with_unique_ids(rows: list[Row | Rejection]) -> list[Row | Rejection]:
     for group in (group for group in groups.values() if len(group) > 1):
         shared = Path(os.path.commonpath([row.audio.parent for _, row in group]))
         folders = [row.audio.parent.relative_to(shared).parts for _, row in group]
-        own = [tuple(part for part in parts if not is_stock_name(part)) for parts in folders]
-        for (index, row), parts in zip(
-            group, own if len(set(own)) == len(own) else folders, strict=True
-        ):
+        short = [tuple(part for part in parts if not is_stock_name(part)) for parts in folders]
+        prefixes = short if len(set(short)) == len(short) else folders
+        for (index, row), parts in zip(group, prefixes, strict=True):
             name = base = "_".join([*parts, row.id])
             count = 1
             while name.casefold() in taken:
@@ -59,7 +56,7 @@ def with_unique_ids(rows: list[Row | Rejection]) -> list[Row | Rejection]:
 
 
 def with_speakers(rows: list[Row | Rejection], several: bool = False) -> list[Row | Rejection]:
-    """A corpus that names no speaker is one speaker: `default`, or its own name among `several`."""
+    """Names each row's speaker. Without one, it is `default`, or its corpus among `several`."""
     folder_name = cache(lambda source: corpus_name(source.parent))
     readable = [row for row in rows if isinstance(row, Row)]
     # Two of our own manifests both say `default`, and are two speakers all the same.

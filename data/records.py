@@ -26,12 +26,12 @@ def write_records(
     config: CorpusSettings,
     front_end: FrontEnd | None,
 ) -> list[str]:
-    """Returns the `findings`, which the report holds too."""
-    found = list(findings(prepared, config))
+    """Writes the manifest, the rejections and the report, and returns the `findings`."""
+    summary = list(findings(prepared, config))
     write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
     write_rejections(folder, prepared)
-    write_report(folder / REPORT, title, prepared, found, config, front_end)
-    return found
+    write_report(folder / REPORT, title, prepared, summary, config, front_end)
+    return summary
 
 
 def write_rejections(folder: Path, prepared: Prepared) -> None:
@@ -43,19 +43,19 @@ def write_rejections(folder: Path, prepared: Prepared) -> None:
 
 
 def refuse_writing_into(corpora: Sequence[Path], out: Path, key: str = "--out") -> None:
-    """A corpus that --transcribe made is the one exception: its report belongs beside it."""
+    """Refuses an `out` inside a corpus, unless --transcribe made that corpus."""
     if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in map(Path.resolve, corpora):
         return
     for corpus in map(Path.resolve, corpora):
-        if out.resolve().is_relative_to(corpus) or (
-            corpus.is_file() and corpus.parent == out.resolve()
-        ):
+        is_beside_list = corpus.is_file() and corpus.parent == out.resolve()
+        if is_beside_list or out.resolve().is_relative_to(corpus):
             raise UserError(f"{key} {out} would write into the corpus {corpus}. Choose another.")
 
 
 def findings(prepared: Prepared, config: CorpusSettings) -> Iterator[str]:
     """A line each for what was rejected, doubted and converted."""
-    clips, rate = prepared.clips, config.audio.sample_rate
+    clips = prepared.clips
+    rate = config.audio.sample_rate
     if rejections := prepared.rejections:
         yield f"Rejected {len(rejections):,}: {_by_kind(item.reason for item in rejections)}"
     if doubtful := [clip.row.doubts for clip in clips if clip.row.doubts]:
@@ -75,7 +75,8 @@ def duration(seconds: float) -> str:
 
 
 def _by_kind(reasons: Iterable[str]) -> str:
-    return ", ".join(f"{n:,} {kind}" for kind, n in Counter(map(kind_of, reasons)).most_common())
+    counts = Counter(map(kind_of, reasons)).most_common()
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts)
 
 
 def _manifest_record(clip: Clip) -> dict[str, Any]:
@@ -93,10 +94,8 @@ def _manifest_record(clip: Clip) -> dict[str, Any]:
     if row.normalised:
         record["normalised"] = row.normalised
     if row.span:
-        record |= {
-            "offset": row.span[0],
-            "duration": round(clip.sound.facts["recorded_seconds"], 6),
-        }
+        record["offset"] = row.span[0]
+        record["duration"] = round(clip.sound.facts["recorded_seconds"], 6)
     return record
 
 

@@ -50,17 +50,21 @@ def write_report(
 ) -> None:
     clips = prepared.clips
     speakers: dict[str, list[float]] = defaultdict(list)
-    sentences = (sentence for clip in clips for sentence in clip.sentences)
-    symbols = Counter(chain.from_iterable(map(front_end.symbols, sentences) if front_end else []))
+    symbols: Counter[str] = Counter()
     for clip in clips:
         speakers[clip.row.speaker].append(clip.seconds)
+        if front_end:
+            symbols.update(chain.from_iterable(map(front_end.symbols, clip.sentences)))
+    totals = [(sum(lengths), len(lengths), name) for name, lengths in speakers.items()]
     measures = {
         "Length, seconds": [clip.seconds for clip in clips],
         "Loudness as recorded, LUFS": [clip.sound.facts["loudness"] for clip in clips],
         "Speaking rate, symbols a second": [clip.speaking_rate for clip in clips if front_end],
     }
-    rejected, doubtful = _listings(prepared.rejections), _listings(clips)
+    rejected = _listings(prepared.rejections)
+    doubtful = _listings(clips)
     is_espeak = config.text.phonemizer == "espeak"
+    cache = cache_root(config.dataset_params.cache_dir)
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
@@ -70,36 +74,29 @@ def write_report(
         clips=len(clips),
         findings=findings,
         fault=prepared.fault,
-        speakers=sorted(
-            ((sum(own), len(own), name) for name, own in speakers.items()), reverse=True
-        ),
+        speakers=sorted(totals, reverse=True),
         histograms=[_histogram(name, values) for name, values in measures.items() if values],
         symbols=[
-            (_shown(s), n, is_espeak and s not in PIPER_SYMBOLS) for s, n in symbols.most_common()
+            (_shown(symbol), count, is_espeak and symbol not in PIPER_SYMBOLS)
+            for symbol, count in symbols.most_common()
         ],
         rare_below=_RARE_BELOW,
         sections={"Rejected": rejected, "Doubtful, but kept": doubtful},
-        players=_players(
-            [*rejected.values(), *doubtful.values()], cache_root(config.dataset_params.cache_dir)
-        ),
+        players=_players([*rejected.values(), *doubtful.values()], cache),
         link=_link,
     )
     write_pieces(path, page)
 
 
 def _listings(outcomes: Sequence[Clip] | Sequence[Rejection]) -> dict[str, list[Listing]]:
-    """By kind of fault, the rarest first, so that no long table hides a short one."""
+    """Groups the faults by kind, the rarest first, so that no long table hides a short one."""
     by_kind = defaultdict(list)
-    for item in outcomes:
-        where, reasons = (
-            (item, [item.reason])
-            if isinstance(item, Rejection)
-            else (item.row, list(item.row.doubts))
-        )
+    for outcome in outcomes:
+        origin = outcome if isinstance(outcome, Rejection) else outcome.row
+        reasons = [outcome.reason] if isinstance(outcome, Rejection) else outcome.row.doubts
         for reason in reasons:
-            by_kind[kind_of(reason)].append(
-                Listing(where.id, where.source, where.line, reason, item.row)
-            )
+            listing = Listing(origin.id, origin.source, origin.line, reason, outcome.row)
+            by_kind[kind_of(reason)].append(listing)
     return dict(sorted(by_kind.items(), key=lambda group: len(group[1])))
 
 
@@ -109,7 +106,9 @@ def _histogram(title: str, values: list[float]) -> Histogram:
 
 
 def _shown(symbol: str) -> str:
-    return "␣" if symbol == " " else f"◌{symbol}" if unicodedata.combining(symbol[0]) else symbol
+    if unicodedata.combining(symbol[0]):
+        return f"◌{symbol}"
+    return "␣" if symbol == " " else symbol
 
 
 def _players(groups: list[list[Listing]], cache: Path) -> dict[Listing, str]:

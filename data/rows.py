@@ -1,4 +1,4 @@
-"""What a corpus reader yields."""
+"""What a corpus reader yields: a row for each clip, or the reason for rejecting its line."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """A reason, like a doubt, is a kind of fault and then its details: `silent: peak -90 dB`."""
+    """A line that gives no clip. Its reason is a kind and details, as in `silent: peak -90 dB`."""
 
     id: str
     source: Path

@@ -7,6 +7,7 @@ import math
 import re
 import struct
 from collections import defaultdict
+from itertools import compress
 from pathlib import Path
 
 from data.textgrids import Interval, TextGrid
@@ -24,17 +25,15 @@ _SLACK = 1e-4  # seconds; tools round their times differently
 
 
 def read_textgrid(path: Path | str) -> TextGrid:
-    """Its interval tiers; point tiers are passed over. A repeated name gets a number."""
+    """Reads the interval tiers, and skips point tiers. A repeated tier name gets a number."""
     path = Path(path)
     try:
         with path.open("rb") as file:
             is_binary = file.read(12) == b"ooBinaryFile"
-        # Beside UTF-8 and UTF-16, Praat can be set to write Latin-1.
-        seconds, tiers = (
-            _praat(_Binary(path.read_bytes()))
-            if is_binary
-            else _from_text(read_text(path, "latin-1"))
-        )
+        if is_binary:
+            seconds, tiers = _praat(_Binary(path.read_bytes()))
+        else:  # beside UTF-8 and UTF-16, Praat can be set to write Latin-1
+            seconds, tiers = _from_text(read_text(path, "latin-1"))
         if not math.isfinite(seconds):
             raise ValueError(f"it ends at {seconds}")
         for name, intervals in tiers:
@@ -46,10 +45,12 @@ def read_textgrid(path: Path | str) -> TextGrid:
     named: dict[str, list[Interval]] = {}
     for number, (name, intervals) in enumerate(tiers, 1):
         named[f"{name} ({number})" if name in named else name] = intervals
-    return TextGrid(max([seconds, *(own[-1].end for own in named.values() if own)]), named)
+    return TextGrid(max([seconds, *(tier[-1].end for tier in named.values() if tier)]), named)
 
 
 class _Text:
+    """Takes one value after another from Praat's text forms, as `_Binary` does from its bytes."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._values = [match for match in _VALUE.finditer(text) if match.lastgroup][::-1]
@@ -92,12 +93,14 @@ class _Binary:
         return self._bytes(self._bytes(1)[0]).decode("latin-1")
 
     def string(self) -> str:
-        if (length := int.from_bytes(self._bytes(2))) != 0xFFFF:
+        length = int.from_bytes(self._bytes(2))
+        if length != 0xFFFF:
             return self._bytes(length).decode("latin-1")
         units = b""
         for _ in range(int.from_bytes(self._bytes(2))):  # it counts a surrogate pair as one
             units += self._bytes(2)
-            units += self._bytes(2) if 0xD8 <= units[-2] <= 0xDB else b""
+            if 0xD8 <= units[-2] <= 0xDB:
+                units += self._bytes(2)
         return units.decode("utf-16-be")
 
     def time(self) -> float:
@@ -110,7 +113,8 @@ class _Binary:
         return self._bytes(1) != b"\0"
 
     def _bytes(self, size: int) -> bytes:
-        if len(content := self._file.read(size)) < size:
+        content = self._file.read(size)
+        if len(content) < size:
             raise ValueError("it ends too early")
         return content
 
@@ -130,30 +134,39 @@ def _from_text(text: str) -> tuple[float, Tiers]:
 
 
 def _praat(values: _Text | _Binary) -> tuple[float, Tiers]:
-    if (kind := values.kind()) != "TextGrid":
+    kind = values.kind()
+    if kind != "TextGrid":
         raise ValueError(f"it holds a {kind[:30]}")
-    _, seconds, tiers = values.time(), values.time(), []
+    values.time()  # its start
+    seconds = values.time()
+    tiers = []
     for _ in range(values.count() if values.exists() else 0):
-        kind, name, *_ = values.kind(), values.string(), values.time(), values.time()
+        kind, name = _tier_header(values)
         items = [_item(values, kind) for _ in range(values.count())]
-        tiers += [(name, items)] if kind == "IntervalTier" else []
+        if kind == "IntervalTier":
+            tiers.append((name, items))
     if not values.ended:
         raise ValueError("it holds more than its sizes say")
     return seconds, tiers
 
 
 def _chronological(values: _Text) -> tuple[float, Tiers]:
-    _, seconds = values.time(), values.time()
-    heads = [
-        (values.kind(), values.string(), values.time(), values.time())[:2]
-        for _ in range(values.count())
-    ]
-    items = defaultdict(list)
+    values.time()  # its start
+    seconds = values.time()
+    headers = [_tier_header(values) for _ in range(values.count())]
+    tiers: Tiers = [(name, []) for _, name in headers]
     while not values.ended:
-        if not 0 <= (index := values.count() - 1) < len(heads):
+        index = values.count() - 1
+        if not 0 <= index < len(headers):
             raise ValueError(f"it has no tier {index + 1}")
-        items[index].append(_item(values, heads[index][0]))
-    return seconds, [(name, items[i]) for i, (k, name) in enumerate(heads) if k == "IntervalTier"]
+        tiers[index][1].append(_item(values, headers[index][0]))
+    return seconds, list(compress(tiers, (kind == "IntervalTier" for kind, _ in headers)))
+
+
+def _tier_header(values: _Text | _Binary) -> tuple[str, str]:
+    """A tier's class and name. Its start and end are read, and dropped."""
+    kind, name, _, _ = values.kind(), values.string(), values.time(), values.time()
+    return kind, name
 
 
 def _item(values: _Text | _Binary, kind: str) -> Interval:
@@ -176,8 +189,9 @@ def _json(text: str) -> tuple[float, Tiers]:
 
 
 def _csv(text: str) -> tuple[float, Tiers]:
-    """It leaves silence out, so the time after the last word is unknown."""
-    rows, items = csv.reader(io.StringIO(text)), defaultdict(list)
+    """MFA's table leaves silence out, so the time after the last word is unknown."""
+    rows = csv.reader(io.StringIO(text))
+    items = defaultdict(list)
     next(rows)
     try:
         for start, end, label, tier, speaker in filter(None, rows):
@@ -186,7 +200,8 @@ def _csv(text: str) -> tuple[float, Tiers]:
         raise ValueError(f"line {rows.line_num} is not Begin,End,Label,Type,Speaker") from None
     several = len({speaker for speaker, _ in items}) > 1
     return 0.0, [
-        (f"{who} - {tier}" if several else tier, own) for (who, tier), own in items.items()
+        (f"{speaker} - {tier}" if several else tier, intervals)
+        for (speaker, tier), intervals in items.items()
     ]
 
 

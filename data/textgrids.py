@@ -24,24 +24,27 @@ class TextGrid(NamedTuple):
     tiers: dict[str, list[Interval]]
 
     def tier(self, name: str, speaker: str | None = None) -> list[Interval]:
-        """`words` or `phones`, from 0 to the end, with one empty interval for each silence."""
-        own = [
-            key
-            for key in self.tiers
-            for owner, _, kind in [key.rpartition(" - ")]
-            if kind.strip().lower() == name.lower() and (speaker is None or owner in ("", speaker))
-        ]
-        if len(own) != 1:
+        """The tier `words` or `phones`, from 0 to the end, with an empty interval per silence."""
+        matches = []
+        for key, tier in self.tiers.items():
+            owner, _, kind = key.rpartition(" - ")
+            if kind.strip().lower() == name.lower() and (speaker is None or owner in ("", speaker)):
+                matches.append(tier)
+        if len(matches) != 1:
             wanted = f"{speaker} - {name}" if speaker else name
-            raise UserError(f"Of the tiers {some_of(self.tiers)}, not just one is '{wanted}'.")
+            raise UserError(f"Exactly one of the tiers {some_of(self.tiers)} must be '{wanted}'.")
         silences = ("", "<eps>") if name.lower() == "words" else ("", *_SILENCES)
-        intervals, reached = [], 0.0
-        for start, end, label in self.tiers[own[0]]:
+        intervals = []
+        reached = 0.0
+        for start, end, label in matches[0]:
             if label.strip() not in silences:
-                intervals += [Interval(reached, start, "")] * (start > reached)
+                if start > reached:
+                    intervals.append(Interval(reached, start, ""))
                 intervals.append(Interval(start, end, label.strip()))
                 reached = end
-        return intervals + [Interval(reached, self.seconds, "")] * (self.seconds > reached)
+        if self.seconds > reached:
+            intervals.append(Interval(reached, self.seconds, ""))
+        return intervals
 
 
 def frame_durations(intervals: Sequence[Interval], frame_rate: float, frames: int) -> list[int]:
@@ -51,7 +54,7 @@ def frame_durations(intervals: Sequence[Interval], frame_rate: float, frames: in
 
 
 def write_textgrid(path: Path, grid: TextGrid) -> None:
-    """In the long form, as UTF-8."""
+    """Writes Praat's long form, as UTF-8."""
     document = praatio.Textgrid(0, grid.seconds)
     for name, intervals in grid.tiers.items():
         document.addTier(praatio.IntervalTier(name, intervals, 0, grid.seconds))

@@ -1,10 +1,12 @@
-"""Rows for a model that reads no text: those without a transcript count, and long ones are cut."""
+"""Rows for a model that reads no text: none needs a transcript, and long ones are divided."""
 
 import math
+from itertools import pairwise
 from pathlib import Path
 
 from data.audio.decoding import open_audio
 from data.cache import Entry, FeatureCache, Features
+from data.code_digest import code_digest
 from data.features import AudioFeatures
 from data.rows import Rejection, Row, kind_of
 from utils.console import logger
@@ -16,11 +18,12 @@ _TEXT_FAULTS = ("no transcript", "unreadable transcript")
 
 
 def without_need_of_text(rows: list[Row | Rejection]) -> list[Row | Rejection]:
-    """Undo what was rejected for its text alone. If some clips then lack a speaker, all do."""
+    """Restores rows that were rejected for their text. If any then lacks a speaker, all do."""
 
     def restored(row: Row | Rejection) -> Row | Rejection:
         if isinstance(row, Row):
-            return row._replace(doubts=tuple(d for d in row.doubts if "text" not in kind_of(d)))
+            doubts = tuple(doubt for doubt in row.doubts if "text" not in kind_of(doubt))
+            return row._replace(doubts=doubts)
         return row.row if row.row and kind_of(row.reason) in _TEXT_FAULTS else row
 
     rows = list(map(restored, rows))
@@ -32,20 +35,19 @@ def without_need_of_text(rows: list[Row | Rejection]) -> list[Row | Rejection]:
 def divided(
     rows: list[Row | Rejection], audio: AudioFeatures, cache: Path
 ) -> list[Row | Rejection]:
-    """Each row that is too long as even pieces, `<id>_0001` and so on, which cover all of it."""
-    sound = [row for row in rows if isinstance(row, Row)]
-    outcomes = FeatureCache(cache, "audio", audio.depends_on).fill(sound, audio)
-    long = [
+    """Divides each row that is too long into equal pieces, named `<id>_0001` and so on."""
+    usable = [row for row in rows if isinstance(row, Row)]
+    outcomes = FeatureCache(cache, "audio", audio.depends_on).fill(usable, audio)
+    too_long = [
         row
-        for row, outcome in zip(sound, outcomes, strict=True)
+        for row, outcome in zip(usable, outcomes, strict=True)
         if not isinstance(outcome, Entry) and kind_of(str(outcome)) == "too long"
     ]
+    lengths = FeatureCache(cache, "length", {"code": code_digest(_length)}).fill(too_long, _length)
     longest = min(_PIECE_SECONDS, 0.99 * audio.settings.max_seconds)
     pieces: dict[Row | Rejection, list[Row]] = {
         row: _pieces(row, length.facts["seconds"], longest)
-        for row, length in zip(
-            long, FeatureCache(cache, "length", {}).fill(long, _length), strict=True
-        )
+        for row, length in zip(too_long, lengths, strict=True)
         if isinstance(length, Entry)
     }
     if pieces:
@@ -55,7 +57,7 @@ def divided(
 
 
 def _length(row: Row) -> Features:
-    """By decoding, since an MP3's header may only guess."""
+    """Measures a recording by decoding it, since an MP3's header may only guess."""
     with open_audio(row.audio) as file:
         samples = sum(iter(lambda: len(file.read(1 << 20, "int16")), 0))
         return Features({"seconds": samples / file.samplerate})
@@ -67,6 +69,6 @@ def _pieces(row: Row, file_seconds: float, longest: float) -> list[Row]:
     count = math.ceil(seconds / longest)
     edges = [round(start + seconds * index / count, 6) for index in range(count + 1)]
     return [
-        row._replace(id=f"{row.id}_{n:04}", text="", normalised=None, span=(edges[n - 1], edges[n]))
-        for n in range(1, count + 1)
+        row._replace(id=f"{row.id}_{number:04}", text="", normalised=None, span=span)
+        for number, span in enumerate(pairwise(edges), start=1)
     ]

@@ -8,20 +8,22 @@ import soxr
 
 
 class Mix(NamedTuple):
-    """How to make one channel of several, without a constant offset."""
+    """How to mix several channels down to one, and remove their constant offsets."""
 
     offsets: np.ndarray  # (channels,)
     weights: np.ndarray  # (channels,)
 
     @classmethod
     def of(cls, blocks: Iterable[np.ndarray]) -> "Mix":
-        """For a recording in blocks of `(samples, channels)`, which must not all be empty.
+        """Finds the mix for a recording in blocks of `(samples, channels)`, not all empty.
 
         Dead channels are left out and inverted ones turned over, since a plain mean would halve or
         cancel the voice.
         """
-        moments = [(len(own), own.sum(0), np.einsum("sc,sd->cd", own, own)) for own in blocks]
-        count, sums, products = (np.sum(own, axis=0) for own in zip(*moments, strict=True))
+        moments = [
+            (len(block), block.sum(0), np.einsum("sc,sd->cd", block, block)) for block in blocks
+        ]
+        count, sums, products = (np.sum(moment, axis=0) for moment in zip(*moments, strict=True))
         offsets = np.where(np.abs(sums / count) > 0.01, sums / count, 0)
         covariance = products / count - np.outer(offsets, offsets)
         power = covariance.diagonal().clip(min=0)
@@ -36,7 +38,7 @@ class Mix(NamedTuple):
 
 
 def downmix(samples: np.ndarray) -> np.ndarray:
-    """`(samples, channels)` to `(samples,)`, by their own `Mix`."""
+    """Mixes `(samples, channels)` down to `(samples,)`."""
     return Mix.of([samples]).mono(samples)
 
 
@@ -46,7 +48,7 @@ def resample(samples: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
 
 
 def to_pcm16(samples: np.ndarray) -> np.ndarray:
-    """Floats to 16 bits. Audio beyond full scale is turned down, not clipped or wrapped."""
+    """Converts floats to 16 bits. Audio beyond full scale is turned down, not clipped."""
     samples = samples / max(1.0, float(np.abs(samples).max(initial=0)))
     return np.round(samples * 32768).clip(-32768, 32767).astype(np.int16)
 

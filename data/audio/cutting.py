@@ -13,51 +13,54 @@ from data.rows import Bounds
 from utils.console import progress
 
 MIN_SECONDS, MAX_SECONDS = 1.0, 15.0
-_RATE, _WINDOW = 16000, 512  # what the model takes
+_RATE, _WINDOW = 16000, 512  # the model's sample rate, and its samples per frame
 FRAME_SECONDS = _WINDOW / _RATE
-_SPEECH, _MAYBE_SPEECH = 0.5, 0.3  # a run above the second is speech if it reaches the first
+_SPEECH, _MAYBE_SPEECH = 0.5, 0.3  # a run of frames above 0.3 is speech if it reaches 0.5
 _PAUSE_SECONDS = 0.45  # a longer pause always ends a clip, unless that leaves one too short
 _MARGIN_SECONDS = 0.25  # kept around the speech, since the model misses faint consonants
 _MAX_JOINED_PAUSE_SECONDS = 1.0
 
 
 def speech_probabilities(path: Path) -> np.ndarray:
-    """One per `FRAME_SECONDS`. The file is streamed, so its length does not matter."""
+    """The probability of speech in each `FRAME_SECONDS` of a recording of any length."""
     threads = torch.get_num_threads()
     from silero_vad import load_silero_vad
 
-    with warnings.catch_warnings(action="ignore"):  # torch's about TorchScript, not for our users
-        model, found = load_silero_vad(), []
+    with warnings.catch_warnings(action="ignore"):  # torch warns of TorchScript
+        model = load_silero_vad()
+    blocks = [np.zeros(0, np.float32)]
     torch.set_num_threads(1)  # faster for so small a model
     try:
         with torch.inference_mode():
             for windows in _windows(path):
                 block = [float(model(window, _RATE)) for window in torch.from_numpy(windows)]
-                found.append(np.array(block, dtype=np.float32))
+                blocks.append(np.array(block, dtype=np.float32))
     finally:
-        torch.set_num_threads(threads)  # which importing silero_vad changes too
-    return np.concatenate([*found, np.zeros(0, np.float32)])
+        torch.set_num_threads(threads)  # importing silero_vad changes it too
+    return np.concatenate(blocks)
 
 
 def clip_spans(probabilities: np.ndarray) -> list[Bounds]:
     """Spans of about `MIN_SECONDS` to `MAX_SECONDS` that hold all the speech, cut in its pauses."""
     edges = np.flatnonzero(np.diff(probabilities >= _MAYBE_SPEECH, prepend=False, append=False))
-    runs = [(a, b) for a, b in edges.reshape(-1, 2).tolist() if probabilities[a:b].max() >= _SPEECH]
     phrases: list[tuple[int, int]] = []
-    for start, end in runs:
-        if phrases and (start - phrases[-1][1]) * FRAME_SECONDS < _PAUSE_SECONDS:
-            start = phrases.pop()[0]
-        phrases.append((start, end))
+    for start, end in edges.reshape(-1, 2).tolist():
+        if probabilities[start:end].max() >= _SPEECH:
+            if phrases and (start - phrases[-1][1]) * FRAME_SECONDS < _PAUSE_SECONDS:
+                start = phrases.pop()[0]
+            phrases.append((start, end))
 
     longest = int((MAX_SECONDS - 2 * _MARGIN_SECONDS) / FRAME_SECONDS)
     pieces: list[tuple[int, int]] = []
-    for start, end in (p for phrase in phrases for p in _divide(*phrase, longest, probabilities)):
-        if pieces:
-            before, pause = pieces[-1], (start - pieces[-1][1]) * FRAME_SECONDS
-            short = min(before[1] - before[0], end - start) * FRAME_SECONDS < MIN_SECONDS
-            if short and pause <= _MAX_JOINED_PAUSE_SECONDS and end - before[0] <= longest:
-                start = pieces.pop()[0]
-        pieces.append((start, end))
+    for phrase in phrases:
+        for start, end in _divide(*phrase, longest, probabilities):
+            if pieces:
+                last_start, last_end = pieces[-1]
+                is_short = min(last_end - last_start, end - start) * FRAME_SECONDS < MIN_SECONDS
+                is_near = (start - last_end) * FRAME_SECONDS <= _MAX_JOINED_PAUSE_SECONDS
+                if is_short and is_near and end - last_start <= longest:
+                    start = pieces.pop()[0]
+            pieces.append((start, end))
 
     # Neighbours share a short pause between them, so that no sound is in two clips.
     times = np.array(pieces, dtype=float).reshape(-1, 2) * FRAME_SECONDS
@@ -75,7 +78,8 @@ def _divide(
     start: int, end: int, longest: int, probabilities: np.ndarray
 ) -> Iterator[tuple[int, int]]:
     """Cut a phrase where the model is surest of a pause, until every piece is short enough."""
-    margin, reach = int(2 * MIN_SECONDS / FRAME_SECONDS), 3
+    margin = int(2 * MIN_SECONDS / FRAME_SECONDS)
+    reach = 3  # probabilities are smoothed over this many frames on each side
     while end - start > longest:
         first, last = start + margin, min(start + longest, end - margin)
         nearby = probabilities[first - reach : last + reach]
@@ -88,9 +92,9 @@ def _divide(
 def _windows(path: Path) -> Iterator[np.ndarray]:
     """Blocks of `(windows, _WINDOW)` samples at the model's rate."""
     with open_audio(path) as file:
-        blocks, left_over = mono_blocks(file, _RATE), np.zeros(0, np.float32)
+        left_over = np.zeros(0, np.float32)
         count = int(stated_seconds(file) // BLOCK_SECONDS) + 1
-        for block in progress(blocks, count, f"Finding speech in {path.name}"):
+        for block in progress(mono_blocks(file, _RATE), count, f"Finding speech in {path.name}"):
             audio = np.concatenate([left_over, block])
             whole, left_over = np.split(audio, [len(audio) - len(audio) % _WINDOW])
             yield whole.reshape(-1, _WINDOW)

@@ -1,4 +1,4 @@
-"""Opens audio files, and works around the headers that libsndfile would trust to its cost."""
+"""Opens audio files, and works around headers that would make libsndfile stop too early."""
 
 import io
 import os
@@ -29,10 +29,11 @@ class Recording(NamedTuple):
 
 
 def read_recording(path: Path, max_seconds: float, span: Span | None = None) -> Recording:
-    """Decode a whole clip, or say why that cannot be done."""
+    """Decodes a whole clip, or raises `UnusableClipError` with the reason."""
+    start, end = span or (0.0, None)
     with open_audio(path) as file:
-        samples, rate = read_span(file, span, max_seconds + 0.001), file.samplerate
-        seconds, (start, end) = len(samples) / rate, span or (0.0, None)
+        samples = read_span(file, span, max_seconds + 0.001)
+        seconds = len(samples) / file.samplerate
         if seconds > max_seconds:
             length = (end or stated_seconds(file)) - start
             raise UnusableClipError(
@@ -46,11 +47,11 @@ def read_recording(path: Path, max_seconds: float, span: Span | None = None) -> 
         raise UnusableClipError(f"silent: {path} holds no samples")
     if not np.isfinite(samples).all():
         raise UnusableClipError(f"undecodable: {path} has samples that are not numbers")
-    return Recording(samples, rate)
+    return Recording(samples, file.samplerate)
 
 
 def read_span(file: soundfile.SoundFile, span: Span | None, max_seconds: float) -> np.ndarray:
-    """`(samples, channels)` of a newly opened file, as far as it and `max_seconds` reach."""
+    """Reads `(samples, channels)` from a newly opened file: the span, up to `max_seconds`."""
     start, end = span or (0.0, None)
     first = min(round(start * file.samplerate), file.frames)
     last = round(min(end or float("inf"), start + max_seconds) * file.samplerate)
@@ -61,27 +62,26 @@ def read_span(file: soundfile.SoundFile, span: Span | None, max_seconds: float) 
 
 
 def stated_seconds(file: soundfile.SoundFile) -> float:
-    """The length by the header, which for some MP3s is an estimate."""
+    """The length according to the header, which for some MP3s is an estimate."""
     overstatement = _MP3_BITRATE_RANGE if isinstance(file.name, _OverstatedFile) else 1
     return float(file.frames / file.samplerate / overstatement)
 
 
 @contextmanager
 def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
-    """Read it until it gives no more: `frames` is only an upper bound for some MP3s."""
+    """Opens a recording. Read until no samples come: for some MP3s, `frames` is too large."""
     try:
         with ExitStack() as stack:
             if not path.stat().st_size:
                 raise UnusableClipError(f"undecodable: {path} is empty")
-            stack.enter_context(path.open("rb"))  # says why not, as libsndfile would not
+            stack.enter_context(path.open("rb"))  # unlike libsndfile, this names the cause
             file = stack.enter_context(soundfile.SoundFile(_native(path)))
             if file.format == "MP3" and not _states_its_length(path):
                 overstated = stack.enter_context(_OverstatedFile(path))
                 file = stack.enter_context(soundfile.SoundFile(overstated))
             elif file.format in ("WAV", "WAVEX") and file.frames == 0:
-                file = stack.enter_context(
-                    soundfile.SoundFile(stack.enter_context(_UnsizedWav(path)))
-                )
+                unsized = stack.enter_context(_UnsizedWav(path))
+                file = stack.enter_context(soundfile.SoundFile(unsized))
             yield file
     except OSError as error:
         raise UnusableClipError(f"undecodable: {path}: {error.strerror}") from None
@@ -93,7 +93,7 @@ def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
 
 
 class _OverstatedFile(io.FileIO):
-    """Claims to be longer than it is.
+    """An MP3 that claims to be longer than it is.
 
     Without a length header, libsndfile estimates an MP3's length from its size and its first frame,
     and stops there, even in mid-sentence. With this it stops where the data does.
@@ -114,7 +114,7 @@ class _OverstatedFile(io.FileIO):
 
 
 class _UnsizedWav(io.FileIO):
-    """A recorder that was cut off leaves the size at 0. This reads as if it said "unknown"."""
+    """A WAV whose recorder was cut off and left its size at 0. The size reads as "unknown"."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -122,7 +122,8 @@ class _UnsizedWav(io.FileIO):
         self.seek(0)
 
     def readinto(self, buffer: Any) -> int:
-        start, count = self.tell(), super().readinto(buffer) or 0
+        start = self.tell()
+        count = super().readinto(buffer) or 0
         if patched := self._head[start : start + count]:
             buffer[: len(patched)] = patched
         return count
@@ -155,9 +156,9 @@ def is_cut_short(file: soundfile.SoundFile, decoded: int) -> bool:
 
 
 def read_reference(clip: Path) -> tuple[np.ndarray, int]:
-    """`(samples,)` of a recording that a user gave to be imitated, and their rate."""
+    """A user's reference recording as `(samples,)`, with its sample rate."""
     try:
-        recording = read_recording(clip, _MAX_REFERENCE_SECONDS, None)
+        recording = read_recording(clip, _MAX_REFERENCE_SECONDS)
     except UnusableClipError as error:
         raise UserError(f"The reference clip {clip} cannot be used: {error}.") from None
     if np.abs(recording.samples).max() < 1e-3:

@@ -11,14 +11,16 @@ import soundfile
 from data.audio.conversion import downmix, resample, to_pcm16
 from data.audio.decoding import open_audio, read_span
 from data.cache import Entry, FeatureCache, Features, load_arrays
+from data.code_digest import code_digest
 from data.rows import Row, UnusableClipError
 
-_MAX_SECONDS, _RATE = 30, 22050
+_MAX_SECONDS = 30
+_RATE = 22050
 
 
 def excerpt_addresses(rows: Sequence[Row], cache: Path) -> list[str | None]:
-    """A `data:` address for each row's recording as it is, or None where it cannot be decoded."""
-    entries = FeatureCache(cache, "excerpts", {"rate": _RATE}).fill(rows, _excerpt)
+    """A `data:` URL of each row's unprocessed recording, or None if it cannot be decoded."""
+    entries = FeatureCache(cache, "excerpts", {"code": code_digest(_excerpt)}).fill(rows, _excerpt)
     return [_address(entry) if isinstance(entry, Entry) else None for entry in entries]
 
 

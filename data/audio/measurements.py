@@ -13,7 +13,7 @@ def peak_db(audio: np.ndarray) -> float:
 
 
 def loudness(audio: np.ndarray, sample_rate: int) -> float:
-    """Integrated loudness in LUFS, by ITU-R BS.1770; -70, its gate, at the least."""
+    """Integrated loudness in LUFS, by ITU-R BS.1770. The lowest result is its gate, -70."""
     import pyloudnorm  # takes a second to import, which a cached corpus need not pay
 
     long_enough = np.resize(audio, max(len(audio), sample_rate // 2))  # it measures 0.4 s blocks
@@ -21,7 +21,7 @@ def loudness(audio: np.ndarray, sample_rate: int) -> float:
 
 
 def speech_bounds(audio: np.ndarray, sample_rate: int) -> tuple[int, int]:
-    """The samples at which the silence before the sound ends, and the silence after it begins."""
+    """The sample at which the leading silence ends, and that at which the trailing one begins."""
     frame = int(_FRAME_SECONDS * sample_rate)
     power = np.square(np.pad(audio, (0, -len(audio) % frame))).reshape(-1, frame).mean(1)
     loud = np.flatnonzero(power >= power.max() * 10 ** (-_SPEECH_RANGE_DB / 10))

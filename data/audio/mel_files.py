@@ -1,4 +1,4 @@
-"""Another model's mels, as `.npy` files."""
+"""Reads mel spectrograms that another model predicted, from `.npy` files."""
 
 from pathlib import Path
 
@@ -14,13 +14,13 @@ from utils.spectrograms import Spectrograms
 
 _SPARE_FRAMES = 2  # tools differ by this much in how they pad a signal
 _COMPARED_CLIPS = 16
-_LEAST, _MOST = -30.0, 10.0  # far beyond the floors, and beyond full scale
+_LEAST, _MOST = -30.0, 10.0  # log magnitudes, far below any floor and above full scale
 # In nepers. A good model's mels are about 0.5 from the real ones; in another base, about 3.
 _MAX_DISTANCE = 1.5
 
 
 def read_mel(path: Path, mels: int) -> np.ndarray:
-    """`(mels, frames)`, mapped. The file may also hold its transpose, unless square."""
+    """Memory-maps a mel as `(mels, frames)`. The file may hold its transpose, unless square."""
     try:
         stored = np.load(path, mmap_mode="r", allow_pickle=False)
     except OSError as error:
@@ -49,37 +49,39 @@ class TeacherMels:
     def __init__(self, folder: Path, audio: AudioSettings) -> None:
         if not folder.is_dir():
             raise UserError(f"teacher_mels: {folder} is no folder (looked from {Path.cwd()}).")
-        self._folder, self._audio = folder, audio
+        self._folder = folder
+        self._audio = audio
 
     def __call__(self, clip: Clip) -> Tensor:
-        """`(mels, frames)`, with a tiny difference in length trimmed or filled."""
+        """The clip's mel as `(mels, frames)`, trimmed or padded by a frame or two to fit it."""
         path = self._folder / f"{clip.row.id}.npy"
-        mel, frames = read_mel(path, self._audio.n_mels), clip.samples // self._audio.hop_length
+        mel = read_mel(path, self._audio.n_mels)
+        frames = clip.samples // self._audio.hop_length
         if abs(mel.shape[1] - frames) > _SPARE_FRAMES:
             raise UserError(f"{path} has {mel.shape[1]} frames, and its audio has {frames}.")
         if len(mel) == mel.shape[1]:  # only its content can tell which way round it is
             both = _fitted(mel, frames), _fitted(mel.T, frames)
-            return min(both, key=lambda own: self._distance(clip, own))
+            return min(both, key=lambda candidate: self._distance(clip, candidate))
         return _fitted(mel, frames)
 
     def checked(self, prepared: Prepared) -> Prepared:
-        """Reject the clips without a usable mel, and refuse mels that are not of this kind."""
+        """Rejects clips without a usable mel, and refuses mels made with other audio settings."""
 
-        def judge(clip: Clip) -> Clip | Rejection:
+        def check(clip: Clip) -> Clip | Rejection:
             try:
                 self(clip)
             except UserError as error:
                 return clip.row.rejected(f"bad teacher mel: {error.message}")
             return clip
 
-        prepared = prepared.judged(judge)
+        prepared = prepared.judged(check)
         if compared := prepared.clips[:_COMPARED_CLIPS]:
             distance = float(np.median([self._distance(clip, self(clip)) for clip in compared]))
             if distance > _MAX_DISTANCE:
                 raise UserError(
-                    f"teacher_mels: those in {self._folder} are {distance:.1f} nepers from the "
-                    "recordings' own, so they are defined otherwise, or normalised. The audio "
-                    "section, which a pretrained_model brings, must be that of their model."
+                    f"teacher_mels: the mels in {self._folder} are {distance:.1f} nepers from the "
+                    "recordings' own, so they have other settings or are normalised. The audio "
+                    "section (or that of pretrained_model) must match the model that made them."
                 )
         return prepared
 

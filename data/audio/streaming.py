@@ -1,4 +1,4 @@
-"""Recordings of any length, a block at a time."""
+"""Reads recordings of any length, a block at a time."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -26,11 +26,12 @@ def mono_blocks(
 
 
 def checked_blocks(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
-    """`mono_blocks` of a file that has to be whole, all mixed alike. That takes a first reading."""
+    """Like `mono_blocks`, after a first pass that checks the file and finds one mix for all."""
     try:
         with open_audio(path) as file:
             blocks = _blocks(file)
-            if (first := next(blocks, None)) is None:
+            first = next(blocks, None)
+            if first is None:
                 raise UserError(f"{path} holds no samples.")
             mix = Mix.of(_finite(block, path) for block in chain([first], blocks))
             if is_cut_short(file, file.tell()):

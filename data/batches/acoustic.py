@@ -12,12 +12,13 @@ from data.batches.phones import with_words, words_of
 from data.batches.shapes import padded, padded_seconds
 from data.cache import Entry, Features, load_arrays
 from data.clips import Clip, Prepared, cached
+from data.code_digest import code_digest
 from data.corpus import Corpus
 from data.features import TextFeatures
 from data.rows import Row
-from data.text import marked_phones, pronunciations
 from data.text.front_ends import FrontEnd
-from data.text.marked_phones import Token, as_text
+from data.text.marked_phones import Token, as_text, marked_phones
+from data.text.pronunciations import pronunciations
 from utils.acoustic_inputs import Speech, Text
 from utils.spectrograms import Spectrograms
 
@@ -31,15 +32,16 @@ class AcousticBatch(NamedTuple):
 
 
 class AcousticDataset(Dataset[AcousticBatch]):
-    """Of clips that went through `with_tokens`. Each example is a batch of one.
+    """Serves clips that went through `with_tokens`. Each example is a batch of one.
 
     `pitch` is what `cached_pitch` gives. Clips may have `durations` in their `text`.
     """
 
     def __init__(self, corpus: Corpus, pitch: Mapping[Row, Entry], clips: Sequence[Clip]) -> None:
-        self.corpus, self.clips, self._pitch = corpus, clips, pitch
+        self.corpus = corpus
+        self.clips = clips
+        self._pitch = pitch
         self._spectrograms = Spectrograms(corpus.config.audio)
-        self._speaker_ids = {speaker: index for index, speaker in enumerate(corpus.speakers)}
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -50,7 +52,6 @@ class AcousticDataset(Dataset[AcousticBatch]):
 
     def __getitem__(self, index: int) -> AcousticBatch:
         clip = self.clips[index]
-        speaker_id = self._speaker_ids[clip.row.speaker] if len(self._speaker_ids) > 1 else 0
         linear = self._spectrograms.linear(torch.from_numpy(clip.audio())[None, None])
         track = load_arrays(self._pitch[clip.row])
         speech = Speech(
@@ -61,21 +62,22 @@ class AcousticDataset(Dataset[AcousticBatch]):
             energy=linear.square().sum(1).log() / 2,
             durations=torch.tensor([clip.text["durations"]]) if "durations" in clip.text else None,
         )
-        text = as_text(tokens_of(clip), self.corpus.symbols, speaker_id)
+        text = as_text(tokens_of(clip), self.corpus.symbols, self.corpus.speaker_id(clip))
         return AcousticBatch([clip.row.id], clip.seconds, clip.seconds, text, speech)
 
 
 def collate_acoustic(examples: Sequence[AcousticBatch], fixed: bool = False) -> AcousticBatch:
-    def joined(own: Sequence[Tensor]) -> Tensor:
-        return torch.cat(list(own)) if own[0].ndim == 1 else padded(own, fixed)[0][:, 0]
+    def joined(tensors: Sequence[Tensor]) -> Tensor:
+        if tensors[0].ndim == 1:
+            return torch.cat(list(tensors))
+        stacked, _ = padded(tensors, fixed)
+        return stacked[:, 0]  # each example had a batch axis already
 
     ids, seconds, _, texts, speeches = zip(*examples, strict=True)
-    *fields, durations = zip(*speeches, strict=True)
-    speech = Speech._make(
-        [*map(joined, fields), None if durations[0] is None else joined(durations)]
-    )
+    fields = zip(*speeches, strict=True)
+    speech = Speech._make(None if field[0] is None else joined(field) for field in fields)
     return AcousticBatch(
-        [name for own in ids for name in own],
+        [clip_id for example_ids in ids for clip_id in example_ids],
         sum(seconds),
         padded_seconds(seconds, speech.lengths, speech.mel.shape[2]),
         Text._make(map(joined, zip(*texts, strict=True))),
@@ -84,17 +86,15 @@ def collate_acoustic(examples: Sequence[AcousticBatch], fixed: bool = False) -> 
 
 
 def with_tokens(front_end: FrontEnd, prepared: Prepared) -> Prepared:
-    """`with_words`, and what `tokens_of` gives: a token for each of the aligner's places."""
+    """Adds words and tokens to the clips. The tokens match the labels of `places_in`."""
 
     def compute(clip: Clip) -> Features:
-        read = clip.row.spoken, clip.language, front_end, words_of(clip)
-        return Features({"tokens": marked_phones.marked_phones(*read)})
+        tokens = marked_phones(clip.row.spoken, clip.language, front_end, words_of(clip))
+        return Features({"tokens": tokens})
 
     prepared = with_words(front_end, prepared)
-    versions = {"tokens": [pronunciations.VERSION, marked_phones.VERSION]}
-    entries = cached(
-        prepared.clips, "tokens", TextFeatures(front_end).depends_on | versions, compute
-    )
+    settings = TextFeatures(front_end).depends_on | {"words": code_digest(pronunciations)}
+    entries = cached(prepared.clips, "tokens", settings, compute)
     return prepared.judged(lambda clip: replace(clip, text=clip.text | entries[clip.row].facts))
 
 

@@ -16,7 +16,7 @@ from data.corpus import Corpus, load_clips
 from data.features import TextFeatures
 from data.rows import Rejection
 from data.text.front_ends import FrontEnd
-from data.text.pronunciations import VERSION, Pronunciation, bare, pronunciations
+from data.text.pronunciations import Pronunciation, bare, pronunciations
 from data.text.symbols import SymbolTable
 from utils.console import logger
 from utils.errors import counted, some_of
@@ -50,32 +50,35 @@ class PhoneBatch(NamedTuple):
 
 
 class PhoneDataset(Dataset[PhoneExample]):
-    """Of clips that went through `with_words`."""
+    """Serves clips that went through `with_words`."""
 
     def __init__(self, symbols: SymbolTable, audio: AudioSettings, clips: Sequence[Clip]) -> None:
-        self.clips, self._symbols, self._spectrograms = clips, symbols, Spectrograms(audio)
+        self.clips = clips
+        self._symbols = symbols
+        self._spectrograms = Spectrograms(audio)
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def __getitem__(self, index: int) -> PhoneExample:
         clip = self.clips[index]
-        known = (own if own in self._symbols else UNKNOWN for own in map(bare, places_in(clip)))
-        mel = self._spectrograms.mel(torch.from_numpy(clip.audio())[None, None])[0]
-        return PhoneExample(
-            clip.row.id, clip.seconds, torch.tensor(self._symbols.encode(known)), mel
+        labels = map(bare, places_in(clip))
+        tokens = self._symbols.encode(
+            label if label in self._symbols else UNKNOWN for label in labels
         )
+        mel = self._spectrograms.mel(torch.from_numpy(clip.audio())[None, None])[0]
+        return PhoneExample(clip.row.id, clip.seconds, torch.tensor(tokens), mel)
 
 
 def collate_phones(examples: Sequence[PhoneExample], fixed: bool = False) -> PhoneBatch:
     ids, seconds, tokens, mels = zip(*examples, strict=True)
     mel, lengths = padded(mels, fixed)
-    whole = padded_seconds(seconds, lengths, mel.shape[2])
-    return PhoneBatch(list(ids), sum(seconds), whole, *padded(tokens, fixed), mel, lengths)
+    with_padding = padded_seconds(seconds, lengths, mel.shape[2])
+    return PhoneBatch(list(ids), sum(seconds), with_padding, *padded(tokens, fixed), mel, lengths)
 
 
 def load_phone_corpus(run: Run[RunSettings]) -> Corpus:
-    """An aligner serves any speaker, so this corpus lists none."""
+    """Loads an aligner's corpus. It lists no speakers, since an aligner serves any."""
     front_end = FrontEnd(run.config.text)
     train, val = load_clips(run, front_end, partial(with_words, front_end))
     known = run.inherited.symbols if run.inherited else [PAUSE, UNKNOWN]
@@ -86,19 +89,18 @@ def load_phone_corpus(run: Run[RunSettings]) -> Corpus:
 
 
 def with_words(front_end: FrontEnd, prepared: Prepared) -> Prepared:
-    """The clips with what `words_of` gives. Those with no phone at all are rejected."""
+    """Adds the words that `words_of` reads to the clips, and rejects clips without a phone."""
 
     def compute(clip: Clip) -> Features:
         return Features({"words": pronunciations(clip.row.spoken, clip.language, front_end)})
 
-    def judge(clip: Clip) -> Clip | Rejection:
+    def add_words(clip: Clip) -> Clip | Rejection:
         if not entries[clip.row].facts["words"]:
             return clip.row.rejected(f"no transcript: there is no phone in {clip.row.spoken!r}")
         return replace(clip, text=clip.text | entries[clip.row].facts)
 
-    settings = TextFeatures(front_end).depends_on | {"words": VERSION}
-    entries = cached(prepared.clips, "words", settings, compute)
-    return prepared.judged(judge)
+    entries = cached(prepared.clips, "words", TextFeatures(front_end).depends_on, compute)
+    return prepared.judged(add_words)
 
 
 def words_of(clip: Clip) -> list[Pronunciation]:

@@ -1,6 +1,7 @@
 """Which clips go into which batch."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -41,9 +42,13 @@ class BatchPlan:
         speakers: Sequence[str] | None = None,
     ) -> None:
         self._speakers = None if speakers is None else np.unique(speakers, return_inverse=True)[1]
-        self._seconds, self._counts_visits = np.asarray(seconds), counts_visits
-        self._size, self._budget = batch_size, batch_seconds
-        self._grouped, self._per_step, self._seed = group_by_length, batches_per_step, seed
+        self._seconds = np.asarray(seconds)
+        self._counts_visits = counts_visits
+        self._size = batch_size
+        self._budget = batch_seconds
+        self._grouped = group_by_length
+        self._per_step = batches_per_step
+        self._seed = seed
         self._start = (0, 0)
         # The loader reads ahead of the training loop, so two epochs are in use at a time.
         self.batches = lru_cache(maxsize=2)(self._batches)
@@ -70,8 +75,9 @@ class BatchPlan:
         batches = self._whole_steps(self._cut(random))
         batches = [batches[index] for index in random.permutation(len(batches))]
         if epoch == 0:  # if memory is short, let that show at the first step
-            batches.insert(0, batches.pop(int(np.argmax(list(map(self._cost, batches))))))
-        offset = epoch * len(self._seconds) * self._counts_visits
+            largest = int(np.argmax([self._cost(batch) for batch in batches]))
+            batches.insert(0, batches.pop(largest))
+        offset = epoch * len(self._seconds) if self._counts_visits else 0
         return [[index + offset for index in batch] for batch in batches] if offset else batches
 
     def _cut(self, random: np.random.Generator) -> list[list[int]]:
@@ -80,15 +86,18 @@ class BatchPlan:
             jitter = random.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(order))
             order = np.argsort(self._seconds * jitter, kind="stable")
         pools = [order]
-        if (speakers := self._speakers) is not None:
-            order = order[np.argsort(speakers[order], kind="stable")]
-            pools = np.split(order, np.bincount(speakers).cumsum()[:-1])
-        return [own for pool in pools for own in cut(pool, self._seconds, self._size, self._budget)]
+        if self._speakers is not None:
+            order = order[np.argsort(self._speakers[order], kind="stable")]
+            pools = np.split(order, np.bincount(self._speakers).cumsum()[:-1])
+        return [
+            batch for pool in pools for batch in cut(pool, self._seconds, self._size, self._budget)
+        ]
 
     def _cost(self, batch: list[int]) -> float:
         return float(len(batch) * self._seconds[batch].max())
 
     def _whole_steps(self, batches: list[list[int]]) -> list[list[int]]:
+        """Halves the fullest batches, or else repeats some, until they fill whole steps."""
         repeats = itertools.cycle(range(len(batches)))
         while len(batches) % self._per_step:
             fullest = max(batches, key=len)
@@ -108,7 +117,8 @@ def cut(
     A clip longer than `batch_seconds` gets a batch of its own.
     """
     if batch_size:  # even sizes, so that no epoch ends on a batch of one
-        return [batch.tolist() for batch in np.array_split(order, -(-len(order) // batch_size))]
+        count = math.ceil(len(order) / batch_size)
+        return [batch.tolist() for batch in np.array_split(order, count)]
     assert batch_seconds is not None
     batches: list[list[int]] = []
     longest = 0.0

@@ -31,7 +31,7 @@ class SegmentExample(NamedTuple):
     ids: list[str]
     seconds: float
     segments: list[Segments]  # without their batch axis
-    track: PitchTrack | None = None  # of the first of them
+    track: PitchTrack | None = None  # of the first segment
 
 
 class SegmentBatch(NamedTuple):
@@ -46,8 +46,9 @@ class SegmentBatch(NamedTuple):
 class SegmentDataset(Dataset[SegmentExample]):
     """Indexed by visits (see `BatchPlan`). The seed and the visit decide the segment.
 
-    A mel is that part of its whole clip's, with `context` more frames on each side. `teacher` gives
-    a whole clip's mel, in place of the real one. `tracks` has the arrays of a `PitchTrack`.
+    A segment's mel is that part of the whole clip's mel, with `context` more frames on each side.
+    `teacher` replaces a clip's real mel. `tracks` holds the arrays of each clip's `PitchTrack`.
+    `with_others` adds a second segment, from another clip, to each example.
     """
 
     def __init__(
@@ -61,17 +62,23 @@ class SegmentDataset(Dataset[SegmentExample]):
         teacher: Callable[[Clip], Tensor] | None = None,
         tracks: Mapping[Row, Entry] | None = None,
     ) -> None:
+        self.clips = clips
+        self.audio = audio
+        self.teacher = teacher
+        self._frames = frames
+        self._seed = seed
+        self._context = context
+        self._with_others = with_others
         self._tracks = tracks
-        self.clips, self.audio, self.teacher = clips, audio, teacher
-        self._frames, self._context, self._seed = frames, context, seed
-        self._with_others, self._spectrograms = with_others, Spectrograms(audio)
+        self._spectrograms = Spectrograms(audio)
         self._silence = float(self._spectrograms.mel(torch.zeros(1, 1, audio.n_fft)).mean())
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def __getitem__(self, visit: int) -> SegmentExample:
-        random, count = np.random.default_rng([self._seed, visit]), len(self.clips)
+        random = np.random.default_rng([self._seed, visit])
+        count = len(self.clips)
         clips = [self.clips[visit % count]]
         if self._with_others:
             clips.append(self.clips[(visit + int(random.integers(1, max(2, count)))) % count])
@@ -103,8 +110,10 @@ class SegmentDataset(Dataset[SegmentExample]):
         return PitchTrack(*(torch.from_numpy(array).float() for array in (pitch, voiced, phase)))
 
     def _segment(self, clip: Clip, start: int) -> Segments:
-        hop, context = self.audio.hop_length, self._context
-        size, samples = self._frames * hop, clip.audio()
+        hop = self.audio.hop_length
+        context = self._context
+        size = self._frames * hop
+        samples = clip.audio()
         samples = np.pad(samples, (0, max(0, size - len(samples))))
         if self.teacher:
             first = start // hop
@@ -114,15 +123,14 @@ class SegmentDataset(Dataset[SegmentExample]):
             mel = mel[:, first : first + self._frames + 2 * context]
         else:
             before, after = (context * hop + margin for margin in self._spectrograms.margins)
-            around = np.pad(samples, (before, after), "reflect")[
-                start : start + before + size + after
-            ]
+            reflected = np.pad(samples, (before, after), "reflect")
+            around = reflected[start : start + before + size + after]
             mel = self._spectrograms.mel(torch.from_numpy(around)[None, None], has_margins=True)[0]
         return Segments(torch.from_numpy(samples[None, start : start + size]), mel)
 
 
 def collate_segments(examples: Sequence[SegmentExample]) -> SegmentBatch:
     ids, seconds, segments, tracks = zip(*examples, strict=True)
-    names = [name for own in ids for name in own]
-    batch = SegmentBatch(names, sum(seconds), sum(seconds), *default_collate(list(segments)))
+    clip_ids = [clip_id for example_ids in ids for clip_id in example_ids]
+    batch = SegmentBatch(clip_ids, sum(seconds), sum(seconds), *default_collate(list(segments)))
     return batch if tracks[0] is None else batch._replace(track=default_collate(list(tracks)))

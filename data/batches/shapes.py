@@ -15,8 +15,9 @@ _SMALLEST = 32
 
 def wants_fixed_shapes(config: RunSettings, accelerator: Accelerator) -> bool:
     """cuDNN plans each new shape, and a CUDA graph is recorded for it. A CPU just computes more."""
-    chosen = config.dataset_params.fixed_shapes
-    return accelerator.device.type != "cpu" or compiles(accelerator) if chosen is None else chosen
+    if config.dataset_params.fixed_shapes is not None:
+        return config.dataset_params.fixed_shapes
+    return accelerator.device.type != "cpu" or compiles(accelerator)
 
 
 def fixed_size(length: int) -> int:
@@ -26,7 +27,7 @@ def fixed_size(length: int) -> int:
 
 
 def padded(tensors: Sequence[Tensor], fixed: bool = False) -> tuple[Tensor, Tensor]:
-    """Tensors stacked with zeros after their last axis, and that axis's lengths."""
+    """Pads the tensors' last axis with zeros, and stacks them. Also returns their lengths."""
     lengths = [tensor.shape[-1] for tensor in tensors]
     size = fixed_size(max(lengths)) if fixed else max(lengths)
     rows = [F.pad(tensor, (0, size - tensor.shape[-1])) for tensor in tensors]
@@ -34,5 +35,5 @@ def padded(tensors: Sequence[Tensor], fixed: bool = False) -> tuple[Tensor, Tens
 
 
 def padded_seconds(seconds: Sequence[float], frame_lengths: Tensor, frames: int) -> float:
-    """What clips of `(batch,)` lengths take when each is padded to `frames`."""
+    """The seconds in a batch with `(batch,)` `frame_lengths`, once it is padded to `frames`."""
     return len(seconds) * max(seconds) * (frames / int(frame_lengths.max()))

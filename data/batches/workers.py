@@ -18,7 +18,7 @@ _MOST_WORKERS = 8
 def worker_count(
     requested: int | None, device: torch.device, largest_batch: Callable[[], object]
 ) -> int:
-    """As many as `requested`, or as suit the device, if shared memory holds their batches.
+    """The `requested` number, or one that suits the device, reduced to fit shared memory.
 
     A worker that finds shared memory full drops its batch, and training waits for it for ever.
     """
@@ -27,10 +27,10 @@ def worker_count(
     if not requested or not _SHARED_MEMORY.is_dir():
         return requested
     free_bytes = shutil.disk_usage(_SHARED_MEMORY).free
-    own_share = free_bytes // local_processes()
+    bytes_per_process = free_bytes // local_processes()
     batch_bytes = _tensor_bytes(largest_batch())
     # Two more batches are in use: the step's, and the one that Accelerate reads ahead.
-    fitting = max(0, (own_share // batch_bytes - 2) // _BATCHES_PER_WORKER)
+    fitting = max(0, (bytes_per_process // batch_bytes - 2) // _BATCHES_PER_WORKER)
     if fitting < requested:
         logger.warning(
             f"{_SHARED_MEMORY} has {free_bytes / 1e6:.0f} MB free and a batch takes "

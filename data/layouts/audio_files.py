@@ -18,7 +18,6 @@ AUDIO_SUFFIXES = (
     *(".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma", ".mp4", ".webm"),
 )
 
-
 _REPEATED_SLASHES = re.compile(r"(?<=.)//+")
 
 _File = tuple[tuple[str, ...], str]  # its folders below the root, and its name
@@ -29,7 +28,7 @@ def is_audio(name: str) -> bool:
 
 
 def audio_stem(name: str) -> str:
-    """Without an audio suffix. Any other dot is part of the name."""
+    """The name without its audio suffix. Any other dot is part of the name."""
     return name.rpartition(".")[0] if is_audio(name) else name
 
 
@@ -43,7 +42,7 @@ def folded(name: str) -> str:
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder below `root` with its files, sorted and through links; no hidden ones or runs."""
+    """Each folder below `root` with its sorted files. Follows links; skips hidden ones and runs."""
     seen = set()
     for folder, folders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
@@ -57,11 +56,11 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 
 
 class AudioFiles:
-    """The audio in and below the folder of a list."""
+    """Finds the audio files in and below the folder of a list."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._places: dict[tuple[str, ...], Path] = {}
+        self._folder_paths: dict[tuple[str, ...], Path] = {}
         self.found_elsewhere: set[Path] = set()  # in a folder that the line did not mention
 
     def find(self, reference: str, speaker: str = "") -> Path:
@@ -83,7 +82,7 @@ class AudioFiles:
     def unlisted(self, listed: set[str]) -> list[str]:
         """Files whose stems are not among `listed`, if the folder had to be searched anyway."""
         searched = self.__dict__.get("_by_stem", {})
-        known = {_key(stem) for stem in listed}
+        known = {_search_key(stem) for stem in listed}
         return [files[0][1] for stem, files in searched.items() if stem not in known]
 
     def _at(self, path: str, base: Path) -> Path | None:
@@ -98,15 +97,15 @@ class AudioFiles:
     def _search(self, path: str, speaker: str) -> tuple[list[Path], bool]:
         """The best matches, and whether they lie in other folders than the line says."""
         *folders, name = path.split("/")
-        wanted = _own_folders(tuple(folders))
+        wanted = _distinctive_folders(tuple(folders))
         # Lists often lie a folder or two below the one that their paths start from.
         bases = [self.root, *self.root.parents[:2], Path.cwd()] if folders else [self.root]
         # A path such as `wavs/1.wav` fits any corpus, so this one is searched before those above.
         first, later = (bases, []) if wanted else (bases[:1], bases[1:])
         if found := self._first_at(path, first):
             return [found], False
-        named = self._by_stem.get(_key(audio_stem(name)), [])
-        files = [file for file in named if _own_folders(file[0]) == wanted]
+        named = self._by_stem.get(_search_key(audio_stem(name)), [])
+        files = [file for file in named if _distinctive_folders(file[0]) == wanted]
         if not files:
             if found := self._first_at(path, later):
                 return [found], False
@@ -116,32 +115,34 @@ class AudioFiles:
             files = [file for file in named if self._may_stand_for(file[0], wanted, speaker)]
         if len(files) > 1:
             files = _preferred(files, name, speaker)
-        elsewhere = any(set(_own_folders(parts)) - {*wanted, folded(speaker)} for parts, _ in files)
-        return [self._places[parts] / file for parts, file in files], elsewhere
+        expected = {*wanted, folded(speaker)}
+        elsewhere = any(set(_distinctive_folders(parts)) - expected for parts, _ in files)
+        return [self._folder_paths[parts] / file for parts, file in files], elsewhere
 
     def _first_at(self, path: str, bases: list[Path]) -> Path | None:
         return next((found for base in bases if (found := self._at(path, base))), None)
 
     def _may_stand_for(self, parts: tuple[str, ...], wanted: tuple[str, ...], speaker: str) -> bool:
         """`ann/1.wav` is never `bob/1.wav`, nor the `1` of a speaker who has a folder."""
-        own = _own_folders(parts)
-        if own and folded(speaker) in self._folders and folded(speaker) not in own:
+        folders = _distinctive_folders(parts)
+        if folders and folded(speaker) in self._folders and folded(speaker) not in folders:
             return False
-        return all(a == b for a, b in zip(wanted[::-1], own[::-1], strict=False))
+        shared = min(len(wanted), len(folders))
+        return wanted[::-1][:shared] == folders[::-1][:shared]
 
     @cached_property
     def _folders(self) -> set[str]:
         places = {parts for files in self._by_stem.values() for parts, _ in files}
-        return {folder for parts in places for folder in _own_folders(parts)}
+        return {folder for parts in places for folder in _distinctive_folders(parts)}
 
     @cached_property
     def _by_stem(self) -> dict[str, list[_File]]:
         index = defaultdict(list)
         for folder, names in walk(self.root):
             parts = folder.relative_to(self.root).parts
-            self._places[parts] = folder
+            self._folder_paths[parts] = folder
             for name in filter(is_audio, names):
-                index[_key(audio_stem(name))].append((parts, name))
+                index[_search_key(audio_stem(name))].append((parts, name))
         return index
 
 
@@ -149,18 +150,18 @@ def _preferred(files: list[_File], name: str, speaker: str) -> list[_File]:
     """The files that fit best. Of one recording in several formats, only the best format."""
 
     def misfit(file: _File) -> tuple[int, ...]:
-        parts, own_name = file
+        parts, file_name = file
         return (
-            folded(audio_stem(own_name)) != folded(audio_stem(name)),
-            audio_stem(own_name) != audio_stem(name),
+            folded(audio_stem(file_name)) != folded(audio_stem(name)),
+            audio_stem(file_name) != audio_stem(name),
             folded(speaker) not in map(folded, parts),
             _folder_rank(parts),
-            folded(own_name) != folded(name),
+            folded(file_name) != folded(name),
         )
 
     least = min(map(misfit, files))
     files = [file for file in files if misfit(file) == least]
-    if len({(parts, audio_stem(own_name)) for parts, own_name in files}) > 1:
+    if len({(parts, audio_stem(file_name)) for parts, file_name in files}) > 1:
         return files
     return [min(files, key=lambda file: format_rank(file[1]))]
 
@@ -172,13 +173,14 @@ def _portable(reference: str) -> str:
     return os.path.expanduser(_REPEATED_SLASHES.sub("/", path).replace("\0", ""))
 
 
-def _key(stem: str) -> str:
+def _search_key(stem: str) -> str:
     """Spreadsheets drop the zeros before a number, so `7` also finds `0007.wav`."""
     return stem.lstrip("0") if stem.isdigit() else folded(stem.strip())
 
 
 @lru_cache(maxsize=4096)
-def _own_folders(parts: tuple[str, ...]) -> tuple[str, ...]:
+def _distinctive_folders(parts: tuple[str, ...]) -> tuple[str, ...]:
+    """Leaves out folders such as `wavs`, which any corpus may have."""
     return tuple(name for name in map(folded, parts) if name not in (*AUDIO_FOLDERS, ".", ".."))
 
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 # In the order of preference. After a space, the rest of the line is the text.
@@ -22,7 +22,7 @@ class Line(NamedTuple):
 
 
 def sample_of(items: list[Item]) -> list[Item]:
-    """Enough items to judge a file by, from all through it."""
+    """Enough items to tell a file's format by, from all through it."""
     return items[:: max(1, len(items) // _SAMPLE_LINES)]
 
 
@@ -30,12 +30,8 @@ def find_separator(lines: Numbered, names_audio: NamesAudio, share: float = 0) -
     """The separator that sets an audio file's name apart on the most lines, above `share`."""
 
     def hits(separator: str) -> int:
-        divided = (
-            line.strip().split(separator, 1 if separator == " " else 20) for _, line in sample
-        )
-        candidates = (
-            cells[:1] if separator == " " else cells for cells in divided if len(cells) > 1
-        )
+        rows = [line.strip().split(separator, 1 if separator == " " else 20) for _, line in sample]
+        candidates = [cells[:1] if separator == " " else cells for cells in rows if len(cells) > 1]
         return sum(any(map(names_audio, cells)) for cells in candidates)
 
     sample = sample_of(lines)
@@ -62,48 +58,49 @@ def divide(lines: Numbered, separator: str, names_audio: NamesAudio) -> list[Lin
 
 
 def _unquote(lines: Numbered, separator: str, names_audio: NamesAudio) -> tuple[list[Line], bool]:
-    """The lines read as CSV, and whether all of them are that.
+    """The lines read as CSV, and whether all of them are valid CSV.
 
-    The `csv` module would let one unclosed quote swallow the clips after it. Here a cell goes on
-    only over lines that name no audio, and a line that is not CSV keeps its quotes.
+    Given the whole file, `csv` would let one unclosed quote swallow the clips after it. Here a cell
+    goes on only over lines that name no audio, and a line that is not CSV keeps its quotes.
     """
-    result, well_formed, index = [], True, 0
+    unquoted = []
+    well_formed = True
+    index = 0
     while index < len(lines):
         number, text = lines[index]
-        cells, used = _csv_cells(text, separator), 1
-        for _, following in lines[index + 1 : index + _MAX_CELL_LINES] if cells is None else []:
-            if any(map(names_audio, following.split(separator)[:2])):
+        cells = _csv_cells(text, separator)
+        used = 1
+        for _, following in lines[index + 1 : index + _MAX_CELL_LINES]:
+            if cells is not None or any(map(names_audio, following.split(separator)[:2])):
                 break
-            text, used = f"{text}\n{following}", used + 1
-            if (cells := _csv_cells(text, separator)) is not None:
-                break
+            text += f"\n{following}"
+            cells = _csv_cells(text, separator)
+            used += 1
         if cells is None:
-            cells, used, well_formed = lines[index][1].split(separator), 1, False
-        result.append(Line(number, cells))
+            cells = lines[index][1].split(separator)
+            used = 1
+            well_formed = False
+        unquoted.append(Line(number, cells))
         index += used
-    return result, well_formed
-
-
-@cache
-def _cell_pattern(separator: str) -> re.Pattern[str]:
-    mark = re.escape(separator)
-    return re.compile(rf' *"((?:[^"]|"")*+)" *({mark}|\Z)|((?! *")[^{mark}\n]*)({mark}|\Z)')
+    return unquoted, well_formed
 
 
 def _csv_cells(text: str, separator: str) -> list[str] | None:
-    cells, position = [], 0
-    while match := _cell_pattern(separator).match(text, position):
-        cells.append(match[3] if match[1] is None else match[1].replace('""', '"'))
-        if not (match[2] or match[4]):
-            return cells
-        position = match.end()
+    """The cells of one CSV record, with or without spaces around its quotes, or None."""
+    mark = re.escape(separator)
+    # Other spaces after a separator must stay, since they show a comma to be part of a sentence.
+    padded = re.search(f'(?:^|{mark}) +"', text) is not None
+    for record in (text, re.sub(f'" +(?={mark}|$)', '"', text)):
+        with suppress(csv.Error):
+            rows = csv.reader([record], delimiter=separator, strict=True, skipinitialspace=padded)
+            return next(rows) or [""]
     return None
 
 
 def _escapes(
     plain: list[Line], unquoted: list[Line], separator: str, names_audio: NamesAudio
 ) -> bool:
-    """Whether quotes do work in this file that quoted speech would not."""
+    """Whether the file uses quotes to escape cells, and not only for quoted speech."""
     cells = [cell.strip() for line in plain for cell in line.cells]
     quoted = [cell for cell in cells if cell.startswith('"')]
     lines_quoted = sum(any(cell.strip().startswith('"') for cell in line.cells) for line in plain)
@@ -124,9 +121,11 @@ def _undo_spreadsheet(lines: Numbered) -> Numbered:
             continue
         rows = [next(csv.reader([line], delimiter=mark)) for _, line in lines]
         if len({len(row) for row in rows}) == 1 and (wrapped or len(rows[0]) > 1):
-            texts = (
-                mark.join(row[: 1 + max(i for i, c in enumerate(row) if c or not i)])
-                for row in rows
-            )
+            texts = (mark.join(_without_padding(row)) for row in rows)
             return [(number, text) for (number, _), text in zip(lines, texts, strict=True)]
     return lines
+
+
+def _without_padding(cells: list[str]) -> list[str]:
+    last = max((index for index, cell in enumerate(cells) if cell), default=0)
+    return cells[: last + 1]

@@ -18,22 +18,15 @@ def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> lis
     columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
     roles = ["skip"] * len(columns)
     # Distinct cells count, since a speaker "1" is also the name of a file.
-    audio = max(
-        range(len(columns)), key=lambda i: sum(map(names_audio, set(sample_of(columns[i]))))
-    )
+    audio_counts = [sum(map(names_audio, set(sample_of(column)))) for column in columns]
+    audio = audio_counts.index(max(audio_counts))
     roles[audio] = "audio"
     rest = [i for i, column in enumerate(columns) if i != audio and any(column)]
-    rest = [
-        i for i in rest if len(rest) == 1 or not _is_bookkeeping(columns[i], before_audio=i < audio)
-    ]
+    if len(rest) > 1:
+        rest = [i for i in rest if not _is_bookkeeping(columns[i], before_audio=i < audio)]
 
     for first, second in pairwise(rest):
-        pairs = [(a, b) for a, b in zip(columns[first], columns[second], strict=True) if a and b]
-        pairs = sample_of(pairs)
-        names = all(
-            _IDENTIFIER.fullmatch(b) and a.lower() != b.lower() for a, b in pairs
-        )  # Ben, EN
-        if pairs and not names and 2 * sum(is_respelling(a, b) for a, b in pairs) >= len(pairs):
+        if _respells(columns[first], columns[second]):
             roles[first], roles[second] = "text", "normalised"
             break
     else:
@@ -57,31 +50,39 @@ def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> lis
     return roles
 
 
+def _respells(first: list[str], second: list[str]) -> bool:
+    """Whether the second column mostly holds the texts of the first again."""
+    pairs = sample_of([pair for pair in zip(first, second, strict=True) if all(pair)])
+    # A speaker "Ben" and a language "EN" are alike too.
+    if all(_IDENTIFIER.fullmatch(right) and left.lower() != right.lower() for left, right in pairs):
+        return False
+    return 2 * sum(is_respelling(*pair) for pair in pairs) >= len(pairs)
+
+
 def is_respelling(text: str, normalised: str) -> bool:
     """Whether the second text is the first again, perhaps with its numbers written out."""
-    a, b = text.strip().lower()[:300], normalised.strip().lower()[:300]
-    if a == b or SequenceMatcher(None, a, b, autojunk=False).ratio() >= 0.6:
+    text = text.strip().lower()[:300]
+    normalised = normalised.strip().lower()[:300]
+    if text == normalised or SequenceMatcher(None, text, normalised, autojunk=False).ratio() >= 0.6:
         return True
-    words = re.findall(r"[^\W\d]+", a)
-    spelled_out = re.search(r"\d", a) and not re.search(r"\d", b) and " " in a
-    return bool(
-        spelled_out and words and 2 * sum(word in b.split() for word in words) >= len(words)
-    )
+    words = re.findall(r"[^\W\d]+", text)
+    spelled_out = re.search(r"\d", text) and not re.search(r"\d", normalised) and " " in text
+    shared = sum(word in normalised.split() for word in words)
+    return bool(spelled_out and words and 2 * shared >= len(words))
 
 
 def _is_bookkeeping(column: list[str], before_audio: bool) -> bool:
-    """Durations, or the row numbers that a data frame writes first."""
+    """Whether a column holds durations, or the row numbers that a data frame writes first."""
     cells = [cell for cell in column if cell]
     numbered = before_audio and len(set(cells)) == len(cells) and all(map(str.isdigit, cells))
     return numbered or (len(set(cells)) > 2 and all(map(_DECIMAL.fullmatch, cells)))
 
 
 def _repeats_a_few_names(column: list[str]) -> bool:
-    """A lone column like that is more likely the speakers of a list that lost its texts."""
+    """Such a column is more likely the speakers of a list that has lost its texts."""
     distinct = set(column)
-    return len(column) > max(_FEW_ROWS, 2 * len(distinct)) and all(
-        map(_IDENTIFIER.fullmatch, distinct)
-    )
+    repeats = len(column) > max(_FEW_ROWS, 2 * len(distinct))
+    return repeats and all(map(_IDENTIFIER.fullmatch, distinct))
 
 
 def _is_label(column: list[str]) -> bool:
@@ -93,6 +94,7 @@ def _is_label(column: list[str]) -> bool:
             return 2 * len(distinct) <= len(cells)  # or else they may well be lengths
         return len(distinct) < len(cells) or len(cells) <= _FEW_ROWS
     like_names = all(
-        len(c) <= 40 and c.count(" ") <= 2 and c[-1] not in ".!?,。！？" for c in distinct
+        len(cell) <= 40 and cell.count(" ") <= 2 and cell[-1] not in ".!?,。！？"
+        for cell in distinct
     )
     return like_names and (2 * len(distinct) <= len(cells) or len(cells) <= _FEW_ROWS)

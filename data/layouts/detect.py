@@ -10,13 +10,7 @@ from data.layouts.cells import find_separator
 from data.layouts.fields import numbered_lines
 from data.layouts.lists import read_lines, read_list
 from data.layouts.manifests import read_manifest
-from data.layouts.sidecars import (
-    has_sidecars,
-    is_document,
-    is_vctk,
-    read_sidecars,
-    read_vctk,
-)
+from data.layouts.sidecars import has_sidecars, is_document, is_vctk, read_sidecars, read_vctk
 from data.layouts.toolkits import read_festvox, read_kaldi
 from data.rows import Rejection, Row
 from utils.errors import UserError, some_of
@@ -37,7 +31,7 @@ def read_corpus(
 ) -> list[Row | Rejection]:
     """Every clip that a folder or a list names, in its order, as a row or as a rejection.
 
-    Unless it `needs_text`, bare audio is a corpus too, whose clips are rejected one by one.
+    Without `needs_text`, bare audio is a corpus too. Its clips are rejected for lack of text.
     """
     path = Path(os.path.abspath(corpus))
     if not path.exists():
@@ -115,7 +109,9 @@ def _read_folder(root: Path, settings: DatasetSettings, needs_text: bool) -> lis
         remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _TRANSCRIBE.format(root)
         raise UserError(f"{root} has audio, but no list of it and no .txt beside it.\n{remedy}")
     used = {row.audio for row in rows if isinstance(row, Row)}
-    loose = [(folder, [n for n in names if folder / n not in used]) for folder, names in loose]
+    loose = [
+        (folder, [name for name in names if folder / name not in used]) for folder, names in loose
+    ]
     return rows + read_sidecars(root, loose, settings)
 
 
@@ -125,14 +121,14 @@ def _read_lone_list(
     settings: DatasetSettings,
     unreadable: list[tuple[Path, UserError]],
 ) -> list[Row | Rejection] | None:
-    """The clips of a list with a name of the user's own, if the folder has exactly one.
+    """The clips of a list with an unusual file name, if the folder has exactly one such list.
 
     A file that cannot be read may be that list, or only a note; its error joins `unreadable`.
     """
     files = AudioFiles(folder)
 
     def reader(path: Path) -> Callable[[], list[Row | Rejection]] | None:
-        """What finishes reading the file, if it is a list."""
+        """A function that returns the file's rows, or None if the file is no list."""
         if path.suffix.lower() in (".jsonl", ".json"):
             rows = read_manifest(path, settings)
             return rows.copy if any(isinstance(row, Row) for row in rows) else None

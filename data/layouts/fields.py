@@ -37,17 +37,17 @@ _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,40}>|&#?\w{2,8};|\*\*|\[\d[\d;]{0,8}m"
 def fields_named(names: Sequence[str]) -> dict[str, int]:
     """For each field that one of `names` stands for, that name's index."""
     plain = [re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower()) for name in names]
-    found = {}
+    indices = {}
     for field, known in _NAMES.items():
         if present := [name for name in known.split() if name in plain]:
-            found[field] = plain.index(present[0])
-    if "text" not in found and "normalised" in found:
-        found["text"] = found.pop("normalised")
-    return found
+            indices[field] = plain.index(present[0])
+    if "text" not in indices and "normalised" in indices:
+        indices["text"] = indices.pop("normalised")
+    return indices
 
 
 def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank."""
+    """The lines that are not blank, with their numbers."""
     text = read_text(path, settings.encoding, "dataset_params.encoding")
     for number, line in enumerate(text.split("\n"), start=1):
         if len(line) > MAX_LINE_CHARACTERS:
@@ -61,7 +61,7 @@ def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int,
 
 
 def clean(text: str) -> str:
-    """Text without the differences that nobody can see."""
+    """Normalises the text's spaces and Unicode form, and removes invisible characters."""
     if not text.isprintable():
         text = _NOT_UNICODE.sub("\ufffd", _INVISIBLE.sub("", text))
     return " ".join(unicodedata.normalize("NFC", text).split())
@@ -75,7 +75,7 @@ def make_row(
     span: Span | None = None,
     doubts: tuple[str, ...] = (),
 ) -> Row | Rejection:
-    """`audio` is the file, or where to look for `fields["audio"]`. Its stem is the usual id."""
+    """Makes a row of `fields`. `audio` is its file, or where to look for `fields["audio"]`."""
     values = {field: clean(value) for field, value in fields.items() if field != "audio"}
     if isinstance(audio, AudioFiles):
         reference = fields.get("audio", "").strip()

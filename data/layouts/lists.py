@@ -15,9 +15,8 @@ from utils.errors import UserError, counted, some_of
 from utils.settings import DatasetSettings
 
 _MAX_TITLE_LINES = 20
-_PHONEMISED = re.compile(
-    r"[^|]+\|[^|]*\|(ZH|JP|EN)\|[^|]*\|_ [^|]+\|[\d ]+\|[\d ]+"
-)  # a train.list
+# A line of Style-Bert-VITS2's train.list.
+_PHONEMISED = re.compile(r"[^|]+\|[^|]*\|(ZH|JP|EN)\|[^|]*\|_ [^|]+\|[\d ]+\|[\d ]+")
 
 
 def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
@@ -27,7 +26,7 @@ def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
 def read_lines(
     path: Path, numbered: list[tuple[int, str]], files: AudioFiles, settings: DatasetSettings
 ) -> list[Row | Rejection]:
-    """`read_list`, for one who has opened the list already."""
+    """Like `read_list`, for a list whose lines have been read already."""
     separator = settings.separator or find_separator(numbered, files.has)
     if separator is None or not numbered:
         raise UserError(_no_clips(path, numbered))
@@ -40,9 +39,8 @@ def read_lines(
     if not lines:
         raise UserError(f"{path} has no line below its header.")
     if separator in ",;":
-        lines = [
-            _rejoin_prose(line, separator, len(header or settings.columns or ())) for line in lines
-        ]
+        width = len(header or settings.columns or ())
+        lines = [_rejoin_prose(line, separator, width) for line in lines]
 
     if settings.columns:
         roles: list[str] = list(settings.columns)
@@ -55,23 +53,18 @@ def read_lines(
 
     # Blank cells that end every line are padding; on one line alone they may be shifted columns.
     padding = min(max(0, len(line.cells) - max(len(roles), _filled(line))) for line in lines)
-    rows = [
-        _row(
-            Line(number, cells[: len(cells) - padding]), roles, separator, bool(header), files, path
-        )
-        for number, cells in lines
-    ]
+    unpadded = [Line(number, cells[: len(cells) - padding]) for number, cells in lines]
+    rows = [_row(line, roles, separator, bool(header), files, path) for line in unpadded]
     if unlisted := files.unlisted({row.id for row in rows}):
-        logger.info(
-            f"{counted(len(unlisted), 'audio file')} not in that list: {some_of(unlisted, 3)}"
-        )
+        count = counted(len(unlisted), "audio file")
+        logger.info(f"{count} not in that list: {some_of(unlisted, 3)}")
     return _with_context(rows, lines, files)
 
 
 def _with_context(
     rows: list[Row | Rejection], lines: list[Line], files: AudioFiles
 ) -> list[Row | Rejection]:
-    """Doubt the rows that look right only as long as they are seen alone."""
+    """Marks the rows that look wrong only beside the others."""
     strays = files.found_elsewhere if 2 * len(files.found_elsewhere) < len(rows) else set()
     for index, (row, following) in enumerate(zip(rows, [*lines[1:], None], strict=True)):
         if isinstance(row, Rejection):
@@ -106,12 +99,12 @@ def _filled(line: Line) -> int:
 
 
 def _is_decoration(line: Line) -> bool:
-    """An empty row, a rule, or Excel's note of the separator."""
+    """Whether the line is an empty row, a rule, or Excel's note of the separator."""
     return line.cells[0].lower().startswith("sep=") or not "".join(line.cells).strip(" \t-=_`")
 
 
 def _is_comment(line: Line, files: AudioFiles) -> bool:
-    """A line that starts with `#`, unless a file's name or a leading text column does."""
+    """Whether the line starts with a `#` that belongs to no file name and no transcript."""
     first = line.cells[0].strip()
     if not first.startswith("#") or _is_header(line):
         return False
@@ -131,7 +124,8 @@ def _is_header(line: Line) -> bool:
 
 def _take_header(path: Path, lines: list[Line], files: AudioFiles) -> tuple[list[str], list[Line]]:
     """The header's cells, if there is one, and the lines below it and below any title."""
-    titles, header = 0, []
+    titles = 0
+    header: list[str] = []
     for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
         if _names_audio(line.cells, files):
             break
@@ -166,13 +160,9 @@ def _infer_roles(path: Path, lines: list[Line], separator: str, files: AudioFile
         return ["audio", "speaker", "language", "text", "skip", "skip", "skip"]
     widths = Counter(max(2, _filled(line)) for line in clips)
     # Commas in sentences add any number of cells, so there the narrowest usual line decides.
-    usual = [
-        w
-        for w, count in widths.items()
-        if count >= max(widths.values()) / (4 if separator in ",;" else 1)
-    ]
-    width = min(usual)
-    # From the first clip on, since a header with names unknown to us would blur the columns.
+    usual_count = max(widths.values()) / (4 if separator in ",;" else 1)
+    width = min(width for width, count in widths.items() if count >= usual_count)
+    # From the first clip on, since a header with unknown names would blur the columns.
     typical = [
         line for line in lines if max(2, _filled(line)) == width and line.number >= clips[0].number
     ]
@@ -188,27 +178,26 @@ def _infer_roles(path: Path, lines: list[Line], separator: str, files: AudioFile
 
 
 def _row(
-    line: Line, roles: list[str], separator: str, named: bool, files: AudioFiles, path: Path
+    line: Line, roles: list[str], separator: str, has_header: bool, files: AudioFiles, path: Path
 ) -> Row | Rejection:
+    """Makes a row of a line. Surplus cells are taken for a text that holds the separator."""
     number, cells = line
-    if roles[-1] in ("text", "normalised") or not named:
+    if roles[-1] in ("text", "normalised") or not has_header:
         cells = cells[: max(_filled(line), len(roles))]
-    text, extra = roles.index("text"), len(cells) - len(roles)
+    text_at = roles.index("text")
+    extra = len(cells) - len(roles)
     doubts: tuple[str, ...] = ()
-    fits = extra >= 0 or named or all(role in ("normalised", "skip") for role in roles[extra:])
-    if extra == 1 and roles[-1] == "text" and not named and is_respelling(*cells[-2:]):
+    fits = extra >= 0 or has_header or set(roles[extra:]) <= {"normalised", "skip"}
+    if extra == 1 and roles[-1] == "text" and not has_header and is_respelling(*cells[-2:]):
         roles = [*roles, "normalised"]
-    elif extra > 0 and roles[text + 1 : text + 2] == ["normalised"]:
+    elif extra > 0 and roles[text_at + 1 : text_at + 2] == ["normalised"]:
         half = extra // 2 + 1
-        pair = [separator.join(cells[i : i + half]) for i in (text, text + half)]
+        pair = [separator.join(cells[start : start + half]) for start in (text_at, text_at + half)]
         fits = extra % 2 == 0 and is_respelling(*pair)
-        cells = [*cells[:text], *pair, *cells[text + 2 * half :]]
+        cells = [*cells[:text_at], *pair, *cells[text_at + 2 * half :]]
     elif extra > 0:
-        cells = [
-            *cells[:text],
-            separator.join(cells[text : text + extra + 1]),
-            *cells[text + extra + 1 :],
-        ]
+        text_end = text_at + extra + 1
+        cells = [*cells[:text_at], separator.join(cells[text_at:text_end]), *cells[text_end:]]
         if separator not in ",;" or roles[-1] != "text":
             doubts = (f"separator in text: {separator!r} was read as part of the transcript",)
     fields = dict(zip(roles, cells, strict=False))

@@ -13,7 +13,7 @@ from data.rows import Rejection, Row, Span
 from utils.errors import UserError, some_of
 from utils.settings import DatasetSettings
 
-# Of manifest.jsonl. A row without the key `format_version` is of version 1.
+# The version of manifest.jsonl. A row without the key `format_version` is of version 1.
 FORMAT_VERSION = 1
 
 _fields_named = lru_cache(maxsize=64)(fields_named)
@@ -68,9 +68,8 @@ def _row(record: dict[str, Any], files: AudioFiles, path: Path, line: int) -> Ro
     except (TypeError, ValueError):
         return Rejection(stem_of(fields["audio"]), path, line, "bad segment: times must be numbers")
     if span and (span[0] or "id" in present):
-        fields["id"] = _text(
-            present.get("id", f"{stem_of(fields['audio'])}_{round(span[0] * 1000)}")
-        )
+        default_id = f"{stem_of(fields['audio'])}_{round(span[0] * 1000)}"
+        fields["id"] = _text(present.get("id", default_id))
     return make_row(fields, files, path, line, span)
 
 

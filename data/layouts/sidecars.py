@@ -28,7 +28,7 @@ Transcripts = dict[str, dict[str, Path]]  # by stem, then by ending
 
 
 def transcripts_in(folder: Path, names: Iterable[str], clips: Iterable[str]) -> Transcripts:
-    """Each under the stem of its clip, however the two differ in letter case or Unicode form."""
+    """Finds transcript files by the stem of their clip, ignoring letter case and Unicode form."""
     stems = {audio_stem(clip) for clip in clips}
     by_folded = {folded(stem): stem for stem in stems}
     found: Transcripts = {}
@@ -52,12 +52,12 @@ def is_document(name: str) -> bool:
 def read_sidecars(
     root: Path, folders: Iterable[tuple[Path, list[str]]], settings: DatasetSettings
 ) -> list[Row | Rejection]:
-    """Clips in `folders` of `root`. A top folder with a name of its own is a speaker or a style."""
+    """Reads the clips in `folders`. A top folder with a distinctive name is a speaker or style."""
     rows: list[Row | Rejection] = []
     for folder, names in folders:
         clips = list(filter(is_audio, names))
-        speaker = next((p for p in folder.relative_to(root).parts if not is_stock_name(p)), "")
-        speaker = speaker if settings.sub_folders == "speakers" else corpus_name(root)
+        names_above = (part for part in folder.relative_to(root).parts if not is_stock_name(part))
+        speaker = next(names_above, "") if settings.sub_folders == "speakers" else corpus_name(root)
         rows += _pair(folder, clips, transcripts_in(folder, names, clips), speaker, settings)
     return rows
 
@@ -81,7 +81,9 @@ def read_vctk(root: Path, settings: DatasetSettings) -> list[Row | Rejection]:
     for place in sorted(texts.keys() | sounds.keys()):
         clips: dict[str, str] = {}
         for name in filter(is_audio, sounds.get(place, [])):
-            second_takes += clips.setdefault(re.sub(r"_mic\d$", "", audio_stem(name)), name) != name
+            utterance = re.sub(r"_mic\d$", "", audio_stem(name))
+            if clips.setdefault(utterance, name) != name:
+                second_takes += 1
         by_utterance = transcripts_in(root / "txt" / place, texts.get(place, []), clips)
         transcripts = {
             audio_stem(clips.get(stem, stem)): files for stem, files in by_utterance.items()
@@ -100,21 +102,19 @@ def _pair(
     speaker: str,
     settings: DatasetSettings,
 ) -> list[Row | Rejection]:
-    paired = {audio_stem(name): name for name in sorted(clips, key=format_rank, reverse=True)}
-    rows = [
-        _row(folder / name, transcripts.get(audio_stem(name)), speaker, settings)
-        if paired[audio_stem(name)] == name
-        else Rejection(
-            audio_stem(name), folder / name, 1, f"duplicate: {paired[audio_stem(name)]} is used"
-        )
-        for name in clips
-    ]
+    best = {audio_stem(name): name for name in sorted(clips, key=format_rank, reverse=True)}
+    rows = []
+    for name in clips:
+        stem = audio_stem(name)
+        if best[stem] == name:
+            rows.append(_row(folder / name, transcripts.get(stem), speaker, settings))
+        else:
+            rows.append(Rejection(stem, folder / name, 1, f"duplicate: {best[stem]} is used"))
     for stem, files in transcripts.items():
-        if stem not in paired and not is_document(stem):
+        if stem not in best and not is_document(stem):
             file = next(iter(files.values()))
-            rows.append(
-                Rejection(file.name.split(".")[0], file, 1, f"missing audio: none in {folder}")
-            )
+            reason = f"missing audio: none in {folder}"
+            rows.append(Rejection(file.name.split(".")[0], file, 1, reason))
     return rows
 
 

@@ -32,17 +32,19 @@ def read_festvox(prompts: Path, settings: DatasetSettings) -> list[Row | Rejecti
 
 def read_kaldi(folder: Path, settings: DatasetSettings) -> list[Row | Rejection]:
     """`text` and `wav.scp`, with `segments` and `utt2spk` if they are there."""
-    files, source = AudioFiles(folder), folder / "text"
+    files = AudioFiles(folder)
+    source = folder / "text"
     recordings, segments, speakers = (
         {key: (number, value) for number, key, value in _table(folder / name, settings)}
         for name in ("wav.scp", "segments", "utt2spk")
     )
-    # Kaldi's way to say that speakers are unknown is to make each utterance its own.
+    # Kaldi marks speakers as unknown by making each utterance its own speaker.
     if all(key == speaker for key, (_, speaker) in speakers.items()):
         speakers = {}
 
     def read_row(number: int, utterance: str, text: str) -> Row | Rejection:
-        recording, span = utterance, None
+        recording = utterance
+        span = None
         if segments:
             try:
                 recording, start, end = segments[utterance][1].split()[:3]
@@ -51,13 +53,13 @@ def read_kaldi(folder: Path, settings: DatasetSettings) -> list[Row | Rejection]
                 reason = "bad segment: segments needs the line 'utterance recording start end'"
                 return Rejection(utterance, source, number, reason)
         if recording not in recordings:
-            return Rejection(
-                utterance, source, number, f"missing audio: {recording} is not in wav.scp"
-            )
+            reason = f"missing audio: {recording} is not in wav.scp"
+            return Rejection(utterance, source, number, reason)
         audio = recordings[recording][1]
         if audio.endswith("|"):
             match = _DECODING_COMMAND.fullmatch(" ".join(audio.split()))
-            if match is None or not is_audio(audio := (match[1] or match[2]).strip("'\"")):
+            audio = (match[1] or match[2]).strip("'\"") if match else ""
+            if not is_audio(audio):
                 reason = "missing audio: wav.scp gives a command; run it, and list its file instead"
                 return Rejection(utterance, source, number, reason)
         fields = {"audio": audio, "text": text, "speaker": speakers.get(utterance, (0, ""))[1]}

@@ -17,7 +17,7 @@ class Document(NamedTuple):
 
 
 def read_documents(source: Path, encoding: str | None = None) -> list[Document]:
-    """From a file, or a folder of them: a .txt's paragraphs, and the `text` of a .jsonl's lines."""
+    """Reads a file or a folder: the paragraphs of a .txt, and each line's `text` in a .jsonl."""
     within = (path for path in source.rglob("*") if not path.name.startswith("."))
     files = sorted(filter(Path.is_file, within)) if source.is_dir() else [source]
     if others := [file for file in files if file.suffix.lower() not in _SUFFIXES]:
@@ -26,15 +26,16 @@ def read_documents(source: Path, encoding: str | None = None) -> list[Document]:
     for file in files:
         content = read_text(file, encoding, "dataset_params.encoding")
         is_plain = file.suffix.lower() == ".txt"
-        found = _paragraphs(content) if is_plain else _records(content, file)
-        documents += [Document(f"{file.name}:{n}", text) for n, text in found if text.strip()]
+        texts = _paragraphs(content) if is_plain else _records(content, file)
+        documents += [Document(f"{file.name}:{line}", text) for line, text in texts if text.strip()]
     if not documents:
         raise UserError(f"{source} holds no text.")
     return documents
 
 
 def _paragraphs(content: str) -> list[tuple[int, str]]:
-    line, paragraphs = 1, []
+    line = 1
+    paragraphs = []
     for piece in re.split(r"(\n\s*\n)", content):
         paragraphs.append((line, piece.strip()))
         line += piece.count("\n")
@@ -48,7 +49,7 @@ def _records(content: str, file: Path) -> list[tuple[int, str]]:
             continue
         try:
             text = json.loads(line, strict=False)["text"]
-            text.encode()  # only a text can, and only one without half a surrogate pair
+            text.encode()  # fails for anything but a string, and for half a surrogate pair
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             wanted = 'a JSON object such as {"text": "A document."}'
             raise UserError(f"{file}, line {number}: this is not {wanted}.") from None

@@ -7,7 +7,7 @@ import numpy as np
 from data.batches.plan import BatchPlan, cut
 from data.cache import digest
 
-_OPEN_BATCHES = 16  # that a row is offered to
+_OPEN_BATCHES = 16  # a row may join one of this many latest batches
 
 
 class MixedPlan(BatchPlan):
@@ -37,13 +37,15 @@ class MixedPlan(BatchPlan):
             batches_per_step=batches_per_step,
             seed=seed,
         )
-        self._lengths, self._sources, self._packs = lengths, list(sources), packs
+        self._lengths = lengths
+        self._sources = list(sources)
+        self._packs = packs
 
     def digest(self) -> str:
         return digest([super().digest(), self._sources, self._packs])
 
     def in_batches(self, order: np.ndarray, lengths: np.ndarray) -> list[list[int]]:
-        """Rows of these `lengths`, which may be others than the plan's own."""
+        """Cuts rows into batches. `lengths` may be of other rows, such as those of validation."""
         if self._packs and not self._size:
             return packed(order, lengths, int(self._budget or 0))
         if self._grouped:
@@ -51,7 +53,8 @@ class MixedPlan(BatchPlan):
         return cut(order, lengths, self._size, self._budget) if len(order) else []
 
     def _cut(self, random: np.random.Generator) -> list[list[int]]:
-        first, rows = 0, []
+        first = 0
+        rows = []
         for count, weight in self._sources:
             rows.append(first + np.resize(random.permutation(count), visits(count, weight)))
             first += count
@@ -72,7 +75,7 @@ def packed(order: np.ndarray, lengths: np.ndarray, budget: int) -> list[list[int
     room: list[int] = []
     for row, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
         recent = range(max(0, len(room) - _OPEN_BATCHES), len(room))
-        place = next((own for own in recent if room[own] >= length), len(room))
+        place = next((batch for batch in recent if room[batch] >= length), len(room))
         if place == len(room):
             batches.append([])
             room.append(budget)

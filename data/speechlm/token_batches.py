@@ -33,7 +33,7 @@ class Example(NamedTuple):
     id: str
     source: str
     tokens: Tensor
-    given: int
+    given: int  # the length of the prompt, which bears no loss
     seconds: float
 
 
@@ -45,21 +45,21 @@ class Tally(NamedTuple):
     seconds: float = 0.0
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally._make(own + theirs for own, theirs in zip(self, other, strict=True))
+        return Tally._make(map(sum, zip(self, other, strict=True)))
 
 
 class TokenBatch(NamedTuple):
     ids: list[str]
     seconds: float
     tallies: dict[str, Tally]  # of each source that it has rows of
-    tokens: Tensor  # (sequences, tokens), like the next two
-    positions: Tensor
-    counts_for: Tensor  # the place in `tallies` of the source that a token's loss is of; or NO_LOSS
+    tokens: Tensor  # (sequences, tokens)
+    positions: Tensor  # (sequences, tokens)
+    counts_for: Tensor  # (sequences, tokens): the index of its source in `tallies`, or NO_LOSS
     row_lengths: list[int] | None  # of a packed batch, with its padding as a last row
 
     @property
     def padded_seconds(self) -> float:
-        return self.seconds * self.slots / sum(own.tokens for own in self.tallies.values())
+        return self.seconds * self.slots / sum(tally.tokens for tally in self.tallies.values())
 
     @property
     def slots(self) -> int:
@@ -68,12 +68,13 @@ class TokenBatch(NamedTuple):
     @property
     def targets(self) -> int:
         """The number of tokens that bear a loss."""
-        return sum(own.targets for own in self.tallies.values())
+        return sum(tally.targets for tally in self.tallies.values())
 
 
 class TokenDataset(Dataset[Example]):
     def __init__(self, sources: Sequence[Source], frame_rate: float) -> None:
-        self.sources, self._frame_rate = sources, frame_rate
+        self.sources = sources
+        self._frame_rate = frame_rate
         self._firsts = np.cumsum([0, *(len(source.rows) for source in sources)])
         lengths = (source.file.lengths[source.rows] for source in sources)
         self.lengths = np.concatenate([np.zeros(0, int), *lengths])
@@ -91,25 +92,31 @@ class TokenDataset(Dataset[Example]):
 
 
 def collate_tokens(examples: Sequence[Example], packs: bool, fixed: bool = False) -> TokenBatch:
-    """One packed sequence, or a padded one for each row."""
+    """Makes one packed sequence, or a padded sequence for each row."""
     tallies: dict[str, Tally] = {}
-    counts_for = []
-    for _, source, row, given, seconds in examples:
-        own = Tally(1, int(seconds > 0), len(row), len(row) - given, seconds)
-        tallies[source] = tallies.get(source, Tally()).plus(own)
-        counts_for.append((torch.arange(len(row)) >= given) * (1 + list(tallies).index(source)))
-    rows, lengths = [own.tokens for own in examples], None
+    source_numbers = []  # from 1, so that padding with zeros bears no loss, like the prompt
+    for _, source, row, prompt_length, seconds in examples:
+        tally = Tally(1, int(seconds > 0), len(row), len(row) - prompt_length, seconds)
+        tallies[source] = tallies.get(source, Tally()).plus(tally)
+        bears_loss = torch.arange(len(row)) >= prompt_length
+        source_numbers.append(bears_loss * (1 + list(tallies).index(source)))
+    rows = [example.tokens for example in examples]
+    lengths = None
     if packs:
         lengths = list(map(len, rows))
         spare = fixed_size(sum(lengths)) - sum(lengths) if fixed else -sum(lengths) % MULTIPLE
-        lengths += [spare] if spare else []
-        tokens, marks = (F.pad(torch.cat(own), (0, spare))[None] for own in (rows, counts_for))
+        if spare:
+            lengths.append(spare)
+        tokens = F.pad(torch.cat(rows), (0, spare))[None]
+        numbers = F.pad(torch.cat(source_numbers), (0, spare))[None]
         positions = torch.cat(list(map(torch.arange, lengths)))[None]
     else:
-        tokens, marks = padded(rows, fixed)[0], padded(counts_for, fixed)[0]
+        tokens, _ = padded(rows, fixed)
+        numbers, _ = padded(source_numbers, fixed)
         positions = torch.arange(tokens.shape[1]).repeat(len(rows), 1)
-    ids, seconds = [own.id for own in examples], sum(own.seconds for own in examples)
-    return TokenBatch(ids, seconds, tallies, tokens, positions, marks + NO_LOSS, lengths)
+    ids = [example.id for example in examples]
+    seconds = sum(example.seconds for example in examples)
+    return TokenBatch(ids, seconds, tallies, tokens, positions, numbers + NO_LOSS, lengths)
 
 
 class TokenLoaders(PlannedLoaders[TokenDataset, TokenBatch]):
@@ -124,20 +131,21 @@ class TokenLoaders(PlannedLoaders[TokenDataset, TokenBatch]):
         token_rate: float,
         packs: bool,
     ) -> None:
-        self._token_rate, self._packs = token_rate, packs
+        self._token_rate = token_rate
+        self._packs = packs
         fills_budget = packs and not config.batch_size  # such batches have few shapes anyway
         fixed_shapes = not fills_budget and wants_fixed_shapes(config, accelerator)
         collate = partial(collate_tokens, packs=packs)
         super().__init__(config, accelerator, train, val, collate, fixed_shapes)
 
     def _batches(self, batch_seconds: float) -> tuple[MixedPlan, list[list[int]]]:
-        config, train, val = self._config, self.train_set, self.val_set
-        is_rounded = self._fixed_shapes and not self._packs
+        config = self._config
+        lengths = self.train_set.lengths
+        if self._fixed_shapes and not self._packs:
+            lengths = np.array(list(map(fixed_size, lengths.tolist())))
         plan = MixedPlan(
-            np.array(list(map(fixed_size, train.lengths.tolist())))
-            if is_rounded
-            else train.lengths,
-            [(len(source.rows), source.weight) for source in train.sources],
+            lengths,
+            [(len(source.rows), source.weight) for source in self.train_set.sources],
             batch_size=config.batch_size,
             batch_tokens=MULTIPLE * max(1, round(batch_seconds * self._token_rate / MULTIPLE)),
             packs=self._packs,
@@ -145,4 +153,4 @@ class TokenLoaders(PlannedLoaders[TokenDataset, TokenBatch]):
             batches_per_step=self._per_step,
             seed=config.seed,
         )
-        return plan, plan.in_batches(np.arange(len(val)), val.lengths)
+        return plan, plan.in_batches(np.arange(len(self.val_set)), self.val_set.lengths)

@@ -14,10 +14,10 @@ _TOKENS, _INDEX = "tokens.int32", "rows.npy"
 
 
 class TokenFile:
-    """Row `n` came from item `origins[n]`: a clip, or a document."""
+    """A folder of token rows. Row `n` came from item `origins[n]`: a clip, or a document."""
 
     def __init__(self, folder: Path, compute: Callable[[], Iterable[list[TokenRow]]]) -> None:
-        """`folder`'s name stands for all that the rows depend on. `compute` gives each item's."""
+        """`compute` yields each item's rows. `folder`'s name must hold a digest of its inputs."""
         self.folder = folder
         if not self._is_whole():
             self._write(compute())

@@ -15,7 +15,7 @@ class WordList:
     """Matches whole words, the longest first. An entry without capitals matches in any case."""
 
     def __init__(self, entries: Mapping[str, str]) -> None:
-        self.entries = {_usual(word): said for word, said in entries.items()}
+        self.entries = {_usual(word): pronunciation for word, pronunciation in entries.items()}
         words = sorted(self.entries, key=lambda word: (-len(word), word == word.lower()))
         self._pattern = re.compile("|".join(map(_as_pattern, words)) or "(?!)")
 
@@ -24,9 +24,9 @@ class WordList:
         end = 0
         for match in self._pattern.finditer(text):
             word = _usual(match[0])
-            if said := self.entries.get(word) or self.entries.get(word.lower()):
+            if pronunciation := self.entries.get(word) or self.entries.get(word.lower()):
                 yield text[end : match.start()], None
-                yield match[0], said
+                yield match[0], pronunciation
                 end = match.end()
         yield text[end:], None
 
@@ -38,25 +38,30 @@ class Dictionary:
         self, entries: Mapping[str, str], language: str, language_of: Callable[[str], str | None]
     ) -> None:
         """`language_of` knows the prefixes, such as `ja:`, that keep an entry to one language."""
-        own: dict[str, str] = {}
-        for key, said in entries.items():
+        selected: dict[str, str] = {}
+        for key, pronunciation in entries.items():
             prefix, colon, word = key.partition(":")
             if not (colon and word and language_of(prefix)):
-                own.setdefault(key, said)
+                selected.setdefault(key, pronunciation)
             elif language_of(prefix) == language:
-                own[word.strip()] = said
-        given = {word for word, said in own.items() if re.fullmatch("/.*/", said)}
-        self.phones = {word: own[word][1:-1].strip() for word in sorted(given)}
-        self._all = WordList(own)
+                selected[word.strip()] = pronunciation
+        self.phones = {
+            word: pronunciation[1:-1].strip()
+            for word, pronunciation in sorted(selected.items())
+            if re.fullmatch("/.*/", pronunciation)
+        }
+        self._words = WordList(selected)
 
     def respelt(self, text: str) -> str:
-        return "".join(_respelt(word, said) for word, said in self._all.split(text))
+        return "".join(_respelt(*piece) for piece in self._words.split(text))
 
 
-def _respelt(word: str, said: str | None) -> str:
-    if said is None or re.fullmatch("/.*/", said):
+def _respelt(word: str, pronunciation: str | None) -> str:
+    if pronunciation is None or re.fullmatch("/.*/", pronunciation):
         return word
-    return said[0].upper() + said[1:] if word[0].isupper() else said  # it may begin a sentence
+    if word[0].isupper():  # it may begin a sentence
+        return pronunciation[0].upper() + pronunciation[1:]
+    return pronunciation
 
 
 def _as_pattern(word: str) -> str:
@@ -65,8 +70,8 @@ def _as_pattern(word: str) -> str:
     after = rf"(?!{_SPACED}|['’](?!s\b){_SPACED})" if re.match(_SPACED, word[-1]) else ""
     case = "i" if word == word.lower() else ""
     letters = (
-        f"[{re.escape(own)}{_VARIANTS[own]}]" if own in _VARIANTS else re.escape(own)
-        for own in word
+        f"[{re.escape(letter)}{_VARIANTS[letter]}]" if letter in _VARIANTS else re.escape(letter)
+        for letter in word
     )
     return f"{before}(?{case}:{''.join(letters)}){after}"
 

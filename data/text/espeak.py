@@ -11,6 +11,7 @@ import shutil
 import tempfile
 import threading
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,7 +61,8 @@ def clauses(text: str, language: str) -> list[Clause]:
     encoded = re.sub(r"[\0\x01]", " ", text).encode()  # one ends the text, one starts a command
     buffer = ctypes.create_string_buffer(encoded)
     cursor = ctypes.c_void_p(ctypes.addressof(buffer))
-    found, start = [], 0
+    found = []
+    start = 0
     with _lock:
         _use_voice(language)
         while cursor.value:
@@ -83,7 +85,8 @@ def speak(text: str, voice: str) -> np.ndarray:
             chunks.append(np.ctypeslib.as_array(samples, (count,)).copy())
         return 0
 
-    callback, encoded = _SynthCallback(collect), text.encode()
+    callback = _SynthCallback(collect)
+    encoded = text.encode()
     with _lock:
         _use_voice(voice)
         _library().espeak_SetSynthCallback(callback)
@@ -115,10 +118,10 @@ def _voice_file(name: str) -> str:
 @cache
 def _voices() -> dict[str, str]:
     """Each language code with the file of the voice that suits it best."""
-    listed, offers = _library().espeak_ListVoices(None), []
-    index = 0
-    while listed[index]:
-        voice = listed[index].contents
+    voices = _library().espeak_ListVoices(None)
+    offers = []
+    for pointer in takewhile(bool, voices):  # the array ends with a null pointer
+        voice = pointer.contents
         file = voice.id.decode()
         offers.append((0, Path(file).name.lower(), file))
         address = voice.languages  # pairs of a priority byte and a code, until a zero priority
@@ -126,7 +129,6 @@ def _voices() -> dict[str, str]:
             code = ctypes.string_at(address + 1)
             offers.append((priority, code.decode().lower(), file))
             address += len(code) + 2
-        index += 1
     return {code: file for _, code, file in sorted(offers, reverse=True)}
 
 

@@ -26,11 +26,11 @@ class Spoken(NamedTuple):
     switches_language: bool
 
 
-def spoken_sentences(text: str, language: str, given: WordList | None = None) -> list[Spoken]:
-    """`given` holds the IPA of words that espeak-ng is not to pronounce."""
-    pieces = list(given.split(text)) if given else [(text, None)]
-    entries = [(word, said) for word, said in pieces if said]
-    sentences = _sentences("".join(_STAND_IN if said else w for w, said in pieces), language)
+def spoken_sentences(text: str, language: str, dictionary: WordList) -> list[Spoken]:
+    """Phonemises a text. `dictionary` holds the IPA of words that espeak-ng is not to pronounce."""
+    pieces = list(dictionary.split(text))
+    entries = [(word, ipa) for word, ipa in pieces if ipa]
+    sentences = _sentences("".join(_STAND_IN if ipa else piece for piece, ipa in pieces), language)
     if not entries:
         return sentences
     stand_in = _stand_in_phonemes(language)
@@ -40,42 +40,45 @@ def spoken_sentences(text: str, language: str, given: WordList | None = None) ->
             f"{entries[0][0]!r} in {text[:60]!r}. Respell that word, without slashes."
         )
     words = (word for word, _ in entries)
-    sounds = (unicodedata.normalize("NFD", said).replace("'", "ˈ") for _, said in entries)
+    sounds = (unicodedata.normalize("NFD", ipa).replace("'", "ˈ") for _, ipa in entries)
     return [
         Spoken(
             stand_in.sub(lambda _: next(sounds), phonemes),
-            re.sub(_STAND_IN, lambda _: next(words), own_text),
+            re.sub(_STAND_IN, lambda _: next(words), sentence),
             switches,
         )
-        for phonemes, own_text, switches in sentences
+        for phonemes, sentence, switches in sentences
     ]
 
 
 @cache
 def _stand_in_phonemes(language: str) -> re.Pattern[str]:
-    """Its stress, its length and its tones may change with its place in the sentence."""
+    """Matches the stand-in's phonemes, whose stress, length and tones vary with its place."""
     alone = re.sub(r"[ˈˌː\d ]", "", _sentences(_STAND_IN, language)[0].phonemes)
     return re.compile("[ˈˌ]?" + r"[ˈˌː\d ]*".join(map(re.escape, alone)) + r"[ː\d]*")
 
 
 def _sentences(text: str, language: str) -> list[Spoken]:
     sentences = [Spoken("", "", False)]
-    every = espeak.clauses(text, language)
-    clauses = [own for own in every if _LANGUAGE_SWITCH.sub("", own.phonemes).strip()]
+    clauses = [
+        clause
+        for clause in espeak.clauses(text, language)
+        if _LANGUAGE_SWITCH.sub("", clause.phonemes).strip()
+    ]
     for number, clause in enumerate(clauses, 1):
         phonemes, switches = _LANGUAGE_SWITCH.subn("", clause.phonemes)
-        ending, last = _ending(clause.text, is_last=number == len(clauses)), sentences[-1]
+        ending = _ending(clause.text, is_last=number == len(clauses))
+        last = sentences[-1]
         # A clause that was cut for its length or at a title has no ending, but words stay apart.
         phonemes = last.phonemes + phonemes + (_MARKS.get(ending, "") if ending else " ")
-        sentences[-1] = Spoken(
-            phonemes, last.text + clause.text, last.switches_language or switches > 0
-        )
+        switches_language = last.switches_language or switches > 0
+        sentences[-1] = Spoken(phonemes, last.text + clause.text, switches_language)
         if ending.isspace() or ending in tuple(".?!؟。！？।"):
             sentences.append(Spoken("", "", False))
     return [
-        s._replace(phonemes=re.sub(r"(?<![,:;]) $", "", unicodedata.normalize("NFD", s.phonemes)))
-        for s in sentences
-        if s.phonemes
+        Spoken(re.sub(r"(?<![,:;]) $", "", unicodedata.normalize("NFD", phonemes)), *rest)
+        for phonemes, *rest in sentences
+        if phonemes
     ]
 
 

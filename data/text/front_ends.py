@@ -1,4 +1,4 @@
-"""Text to sentences of symbols."""
+"""Turns text into sentences of symbols, with the phonemiser that the settings name."""
 
 import re
 import unicodedata
@@ -25,30 +25,35 @@ class Phonemes(NamedTuple):
 
 
 class FrontEnd:
-    """One of the phonemisers. A sentence is a string, which `symbols` divides.
+    """A phonemiser with its dictionary. A sentence is a string, which `symbols` divides.
 
     A `language` is one of `settings.languages`; `None` stands for `settings.language`.
     """
 
     def __init__(self, settings: TextSettings) -> None:
-        self.settings, self.version = settings, "1"
+        self.settings = settings
+        self.version = "1"  # stored with a model, which warns when it is read by another version
         self.is_multilingual = settings.phonemizer == "multilingual"
         languages = settings.languages
         self._dictionaries = {
             language: Dictionary(settings.dictionary, language, self.language_of)
             for language in languages
         }
-        self._given = {name: WordList(own.phones) for name, own in self._dictionaries.items()}
+        # For each language, the dictionary's entries that give phones and not a respelling.
+        self._lexicons = {
+            language: WordList(dictionary.phones)
+            for language, dictionary in self._dictionaries.items()
+        }
         if settings.phonemizer == "espeak":
             for language in languages:
                 espeak.check_language(language)
-                for word, said in self._given[language].entries.items():
-                    if re.search("[A-WYZ]", said):  # Piper's table has an X
-                        raise UserError(f"text.dictionary: /{said}/, for {word!r}, must be IPA.")
+                for word, ipa in self._lexicons[language].entries.items():
+                    if re.search("[A-WYZ]", ipa):  # Piper's table has an X
+                        raise UserError(f"text.dictionary: /{ipa}/, for {word!r}, must be IPA.")
             self.version = espeak.version()
         elif self.is_multilingual:
             self.version = reader.version()
-            self._given = reader.own_entries(self._given)
+            self._lexicons = reader.entries_by_notation(self._lexicons)
         default = self.language_of(settings.language)
         if default is None:
             raise UserError(
@@ -58,6 +63,7 @@ class FrontEnd:
         self.language = default
 
     def warn_unless(self, trained_with: str) -> None:
+        """Warns if a model was trained with another version of the phonemiser."""
         if trained_with and trained_with != self.version:
             logger.warning(
                 f"The model was trained with {trained_with}, and this is {self.version}: "
@@ -75,7 +81,7 @@ class FrontEnd:
         if self.is_multilingual:
             return reader.language_of(marked)
         languages = self.settings.languages
-        related = (own for own in languages if language_family(own) == language_family(marked))
+        related = (code for code in languages if language_family(code) == language_family(marked))
         return marked.lower() if marked.lower() in languages else next(related, None)
 
     def language_for(self, text: str, marked: str | None, default: str | None = None) -> str:
@@ -90,16 +96,18 @@ class FrontEnd:
             sentences = [" ".join(sentence.symbols) for sentence in reading.sentences]
             return Phonemes(sentences, unspoken=reading.unspoken)
         spoken = self._spoken(text, language or self.language)
-        return Phonemes([s.phonemes for s in spoken], any(s.switches_language for s in spoken))
+        switches_language = any(sentence.switches_language for sentence in spoken)
+        return Phonemes([sentence.phonemes for sentence in spoken], switches_language)
 
     def sentences(
         self, text: str, language: str | None = None, by_word: bool = False
     ) -> list[Sentence]:
-        """The same symbols, with tones and languages. A sentence is one word unless `by_word`."""
+        """Like `phonemize`, with tones and languages. A sentence is one word unless `by_word`."""
         language = language or self.language
         if self.is_multilingual:
             return self._reading(text, language).sentences
-        edge, sentences = Phone("", 0, self.settings.languages.index(language)), []
+        edge = Phone("", 0, self.settings.languages.index(language))
+        sentences = []
         for spoken in self._spoken(text, language):
             phones = [edge._replace(symbol=symbol) for symbol in self.symbols(spoken.phonemes)]
             words = [Word(spoken.text, phones)]
@@ -115,8 +123,8 @@ class FrontEnd:
             return self._reading(text, language).unreadable
         if self.settings.phonemizer != "espeak":
             return ""
-        pieces = self._given[language].split(self._respelt(text, language))
-        rest = " ".join(piece for piece, said in pieces if said is None)
+        pieces = self._lexicons[language].split(self._respelt(text, language))
+        rest = " ".join(piece for piece, phones in pieces if phones is None)
         return " ".join(unreadable_words(rest, language))
 
     def symbols(self, sentence: str) -> list[str]:
@@ -128,13 +136,14 @@ class FrontEnd:
 
     def _reading(self, text: str, language: str) -> reader.Reading:
         text = self._respelt(text, language)
-        return reader.read(text, language, self._given[language], self.settings.merge_n)
+        return reader.read(text, language, self._lexicons[language], self.settings.merge_n)
 
     def _spoken(self, text: str, language: str) -> list[Spoken]:
-        text, phonemizer = self._respelt(text, language), self.settings.phonemizer
+        text = self._respelt(text, language)
+        phonemizer = self.settings.phonemizer
         if phonemizer == "espeak":
-            return spoken_sentences(text, language, self._given[language])
-        text = "".join(said or piece for piece, said in self._given[language].split(text))
+            return spoken_sentences(text, language, self._lexicons[language])
+        text = "".join(phones or piece for piece, phones in self._lexicons[language].split(text))
         sentences = text.splitlines() if phonemizer == "none" else split_sentences(text)
         spoken = []
         for sentence in filter(None, (" ".join(sentence.split()) for sentence in sentences)):

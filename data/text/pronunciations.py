@@ -1,16 +1,13 @@
-"""A transcript as its own words, each with whole phones: what an aligner places in time."""
+"""A transcript's words, each with its whole phones: what an aligner places in time."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from data.text.front_ends import FrontEnd, language_family
 from data.text.sentences import Phone, divide_among_words
-
-VERSION = 1  # a part of the cache's key
 
 _SILENCES = ("sil", "SIL", "sp", "pau", "SP", "<eps>", "_")  # as other tools write them
 _PUNCTUATION = ".,!?;:…-–—'\"()[]¡¿«»‘’“”„。，、！？；：「」『』（）《》।؟،؛"
@@ -33,53 +30,61 @@ def pronunciations(text: str, language: str, front_end: FrontEnd) -> list[Pronun
         phones = _phones(text, language, front_end)
         return [Pronunciation(phone, [phone]) for phone in phones]
     if front_end.is_multilingual and language != "en":  # only the front end can tell their words
-        words = [word for own in front_end.sentences(text, language) for word in own.words]
-        found = [(word.text, [p.symbol for p in word.phones if sounds(p.symbol)]) for word in words]
+        sentences = front_end.sentences(text, language)
+        found = [
+            (word.text, [phone.symbol for phone in word.phones if is_phone(phone.symbol)])
+            for sentence in sentences
+            for word in sentence.words
+        ]
     else:
         phones = _phones(text, language, front_end)
         plain = [Phone(bare(phone)) for phone in phones]
         words = divide_among_words(text, plain, lambda word: _alone(word, language, front_end))
         stressed = iter(phones)
         found = [(word.text, [next(stressed) for _ in word.phones]) for word in words]
-    return list(_with_every_word(found))
+    return _with_every_word(found)
 
 
 def bare(phone: str) -> str:
-    """Without stress and tone, which change a sound too little to divide its examples."""
+    """The phone without stress and tone, which change a sound too little to be learnt apart."""
     return phone.strip(_STRESS + _TONES) or phone
 
 
 def phones_and_signs(text: str, language: str, front_end: FrontEnd) -> list[list[str]]:
-    """For each sentence, the phones of `pronunciations`, and between them what does not `sound`."""
+    """Each sentence's phones, as in `pronunciations`, with its punctuation and pauses."""
     sentences = front_end.phonemize(text, language).sentences
     if front_end.is_multilingual or front_end.settings.phonemizer == "none":
         return [sentence.split() for sentence in sentences]
     if front_end.settings.phonemizer == "espeak":  # its digits are tones
-        tones = str.maketrans("0123456789ɜ", _DIGITS + "ɜ³"[language_family(language) in _TONAL])
-        sentences = [own.translate(tones) for own in sentences]
-    return [[own for word in sentence.split() for own in _grouped(word)] for sentence in sentences]
+        third_tone = "³" if language_family(language) in _TONAL else "ɜ"
+        tones = str.maketrans("0123456789ɜ", _DIGITS + third_tone)
+        sentences = [sentence.translate(tones) for sentence in sentences]
+    return [
+        [symbol for word in sentence.split() for symbol in _grouped(word)] for sentence in sentences
+    ]
 
 
 def _phones(text: str, language: str, front_end: FrontEnd) -> list[str]:
     sentences = phones_and_signs(text, language, front_end)
-    return [symbol for sentence in sentences for symbol in sentence if sounds(symbol)]
+    return [symbol for sentence in sentences for symbol in sentence if is_phone(symbol)]
 
 
 @lru_cache(maxsize=50_000)
 def _alone(word: str, language: str, front_end: FrontEnd) -> list[str]:
-    """espeak-ng would name a punctuation mark that stood alone."""
+    """The phones of a word on its own. Punctuation has none, though espeak-ng would name it."""
     if re.fullmatch(r"[^\w%&@#/]", word) and unicodedata.category(word).startswith("P"):
         return []
     return [bare(phone) for phone in _phones(word, language, front_end)]
 
 
 def _grouped(word: str) -> list[str]:
-    """Code points as phones: a letter or a diphthong, with its stress and its other marks.
+    """Groups code points into phones: a letter or a diphthong, with its stress and other marks.
 
     Punctuation follows the phone that it followed, or that it stood within.
     """
     phones: list[str] = []
-    stress, signs = "", defaultdict(list)
+    stress = ""
+    signs = defaultdict(list)
     for sign in word:
         modifies = sign in _MODIFIERS or unicodedata.combining(sign)
         modifies = modifies or "".join(phones).endswith(("\u0361", "\u035c"))  # after a tie bar
@@ -92,17 +97,21 @@ def _grouped(word: str) -> list[str]:
             stress = ""
         elif sign in _PUNCTUATION:
             signs[len(phones)].append(sign)
-    return signs[0] + [own for n, phone in enumerate(phones, 1) for own in (phone, *signs[n])]
+    symbols = signs[0]
+    for count, phone in enumerate(phones, 1):
+        symbols += [phone, *signs[count]]
+    return symbols
 
 
-def sounds(symbol: str) -> bool:
-    """Other signs, such as `@` and `{`, are phones in some alphabets."""
+def is_phone(symbol: str) -> bool:
+    """False for silence and punctuation. Signs such as `@` and `{` are phones in some alphabets."""
     return symbol not in _SILENCES and bool(symbol.strip(_PUNCTUATION))
 
 
-def _with_every_word(found: list[tuple[str, list[str]]]) -> Iterator[Pronunciation]:
-    """A word that was left without phones shares the next one's, or else the last one's."""
-    words, waiting = [], ""
+def _with_every_word(found: list[tuple[str, list[str]]]) -> list[Pronunciation]:
+    """Joins each word that has no phones to the next word, or else to the last."""
+    words = []
+    waiting = ""
     for text, phones in found:
         if phones:
             words.append(Pronunciation((waiting + text).strip(), phones))
@@ -111,4 +120,4 @@ def _with_every_word(found: list[tuple[str, list[str]]]) -> Iterator[Pronunciati
             waiting += text
     if words and waiting:
         words[-1] = words[-1]._replace(word=words[-1].word + waiting)
-    return iter(words)
+    return words

@@ -26,7 +26,8 @@ def unreadable_words(text: str, language: str) -> list[str]:
 @cache
 def _is_not_latin(character: str) -> bool:
     name = unicodedata.name(character, "")
-    return unicodedata.category(character)[0] in "LM" and not any(p in name for p in _PART_OF_LATIN)
+    is_latin = any(part in name for part in _PART_OF_LATIN)
+    return unicodedata.category(character)[0] in "LM" and not is_latin
 
 
 @lru_cache(maxsize=100_000)

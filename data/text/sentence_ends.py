@@ -12,12 +12,13 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])\s*|\n\s*\n")
 
 
 def awaits_a_name(text: str) -> bool:
-    """Whether it ends in a title or an initial, with no blank line after that."""
+    """Whether the text ends in a title or an initial, with no blank line after that."""
     return _AWAITS_A_NAME.search(text) is not None
 
 
 def split_sentences(text: str) -> list[str]:
-    sentences, start = [], 0
+    sentences = []
+    start = 0
     for gap in _SENTENCE_END.finditer(text):
         if not awaits_a_name(text[start : gap.end()]):
             sentences.append(text[start : gap.start()])

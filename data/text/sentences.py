@@ -8,8 +8,8 @@ from unicodedata import category
 
 from rapidfuzz.distance import Levenshtein
 
-# With their accents and vowel signs, which Python does not count as letters. A Chinese letter, or a
-# sign other than a number's, stands alone.
+# Words include their accents and vowel signs, which Python does not count as letters. A Chinese
+# letter stands alone, and so does any sign that is not part of a number.
 _MARKS = "".join(sign for sign in map(chr, range(0x300, 0x2000)) if category(sign)[0] == "M")
 _LETTERS = rf"(?:[^\W\u3400-\u9fff]|[{_MARKS}\u200c\u200d˥-˩˞])+"
 _WORD = re.compile(rf"\s*(?:(?:(?<!\S)[-−]?[$£€¥]?(?=\d))?{_LETTERS}(?:['’.,]{_LETTERS})*|\S)")
@@ -39,11 +39,12 @@ class Sentence(NamedTuple):
         return [phone.symbol for phone in self.phones]
 
     def only(self, places: Container[int]) -> "Sentence":
-        """With the phones at `places` alone, and without the words that had only others."""
-        place, words = count(), []
+        """Keeps the phones at `places`, and drops the words that have none left."""
+        place = count()
+        words = []
         for text, phones in self.words:
-            kept = [phone for phone in phones if next(place) in places]
-            words += [Word(text, kept)] if kept else []
+            if kept := [phone for phone in phones if next(place) in places]:
+                words.append(Word(text, kept))
         return Sentence(words, self.edge)
 
 
@@ -55,14 +56,20 @@ def divide_among_words(
     Spaces between phones are no guide: espeak-ng joins "of the", and makes many words of "1984".
     """
     texts = _WORD.findall(text) or [text]
-    expected = [(s, index) for index, word in enumerate(texts) for s in alone(word.strip())]
-    sounds = [symbol for symbol, _ in expected], [phone.symbol for phone in phones]
-    owners: list[int | None] = [None] * len(phones)
-    for _, first, end, start, stop in Levenshtein.opcodes(*sounds).as_list():
+    expected = []
+    word_indices = []
+    for index, word in enumerate(texts):
+        symbols = alone(word.strip())
+        expected += symbols
+        word_indices += [index] * len(symbols)
+    owners = {}  # for each phone that matches an expected symbol, the index of that symbol's word
+    edits = Levenshtein.opcodes(expected, [phone.symbol for phone in phones])
+    for _, first, end, start, stop in edits.as_list():
         for place in range(start, stop) if end > first else ():
-            owners[place] = expected[first + (place - start) * (end - first) // (stop - start)][1]
-    words, owner = [Word(word, []) for word in texts], 0
-    for phone, own in zip(phones, owners, strict=True):
-        owner = owner if own is None else own
+            owners[place] = word_indices[first + (place - start) * (end - first) // (stop - start)]
+    words = [Word(word, []) for word in texts]
+    owner = 0
+    for place, phone in enumerate(phones):
+        owner = owners.get(place, owner)  # an unexpected phone joins the word before it
         words[owner].phones.append(phone)
     return words

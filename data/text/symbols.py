@@ -31,7 +31,8 @@ class SymbolTable:
     """A symbol's id is its place in `symbols`."""
 
     def __init__(self, symbols: Sequence[str], layout: TokenLayout = "piper") -> None:
-        self.symbols, self.layout = list(symbols), layout
+        self.symbols = list(symbols)
+        self.layout = layout
         # A "$" in a transcript is an ordinary symbol with an id of its own, not the end mark.
         first = len(SPECIALS) if layout == "piper" else 0
         self._ids = {symbol: index for index, symbol in enumerate(symbols) if index >= first}
@@ -57,7 +58,7 @@ class SymbolTable:
     def laid_out(
         self, values: Sequence[int], start: int, end: int, pad: Callable[[int], int]
     ) -> list[int]:
-        """A value per symbol as one per token. `pad` makes a pad's from the value before it."""
+        """Spreads a value per symbol over the tokens. A pad gets `pad` of the value before it."""
         if self.layout == "plain":
             return list(values)
         padded = [pad(start), *(token for value in values for token in (value, pad(value)))]

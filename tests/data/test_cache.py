@@ -34,9 +34,8 @@ def fill(tmp_path):
                 raise UnusableClipError("empty")
             return Features({"size": len(content)}, {"bytes": np.frombuffer(content, np.uint8)})
 
-        entries = FeatureCache(tmp_path / "cache", "test", settings).fill(
-            rows, compute, parallel=False
-        )
+        cache = FeatureCache(tmp_path / "cache", "test", settings)
+        entries = cache.fill(rows, compute, parallel=False)
         return entries, "".join(computed)
 
     return fill
@@ -106,9 +105,8 @@ if __name__ == "__main__":
 
 def test_workers_share_the_rows_end_with_their_parent_and_also_spawn(tmp_path):
     def finished():
-        lines = [
-            line for i in tmp_path.glob("test-*/index.jsonl") for line in i.read_text().split("\n")
-        ]
+        indices = tmp_path.glob("test-*/index.jsonl")
+        lines = [line for index in indices for line in index.read_text().split("\n")]
         return [json.loads(line)["facts"] for line in lines if line.endswith("}}")]
 
     (tmp_path / "fill.py").write_text(SLOW_FILL)

@@ -14,7 +14,7 @@ from data.clips import Clip
 from data.corpus import split
 from data.demo import SENTENCES
 from data.records import findings
-from data.rows import Row
+from data.rows import Row, kind_of
 from data.text.front_ends import FrontEnd
 from utils.settings import CorpusSettings, DatasetSettings
 
@@ -78,7 +78,9 @@ def test_any_recording_gives_the_same_clip(tmp_path, kind):
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.ogg"])
 def test_a_file_that_was_cut_short_is_never_taken_for_whole(tmp_path, name):
-    cut = outcome(tmp_path, np.tile(VOICE, 3), name=name, damage=lambda b: b[: len(b) * 2 // 3])
+    cut = outcome(
+        tmp_path, np.tile(VOICE, 3), name=name, damage=lambda raw: raw[: len(raw) * 2 // 3]
+    )
     assert cut.reason.startswith("undecodable")
 
 
@@ -125,7 +127,8 @@ def test_unusable_clips_are_rejected_with_their_reason(tmp_path, recording, reas
     ],
 )
 def test_doubtful_clips_are_kept_and_marked(tmp_path, recording, doubt):
-    assert [d.partition(":")[0] for d in outcome(tmp_path, **recording).row.doubts] == [doubt]
+    doubts = outcome(tmp_path, **recording).row.doubts
+    assert list(map(kind_of, doubts)) == [doubt]
 
 
 def test_copies_and_outliers_stand_out_in_a_corpus(tmp_path):
@@ -208,7 +211,7 @@ def test_the_split_is_stable_and_never_takes_a_speakers_last_clip():
 
     def held(clips):
         train, val = split(clips, DatasetSettings())
-        assert sorted(c.row.id for c in train + val) == sorted(c.row.id for c in clips)
+        assert sorted(clip.row.id for clip in train + val) == sorted(clip.row.id for clip in clips)
         return {clip.row.id for clip in val}
 
     before = held(clips(range(1000)))

@@ -64,7 +64,7 @@ def test_praat_reads_what_we_write(tmp_path):
     grid = parselmouth.read(str(tmp_path / "a.TextGrid"))
     asked = ("Get start time of interval", "Get end time of interval", "Get label of interval")
     count = call(grid, "Get number of intervals", 1)
-    found = [tuple(call(grid, own, 1, n + 1) for own in asked) for n in range(count)]
+    found = [tuple(call(grid, query, 1, n + 1) for query in asked) for n in range(count)]
     assert found == tier_of(AWKWARD)
     assert "intervals: size = 5" in (tmp_path / "a.TextGrid").read_text("utf-8")
 
@@ -73,11 +73,13 @@ def test_real_mfa_files_are_read_as_praatio_reads_them(speech):
     files = sorted(speech.glob("LJSpeech-1.1/TextGrid/*.TextGrid"))
     assert len(files) == 100
     for file in files:
-        theirs = praatio.openTextgrid(str(file), True, reportingMode="silence")
-        assert read_textgrid(file).tiers == {own.name: list(own.entries) for own in theirs.tiers}
+        reference = praatio.openTextgrid(str(file), True, reportingMode="silence")
+        assert read_textgrid(file).tiers == {
+            tier.name: list(tier.entries) for tier in reference.tiers
+        }
 
 
-@pytest.mark.parametrize("form", [own for own in FORMS if "chronological" not in own])
+@pytest.mark.parametrize("form", [form for form in FORMS if "chronological" not in form])
 def test_a_file_that_is_cut_anywhere_is_refused_by_name(tmp_path, form):
     call("Text writing preferences", "UTF-8")
     call(in_praat(["a", "b"]), f"Save as {form}", str(tmp_path / "whole"))

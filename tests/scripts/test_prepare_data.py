@@ -69,10 +69,8 @@ def test_the_script_writes_its_three_files_and_leaves_the_corpus_alone(faulty, t
     }
     rejected = read_lines(tmp_path / "out/rejected.jsonl")
     source = str(faulty / "metadata.csv")
-    assert [(r["id"], r["source"], r["line"]) for r in rejected] == [
-        ("clip1", source, 2),
-        ("clip4", source, 5),
-    ]
+    places = [(row["id"], row["source"], row["line"]) for row in rejected]
+    assert places == [("clip1", source, 2), ("clip4", source, 5)]
 
 
 def test_a_manifest_reads_back_as_itself_and_trains(tmp_path):
@@ -127,14 +125,8 @@ def test_the_report_works_alone_in_a_real_browser(faulty, tmp_path):
 
     assert found["title"].endswith("corpus report")
     assert found["elements"] == 1  # the probe itself
-    for text in (
-        MARKUP,
-        "<b>bob</b>",
-        "metadata.csv, line 5",
-        "missing audio",
-        "clipped",
-        "Symbol coverage",
-    ):
+    expected = [MARKUP, "<b>bob</b>", "metadata.csv, line 5", "missing audio", "clipped"]
+    for text in [*expected, "Symbol coverage"]:
         assert text in found["text"]
     assert found["durations"] == pytest.approx([2, len(spoken(SENTENCES[2])) / RATE], abs=0.15)
     assert found["bars"] >= 6
@@ -166,9 +158,8 @@ def test_a_missing_extra_gives_its_install_command(faulty, tmp_path, monkeypatch
 
 def test_common_voice_mp3s_go_through(speech, tmp_path):
     corpora = speech / "common_voice_ja", speech / "common_voice_zh-CN"
-    assert (
-        prepare(*corpora, "--out", tmp_path, "--set", "text.phonemizer=characters").exit_code == 0
-    )
+    result = prepare(*corpora, "--out", tmp_path, "--set", "text.phonemizer=characters")
+    assert result.exit_code == 0
     kept = read_lines(tmp_path / "manifest.jsonl")
     assert len(kept) == 100
     assert {row["language"] for row in kept} == {"ja", "zh-cn"}

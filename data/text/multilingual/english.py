@@ -29,19 +29,20 @@ _FROM_IPA = dict(
 _IPA = re.compile(f"([ˈˌ]?)({'|'.join(sorted(_FROM_IPA, key=len, reverse=True))})")
 
 
-def is_arpabet(said: str) -> bool:
-    return re.fullmatch(rf"{_PHONE}(?: +{_PHONE})*", said) is not None
+def is_arpabet(entry: str) -> bool:
+    return re.fullmatch(rf"{_PHONE}(?: +{_PHONE})*", entry) is not None
 
 
-def read(text: str, given: WordList) -> list[Word]:
+def read(text: str, lexicon: WordList) -> list[Word]:
     words: list[Word] = []
     space = ""
-    for piece, said in given.split(re.sub(r"(?<=\w)’(?=\w)", "'", text)):
-        if said:
-            words.append(Word(space + piece, _phones(said.split())))
+    for piece, entry in lexicon.split(re.sub(r"(?<=\w)’(?=\w)", "'", text)):
+        if entry:
+            words.append(Word(space + piece, _phones(entry.split())))
             continue
         if words and re.match(r"'s\b", piece):
-            last, piece = words.pop(), piece[2:]
+            last = words.pop()
+            piece = piece[2:]
             words.append(Word(f"{last.text}'s", last.phones + _possessive(last.phones[-1])))
         for before, word, sign in _TOKEN.findall(written_out(piece)):
             before = " " if before else ""
@@ -71,13 +72,13 @@ def guess(word: str) -> list[str]:
 
 
 def _phones(arpabet: list[str]) -> list[Phone]:
-    result = []
+    converted = []
     for phone in arpabet:
         name = phone.rstrip("012")
         tone = _CONSONANT_TONE if name == phone else int(phone[-1]) + 1
         # A small v is Mandarin's ü.
-        result += phones("en", [name if name == "V" else name.lower()], tone)
-    return result
+        converted += phones("en", [name if name == "V" else name.lower()], tone)
+    return converted
 
 
 def _possessive(last: Phone) -> list[Phone]:

@@ -25,38 +25,37 @@ _FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)} | {
 }
 
 
-def is_kana(said: str) -> bool:
-    entry = _ENTRY.fullmatch(said)
-    return entry is not None and int(entry[2] or 0) <= _morae(entry[1])
+def is_kana(entry: str) -> bool:
+    match = _ENTRY.fullmatch(entry)
+    return match is not None and int(match[2] or 0) <= _morae(match[1])
 
 
-def read(text: str, given: WordList) -> list[Word]:
+def read(text: str, lexicon: WordList) -> list[Word]:
     import pyopenjtalk
 
     text = _normalised(text)
     # MeCab matches letter for letter, so it is given each entry as this text spells it.
-    found = tuple(sorted({(piece, said) for piece, said in given.split(text) if said}))
+    entries = tuple(sorted({(piece, entry) for piece, entry in lexicon.split(text) if entry}))
     words: list[Word] = []
     for part in re.findall(r".{1,500}$|.{1,500}[。!?、]|.{500}", text):  # its buffer is small
-        for item in pyopenjtalk.g2p_mapping_prosody(part, jtalk=_with(found) if found else None):
-            own = [
-                phone
-                for sound in item["phonemes"]
-                if sound["kind"] == "Phoneme" and sound["phoneme"] not in _NOT_SPOKEN
-                for symbols in [_SYMBOLS.get(sound["phoneme"], sound["phoneme"]).split()]
-                for phone in phones("ja", symbols, tone=int(sound["pitch"] == "High"))
-            ]
+        analyser = _analyser(entries) if entries else None
+        for item in pyopenjtalk.g2p_mapping_prosody(part, jtalk=analyser):
+            word_phones = []
+            for sound in item["phonemes"]:
+                if sound["kind"] == "Phoneme" and sound["phoneme"] not in _NOT_SPOKEN:
+                    symbols = _SYMBOLS.get(sound["phoneme"], sound["phoneme"]).split()
+                    word_phones += phones("ja", symbols, tone=int(sound["pitch"] == "High"))
             surface = unicodedata.normalize("NFKC", item["surface"])
-            words += [Word(surface, own)] if own else marks("ja", surface)
+            words += [Word(surface, word_phones)] if word_phones else marks("ja", surface)
     return words
 
 
 def _normalised(text: str) -> str:
     """Open JTalk reads plain numbers itself, with their counters."""
     text = re.sub(r"(?<![\dA-Za-z])[-−](?=\d)", "マイナス", text)
-    text = re.sub(r"([¥$€£])(\d[\d,]*(?:\.\d+)?)", lambda m: m[2] + _MONEY[m[1]], text)
+    text = re.sub(r"([¥$€£])(\d[\d,]*(?:\.\d+)?)", lambda match: match[2] + _MONEY[match[1]], text)
     text = re.sub(r"(?<![\d:])(\d\d?):([0-5]\d)(?![\d:])", _time, text)
-    text = re.sub(r"(?<=[ぁ-ゖァ-ヺー])[~〜]+", lambda m: "ー" * len(m[0]), text)
+    text = re.sub(r"(?<=[ぁ-ゖァ-ヺー])[~〜]+", lambda match: "ー" * len(match[0]), text)
     # A long-vowel mark with nothing before it to lengthen is a dash.
     return re.sub(r"(?<!\w)ー+", "-", text).replace("…", "...")
 
@@ -70,14 +69,15 @@ def _morae(kana: str) -> int:
 
 
 @lru_cache(maxsize=16)
-def _with(entries: tuple[tuple[str, str], ...]) -> Any:
+def _analyser(entries: tuple[tuple[str, str], ...]) -> Any:
     """An analyser that knows these words, so that what follows them gets the right pitch too."""
     import pyopenjtalk
 
     lines = []
-    for word, said in entries:
-        kana, _, accent = said.partition(" ")
-        wide, pitch = word.translate(_FULL_WIDTH), f"{int(accent or 0)}/{_morae(kana)}"
+    for word, entry in entries:
+        kana, _, accent = entry.partition(" ")
+        wide = word.translate(_FULL_WIDTH)
+        pitch = f"{int(accent or 0)}/{_morae(kana)}"
         lines.append(f"{wide},,,-20000,名詞,固有名詞,一般,*,*,*,{wide},{kana},{kana},{pitch},*\n")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         source, built = Path(folder, "words.csv"), Path(folder, "words.dic")

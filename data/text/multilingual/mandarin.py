@@ -24,17 +24,17 @@ _MONEY = {"¥": "元", "$": "美元", "€": "欧元", "£": "英镑"}
 _DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
 
 
-def is_pinyin(said: str) -> bool:
-    syllables = [re.fullmatch(r"([a-zü]+)[1-5]", syllable) for syllable in said.split()]
-    return bool(syllables) and all(own and _symbols(own[1]) for own in syllables)
+def is_pinyin(entry: str) -> bool:
+    syllables = [re.fullmatch(r"([a-zü]+)[1-5]", syllable) for syllable in entry.split()]
+    return bool(syllables) and all(match and _symbols(match[1]) for match in syllables)
 
 
-def read(text: str, given: WordList) -> list[Word]:
+def read(text: str, lexicon: WordList) -> list[Word]:
     """Words in Latin letters are read as English."""
     items: list[Term | Word] = []
-    for piece, said in given.split(text):
-        if said:
-            items.append(Word(piece, _given_phones(said)))
+    for piece, entry in lexicon.split(text):
+        if entry:
+            items.append(Word(piece, _entry_phones(entry)))
             continue
         for han, space, latin, sign in _TOKEN.findall(_written_out(piece)):
             if latin:
@@ -65,12 +65,12 @@ def _terms(han: str) -> Iterator[Term]:
 
     for word, kind in jieba.posseg.cut(han):
         sounds = pypinyin.lazy_pinyin(
-            word,
-            pypinyin.Style.TONE3,
-            errors=_unknown,
-            neutral_tone_with_five=True,
+            word, pypinyin.Style.TONE3, errors=_unknown, neutral_tone_with_five=True
         )
-        syllables = [Syllable(c, s[:-1], int(s[-1])) for c, s in zip(word, sounds, strict=True)]
+        syllables = [
+            Syllable(letter, sound[:-1], int(sound[-1]))
+            for letter, sound in zip(word, sounds, strict=True)
+        ]
         leans_right = len(word) == 3 and jieba.get_FREQ(word[1:], 0) > jieba.get_FREQ(word[:2], 0)
         yield Term(syllables, kind, leans_right)
 
@@ -83,14 +83,16 @@ def _start_jieba() -> None:
     jieba.initialize()
 
 
-def _given_phones(said: str) -> list[Phone]:
-    return [p for s in said.split() for p in phones("zh", _symbols(s[:-1]), int(s[-1]))]
+def _entry_phones(entry: str) -> list[Phone]:
+    syllables = (phones("zh", _symbols(pinyin[:-1]), int(pinyin[-1])) for pinyin in entry.split())
+    return [phone for syllable in syllables for phone in syllable]
 
 
 def _symbols(pinyin: str) -> list[str]:
     """A syllable's initial and final, or nothing if it is no syllable."""
     pinyin = _AS_IF.get(pinyin, pinyin).replace("ü", "v")
-    if pinyin in _IRREGULAR or not (parts := _SYLLABLE.fullmatch(pinyin)):
+    parts = _SYLLABLE.fullmatch(pinyin)
+    if pinyin in _IRREGULAR or not parts:
         return _IRREGULAR.get(pinyin, [])
     initial, final = parts.groups()
     if initial in ("j", "q", "x", "y") and final.startswith("u"):
@@ -123,7 +125,8 @@ def _written_out(text: str) -> str:
 
 def _time(match: re.Match[str]) -> str:
     minutes = int(match[2])
-    return f"{int(match[1])}点" + (f"{'零' * (minutes < 10)}{minutes}分" if minutes else "")
+    zero = "零" if minutes < 10 else ""
+    return f"{int(match[1])}点" + (f"{zero}{minutes}分" if minutes else "")
 
 
 def _unknown(letters: str) -> Any:

@@ -7,8 +7,8 @@ from utils.settings import FIRST_TONES
 
 # Every mark becomes one of the model's seven. Texts are in NFKC by now.
 _MARKS = {
-    mark: own
-    for own, marks in {
+    mark: symbol
+    for symbol, marks in {
         ".": ".。",
         ",": ",、;:·・",
         "!": "!",
@@ -22,14 +22,15 @@ _MARKS = {
 
 
 def phones(language: str, symbols: Iterable[str], tone: int = 0) -> list[Phone]:
-    """`tone` counts from the language's first."""
+    """The symbols as phones of a language. `tone` counts from that language's first tone."""
     language_id = list(FIRST_TONES).index(language)
     return [Phone(symbol, FIRST_TONES[language] + tone, language_id) for symbol in symbols]
 
 
 def marks(language: str, text: str, space: str = "") -> list[Word]:
     """A word for each character. One that is no punctuation has no phones."""
-    return [
-        Word(space * (not index) + _MARKS.get(sign, sign), phones(language, _MARKS.get(sign, "")))
-        for index, sign in enumerate("".join(text.split()))
-    ]
+    words = []
+    for sign in "".join(text.split()):
+        words.append(Word(space + _MARKS.get(sign, sign), phones(language, _MARKS.get(sign, ""))))
+        space = ""  # only the first word has it
+    return words

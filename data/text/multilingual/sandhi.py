@@ -44,25 +44,30 @@ def apply_sandhi(phrase: list[Term]) -> list[Syllable]:
 
 def _yi_and_bu(phrase: list[Term], syllables: list[Syllable]) -> None:
     ends = {id(term.syllables[-1]) for term in phrase if len(term.syllables) > 1}
-    middles = {id(t.syllables[1]) for t in phrase if len(t.syllables) == 3 and t.kind[0] in "vl"}
-    for index, (own, following) in enumerate(pairwise(syllables)):
+    triples = [term for term in phrase if len(term.syllables) == 3]
+    middles = {id(term.syllables[1]) for term in triples if term.kind[0] in "vl"}
+    for index, (syllable, following) in enumerate(pairwise(syllables)):
         before = syllables[index - 1].letter if index else " "
         is_between_twins = before == following.letter and before not in _NUMERALS
         falls_next = following.tone == 4 or following.letter == "个"
-        if own.letter == "不" and own.sound == "bu":
-            own.tone = 5 if is_between_twins or id(own) in middles else 2 if falls_next else 4
-        elif own.letter == "一":
+        if syllable.letter == "不" and syllable.sound == "bu":
+            if is_between_twins or id(syllable) in middles:
+                syllable.tone = 5
+            else:
+                syllable.tone = 2 if falls_next else 4
+        elif syllable.letter == "一":
             is_counted = (
                 before in f"{_NUMERALS}第初点月" and following.letter not in "百千万点"
             ) or following.letter in f"{_NUMERALS}月号"
             if is_between_twins and before not in "个步天点次":
-                own.tone = 5
-            elif not (is_counted or id(own) in ends):
-                own.tone = 2 if falls_next else 4
+                syllable.tone = 5
+            elif not (is_counted or id(syllable) in ends):
+                syllable.tone = 2 if falls_next else 4
 
 
 def _lighten(term: Term) -> None:
-    word, last = "".join(syllable.letter for syllable in term.syllables), term.syllables[-1]
+    word = "".join(syllable.letter for syllable in term.syllables)
+    last = term.syllables[-1]
     is_particle = word in _PARTICLES and term.kind[0] in "uye"
     is_doubled = len(word) == 2 and word[0] == word[1] and term.kind in ("n", "v")
     is_counter = last.letter == "个" and word[:-1] and word[-2] in f"{_NUMERALS}两几这那哪每"
@@ -76,10 +81,11 @@ def _third_tones(phrase: list[Term]) -> None:
     """A third tone rises before another: first within words, and then around short ones."""
     for term in phrase:
         pairs = list(pairwise(term.syllables))
-        for own, following in reversed(pairs) if term.leans_right else pairs:
-            if own.tone == following.tone == 3:
-                own.tone = 2
+        for syllable, following in reversed(pairs) if term.leans_right else pairs:
+            if syllable.tone == following.tone == 3:
+                syllable.tone = 2
     for first, second in reversed(list(pairwise(phrase))):
-        own, following = first.syllables[-1], second.syllables[0]
-        if own.tone == following.tone == 3 and len(first.syllables + second.syllables) <= 4:
-            own.tone = 2
+        syllable = first.syllables[-1]
+        following = second.syllables[0]
+        if syllable.tone == following.tone == 3 and len(first.syllables + second.syllables) <= 4:
+            syllable.tone = 2

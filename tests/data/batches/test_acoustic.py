@@ -26,7 +26,8 @@ from training.acoustic.durations import with_durations
 from utils.errors import UserError
 from utils.settings import USUAL_MELS, CorpusSettings, TextSettings
 
-RATE, CONFIG = USUAL_MELS.sample_rate, CorpusSettings(audio=USUAL_MELS)
+RATE = USUAL_MELS.sample_rate
+CONFIG = CorpusSettings(audio=USUAL_MELS)
 
 
 def written(text, **settings):
@@ -82,34 +83,36 @@ def test_pitch_agrees_with_praat_on_real_speech(speech):
         signal, _ = soundfile.read(path, dtype="float32")
         pitch, voiced = track_pitch(signal, USUAL_MELS)
         praat = parselmouth.Sound(signal, RATE).to_pitch(0.005)
-        theirs = np.array(
-            [praat.get_value_at_time((n + 0.5) * 256 / RATE) for n in range(len(pitch))]
+        praat_pitch = np.array(
+            [praat.get_value_at_time((frame + 0.5) * 256 / RATE) for frame in range(len(pitch))]
         )
-        errors += list(np.abs(1200 * np.log2(pitch / theirs))[voiced & (theirs > 0)])
-        agreed += list(voiced == (theirs > 0))
+        errors += list(np.abs(1200 * np.log2(pitch / praat_pitch))[voiced & (praat_pitch > 0)])
+        agreed += list(voiced == (praat_pitch > 0))
     assert np.median(errors) < 20
     assert np.mean(agreed) > 0.85
 
 
 def grid_of(**words):
     """Each phone lasts 0.1 s, and a pause as long follows each word."""
-    tiers, time = {"words": [], "phones": []}, 0
+    tiers = {"words": [], "phones": []}
+    time = 0
     for word, phones in words.items():
         start = time
         for phone in phones.split():
-            tiers["phones"].append(Interval(time / 10, (time := time + 1) / 10, phone))
+            tiers["phones"].append(Interval(time / 10, (time + 1) / 10, phone))
+            time += 1
         tiers["words"].append(Interval(start / 10, time / 10, word))
         time += 1
     return TextGrid(time / 10, tiers)
 
 
-def said(**words):
+def transcript(**words):
     return [Pronunciation(word, phones.split()) for word, phones in words.items()]
 
 
 def test_another_alphabets_phones_lend_their_times():
     grid = grid_of(her="HH ER0", cat="K AE1 T", zork="spn")
-    spans, respelt = phone_spans(said(Her="h ɜː ɹ", cat="k ˈæ t", Zork="z ɔː k"), grid, "ann")
+    spans, respelt = phone_spans(transcript(Her="h ɜː ɹ", cat="k ˈæ t", Zork="z ɔː k"), grid, "ann")
     assert respelt == ["Her", "Zork"]
     assert spans[3:6] == [(0.3, 0.4), (0.4, 0.5), (0.5, 0.6)]
     assert [spans[0], spans[2][1]] == [pytest.approx((0, 0.1)), 0.2]
@@ -119,12 +122,12 @@ def test_another_alphabets_phones_lend_their_times():
 
 def test_a_number_matches_its_words_but_other_words_are_refused():
     grid = grid_of(top="T AA P", twenty="T W EH N IY", one="W AH N")
-    spans, _ = phone_spans(said(top="t ɑ p", **{"21": "t w ɛ n i w ʌ n"}), grid, "ann")
+    spans, _ = phone_spans(transcript(top="t ɑ p", **{"21": "t w ɛ n i w ʌ n"}), grid, "ann")
     assert spans[-1] == (1.2, 1.3)
     with pytest.raises(UserError, match="it has 'twenty one' where the transcript has 'cats'"):
-        phone_spans(said(top="t ɑ p", cats="k æ t s"), grid, "ann")
+        phone_spans(transcript(top="t ɑ p", cats="k æ t s"), grid, "ann")
     with pytest.raises(UserError, match="it has 'twenty' where the transcript has ''"):
-        phone_spans(said(top="t ɑ p", one="w ʌ n"), grid, "ann")
+        phone_spans(transcript(top="t ɑ p", one="w ʌ n"), grid, "ann")
 
 
 def prepared(corpus):
@@ -133,10 +136,11 @@ def prepared(corpus):
 
 
 def test_each_fault_of_a_textgrid_rejects_its_clip_by_name(tmp_path):
-    clips, folder = prepared(write_corpus(tmp_path / "corpus", clips=5)), tmp_path / "grids"
+    clips = prepared(write_corpus(tmp_path / "corpus", clips=5))
+    folder = tmp_path / "grids"
     for clip, stretch in zip(clips.clips[:4], (1, 1, 1, 2), strict=True):
         phones = [phone for word in words_of(clip) for phone in word.phones]
-        tier = [Interval(0.03 * n, 0.03 * n + 0.03, own) for n, own in enumerate(phones, 1)]
+        tier = [Interval(0.03 * n, 0.03 * n + 0.03, phone) for n, phone in enumerate(phones, 1)]
         tier = [Interval(round(start, 2), round(end, 2), label) for start, end, label in tier]
         grid = TextGrid(stretch * clip.seconds, {"phones": tier})
         write_textgrid(folder / "speaker" / f"{clip.row.id}.TextGrid", grid)
@@ -161,19 +165,22 @@ def test_mfas_textgrids_time_espeaks_words(speech):
         assert min(durations) >= 0
         assert sum(durations) == clip.samples // 256
         ends = zip(tokens[:-1], accumulate(durations), strict=False)
-        ours = {end for token, end in ends if token.symbol in ("<start>", "<gap>")}
+        word_starts = {end for token, end in ends if token.symbol in ("<start>", "<gap>")}
         words = read_textgrid(folder / f"TextGrid/{clip.row.id}.TextGrid").tier("words")
-        theirs = {round(word.start * USUAL_MELS.frame_rate) for word in words if word.label}
-        assert len(theirs & ours) >= 0.7 * len(theirs)
+        mfa_starts = {round(word.start * USUAL_MELS.frame_rate) for word in words if word.label}
+        assert len(mfa_starts & word_starts) >= 0.7 * len(mfa_starts)
 
 
 def test_a_quickly_fitted_aligner_finds_mfas_boundaries(speech):
     folder = speech / "LJSpeech-1.1"
     clips = prepared(folder)
-    theirs = TextGridDurations(folder / "TextGrid", USUAL_MELS).added_to(clips).clips
-    ours = with_durations(clips.clips, CONFIG, steps=150)
-    ends = (np.concatenate([np.cumsum(c.text["durations"]) for c in own]) for own in (ours, theirs))
-    assert np.mean(np.abs(np.subtract(*ends)) <= 2) > 0.7
+    from_mfa = TextGridDurations(folder / "TextGrid", USUAL_MELS).added_to(clips).clips
+    fitted = with_durations(clips.clips, CONFIG, steps=150)
+
+    def boundaries(timed_clips):
+        return np.concatenate([np.cumsum(clip.text["durations"]) for clip in timed_clips])
+
+    assert np.mean(np.abs(boundaries(fitted) - boundaries(from_mfa)) <= 2) > 0.7
 
 
 @given(

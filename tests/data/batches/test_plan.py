@@ -10,13 +10,8 @@ LENGTHS = np.random.default_rng(0).uniform(1, 10, 400)
 
 
 def plan(seconds=LENGTHS, **settings):
-    defaults = {
-        "batch_size": 8,
-        "batch_seconds": None,
-        "group_by_length": True,
-        "batches_per_step": 1,
-    }
-    return BatchPlan(seconds, seed=0, **defaults | settings)
+    defaults = {"batch_size": 8, "batch_seconds": None, "group_by_length": True}
+    return BatchPlan(seconds, seed=0, **defaults | {"batches_per_step": 1} | settings)
 
 
 @given(

@@ -13,9 +13,9 @@ from data.audio.streaming import checked_blocks
 from data.batches.plan import BatchPlan
 from data.batches.segments import SegmentDataset, collate_segments
 from data.checks import prepare_clips
-from inference.vocoder import USUAL_MELS
+from data.rows import kind_of
 from utils.errors import UserError
-from utils.settings import CorpusSettings
+from utils.settings import USUAL_MELS, CorpusSettings
 from utils.spectrograms import Spectrograms
 
 SPECTROGRAMS = Spectrograms(USUAL_MELS)
@@ -37,12 +37,13 @@ def start_of(segment, samples):
     return start
 
 
-@pytest.fixture
-def clips(tmp_path):
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audio")
     for number, length in enumerate([9000, 12_000, 7777]):
         hiss = np.random.default_rng(number).normal(0, 0.1, length) * np.linspace(0.1, 1, length)
-        write_audio(tmp_path / "audio" / f"{number}.wav", hiss)
-    return prepared(tmp_path / "audio").clips
+        write_audio(folder / f"{number}.wav", hiss)
+    return prepared(folder).clips
 
 
 def test_bare_audio_is_a_corpus_and_only_bad_audio_is_rejected(tmp_path, corpus):
@@ -53,7 +54,7 @@ def test_bare_audio_is_a_corpus_and_only_bad_audio_is_rejected(tmp_path, corpus)
     write_audio(tmp_path / "quiet.wav", np.zeros(9000))
     found = prepared(tmp_path)
     assert sorted(clip.row.id for clip in found.clips) == ["a", "b", "c", "with_text"]
-    assert [r.reason.split(":")[0] for r in found.rejections] == ["undecodable", "silent"]
+    assert [kind_of(item.reason) for item in found.rejections] == ["undecodable", "silent"]
     assert not any(clip.row.doubts for clip in found.clips)
     assert len(prepared(tmp_path / "a.wav", corpus).clips) == 11
 
@@ -71,17 +72,21 @@ def test_a_long_recording_is_divided_without_losing_a_sample(tmp_path, suffix):
     path = write_audio(tmp_path / f"talk.{suffix}", np.resize(sentence(), 41 * RATE + 17))
     found = prepared(tmp_path)
     assert [clip.row.id for clip in found.clips] == [f"talk_000{n}" for n in range(1, 6)]
-    joined, whole = np.concatenate([c.audio() for c in found.clips]), soundfile.read(path)[0]
+    joined = np.concatenate([clip.audio() for clip in found.clips])
+    whole, _ = soundfile.read(path)
     assert len(joined) == len(whole)
     assert np.abs(joined - whole).mean() < 1e-4
 
 
 @pytest.mark.parametrize("context", [0, 2])
 def test_a_segments_mel_is_that_part_of_the_whole_clips(clips, context):
-    dataset, starts = SegmentDataset(clips, USUAL_MELS, 8, seed=0, context=context), set()
+    dataset = SegmentDataset(clips, USUAL_MELS, 8, seed=0, context=context)
+    starts = set()
     for visit in range(30):
-        (audio, mel), samples = dataset[visit].segments[0], clips[visit % 3].audio()
-        starts.add(start := start_of(audio[0].numpy(), samples))
+        audio, mel = dataset[visit].segments[0]
+        samples = clips[visit % 3].audio()
+        start = start_of(audio[0].numpy(), samples)
+        starts.add(start)
         extended = np.pad(samples, 2048, "reflect")[start : start + 24 * 256]
         torch.testing.assert_close(mel, mel_of(extended)[:, 8 - context : 16 + context])
         assert torch.equal(dataset[visit].segments[0].audio, audio)
@@ -91,13 +96,14 @@ def test_a_segments_mel_is_that_part_of_the_whole_clips(clips, context):
 def test_each_epoch_visits_every_clip_anew():
     sizes = {"batch_size": 2, "batch_seconds": None, "group_by_length": False}
     plan = BatchPlan([1.0] * 5, **sizes, batches_per_step=1, seed=0, counts_visits=True)
-    assert sorted(v for epoch in range(3) for b in plan.batches(epoch) for v in b) == [*range(15)]
+    batches = [batch for epoch in range(3) for batch in plan.batches(epoch)]
+    assert sorted(visit for batch in batches for visit in batch) == list(range(15))
 
 
 def test_the_other_segments_are_from_other_clips_and_short_clips_are_padded(clips):
     dataset = SegmentDataset(clips, USUAL_MELS, 40, seed=0, with_others=True)
     batch = collate_segments([dataset[visit] for visit in range(12)])
-    assert all(own != other for own, other in zip(batch.ids[::2], batch.ids[1::2], strict=True))
+    assert all(first != other for first, other in zip(batch.ids[::2], batch.ids[1::2], strict=True))
     assert batch.segments.audio.shape == batch.others.audio.shape == (12, 1, 40 * 256)
     assert not batch.segments.audio[0, 0, 9000:].any()
     assert batch.seconds == pytest.approx(12 * 40 * 256 / RATE)
@@ -110,9 +116,8 @@ def test_teacher_mels_replace_the_real_ones_frame_for_frame(clips, tmp_path, fra
     np.save(tmp_path / "1.npy", mels[1].T.astype(np.float64))
     np.save(tmp_path / "2.npy", mels[2][:, :-1])
     mels[2][:, -1] = mels[2][:, -2]
-    dataset = SegmentDataset(
-        clips, USUAL_MELS, frames, 0, teacher=TeacherMels(tmp_path, USUAL_MELS)
-    )
+    teacher = TeacherMels(tmp_path, USUAL_MELS)
+    dataset = SegmentDataset(clips, USUAL_MELS, frames, seed=0, teacher=teacher)
     for visit in range(12):
         audio, mel = dataset[visit].segments[0]
         first, rest = divmod(start_of(audio[0, :999].numpy(), clips[visit % 3].audio()), 256)

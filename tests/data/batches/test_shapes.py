@@ -18,13 +18,15 @@ def test_a_size_is_the_first_rung_that_holds_the_length(length):
 def test_padding_keeps_every_value_and_adds_only_zeros(lengths):
     rows = [torch.rand(2, length) + 1 for length in lengths]
     stacked, kept = padded(rows, fixed=True)
-    assert (stacked.shape[2] in LADDER, kept.tolist()) == (True, lengths)
+    assert stacked.shape[2] in LADDER
+    assert kept.tolist() == lengths
     assert all(stacked[n, :, : row.shape[1]].equal(row) for n, row in enumerate(rows))
     assert stacked.count_nonzero() == 2 * sum(lengths)
 
 
 def test_clips_of_any_length_give_batches_of_few_shapes():
-    random, shapes = np.random.default_rng(0), set()
+    random = np.random.default_rng(0)
+    shapes = set()
     for frames in range(86, 860, 3):  # one to ten seconds
         tokens = torch.ones(int(frames * random.uniform(0.3, 0.45)))
         extras = {"bert_en": torch.ones(len(tokens), 4), "style": torch.ones(7)}

@@ -4,7 +4,7 @@ import pytest
 
 from data.layouts.detect import read_corpus
 from data.naming import with_speakers, with_unique_ids, without_repeats
-from data.rows import Row
+from data.rows import Row, kind_of
 from utils.errors import UserError
 from utils.settings import DatasetSettings
 
@@ -23,8 +23,8 @@ def read(*corpora):
 
 def found(rows):
     return [
-        (r.id, r.speaker, r.text) if isinstance(r, Row) else (r.id, r.reason.partition(":")[0])
-        for r in rows
+        (row.id, row.speaker, row.text) if isinstance(row, Row) else (row.id, kind_of(row.reason))
+        for row in rows
     ]
 
 
@@ -56,21 +56,19 @@ LAYOUTS = {
     ),
     "libritts": (
         {
-            f"dev-clean/84/12/84_12_0.{end}": text
-            for end, text in [
-                ("wav", ""),
-                ("original.txt", "Dr. X"),
-                ("normalized.txt", "Doctor X"),
-            ]
-        }
-        | {"dev-clean/84/12/84_12.trans.tsv": "84_12_0\tDr. X\tDoctor X", "SPEAKERS.txt": "84 | F"},
+            "dev-clean/84/12/84_12_0.wav": "",
+            "dev-clean/84/12/84_12_0.original.txt": "Dr. X",
+            "dev-clean/84/12/84_12_0.normalized.txt": "Doctor X",
+            "dev-clean/84/12/84_12.trans.tsv": "84_12_0\tDr. X\tDoctor X",
+            "SPEAKERS.txt": "84 | F",
+        },
         [("84_12_0", "84", "Dr. X")],
     ),
     "vctk": (
         {"txt/p1/p1_001.txt": "Call her.", "txt/p1/p1_002.txt": "Lost."}
         | {
-            f"wav48_silence_trimmed/{n}.flac": ""
-            for n in ("p1/p1_001_mic1", "p1/p1_001_mic2", "p2/p2_001_mic1")
+            f"wav48_silence_trimmed/{name}.flac": ""
+            for name in ("p1/p1_001_mic1", "p1/p1_001_mic2", "p2/p2_001_mic1")
         },
         [
             ("p1_001_mic1", "p1", "Call her."),
@@ -145,13 +143,8 @@ LAYOUTS = {
         ],
     ),
     "sidecars with twins and labels": (
-        {
-            "a.mp3": "",
-            "a.wav": "",
-            "a.txt": "One.",
-            "b.wav": "",
-            "b.txt": "0.000\t2.500\tHello there.",
-        }
+        {"a.mp3": "", "a.wav": "", "a.txt": "One."}
+        | {"b.wav": "", "b.txt": "0.000\t2.500\tHello there."}
         | {"runs/x/train.log": "", "runs/x/train_data/report.html": "", "runs/x/samples/s.wav": ""},
         [("a", "duplicate"), ("a", "default", "One."), ("b", "no transcript")],
     ),

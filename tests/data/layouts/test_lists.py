@@ -40,7 +40,7 @@ def read(folder, content, **settings):
 
 
 def found(rows):
-    return [(r.id, r.speaker, r.text) if isinstance(r, Row) else r.reason for r in rows]
+    return [(row.id, row.speaker, row.text) if isinstance(row, Row) else row.reason for row in rows]
 
 
 def typed(rows, separator="|"):
@@ -84,8 +84,11 @@ VARIANTS = {
     "semicolons": lambda rows: "sep=;\n" + saved(rows, delimiter=";"),
     "pandas pipes": lambda rows: saved(rows, delimiter="|"),
     "all quoted": lambda rows: saved(rows, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "padded quotes": lambda rows: typed(
+        [['"{}"'.format(cell.replace('"', '""')) for cell in row] for row in rows], " , "
+    ).replace("\n", " \n"),
     "line breaks in cells": lambda rows: saved(
-        [[c.replace(" it ", "\nit ") for c in r] for r in rows]
+        [[cell.replace(" it ", "\nit ") for cell in row] for row in rows]
     ),
     "pipes through excel": as_excel_saves_a_pipe_list,
     "title and comment": lambda rows: "My recordings\n# made in May\n" + typed(rows),
@@ -188,15 +191,8 @@ def test_legacy_encodings_are_never_guessed(folder, encoding, text):
 
 
 def test_each_bad_line_is_rejected_with_its_number_and_the_rest_are_kept(folder):
-    lines = [
-        "gone|ann|First.",
-        "a1|ann|Fine here.",
-        "b2|bob|",
-        "d4",
-        "e5|ann|#NAME?",
-        "f6\u200e|bob|So.",
-    ]
-    lines += ["f6|bob|Also fine.", "ç3|ann|And this."]
+    lines = ["gone|ann|First.", "a1|ann|Fine here.", "b2|bob|", "d4", "e5|ann|#NAME?"]
+    lines += ["f6\u200e|bob|So.", "f6|bob|Also fine.", "ç3|ann|And this."]
     rows = read(folder, "\n".join(lines))
     faults = {row.line: row.reason for row in rows if isinstance(row, Rejection)}
     kinds = {line: reason.partition(":")[0] for line, reason in faults.items()}
@@ -276,18 +272,8 @@ def test_a_wrapped_line_casts_doubt_on_the_clip_before_it(folder):
 
 
 def test_a_missing_file_is_not_replaced_from_another_folder(tmp_path):
-    names = [
-        "ann/1",
-        "ann/2",
-        "bob/2",
-        "ann/wavs/3",
-        "bob/wavs/3",
-        "ann/wavs/4",
-        "x/wavs/a",
-        "x/wavs/b",
-        "x/bad/c",
-    ]
-    for name in names:
+    of_speakers = ["ann/1", "ann/2", "bob/2", "ann/wavs/3", "bob/wavs/3", "ann/wavs/4"]
+    for name in [*of_speakers, "x/wavs/a", "x/wavs/b", "x/bad/c"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / f"{name}.wav").touch()
     rows = read(tmp_path, "2|ann|One two.\n2|bob|Three four.\n1|bob|Five six.")

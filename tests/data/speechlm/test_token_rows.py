@@ -16,11 +16,9 @@ from utils.errors import UserError
 VOCABULARY = Vocabulary(plain_tokenizer(), 3, 5)
 
 
-def plan(lengths, sources, **more):
-    usual = {"batch_size": None, "batch_tokens": 1400, "packs": True, "group_by_length": True}
-    return MixedPlan(
-        np.array(lengths), sources, **usual | {"batches_per_step": 2, "seed": 0} | more
-    )
+def plan(lengths, sources, **settings):
+    defaults = {"batch_size": None, "batch_tokens": 1400, "packs": True, "group_by_length": True}
+    return MixedPlan(np.array(lengths), sources, batches_per_step=2, seed=0, **defaults | settings)
 
 
 @given(st.text(st.characters(codec="utf-8"), min_size=1))
@@ -41,25 +39,27 @@ def test_a_transcribed_row_bears_loss_on_its_speech_and_its_end():
 
 
 @given(st.integers(1, 200), st.integers(4, 50))
-def test_windows_predict_every_token_once_and_fit(length, most):
+def test_windows_predict_every_token_once_and_fit(length, max_tokens):
     codes = np.random.default_rng(length).integers(0, 5, (length, 3))
     text = "".join(map(str, codes[:, 0]))
     whole = [*VOCABULARY.tokenizer(text)["input_ids"][1:], VOCABULARY.tokenizer.eos_token_id]
     for rows, expected in (
-        (VOCABULARY.untranscribed(codes, most), VOCABULARY.speech(codes)),
-        (VOCABULARY.document(text, most), whole),
+        (VOCABULARY.untranscribed(codes, max_tokens), VOCABULARY.speech(codes)),
+        (VOCABULARY.document(text, max_tokens), whole),
     ):
         assert [token for row in rows for token in row.tokens[row.given :]] == expected
-        assert all(row.given < len(row.tokens) <= most for row in rows)
+        assert all(row.given < len(row.tokens) <= max_tokens for row in rows)
 
 
 def test_a_token_file_is_written_once_mapped_and_mended(tmp_path):
-    rows, calls = [[TokenRow(range(5000), 1, 0), TokenRow([7, 8], 1, 0)], [TokenRow([9], 1, 3)]], []
+    rows = [[TokenRow(range(5000), 1, 0), TokenRow([7, 8], 1, 0)], [TokenRow([9], 1, 3)]]
+    calls = []
     for _ in range(2):
         file = TokenFile(tmp_path / "rows", lambda: calls.append(1) or rows)
     assert isinstance(file[1], np.memmap)
     assert (len(calls), file[1].tolist(), file.origins.tolist()) == (1, [7, 8], [0, 0, 1])
-    assert len(sent := pickle.dumps(file)) < 2000
+    sent = pickle.dumps(file)
+    assert len(sent) < 2000
     assert pickle.loads(sent)[2].tolist() == [9]
     (tmp_path / "rows/tokens.int32").write_bytes(b"cut")
     assert TokenFile(tmp_path / "rows", lambda: rows)[2].tolist() == [9]
@@ -79,9 +79,10 @@ def test_batches_are_nearly_full():
     assert lengths.sum() / len(batches) > 0.93 * 1400
 
 
-@pytest.mark.parametrize("more", [{}, {"packs": False}, {"batch_size": 3}])
-def test_a_weight_is_a_number_of_passes_and_its_fraction_takes_turns(more):
-    mixed, halves = plan([100] * 30, [(10, 2), (20, 0.5)], **more), set()
+@pytest.mark.parametrize("settings", [{}, {"packs": False}, {"batch_size": 3}])
+def test_a_weight_is_a_number_of_passes_and_its_fraction_takes_turns(settings):
+    mixed = plan([100] * 30, [(10, 2), (20, 0.5)], **settings)
+    halves = set()
     for epoch in range(12):
         assert len(mixed.batches(epoch)) % 2 == 0
         seen = Counter(row for batch in mixed.batches(epoch) for row in batch)

@@ -8,19 +8,19 @@ from utils.errors import UserError
 from utils.settings import CorpusSettings, TextSettings
 
 
-def said(text, **settings):
+def phonemized(text, **settings):
     return FrontEnd(TextSettings(**settings)).phonemize(text).sentences
 
 
 def test_espeak_takes_a_words_phonemes_and_keeps_its_neighbours():
     entries = {"voxloop": "/kˈæt/", "C++": "/dˈɑːɡ/"}
-    ours = said("A Voxloop is the C++. voxloop, really?", dictionary=entries)
-    assert ours == said("A cat is the dog. Cat, really?")
+    sentences = phonemized("A Voxloop is the C++. voxloop, really?", dictionary=entries)
+    assert sentences == phonemized("A cat is the dog. Cat, really?")
 
 
 @pytest.mark.parametrize("language", ["de", "fr", "es", "ru", "vi", "cmn"])
 def test_phonemes_are_placed_in_other_languages(language):
-    (sentence,) = said("1 xyz 2, xyz.", language=language, dictionary={"xyz": "/ʘa/"})
+    (sentence,) = phonemized("1 xyz 2, xyz.", language=language, dictionary={"xyz": "/ʘa/"})
     assert sentence.count("ʘa") == 2
     assert "kam" not in sentence
 
@@ -28,15 +28,19 @@ def test_phonemes_are_placed_in_other_languages(language):
 @pytest.mark.parametrize("phonemizer", ["espeak", "characters"])
 def test_respellings_match_whole_words_and_mind_capitals(phonemizer):
     entries = {"US": "United States", "gif": "jif", "gif file": "picture"}
-    ours = said("Us, US gifts. GIF, gif file.", phonemizer=phonemizer, dictionary=entries)
-    assert ours == said("Us, United States gifts. Jif, picture.", phonemizer=phonemizer)
+    sentences = phonemized(
+        "Us, US gifts. GIF, gif file.", phonemizer=phonemizer, dictionary=entries
+    )
+    assert sentences == phonemized("Us, United States gifts. Jif, picture.", phonemizer=phonemizer)
 
 
 def test_apostrophes_and_language_prefixes():
     entries = {"won": "wan", "en:O'Shea": "Shay"}
-    assert said("O’Shea's won, or won't.", dictionary=entries) == said("Shay's wan, or won't.")
+    assert phonemized("O’Shea's won, or won't.", dictionary=entries) == phonemized(
+        "Shay's wan, or won't."
+    )
     with pytest.raises(UserError, match="must be IPA"):
-        said("A cat.", dictionary={"cat": "/K AE1 T/"})
+        phonemized("A cat.", dictionary={"cat": "/K AE1 T/"})
 
 
 def test_an_entry_makes_a_foreign_word_readable():
@@ -68,8 +72,11 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
 def test_espeaks_phones_are_traced_to_their_words():
     text = "In 1984 one of the cats, alas, didn't go."
     (sentence,) = FrontEnd(TextSettings()).sentences(text, by_word=True)
-    sounds = {w.text.strip(): "".join(p.symbol for p in w.phones).strip() for w in sentence.words}
+    sounds = {
+        word.text.strip(): "".join(phone.symbol for phone in word.phones).strip()
+        for word in sentence.words
+    }
     assert "".join(word.text for word in sentence.words) == text
-    assert ["".join(sentence.symbols)] == said(text)
+    assert ["".join(sentence.symbols)] == phonemized(text)
     assert (sounds["of"], sounds["the"], sounds["cats"]) == ("ʌv", "ðə", "kˈæts")
-    assert sounds["1984"] == said("1984")[0]
+    assert sounds["1984"] == phonemized("1984")[0]

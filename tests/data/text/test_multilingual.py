@@ -1,3 +1,4 @@
+import operator
 import re
 from importlib import import_module
 
@@ -22,14 +23,19 @@ def front_end(**settings):
 
 def phones(text, language, **settings):
     sentences = front_end(**settings).sentences(text, language)
-    return [(p.symbol, p.tone - FIRST_TONES[language]) for s in sentences for p in s.phones]
+    every_phone = (phone for sentence in sentences for phone in sentence.phones)
+    return [(phone.symbol, phone.tone - FIRST_TONES[language]) for phone in every_phone]
+
+
+def symbols_of(phones_with_tones):
+    return [symbol for symbol, _ in phones_with_tones]
 
 
 def written(text, language, **settings):
     return " ".join(f"{symbol}{tone}" for symbol, tone in phones(text, language, **settings))
 
 
-def their_reading(text, language):
+def upstream_reading(text, language):
     """Phones with tones, and phones per character, without the two end marks."""
     peer = "style_bert_vits2.nlp." + {"ja": "japanese", "zh": "chinese"}[language]
     g2p = import_module(f"{peer}.g2p")
@@ -44,9 +50,9 @@ def test_the_symbols_have_upstreams_ids():
     from style_bert_vits2.nlp import symbols
 
     assert list(MULTILINGUAL_SYMBOLS) == symbols.SYMBOLS
-    for language, theirs in {"zh": "ZH", "ja": "JP", "en": "EN"}.items():
-        assert FIRST_TONES[language] == symbols.LANGUAGE_TONE_START_MAP[theirs]
-        assert list(FIRST_TONES).index(language) == symbols.LANGUAGE_ID_MAP[theirs]
+    for language, code in {"zh": "ZH", "ja": "JP", "en": "EN"}.items():
+        assert FIRST_TONES[language] == symbols.LANGUAGE_TONE_START_MAP[code]
+        assert list(FIRST_TONES).index(language) == symbols.LANGUAGE_ID_MAP[code]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +69,7 @@ def test_english_has_stress_as_its_tone(text, expected):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "words"),
     [
         ("$1,250.50", "one thousand two hundred and fifty dollars and fifty cents"),
         ("£0.01 or $3 million", "one penny or three million dollars"),
@@ -74,8 +80,8 @@ def test_english_has_stress_as_its_tone(text, expected):
         ("Dr. No. 007 in 3D, etc.", "Doctor number zero zero seven in three D, et cetera."),
     ],
 )
-def test_english_numbers_are_written_out(text, said):
-    assert written_out(text) == said
+def test_english_numbers_are_written_out(text, words):
+    assert written_out(text) == words
 
 
 @pytest.mark.parametrize(
@@ -93,8 +99,8 @@ def test_japanese_has_pitch_accent(text, expected):
 
 
 def test_the_moraic_nasal_can_be_merged():
-    assert [symbol for symbol, _ in phones("本", "ja")] == ["h", "o", "N"]
-    assert [symbol for symbol, _ in phones("本", "ja", merge_n=True)] == ["h", "o", "n"]
+    assert symbols_of(phones("本", "ja")) == ["h", "o", "N"]
+    assert symbols_of(phones("本", "ja", merge_n=True)) == ["h", "o", "n"]
 
 
 @pytest.mark.parametrize(
@@ -141,41 +147,38 @@ def test_mandarin_tones_change_as_the_grammars_say(text, tones):
 
 
 def test_every_mandarin_syllable_is_split_as_upstream_splits_it():
-    common = bytes(
-        b for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF) for b in (row, cell)
-    )
+    common = b"".join(bytes([row, cell]) for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF))
     letters = {pypinyin.lazy_pinyin(letter)[0]: letter for letter in common.decode("gb2312")}
-    assert [s for s, _ in phones(letters.pop("yo"), "zh")] == ["y", "o"]  # upstream loses the y
+    assert symbols_of(phones(letters.pop("yo"), "zh")) == ["y", "o"]  # upstream loses the y
     text = ",".join(letters.values())
     assert len(letters) >= 380
-    assert [s for s, _ in phones(text, "zh")] == [s for s, _ in their_reading(text, "zh")[0]]
+    assert symbols_of(phones(text, "zh")) == symbols_of(upstream_reading(text, "zh")[0])
 
 
 def test_english_words_in_mandarin_keep_their_language():
     (sentence,) = front_end().sentences("用cat", "zh")
-    assert [(p.symbol, p.language) for p in sentence.phones] == [
-        *(("y", 0), ("ong", 0)),
-        *(("k", 2), ("ae", 2), ("t", 2)),
-    ]
+    assert sentence.symbols == ["y", "ong", "k", "ae", "t"]
+    assert [phone.language for phone in sentence.phones] == [0, 0, 2, 2, 2]
 
 
 @pytest.mark.parametrize(("folder", "language"), [("ja", "ja"), ("zh-CN", "zh")])
 def test_common_voice_agrees_with_upstream(speech, folder, language):
     rows = read_corpus(speech / f"common_voice_{folder}", DatasetSettings())
-    reader, same = front_end(), []
+    reader = front_end()
+    same = []
     for row in rows:
         assert reader.language_for(row.text, row.language) == language
         assert not reader.unreadable(row.text, language)
         (sentence,) = reader.sentences(row.text, language)
-        theirs, counts = their_reading(row.text, language)
-        ours = phones(row.text, language)
-        assert [symbol for symbol, _ in ours] == [symbol for symbol, _ in theirs]
+        upstream, counts = upstream_reading(row.text, language)
+        reading = phones(row.text, language)
+        assert symbols_of(reading) == symbols_of(upstream)
         assert len("".join(word.text for word in sentence.words)) == len(counts)
         start = 0
         for word in sentence.words:
             assert len(word.phones) == sum(counts[start : start + len(word.text)])
             start += len(word.text)
-        same += [a == b for a, b in zip(ours, theirs, strict=True)]
+        same += map(operator.eq, reading, upstream)
     assert len(rows) == 50
     assert sum(same) > 0.98 * len(same)
 
@@ -189,9 +192,9 @@ def test_any_text_gives_known_phones_or_is_reported(language, text):
     sentences, phonemes = reader.sentences(text, language), reader.phonemize(text, language)
     assert [sentence.symbols for sentence in sentences] == list(map(str.split, phonemes.sentences))
     for phone in (phone for sentence in sentences for phone in sentence.phones):
-        own = list(FIRST_TONES)[phone.language]
+        phone_language = list(FIRST_TONES)[phone.language]
         assert phone.symbol in MULTILINGUAL_SYMBOLS
-        assert 0 <= phone.tone - FIRST_TONES[own] < TONE_COUNTS[own]
+        assert 0 <= phone.tone - FIRST_TONES[phone_language] < TONE_COUNTS[phone_language]
     assert not re.search(r"\d", reader.unreadable(text, language))
     assert ("д" in text) == ("д" in reader.unreadable(text, language))
     assert ("♪" in text) == ("♪" in phonemes.unspoken)
@@ -199,17 +202,17 @@ def test_any_text_gives_known_phones_or_is_reported(language, text):
 
 def test_dictionary_entries_go_to_the_language_of_their_notation():
     entries = {"cat": "/D AO1 G/", "行": "/hang2/", "端": "/ハシ 1/", "Voxy": "/ボクシー 1/"}
-    own = {"dictionary": entries | {"ja:猫": "犬"}}
-    assert written("Cat's cats", "en", **own) == "d3 ao2 g3 z3 k3 ae2 t3 s3"
-    assert written("行猫", "zh", **own) == "h2 ang2 m1 ao1"
-    assert written("端が", "ja", **own) == written("箸が", "ja") != written("端が", "ja")
-    assert written("Voxyと猫", "ja", **own).startswith("b1 o1 k0 u0 sh0 i0 i0 t0 o0 i0 n1 u1")
+    settings = {"dictionary": entries | {"ja:猫": "犬"}}
+    assert written("Cat's cats", "en", **settings) == "d3 ao2 g3 z3 k3 ae2 t3 s3"
+    assert written("行猫", "zh", **settings) == "h2 ang2 m1 ao1"
+    assert written("端が", "ja", **settings) == written("箸が", "ja") != written("端が", "ja")
+    assert written("Voxyと猫", "ja", **settings).startswith("b1 o1 k0 u0 sh0 i0 i0 t0 o0 i0 n1 u1")
 
 
-@pytest.mark.parametrize("said", ["/K AE T/", "/xyz1/", "/ハシ 3/", "//"])
-def test_an_entry_in_no_notation_is_refused_by_name(said):
+@pytest.mark.parametrize("entry", ["/K AE T/", "/xyz1/", "/ハシ 3/", "//"])
+def test_an_entry_in_no_notation_is_refused_by_name(entry):
     with pytest.raises(UserError, match="'word'"):
-        front_end(dictionary={"word": said})
+        front_end(dictionary={"word": entry})
 
 
 def test_an_entry_takes_any_name_of_its_language_and_full_width_letters():

@@ -7,7 +7,7 @@ from data.text.pronunciations import pronunciations
 from utils.settings import TextSettings
 
 
-def said(text, **settings):
+def pronounced(text, **settings):
     front_end = FrontEnd(TextSettings(**settings))
     words = pronunciations(text, front_end.language, front_end)
     return [f"{word}={' '.join(phones)}" for word, phones in words]
@@ -30,7 +30,7 @@ def said(text, **settings):
 )
 def test_words_are_the_transcripts_and_phones_are_whole(text, settings, expected):
     settings = settings | {"language": "ja"} if "私" in text else settings
-    assert "|".join(said(text, **settings)) == expected
+    assert "|".join(pronounced(text, **settings)) == expected
 
 
 WORDS = ["of", "the", "a", "to", "be", "no", "isn't", "1984", "Mr.", "there", "is,", "it?", "&"]
@@ -38,11 +38,11 @@ WORDS = ["of", "the", "a", "to", "be", "no", "isn't", "1984", "Mr.", "there", "i
 
 @given(st.lists(st.sampled_from(WORDS), min_size=1, max_size=12))
 def test_no_word_and_no_sound_is_lost(words):
-    front_end, text = FrontEnd(TextSettings()), " ".join(words)
+    front_end = FrontEnd(TextSettings())
+    text = " ".join(words)
     found = pronunciations(text, "en-us", front_end)
     sounds = "".join(front_end.phonemize(text).sentences)
-    assert "".join(p for word in found for p in word.phones) == "".join(
-        sign for sign in sounds if sign not in " .,?"
-    )
-    letters = ("".join(filter(str.isalnum, own)) for own in (text, "".join(w for w, _ in found)))
-    assert len(set(letters)) == 1
+    phones = "".join(phone for word in found for phone in word.phones)
+    assert phones == "".join(sign for sign in sounds if sign not in " .,?")
+    found_text = "".join(word for word, _ in found)
+    assert list(filter(str.isalnum, found_text)) == list(filter(str.isalnum, text))

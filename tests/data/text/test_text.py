@@ -23,7 +23,7 @@ def test_symbols_and_sequences_are_pipers():
 
 def test_phonemes_and_punctuation_are_pipers():
     piper = pytest.importorskip("piper.phonemize_espeak", reason="needs requirements-dev.txt")
-    theirs = piper.EspeakPhonemizer()
+    reference = piper.EspeakPhonemizer()
     awkward = [
         'She paid $3.50 at 10:30; "really?" Yes! Well — fine.',
         "He said: “Go.” Then?! Wait, what, no\n\nNew part\nhere",
@@ -32,7 +32,7 @@ def test_phonemes_and_punctuation_are_pipers():
     ]
     for text in [*SENTENCES, *awkward]:
         # Piper's own build of espeak-ng adds a linking glide between vowels.
-        expected = ["".join(s).replace("ʲ", "") for s in theirs.phonemize("en-us", text)]
+        expected = ["".join(s).replace("ʲ", "") for s in reference.phonemize("en-us", text)]
         assert front_end().phonemize(text).sentences == expected
 
 
@@ -68,7 +68,8 @@ def test_any_text_gives_sentences_that_encode(text):
 )
 def test_titles_and_initials_end_no_sentence(phonemizer, sentences):
     found = front_end(phonemizer=phonemizer).sentences(" ".join(sentences))
-    assert [own.words[0].text.split() for own in found] == [own.split() for own in sentences]
+    texts = [sentence.words[0].text.split() for sentence in found]
+    assert texts == [sentence.split() for sentence in sentences]
 
 
 @pytest.mark.parametrize(
@@ -119,15 +120,11 @@ def test_an_unknown_language_is_refused_with_a_suggestion():
 
 
 def test_the_other_front_ends():
-    characters, none = front_end(phonemizer="characters"), front_end(phonemizer="none")
+    characters = front_end(phonemizer="characters")
     assert characters.phonemize("Hi  there. Ça va?").sentences == ["hi there.", "c\u0327a va?"]
-    assert none.symbols(none.phonemize("HH  AH0 L OW1 .").sentences[0]) == [
-        "HH",
-        "AH0",
-        "L",
-        "OW1",
-        ".",
-    ]
+    spaced = front_end(phonemizer="none")
+    (sentence,) = spaced.phonemize("HH  AH0 L OW1 .").sentences
+    assert spaced.symbols(sentence) == ["HH", "AH0", "L", "OW1", "."]
 
 
 def test_new_symbols_are_appended_and_never_take_a_special_id():
