@@ -76,8 +76,8 @@ def _sentences(text: str, language: str) -> list[Spoken]:
         if ending.isspace() or ending in tuple(".?!؟。！？।"):
             sentences.append(Spoken("", "", False))
     return [
-        Spoken(re.sub(r"(?<![,:;]) $", "", unicodedata.normalize("NFD", phonemes)), *rest)
-        for phonemes, *rest in sentences
+        Spoken(re.sub(r"(?<![,:;]) $", "", unicodedata.normalize("NFD", phonemes)), text, switches)
+        for phonemes, text, switches in sentences
         if phonemes
     ]
 

@@ -56,7 +56,7 @@ def divide_among_words(
     Spaces between phones are no guide: espeak-ng joins "of the", and makes many words of "1984".
     """
     texts = _WORD.findall(text) or [text]
-    expected = []
+    expected: list[str] = []
     word_indices = []
     for index, word in enumerate(texts):
         symbols = alone(word.strip())
