@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any
 
-import yaml
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from utils.settings import Fraction, Names, Settings
@@ -10,20 +9,13 @@ from utils.settings import Fraction, Names, Settings
 MEL_CODEC = "mel"
 
 
-def _typed(value: Any) -> Any:
-    """Parses text as numbers and booleans, `1e-5` included, since no schema types these values."""
-    if isinstance(value, dict):
-        return {key: _typed(entry) for key, entry in value.items() if entry is not None}
-    if isinstance(value, list):
-        return list(map(_typed, value))
-    if not isinstance(value, str):
-        return value
-    for parse in (int, float):
-        try:
-            return parse(value)
-        except ValueError:
-            continue
-    return yaml.constructor.SafeConstructor.bool_values.get(value.lower(), value)
+def _without_nulls(sizes: dict[str, Any]) -> dict[str, Any]:
+    """Null removes a size that the recipe sets, so that `--set` can choose another architecture."""
+    return {
+        key: _without_nulls(size) if isinstance(size, dict) else size
+        for key, size in sizes.items()
+        if size is not None
+    }
 
 
 class CodecSettings(Settings):
@@ -36,7 +28,7 @@ class CodecSettings(Settings):
 
 class SpeechLmSettings(Settings):
     architecture: str | None = None
-    sizes: Annotated[dict[str, Any], AfterValidator(_typed)] = {}
+    sizes: Annotated[dict[str, Any], AfterValidator(_without_nulls)] = {}
     codec: CodecSettings = CodecSettings()
 
 

@@ -149,6 +149,7 @@ class Sources:
 
     def _speech_file(self, name: str, clips: Sequence[Clip], names_speakers: bool) -> TokenFile:
         sound = sound_settings(self.run.config) | {"codec": self.codec.digest()}
+        sound["code"] = code_digest(type(self.codec), type(self.codec.network), Vocabulary)
 
         def name_in(clip: Clip) -> str | None:
             is_named = names_speakers and int(digest(clip.row.id), 16) % _ONE_NAMELESS_IN
