@@ -13,6 +13,7 @@ from data.records import REJECTED, duration, refuse_writing_into, write_lines, w
 from data.text.front_ends import FrontEnd
 from data.textgrids import write_textgrid
 from inference.aligning import Aligned, Aligner
+from inference.edits import edits_option, with_edits
 from inference.formats.sources import read_model
 from models.aligners.settings import AlignerSettings
 from utils.config import config_options, load_sections
@@ -22,7 +23,8 @@ from utils.model_folder import ModelCard
 from utils.run.hardware.cpu_tuning import tune_cpu
 from utils.settings import CorpusSettings
 
-RESULTS, FORMAT_VERSION = "alignments.jsonl", 1
+RESULTS = "alignments.jsonl"
+FORMAT_VERSION = 1
 
 
 class Options(CorpusSettings):
@@ -36,31 +38,41 @@ class Options(CorpusSettings):
     "--out",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for <id>.TextGrid.",
+    help="The folder to write into. Each clip gets a TextGrid that is named after its id.",
 )
-@click.option("--worst", type=click.IntRange(0), default=10, help="How many clips to list.")
+@click.option(
+    "--worst",
+    type=click.IntRange(0),
+    default=10,
+    help="List this many of the least confident alignments, whose transcripts may be wrong.",
+)
+@edits_option
 @config_options(required=False)
 def main(
     model: str,
     corpus: tuple[Path, ...],
     out: Path,
     worst: int,
+    edits: tuple[Path, ...],
     config_path: Path | None,
     overrides: tuple[str, ...],
 ) -> None:
-    """Align CORPUS (folders or lists) with MODEL: a run or model folder, or hf://owner/repo/path.
+    """Find when each word and phone of CORPUS is spoken, and write the times as Praat TextGrids.
 
-    -p and --set give the keys of text, dataset_params and model.pauses.
+    MODEL is an aligner from train_aligner.py: a run folder, a model folder, or hf://owner/repo/path.
+    CORPUS is one or more folders or lists of clips. -p and --set can change the sections text,
+    dataset_params and model.pauses.
     """
     refuse_writing_into(corpus, out)
-    earlier = {path.stem for path in out.glob("*.TextGrid")}
-    if earlier and not (out / REJECTED).exists():
+    earlier_ids = {path.stem for path in out.glob("*.TextGrid")}
+    if earlier_ids and not (out / REJECTED).exists():
         raise UserError(f"--out {out} holds TextGrids that align.py did not write. Choose another.")
-    given = load_sections(Options, config_path, overrides)
-    aligner = Aligner.from_stored(read_model(model), "cuda" if torch.cuda.is_available() else "cpu")
-    pauses = given.model.pauses.model_dump(exclude_unset=True)
+    options = load_sections(Options, config_path, overrides)
+    [stored] = with_edits([read_model(model)], edits)
+    aligner = Aligner.from_stored(stored, "cuda" if torch.cuda.is_available() else "cpu")
+    pauses = options.model.pauses.model_dump(exclude_unset=True)
     aligner.model.pauses = aligner.model.pauses.model_copy(update=pauses)
-    config = settings_for(aligner.card, given)
+    config = corpus_settings(aligner.card, options)
     front_end = FrontEnd(config.text)
     front_end.warn_unless(aligner.card.phonemizer_version)
 
@@ -75,33 +87,34 @@ def main(
         raise UserError("No clip can be aligned.")
 
     tune_cpu()
-    found = {}
+    aligned_by_id = {}
     for aligned in progress(aligner.align(clips), len(clips), "Aligning"):
         write_textgrid(out / f"{aligned.clip.row.id}.TextGrid", aligned.textgrid())
-        found[aligned.clip.row.id] = aligned
-    results = [found[clip.row.id] for clip in clips]
-    write_lines(out / RESULTS, map(record, results))
-    seconds = duration(sum(clip.seconds for clip in clips))
-    logger.info(f"Wrote {counted(len(clips), 'TextGrid')} and {RESULTS} to {out}: {seconds}")
+        aligned_by_id[aligned.clip.row.id] = aligned
+    results = [aligned_by_id[clip.row.id] for clip in clips]
+    write_lines(out / RESULTS, map(json_record, results))
+    total_time = duration(sum(clip.seconds for clip in clips))
+    logger.info(f"Wrote {counted(len(clips), 'TextGrid')} and {RESULTS} to {out}: {total_time}")
     if prepared.rejections:
         logger.info(f"Left out {len(prepared.rejections):,}, which are in {out / REJECTED}")
-    if stale := sorted(earlier - found.keys()):
+    if stale := sorted(earlier_ids - aligned_by_id.keys()):
         logger.warning(f"These TextGrids are an earlier run's, not this one's: {some_of(stale)}")
     list_worst(results, worst)
 
 
-def settings_for(card: ModelCard, given: CorpusSettings) -> CorpusSettings:
-    """Nothing is trimmed, since the times are to be those of the recordings."""
-    for key, value in given.audio.model_dump(exclude_unset=True).items():
+def corpus_settings(card: ModelCard, options: CorpusSettings) -> CorpusSettings:
+    """The model's settings under the user's. Silence is kept, so that times match the files."""
+    for key, value in options.audio.model_dump(exclude_unset=True).items():
         if value != getattr(card.audio, key):
             raise UserError(
                 f"audio.{key} is {value}, but the model's is {getattr(card.audio, key)}."
             )
-    dataset = given.dataset_params.model_copy(update={"trim_silence": False})
-    return CorpusSettings(audio=card.audio, text=given.text.over(card.text), dataset_params=dataset)
+    dataset = options.dataset_params.model_copy(update={"trim_silence": False})
+    text = options.text.over(card.text)
+    return CorpusSettings(audio=card.audio, text=text, dataset_params=dataset)
 
 
-def record(aligned: Aligned) -> dict[str, object]:
+def json_record(aligned: Aligned) -> dict[str, object]:
     phones, durations = zip(*aligned.phones, strict=True)
     return {
         "id": aligned.clip.row.id,
@@ -116,11 +129,10 @@ def record(aligned: Aligned) -> dict[str, object]:
 def list_worst(results: Sequence[Aligned], count: int) -> None:
     median = statistics.median(aligned.confidence for aligned in results)
     logger.info(f"The median confidence is {median:.3f}. Check the text of clips far below it:")
-    for clip, _, confidence, _ in sorted(results, key=lambda own: own.confidence)[:count]:
-        row = clip.row
-        logger.info(
-            f"  {confidence:.3f}  {row.id} ({row.source}, line {row.line}): {row.text[:60]}"
-        )
+    for aligned in sorted(results, key=lambda aligned: aligned.confidence)[:count]:
+        row = aligned.clip.row
+        origin = f"{row.source}, line {row.line}"
+        logger.info(f"  {aligned.confidence:.3f}  {row.id} ({origin}): {row.text[:60]}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import torch
@@ -11,13 +12,14 @@ from torch import nn
 from data.checks import prepare_clips
 from data.clips import Clip
 from data.text.front_ends import FrontEnd
+from inference.any_voice import KINDS_WITH_VOCODER, build_voice
+from inference.edits import edits_option, with_vocoder_and_edits
 from inference.formats.sources import read_model
 from inference.schedule_search import search_schedule
 from inference.scoring.readings import copy_aloud, read_aloud, speaker_for, spread
-from inference.scoring.results import Result, table, write_json, write_page
+from inference.scoring.results import Result, format_table, write_json, write_page
 from inference.scoring.scorer import PACKAGES, Reading, Scorer
-from inference.vocoder import Vocoder
-from inference.voices import voice_of
+from inference.vocoder import Vocoder, VocoderSource
 from utils.checkpoint_format import checkpoint_folders
 from utils.config import load_sections
 from utils.console import logger
@@ -29,27 +31,49 @@ from utils.settings import COPY_SCORES, TEXT_SCORES, CorpusSettings, Score
 
 FILE = click.Path(path_type=Path, dir_okay=False)
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-OF_BOTH = ("mos", "enjoyment", "real_time_factor")  # voices and vocoders
-OPTIONAL: dict[Score, str] = {"pesq": "PESQ", "mos": "Distill-MOS", "enjoyment": "Enjoyment"}
+SHARED_SCORES = ("mos", "enjoyment", "real_time_factor")  # for both voices and vocoders
+# These are left out, with a warning, if their packages are missing.
+OPTIONAL_SCORES: dict[Score, str] = {"pesq": "PESQ", "mos": "Distill-MOS", "enjoyment": "Enjoyment"}
 
-Reader = tuple[nn.Module, Callable[[Sequence[Clip]], list[Reading]]]
+
+class Candidate(NamedTuple):
+    """A model to score. Its network stays on the CPU until its turn."""
+
+    network: nn.Module
+    read: Callable[[Sequence[Clip]], list[Reading]]
 
 
+# fmt: off
 @click.command(context_settings={"show_default": True})
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @click.argument("corpus", type=click.Path(path_type=Path))
-@click.option("--json", "json_file", type=FILE, help="Write the scores, with each clip's.")
-@click.option("--page", type=FILE, help="Write an HTML page that plays the readings side by side.")
-@click.option("--checkpoints", is_flag=True, help="Score every checkpoint of a run folder.")
-@click.option("--only", type=click.Choice(list(PACKAGES)), multiple=True, help="Repeatable.")
-@click.option("--clips", "most", type=click.IntRange(1), default=50, help="The most to score.")
-@click.option("--speaker", help="Who reads. By default each clip's own speaker.")
-@click.option("--vocoder", help="For models that make mels. By default Griffin-Lim.")
-@click.option("--reference", type=click.Path(path_type=Path), help="Other clips of the speakers.")
-@click.option("--recogniser", help="A Whisper or wav2vec2 model: a hub id or a folder.")
-@click.option("--search-schedule", "steps", type=click.IntRange(1, 50), help="WaveGrad steps.")
-@click.option("--seed", type=click.IntRange(0, 2**62), default=0)
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="For the corpus.")
+@click.option("--json", "json_file", type=FILE,
+              help="Write the scores to this JSON file, both overall and for each clip.")
+@click.option("--page", type=FILE,
+              help="Write an HTML page to this file, which plays all models' audio side by side.")
+@click.option("--checkpoints", is_flag=True,
+              help="Score every checkpoint of a run folder, and not just its latest model.")
+@click.option("--only", type=click.Choice(list(PACKAGES)), multiple=True, metavar="SCORE",
+              help=f"Compute only this score; repeat it for several: {', '.join(PACKAGES)}.")
+@click.option("--clips", "max_clips", type=click.IntRange(1), default=50,
+              help="Score at most this many clips, taken evenly from the whole corpus.")
+@click.option("--speaker",
+              help="Read every text as this speaker. The default is each clip's own speaker.")
+@click.option("--vocoder", help="The vocoder that turns the mel spectrograms of an acoustic or "
+              "speech language model into audio. The default is griffin-lim.")
+@edits_option
+@click.option("--reference", type=click.Path(path_type=Path),
+              help="A second corpus of the same speakers. Speaker similarity is measured against "
+              "it, and --search-schedule searches on it, in place of CORPUS.")
+@click.option("--recogniser", help="The Whisper or wav2vec2 model that transcribes the audio for "
+              "the word and character errors. Give its name on the Hugging Face hub, or a folder.")
+@click.option("--search-schedule", "schedule_steps", type=click.IntRange(1, 50), metavar="STEPS",
+              help="Search for a WaveGrad vocoder's best noise schedule of this many steps, and "
+              "score the vocoder with that schedule too.")
+@click.option("--seed", type=click.IntRange(0, 2**62), default=0,
+              help="Seed the random numbers. Every model gets the same ones.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE",
+              help="Change how CORPUS is read, as in text.language=de. Repeat it for several keys.")
 def main(
     models: tuple[str, ...],
     corpus: Path,
@@ -57,125 +81,146 @@ def main(
     page: Path | None,
     checkpoints: bool,
     only: tuple[Score, ...],
-    most: int,
+    max_clips: int,
     speaker: str | None,
     vocoder: str | None,
+    edits: tuple[Path, ...],
     reference: Path | None,
     recogniser: str | None,
-    steps: int | None,
+    schedule_steps: int | None,
     seed: int,
     overrides: tuple[str, ...],
 ) -> None:
-    """Have each MODEL read the texts of CORPUS, and compare it with the recordings.
+    """Have each MODEL read the texts of CORPUS, and compare its speech with the recordings.
 
-    Vocoders copy the recordings instead, and Griffin-Lim is scored beside them.
+    A vocoder instead rebuilds each recording from its mel spectrogram, and Griffin-Lim is scored
+    beside it. MODEL is a run folder, a model folder, another tool's file, or hf://owner/repo/path.
+    CORPUS is a folder or a list of clips that the models were not trained on.
     """
     if DEVICE == "cpu":
         tune_cpu(kernels=KERNELS_TO_INFER)
-    names = [name for model in models for name in (each_step(model) if checkpoints else [model])]
-    stored = {name: read_model(name) for name in names}
-    card = stored[names[0]].card
-    copies = card.kind == "vocoder"
-    if copies and (speaker or recogniser):
+    if checkpoints:
+        models = tuple(name for model in models for name in checkpoints_of(model))
+    stored, vocoder_source = read_models(models, vocoder, edits)
+    card = stored[models[0]].card
+    for_vocoders = card.kind == "vocoder"
+    if for_vocoders and (speaker or recogniser):
         raise click.UsageError("--speaker and --recogniser are for voices, not for vocoders.")
-    if vocoder and not any(own.card.kind in ("acoustic", "speechlm") for own in stored.values()):
-        raise click.UsageError("--vocoder is for acoustic models and speech language models.")
-    if steps and not copies:
+    if schedule_steps and not for_vocoders:
         raise click.UsageError("--search-schedule is for a WaveGrad vocoder.")
-    scores = chosen_scores(only, copies)
+    scores = choose_scores(only, for_vocoders)
     config = load_sections(CorpusSettings, None, overrides)
     config = config.model_copy(update={"audio": card.audio, "text": config.text.over(card.text)})
-    clips = chosen_clips(corpus, config, most, needs_text=not copies)
-    references = chosen_clips(reference, config, most, needs_text=not copies) if reference else []
+    choose = partial(choose_clips, config=config, max_clips=max_clips, needs_text=not for_vocoders)
+    clips = choose(corpus)
+    references = choose(reference) if reference else []
 
-    rate, language = card.audio.sample_rate, config.text.language
-    if copies:
-        readers = vocoder_readers(stored, references or clips, rate, steps, seed)
+    rate = card.audio.sample_rate
+    if for_vocoders:
+        candidates = vocoder_candidates(stored, references or clips, rate, schedule_steps, seed)
     else:
-        readers = voice_readers(stored, clips, speaker, seed, vocoder)
-    scorer = Scorer(scores, clips, rate, language, recogniser, references)
+        candidates = voice_candidates(stored, clips, speaker, seed, vocoder_source)
+    scorer = Scorer(scores, clips, rate, config.text.language, recogniser, references)
     results = [Result("recordings", *scorer.recordings())]
-    for name, (network, read) in readers.items():
+    for name, (network, read) in candidates.items():
         network.to(DEVICE)
         read([min(clips, key=lambda clip: clip.samples)])  # a first call is slow, and is not timed
         readings = read(clips)
         network.cpu()
         results.append(Result(name, readings, scorer(readings)))
 
-    logger.info(table(results))
+    logger.info(format_table(results))
     if json_file:
-        heard_by = None if copies else scorer.recogniser.name
-        method = {"corpus": str(corpus), "recogniser": heard_by, "seed": seed}
+        recogniser_name = None if for_vocoders else scorer.recogniser.name
+        method = {"corpus": str(corpus), "recogniser": recogniser_name, "seed": seed}
         write_json(json_file, clips, results, method)
         logger.info(f"Wrote {json_file}")
     if page:
         write_page(page, corpus.name, clips, results)
         logger.info(f"Wrote {page}")
+# fmt: on
 
 
-def voice_readers(
+def read_models(
+    names: Sequence[str], vocoder: str | None, edits: Sequence[Path]
+) -> tuple[dict[str, Pretrained], VocoderSource]:
+    """Reads each MODEL and --vocoder, and applies --edits to them."""
+    models = [read_model(name) for name in names]
+    if vocoder and not any(model.card.kind in KINDS_WITH_VOCODER for model in models):
+        raise click.UsageError("--vocoder is for acoustic models and speech language models.")
+    models, vocoder_source = with_vocoder_and_edits(models, vocoder, edits)
+    return dict(zip(names, models, strict=True)), vocoder_source
+
+
+def voice_candidates(
     stored: Mapping[str, Pretrained],
     clips: Sequence[Clip],
     speaker: str | None,
     seed: int,
-    vocoder: str | None = None,
-) -> dict[str, Reader]:
-    readers: dict[str, Reader] = {}
-    for name, own in stored.items():
-        voice = voice_of(own, vocoder, DEVICE)
-        voice.model.cpu()  # until its turn
+    vocoder: VocoderSource,
+) -> dict[str, Candidate]:
+    candidates = {}
+    for name, model in stored.items():
+        voice = build_voice(model, vocoder, DEVICE)
         try:
             for clip in clips:
                 speaker_for(voice, clip, speaker)
         except UserError as error:
             raise UserError(f"{name}: {error.message} --speaker chooses who reads.") from None
-        readers[name] = voice.model, partial(read_aloud, voice, seed=seed, speaker=speaker)
-    return readers
+        read = partial(read_aloud, voice, seed=seed, speaker=speaker)
+        candidates[name] = Candidate(voice.model.cpu(), read)
+    return candidates
 
 
-def vocoder_readers(
+def vocoder_candidates(
     stored: Mapping[str, Pretrained], clips: Sequence[Clip], rate: int, steps: int | None, seed: int
-) -> dict[str, Reader]:
-    """With `steps`, each WaveGrad also copies by the schedule that is found on `clips`."""
-    vocoders = {name: Vocoder.from_stored(own) for name, own in stored.items()}
+) -> dict[str, Candidate]:
+    """With `steps`, each WaveGrad also stands with the schedule that a search finds on `clips`."""
+    vocoders = {name: Vocoder.from_stored(model) for name, model in stored.items()}
     first = next(iter(vocoders.values()))
     if steps:
-        for name, own in stored.items():
-            vocoder = Vocoder.from_stored(own, DEVICE)
-            vocoder.wavegrad.schedule = found = search_schedule(vocoder, clips, rate, steps, seed)
-            logger.info(f"Found for {name}: --schedule {','.join(map(str, found))}")
-            vocoders[f"{name}, {counted(len(found), 'step')}"] = vocoder
+        for name, model in stored.items():
+            vocoder = Vocoder.from_stored(model, DEVICE)
+            schedule = search_schedule(vocoder, clips, rate, steps, seed)
+            vocoder.wavegrad.schedule = schedule
+            logger.info(f"Found for {name}: --schedule {','.join(map(str, schedule))}")
+            vocoders[f"{name}, {counted(len(schedule), 'step')}"] = vocoder
     vocoders["Griffin-Lim"] = Vocoder.griffin_lim(first.audio)
     return {
-        name: (vocoder.model, partial(copy_aloud, vocoder, sample_rate=rate, seed=seed))
+        name: Candidate(vocoder.model, partial(copy_aloud, vocoder, sample_rate=rate, seed=seed))
         for name, vocoder in vocoders.items()
     }
 
 
-def chosen_scores(only: Sequence[Score], copies: bool) -> Sequence[Score]:
-    if unfit := [score for score in only if score in (TEXT_SCORES if copies else COPY_SCORES)]:
-        raise click.UsageError(f"--only {unfit[0]} is for {'voices' if copies else 'vocoders'}.")
-    return only or available_scores(copies)
-
-
-def available_scores(copies: bool = False) -> list[Score]:
-    scores = [score for score in PACKAGES if (score in COPY_SCORES) == copies or score in OF_BOTH]
-    for score in [score for score in OPTIONAL if score in scores]:
-        try:
-            require(f"{OPTIONAL[score]} is left out: it", *PACKAGES[score])
-        except UserError as missing:
-            logger.warning(missing.message)
-            scores.remove(score)
+def choose_scores(only: Sequence[Score], for_vocoders: bool) -> Sequence[Score]:
+    """The scores of --only, or else all that suit the models and are installed."""
+    for score in only:
+        if score in (TEXT_SCORES if for_vocoders else COPY_SCORES):
+            raise click.UsageError(
+                f"--only {score} is for {'voices' if for_vocoders else 'vocoders'}."
+            )
+    if only:
+        return only
+    scores = [
+        name for name in PACKAGES if (name in COPY_SCORES) == for_vocoders or name in SHARED_SCORES
+    ]
+    for score, title in OPTIONAL_SCORES.items():
+        if score in scores:
+            try:
+                require(f"{title} is left out: it", *PACKAGES[score])
+            except UserError as missing:
+                logger.warning(missing.message)
+                scores.remove(score)
     return scores
 
 
-def each_step(run_folder: str) -> list[str]:
-    """A run's checkpoints; any other model stands for itself."""
+def checkpoints_of(run_folder: str) -> list[str]:
+    """The checkpoint folders of a run, or just the model itself if it has none."""
     return [str(folder) for folder in checkpoint_folders(Path(run_folder))] or [run_folder]
 
 
-def chosen_clips(
-    corpus: Path, config: CorpusSettings, most: int, needs_text: bool = True
+def choose_clips(
+    corpus: Path, config: CorpusSettings, max_clips: int, needs_text: bool
 ) -> Sequence[Clip]:
     prepared = prepare_clips([corpus], config, FrontEnd(config.text) if needs_text else None)
     for rejection in prepared.rejections:
@@ -184,7 +229,7 @@ def chosen_clips(
         raise UserError(prepared.fault)
     if not prepared.clips:
         raise UserError(f"No clip in {corpus} can be used.")
-    clips = spread(prepared.clips, most)
+    clips = spread(prepared.clips, max_clips)
     logger.info(f"Using {len(clips)} of {counted(len(prepared.clips), 'clip')} in {corpus}")
     return clips
 

@@ -1,43 +1,47 @@
 """Speak text with a trained model, or send a recording or a mel through a vocoder."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import torch
 from click.core import ParameterSource
 
+from inference.any_voice import KINDS_WITH_VOCODER, build_voice
+from inference.audio_output import vocode_file, write_audio
 from inference.base_voice import BaseVoice
+from inference.edits import edits_option, with_edits, with_vocoder_and_edits
 from inference.formats.sources import read_adapted, read_model
-from inference.vocoder import GRIFFIN_LIM, USUAL_MELS, Vocoder
+from inference.loadable import KIND_NAMES
+from inference.long_texts import stream_texts
+from inference.vocoder import GRIFFIN_LIM, Vocoder
 from inference.voice import Voice
-from inference.voices import streams_of, voice_of
-from inference.writing import texts, vocode, write_audio
 from utils.console import logger
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
-from utils.pretrained import Pretrained
+from utils.files import read_text
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
-from utils.settings import SamplingSettings
+from utils.settings import USUAL_MELS, SamplingSettings
 
 FORMATS = ("wav", "flac", "ogg", "mp3")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-OF_VITS = ("style", "style_weight", "assist_text", "assist_weight", "sdp_ratio", "duration_noise")
-OF_SPEECHLM = (*SamplingSettings.model_fields, "reference_text")
-ONLY_FOR = {
-    **dict.fromkeys(OF_VITS, ("vits",)),
-    **dict.fromkeys(("speed", "noise"), ("vits", "acoustic")),
-    **dict.fromkeys(("pitch", "energy"), ("acoustic",)),
-    **dict.fromkeys(OF_SPEECHLM, ("speechlm",)),
+# The controls that only some kinds of model have.
+CONTROLS = {
+    "vits": {"speed", "noise", "duration_noise", "sdp_ratio"}
+    | {"style", "style_weight", "assist_text", "assist_weight"},
+    "acoustic": {"speed", "noise", "pitch", "energy"},
+    "speechlm": {*SamplingSettings.model_fields, "reference_text"},
 }
-KINDS = {
-    "vits": ("VITS", "a VITS voice"),
-    "acoustic": ("acoustic models", "an acoustic model"),
-    "speechlm": ("speech language models", "a speech language model"),
-}
+FAMILY_NAMES = {"vits": "VITS", "acoustic": "acoustic models", "speechlm": "speech language models"}
+
+
+class Job(NamedTuple):
+    origin: str  # where the text came from, for error messages
+    text: str
+    out: Path
 
 
 def variances(text: str) -> list[float]:
@@ -47,47 +51,74 @@ def variances(text: str) -> list[float]:
     return betas
 
 
+# fmt: off
 @click.command(context_settings={"show_default": True})
 @click.argument("model")
-@click.option("--text", help="The text to speak, of any length.")
-@click.option("--text-file", type=click.Path(path_type=Path), help="A file with a text per line.")
-@click.option("--audio", type=FILE, help="A recording for a vocoder to copy, through its mel.")
-@click.option("--mel", type=FILE, help="A (mels, frames) .npy file for a vocoder to voice.")
-@click.option("--vocoder", help="For MODEL's mels, if MODEL is none; by default Griffin-Lim.")
-@click.option("--schedule", type=variances, help="WaveGrad's betas, such as 1e-5,1e-3,0.1.")
-@click.option(
-    "-o",
-    "--out",
-    type=click.Path(path_type=Path),
-    required=True,
-    help="An audio file; a folder for --text-file (0001.wav, 0002.wav, ...).",
-)
-@click.option("--speaker", help="A speaker's name; by default the first that it was trained on.")
-@click.option("--adapter", help="One that was trained on MODEL: its file, or its run folder.")
-@click.option("--language", help="In a model with several; by default its corpus's commonest.")
-@click.option("--style", help="A style's name; by default Neutral.")
-@click.option("--reference", type=FILE, help="A recording whose style or speaker to take instead.")
-@click.option("--reference-text", help="What is said in it, for a speech language model.")
-@click.option("--style-weight", type=click.FloatRange(-50, 50), default=1.0, help="0 is Neutral.")
-@click.option("--assist-text", help="A text whose mood to lend, through BERT.")
-@click.option("--assist-weight", type=click.FloatRange(0, 1), default=1.0)
-@click.option("--dictionary", type=FILE, help="Pronunciations, in addition to the model's own.")
-@click.option("--sdp-ratio", type=click.FloatRange(0, 1), help="The stochastic durations' share.")
-@click.option("--speed", type=click.FloatRange(0.1, 10), help="2 is twice as fast.")
-@click.option("--pitch", type=click.FloatRange(0.25, 4), default=1.0, help="2 is an octave higher.")
-@click.option("--energy", type=click.FloatRange(0.1, 10), default=1.0, help="2 is 5 to 6 dB more.")
-@click.option("--noise", type=click.FloatRange(0, 10), help="Variety in the sound.")
-@click.option("--duration-noise", type=click.FloatRange(0, 10), help="And in rhythm.")
-@click.option("--temperature", type=click.FloatRange(0, 10), help="0 takes the likeliest tokens.")
-@click.option("--top-k", type=click.IntRange(1), help="Draw from so many of the likeliest.")
-@click.option("--top-p", type=click.FloatRange(0, 1, min_open=True), help="And from this share.")
-@click.option("--repetition-penalty", type=click.FloatRange(1, 10), help="1 is none.")
-@click.option("--max-characters", type=click.IntRange(10), help="Of text that is spoken at once.")
-@click.option("--max-seconds", type=click.FloatRange(0, 600, min_open=True), help="And of speech.")
-@click.option(
-    "--pause", type=click.FloatRange(0, 60), default=0.2, help="Seconds between sentences."
-)
-@click.option("--seed", type=click.IntRange(0, 2**63), help="Makes the result repeatable.")
+@click.option("--text", help="The text to speak. It may be of any length.")
+@click.option("--text-file", type=click.Path(path_type=Path),
+              help="Speak each line of this file into an audio file of its own.")
+@click.option("--audio", type=FILE,
+              help="Rebuild this recording from its mel spectrogram, to hear how a vocoder sounds.")
+@click.option("--mel", type=FILE,
+              help="Turn this mel spectrogram, a .npy file of shape (mels, frames), into audio.")
+@click.option("-o", "--out", type=click.Path(path_type=Path), required=True,
+              help="The .wav, .flac, .ogg or .mp3 file to write. With --text-file, it is a folder "
+              "that receives 0001.wav, 0002.wav and so on.")
+@click.option("--speaker", help="Speak as this speaker. The default is the first one trained.")
+@click.option("--language", help="Read the text in this language, in a model that has several. "
+              "The default is the commonest language of its corpus.")
+@click.option("--dictionary", type=FILE,
+              help="Add the pronunciations in this file to the model's own.")
+@click.option("--pause", type=click.FloatRange(0, 60), default=0.2,
+              help="Leave this many seconds of silence between sentences.")
+@click.option("--seed", type=click.IntRange(0, 2**63),
+              help="Fix the random numbers, so that the same command gives the same audio.")
+@click.option("--speed", type=click.FloatRange(0.1, 10),
+              help="Multiply the speaking rate: 2 is twice as fast (VITS, acoustic models).")
+@click.option("--noise", type=click.FloatRange(0, 10),
+              help="Set how much the sound varies at random: 0 is none (VITS, acoustic models).")
+@click.option("--reference", type=FILE,
+              help="Imitate this recording: its style with VITS, its speaker with other models.")
+@click.option("--vocoder", help="The vocoder that turns the mel spectrograms of an acoustic or "
+              "speech language model into audio. The default, griffin-lim, sounds metallic.")
+@click.option("--schedule", type=variances, metavar="BETAS",
+              help="Give a WaveGrad vocoder the noise variance of each of its steps, such as "
+              "1e-5,1e-3,0.1. score.py --search-schedule finds good ones.")
+@edits_option
+@click.option("--duration-noise", type=click.FloatRange(0, 10),
+              help="Set how much the rhythm varies at random: 0 is none (VITS).")
+@click.option("--sdp-ratio", type=click.FloatRange(0, 1),
+              help="Mix the two duration predictors of a model that has both: 0 takes the steady "
+              "one, and 1 the stochastic one, whose rhythm varies more (VITS).")
+@click.option("--style", help="Speak in the style of this name. The default is Neutral (VITS).")
+@click.option("--style-weight", type=click.FloatRange(-50, 50), default=1.0,
+              help="Set the strength of the style: 0 is Neutral, and 2 exaggerates it (VITS).")
+@click.option("--assist-text",
+              help="Borrow the mood of this text, which is not spoken (VITS with BERT features).")
+@click.option("--assist-weight", type=click.FloatRange(0, 1), default=1.0,
+              help="Set how strongly --assist-text colours the speech: 0 is not at all (VITS).")
+@click.option("--adapter", help="Speak with this adapter, which was trained on top of MODEL. Give "
+              "its file or its run folder (acoustic models).")
+@click.option("--pitch", type=click.FloatRange(0.25, 4), default=1.0,
+              help="Multiply the pitch: 2 is an octave higher (acoustic models).")
+@click.option("--energy", type=click.FloatRange(0.1, 10), default=1.0,
+              help="Multiply the energy: 2 is 5 to 6 dB louder (acoustic models).")
+@click.option("--reference-text",
+              help="The words that are spoken in --reference (speech language models).")
+@click.option("--temperature", type=click.FloatRange(0, 10),
+              help="Set how freely tokens are drawn: 0 always takes the likeliest (speech "
+              "language models).")
+@click.option("--top-k", type=click.IntRange(1),
+              help="Draw each token from only this many of the likeliest (speech language models).")
+@click.option("--top-p", type=click.FloatRange(0, 1, min_open=True),
+              help="Draw each token from only the likeliest ones, whose probabilities add up to "
+              "this (speech language models).")
+@click.option("--repetition-penalty", type=click.FloatRange(1, 10),
+              help="Make repeated tokens less likely: 1 is no penalty (speech language models).")
+@click.option("--max-characters", type=click.IntRange(10),
+              help="Speak the text in pieces of at most this length (speech language models).")
+@click.option("--max-seconds", type=click.FloatRange(0, 600, min_open=True),
+              help="Cut off a piece's speech after this many seconds (speech language models).")
 def main(
     model: str,
     out: Path,
@@ -95,112 +126,136 @@ def main(
     mel: Path | None,
     vocoder: str | None,
     schedule: list[float] | None,
+    edits: tuple[Path, ...],
     seed: int | None,
-    **speech: Any,
+    **speech_options: Any,
 ) -> None:
-    """Speak with MODEL: one of ours, another tool's file, or hf://owner/repo/path.
+    """Speak a text with MODEL, or send --audio or --mel through a vocoder.
 
-    Speed, noise and sampling default to the model's own settings.
+    MODEL is a run folder, a model folder, another tool's file, or hf://owner/repo/path. An option
+    that only some kinds of model have names them in brackets. Speed, noise and sampling default to
+    the model's own settings.
     """
-    sources = [audio, mel, speech["text"], speech["text_file"]]
-    if sum(source is not None for source in sources) != 1:
+    inputs = [audio, mel, speech_options["text"], speech_options["text_file"]]
+    if sum(value is not None for value in inputs) != 1:
         raise click.UsageError("Give either --text or --text-file; to a vocoder, --audio or --mel.")
-    if speech["text_file"] is None and out.suffix[1:].lower() not in FORMATS:
+    if speech_options["text_file"] is None and out.suffix[1:].lower() not in FORMATS:
         raise UserError(f"-o {out}: end the name in one of .{', .'.join(FORMATS)}.")
     if DEVICE == "cpu":
         tune_cpu(kernels=KERNELS_TO_INFER)
-    if source := audio or mel:
-        refuse_options(speech, "is for speaking a text")
-        if out.resolve() == source.resolve():
-            raise UserError(f"-o {out} is the input itself. Choose another name.")
-        vocode(chosen_vocoder(model, vocoder, schedule), source, audio is None, out, seed)
-    else:
-        speak(model, out=out, seed=seed, vocoder=vocoder, schedule=schedule, **speech)
-
-
-def refuse_options(names: Iterable[str], reason: str) -> None:
-    context = click.get_current_context()
-    for name in names:
-        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
-
-
-def chosen_vocoder(model: str, given: str | None, schedule: list[float] | None) -> Vocoder:
-    """MODEL itself, or else one that is paired with it."""
-    stored = None if model == GRIFFIN_LIM else read_model(model)
-    if stored and stored.card.kind != "vocoder":
-        vocoder = Vocoder.paired(given, stored.card.audio, model, DEVICE)
-    elif given:
-        raise click.UsageError(f"{model} is a vocoder itself, so leave --vocoder out.")
-    elif stored:
-        vocoder = Vocoder.from_stored(stored, DEVICE)
-    else:
-        vocoder = Vocoder.griffin_lim(USUAL_MELS, DEVICE)
+    source = audio or mel
+    if source is None:
+        speak(model, out, vocoder, schedule, edits, seed, **speech_options)
+        return
+    refuse_options(speech_options, "is for speaking a text")
+    if out.resolve() == source.resolve():
+        raise UserError(f"-o {out} is the input itself. Choose another name.")
+    chosen_vocoder = choose_vocoder(model, vocoder, edits)
     if schedule:
-        vocoder.wavegrad.schedule = schedule
-    return vocoder
-
-
-def chosen_voice(
-    stored: Pretrained, vocoder: str | None, schedule: list[float] | None, controls: dict[str, Any]
-) -> tuple[BaseVoice, dict[str, Any]]:
-    """The voice, with those of the controls that it has."""
-    if (kind := stored.card.kind) not in ("acoustic", "speechlm"):
-        refuse_options(["vocoder", "schedule"], "has no use with VITS, which makes its own audio")
-    voice = voice_of(stored, vocoder, DEVICE)
-    for name in controls:
-        if name in ONLY_FOR and kind not in ONLY_FOR[name]:
-            owners = " and ".join(KINDS[own][0] for own in ONLY_FOR[name])
-            refuse_options([name], f"is for {owners}, and MODEL is {KINDS[kind][1]}")
-    own = {name: value for name, value in controls.items() if kind in ONLY_FOR.get(name, [kind])}
-    if voice.vocoder is None:
-        refuse_options(["schedule"], "has no use with a pretrained codec")
-    elif schedule:
-        voice.vocoder.wavegrad.schedule = schedule
-    if isinstance(voice, Voice):
-        style = own.pop("reference") or own["style"]
-        own["style"] = voice.style_vector(style, own.pop("style_weight"))
-    return voice, own
+        chosen_vocoder.wavegrad.schedule = schedule
+    vocode_file(chosen_vocoder, source, out, seed, is_mel=mel is not None)
+# fmt: on
 
 
 def speak(
     model: str,
+    out: Path,
+    vocoder: str | None,
+    schedule: list[float] | None,
+    edits: Sequence[Path],
+    seed: int | None,
     text: str | None,
     text_file: Path | None,
-    out: Path,
     speaker: str | None,
     adapter: str | None,
     dictionary: Path | None,
-    seed: int | None,
-    vocoder: str | None = None,
-    schedule: list[float] | None = None,
     **controls: Any,
 ) -> None:
-    jobs = texts(text, text_file, out)
+    jobs = jobs_in_file(text_file, out) if text_file else [Job("--text", text or "", out)]
     if controls["style"] is not None and controls["reference"] is not None:
         raise click.UsageError("Give either --style or --reference.")
     for name, value in controls.items():
         if isinstance(value, float) and math.isnan(value):
             raise click.UsageError(f"--{name.replace('_', '-')} must be a number.")
+    pronunciations = read_dictionary(dictionary) if dictionary else {}
 
-    entries = read_dictionary(dictionary) if dictionary else {}
     stored = read_adapted(model, adapter) if adapter else read_model(model)
-    voice, controls = chosen_voice(stored, vocoder, schedule, controls)
-    voice = voice.with_dictionary(entries) if entries else voice
+    if stored.card.kind not in KINDS_WITH_VOCODER:
+        refuse_options(["vocoder", "schedule"], "has no use with VITS, which makes its own audio")
+    [stored], vocoder_source = with_vocoder_and_edits([stored], vocoder, edits)
+    voice = build_voice(stored, vocoder_source, DEVICE)
+    controls = controls_for(voice, controls)
+    if voice.vocoder is None:
+        refuse_options(["schedule"], "has no use with a pretrained codec")
+    elif schedule:
+        voice.vocoder.wavegrad.schedule = schedule
+    if pronunciations:
+        voice = voice.with_dictionary(pronunciations)
     speakers = voice.card.speakers
-    name = speakers[voice.speaker_id(speaker)]
+    speaker_name = speakers[voice.speaker_id(speaker)]
     if speaker is None and len(speakers) > 1 and not controls.get("reference"):
-        logger.info(f"Speaking as {name}; --speaker chooses from {some_of(speakers)}.")
+        logger.info(f"Speaking as {speaker_name}; --speaker chooses from {some_of(speakers)}.")
+
     failures = []
-    streams = streams_of(voice, stored, [words for _, words, _ in jobs], speaker, controls, seed)
-    for (place, _, path), stream in zip(jobs, streams, strict=True):
+    texts = [job.text for job in jobs]
+    streams = stream_texts(voice, Path(stored.source), texts, speaker, controls, seed)
+    for job, stream in zip(jobs, streams, strict=True):
         try:
-            seconds = write_audio(path, stream, voice.sample_rate)
-            logger.info(f"Wrote {path} ({seconds:.1f} s)")
+            seconds = write_audio(job.out, stream, voice.sample_rate)
+            logger.info(f"Wrote {job.out} ({seconds:.1f} s)")
         except UserError as error:
-            failures.append(f"{place}: {error.message}")
+            failures.append(f"{job.origin}: {error.message}")
     if failures:
         raise UserError("\n".join(failures[:10]))
+
+
+def jobs_in_file(text_file: Path, folder: Path) -> list[Job]:
+    jobs: list[Job] = []
+    for number, line in enumerate(read_text(text_file).split("\n"), start=1):
+        if line.strip():
+            out = folder / f"{len(jobs) + 1:04}.wav"
+            jobs.append(Job(f"{text_file}, line {number}", line, out))
+    if not jobs:
+        raise UserError(f"{text_file} holds no text.")
+    return jobs
+
+
+def choose_vocoder(model: str, vocoder: str | None, edits: Sequence[Path]) -> Vocoder:
+    """MODEL if it is a vocoder, and otherwise --vocoder, which must suit MODEL's mels."""
+    stored = None if model == GRIFFIN_LIM else read_model(model)
+    if stored and stored.card.kind != "vocoder":
+        _, vocoder_source = with_vocoder_and_edits([stored], vocoder, edits)
+        return Vocoder.paired(vocoder_source, stored.card.audio, model, DEVICE)
+    if vocoder:
+        raise click.UsageError(f"{model} is a vocoder itself, so leave --vocoder out.")
+    if stored:
+        return Vocoder.from_stored(with_edits([stored], edits)[0], DEVICE)
+    refuse_options(["edits"], "has no use with Griffin-Lim, which has no network")
+    return Vocoder.griffin_lim(USUAL_MELS, DEVICE)
+
+
+def controls_for(voice: BaseVoice, options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments for `voice.stream`. Refuses options that are for other kinds of model."""
+    controls = {}
+    for name, value in options.items():
+        kinds = [kind for kind in CONTROLS if name in CONTROLS[kind]]
+        if not kinds or voice.kind in kinds:
+            controls[name] = value
+        else:
+            families = " and ".join(FAMILY_NAMES[kind] for kind in kinds)
+            refuse_options([name], f"is for {families}, and MODEL is {KIND_NAMES[voice.kind]}")
+    if isinstance(voice, Voice):  # so that a reference clip is encoded once for all texts
+        style = controls.pop("reference") or controls["style"]
+        controls["style"] = voice.style_vector(style, controls.pop("style_weight"))
+    return controls
+
+
+def refuse_options(names: Iterable[str], reason: str) -> None:
+    """Stops if the user gave any of these options."""
+    context = click.get_current_context()
+    for name in names:
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} {reason}.")
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Model folders put to use: text to audio, and validation samples."""
+"""Using a trained model: speaking, scoring, recognition, and other tools' formats."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -19,9 +19,10 @@ from data.batches.plan import cut
 from data.clips import Clip
 from data.text.symbols import SymbolTable
 from data.textgrids import Interval, TextGrid
+from inference.loadable import Loadable
 from models.aligners.building import AlignerModel, build_aligner
 from utils.console import logger
-from utils.errors import UserError, some_of
+from utils.errors import some_of
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 
@@ -41,37 +42,37 @@ class Aligned(NamedTuple):
         return [("" if label == PAUSE else label, frames) for label, frames in places if frames]
 
     def textgrid(self) -> TextGrid:
-        """The last interval takes in the part of a frame at the recording's end."""
+        """Tiers of words and of phones. The last interval runs on to the recording's very end."""
         durations = iter(self.durations)
         words = [("", next(durations))]
         for word, phones in words_of(self.clip):
-            words += [(word, sum(next(durations) for _ in phones)), ("", next(durations))]
+            words.append((word, sum(next(durations) for _ in phones)))
+            words.append(("", next(durations)))  # the pause after the word
         seconds = self.clip.sound.facts["recorded_seconds"]
 
         def tier(spans: list[tuple[str, int]]) -> list[Interval]:
             labels, frames = zip(*(span for span in spans if span[1]), strict=True)
-            times = [0.0, *(round(end / self.frame_rate, 6) for end in accumulate(frames[:-1]))]
-            return list(map(Interval, times, [*times[1:], seconds], labels))
+            starts = [0.0, *(round(end / self.frame_rate, 6) for end in accumulate(frames[:-1]))]
+            return list(map(Interval, starts, [*starts[1:], seconds], labels))
 
         return TextGrid(seconds, {"words": tier(words), "phones": tier(self.phones)})
 
 
-class Aligner:
+class Aligner(Loadable):
+    kind = "aligner"
+
     def __init__(self, model: AlignerModel, card: ModelCard) -> None:
-        self.model, self.card = model, card
+        self.model = model
+        self.card = card
 
     @classmethod
-    def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Aligner":
-        card, source = stored.card, stored.source
-        if card.kind != "aligner":
-            raise UserError(
-                f"{source} holds a model of kind '{card.kind}'. train_aligner.py makes an aligner."
-            )
-        return cls(stored.built(build_aligner).to(device), card)
+    def _build(cls, stored: Pretrained, device: torch.device | str = "cpu") -> Self:
+        return cls(stored.built(build_aligner).to(device), stored.card)
 
     def align(self, clips: Sequence[Clip]) -> Iterator[Aligned]:
-        """For clips that went through `with_words`, from the shortest to the longest."""
-        audio, device = self.card.audio, next(self.model.parameters()).device
+        """Aligns clips that went through `with_words`, and yields the shortest first."""
+        audio = self.card.audio
+        device = next(self.model.parameters()).device
         if unknown := phones_in(clips) - set(self.card.symbols):
             logger.warning(
                 f"The model has never met {some_of(sorted(unknown), 20)}, so it places them less "
@@ -81,8 +82,8 @@ class Aligner:
         seconds = np.array([clip.seconds for clip in clips])
         for indices in cut(np.argsort(seconds, kind="stable"), seconds, None, _BATCH_SECONDS):
             batch = collate_phones([dataset[index] for index in indices])
-            found = self.model.align(*(tensor.to(device) for tensor in batch.tensors))
+            alignment = self.model.align(*(tensor.to(device) for tensor in batch.tensors))
             for row, index in enumerate(indices):
-                durations = found.durations[row, : batch.token_lengths[row]].tolist()
-                confidence = float(found.confidence[row])
+                durations = alignment.durations[row, : batch.token_lengths[row]].tolist()
+                confidence = float(alignment.confidence[row])
                 yield Aligned(clips[index], durations, confidence, audio.frame_rate)

@@ -1,8 +1,8 @@
 """What every model that reads text shares: its front end, its speakers and its languages."""
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import torch
@@ -10,35 +10,39 @@ from torch import Tensor, nn
 
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
+from inference.loadable import Loadable
 from inference.vocoder import Vocoder
 from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import ModelCard
 
 
-class BaseVoice(ABC):
-    vocoder: Vocoder | None = None  # of a model that makes mels
+class BaseVoice(Loadable):
+    vocoder: Vocoder | None = None  # only models that make mels have one
 
     def __init__(self, model: nn.Module, card: ModelCard) -> None:
-        self.model, self.card = model, card
+        self.model = model
+        self.card = card
         self.sample_rate = card.audio.sample_rate
         self._front_end = FrontEnd(card.text)
-        self._table = SymbolTable(card.symbols, card.token_layout)
+        self._symbol_table = SymbolTable(card.symbols, card.token_layout)
         self._front_end.warn_unless(card.phonemizer_version)
 
     @abstractmethod
     def stream(self, text: str, speaker: str | None = None) -> Iterator[Tensor]:
-        """Yield `(samples,)` for each sentence. Each kind of model adds its own controls."""
+        """Yields `(samples,)` for each sentence and pause. Each kind of model adds its controls."""
 
     def speak(self, text: str, speaker: str | None = None, **controls: Any) -> Tensor:
-        """All of `stream` as one `(samples,)` tensor."""
+        """Returns the whole text's audio as `(samples,)`. The controls are those of `stream`."""
         return torch.cat(list(self.stream(text, speaker, **controls)))
 
     def with_dictionary(self, entries: Mapping[str, str]) -> Self:
-        """The same model, with these pronunciations in addition to its own."""
-        text, voice = self.card.text, copy.copy(self)
-        text = text.model_copy(update={"dictionary": text.dictionary | dict(entries)})
-        voice.card, voice._front_end = self.card.model_copy(update={"text": text}), FrontEnd(text)
+        """A voice that shares this one's network, and knows these pronunciations too."""
+        dictionary = self.card.text.dictionary | dict(entries)
+        text_settings = self.card.text.model_copy(update={"dictionary": dictionary})
+        voice = copy.copy(self)
+        voice.card = self.card.model_copy(update={"text": text_settings})
+        voice._front_end = FrontEnd(text_settings)
         return voice
 
     def speaker_id(self, name: str | None) -> int:
@@ -58,12 +62,21 @@ class BaseVoice(ABC):
             raise UserError(f"The model has no language '{name}'. It has: {known}.")
         return self._front_end.language_for(text, name, self.card.default_language)
 
+    def with_pauses(self, sentences: Iterable[Tensor], seconds: float) -> Iterator[Tensor]:
+        """Yields each sentence's `(samples,)`, with silence between one and the next."""
+        for index, audio in enumerate(sentences):
+            if index > 0:
+                yield torch.zeros(round(seconds * self.sample_rate))
+            yield audio
+
     def _checked_language(self, text: str, name: str | None) -> str:
-        """`language`, with a warning of what it cannot read."""
-        front_end, language = self._front_end, self.language(name, text)
+        """Like `language`, but also warns of any part of `text` that cannot be read in it."""
+        front_end = self._front_end
+        language = self.language(name, text)
         if unreadable := front_end.unreadable(text, language):
             outcome = "leaves it out" if front_end.is_multilingual else "spells it out"
             logger.warning(f"The model's language cannot read {unreadable[:60]!r}, and {outcome}.")
-        if front_end.is_multilingual and (signs := front_end.phonemize(text, language).unspoken):
+        signs = front_end.phonemize(text, language).unspoken if front_end.is_multilingual else ""
+        if signs:
             logger.warning(f"Left out signs that have no pronunciation: {signs[:60]!r}")
         return language

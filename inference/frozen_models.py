@@ -1,4 +1,4 @@
-"""Pretrained transformers that lend their hidden states, from the hub or from a folder."""
+"""Loads pretrained transformers models, from the hub or from a folder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +13,14 @@ from utils.extras import require
 
 @contextmanager
 def loading(name: str, key: str) -> Iterator[Any]:
-    """Gives the transformers module. A failure names `key`, the setting that chose `name`."""
+    """Yields the transformers module. A failure to load `name` blames the setting `key`."""
     require(key, "transformers")
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        with torch.random.fork_rng([]):  # a run must not depend on what its cache spared it
+        with torch.random.fork_rng([]):  # a run whose cache spares the loading must draw the same
             yield transformers
     except (OSError, ValueError, ImportError) as error:
         raise UserError(
@@ -30,6 +30,7 @@ def loading(name: str, key: str) -> Iterator[Any]:
 
 
 def frozen_model(name: str, key: str) -> Any:
+    """A pretrained model in evaluation mode, for reading its hidden states."""
     logger.info(f"Loading {name}")
     with loading(name, key) as transformers:
         model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)

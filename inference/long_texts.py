@@ -1,101 +1,56 @@
-"""Speaks a long text in ONNX Runtime, several sentences at a time.
+"""Speaks many texts in PyTorch, or in ONNX Runtime if they are long enough to gain from it."""
 
-On a CPU that is up to twice as fast as PyTorch, whose operations on one sentence are too small to
-keep the cores busy. Exporting the voice takes a few seconds, which only a long text repays.
-"""
-
-import tempfile
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnxruntime
 import torch
 from torch import Tensor
 
-from inference.formats.piper.export import INPUT_NAMES, write_graph
+from inference.base_voice import BaseVoice
 from inference.voice import Voice
+from models.quick.model import QuickVoice
+from utils.console import logger
 from utils.errors import UserError
 
-_MOST_WORKERS = 2  # each holds a sentence's activations; further cores work within the sentences
-_SENTENCES_AHEAD = 4 * _MOST_WORKERS
-
-NumberedAudio = tuple[int, Future[Tensor]]  # a sentence's audio, with the number of its text
+# From this many characters on, ONNX Runtime saves more time than exporting and loading costs.
+_MIN_CHARACTERS = {"piper": 500, "quick": 2000, "vits": 8000}
 
 
-class OnnxVoice:
-    """`piper_file` is the file that `voice` was read from, if it is a Piper voice."""
+def stream_texts(
+    voice: BaseVoice,
+    model_path: Path,
+    texts: Sequence[str],
+    speaker: str | None,
+    controls: Mapping[str, Any],
+    seed: int | None,
+) -> Iterator[Iterator[Tensor]]:
+    """Yields the `voice.stream` of each text. Read each to its end before asking for the next."""
+    piper_file = model_path if model_path.suffix == ".onnx" and model_path.is_file() else None
+    kind = "quick" if isinstance(voice.model, QuickVoice) else "vits"
+    is_long = sum(map(len, texts)) >= _MIN_CHARACTERS["piper" if piper_file else kind]
+    # ONNX Runtime draws its own noise, which cannot be seeded anew for each text.
+    if is_long and seed is None and isinstance(voice, Voice) and _suits_onnx(voice, controls):
+        from inference.onnx_voice import OnnxVoice  # onnx is slow to import
 
-    def __init__(self, voice: Voice, piper_file: Path | None = None) -> None:
-        self._voice = voice
-        self._workers = min(_MOST_WORKERS, torch.get_num_threads())
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads() // self._workers
-        options.enable_mem_pattern = False  # it would keep a plan for each length of a sentence
-        with tempfile.TemporaryDirectory() as folder:
-            graph = piper_file or Path(folder, "voice.onnx")
-            if piper_file is None:
-                write_graph(voice.model, voice.card, graph)
-            self._session = onnxruntime.InferenceSession(
-                graph, options, providers=["CPUExecutionProvider"]
-            )
-
-    def streams(
-        self, texts: Sequence[str], speaker: str | None, controls: Mapping[str, Any]
-    ) -> Iterator[Iterator[Tensor]]:
-        """For each text, what `Voice.stream` yields or raises. Read the streams in their order."""
-        settings = self._voice.synthesis_settings(controls)
-        scales = [settings["noise"], 1 / settings["speed"], settings["duration_noise"]]
-        shared_inputs = [np.array(scales, dtype=np.float32)]
-        if len(self._session.get_inputs()) == len(INPUT_NAMES):  # a lone speaker has no id
-            shared_inputs.append(np.array([self._voice.speaker_id(speaker)]))
-        pause = torch.zeros(round(controls["pause"] * self._voice.sample_rate))
-        with ThreadPoolExecutor(self._workers) as pool:
-            sentences = self._started(pool, texts, controls.get("language"), shared_inputs)
-            for _, of_one_text in groupby(_ahead(sentences), key=itemgetter(0)):
-                yield _with_pauses(of_one_text, pause)
-
-    def _started(
-        self,
-        pool: ThreadPoolExecutor,
-        texts: Sequence[str],
-        language: str | None,
-        shared_inputs: Sequence[np.ndarray],
-    ) -> Iterator[NumberedAudio]:
-        for number, text in enumerate(texts):
-            try:
-                sentences = self._voice.sentences(text, language)
-            except UserError as error:  # to be raised when this text's turn comes
-                failure: Future[Tensor] = Future()
-                failure.set_exception(error)
-                yield number, failure
-                continue
-            for tokens in sentences:
-                yield number, pool.submit(self._speak, tokens, shared_inputs)
-
-    def _speak(self, tokens: list[int], shared_inputs: Sequence[np.ndarray]) -> Tensor:
-        inputs = [np.array([tokens]), np.array([len(tokens)]), *shared_inputs]
-        audio, *_ = self._session.run(None, dict(zip(INPUT_NAMES, inputs, strict=False)))
-        return torch.from_numpy(audio).flatten()
+        try:
+            onnx_voice = OnnxVoice(voice, piper_file)
+        except UserError:
+            logger.warning("This model's export sounds different, so PyTorch speaks, more slowly.")
+        else:
+            yield from onnx_voice.streams(texts, speaker, controls)
+            return
+    for text in texts:
+        if seed is not None:  # for each text, so that it sounds the same wherever it stands
+            torch.manual_seed(seed)
+        yield voice.stream(text, speaker, **controls)
 
 
-def _ahead(sentences: Iterable[NumberedAudio]) -> Iterator[NumberedAudio]:
-    """The same sentences, each drawn a few turns early, so that the workers never wait."""
-    waiting: deque[NumberedAudio] = deque()
-    for sentence in sentences:
-        waiting.append(sentence)
-        if len(waiting) > _SENTENCES_AHEAD:
-            yield waiting.popleft()
-    yield from waiting
-
-
-def _with_pauses(sentences: Iterable[NumberedAudio], pause: Tensor) -> Iterator[Tensor]:
-    for place, (_, audio) in enumerate(sentences):
-        if place:
-            yield pause
-        yield audio.result()
+def _suits_onnx(voice: Voice, controls: Mapping[str, Any]) -> bool:
+    """Whether a Piper graph can do all that this voice and these controls need."""
+    return (
+        voice.card.edited_by is None  # the exporter rebuilds the stock network
+        and next(voice.model.parameters()).is_cpu
+        and voice.reads_only_symbols
+        and all(controls.get(name) is None for name in ("sdp_ratio", "assist_text"))
+    )

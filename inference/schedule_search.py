@@ -17,8 +17,10 @@ from utils.spectrograms import Spectrograms
 
 Schedule = tuple[float, ...]
 
-_CLIPS, _FRAMES = 4, 32
-_FIRSTS, _LASTS = (1e-6, 1e-5, 1e-4), (0.01, 0.1, 0.7)
+_CLIPS = 4
+_FRAMES = 32  # of each clip
+_FIRST_BETAS = (1e-6, 1e-5, 1e-4)
+_LAST_BETAS = (0.01, 0.1, 0.7)
 _FACTORS = (3.0, 1.5)  # by which a variance is moved, in each round
 
 
@@ -31,19 +33,23 @@ def search_schedule(
     Every trial meets the same noise, on the loudest part of a few clips.
     """
     model = vocoder.wavegrad
-    device, size = model.levels.device, _FRAMES * vocoder.audio.hop_length
+    samples = _FRAMES * vocoder.audio.hop_length
     signals = (resample(clip.audio(), sample_rate, vocoder.sample_rate) for clip in clips[:_CLIPS])
-    audio = torch.stack([_loudest(torch.from_numpy(signal), size) for signal in signals])[:, None]
+    excerpts = [_loudest_excerpt(torch.from_numpy(signal), samples) for signal in signals]
+    audio = torch.stack(excerpts)[:, None]
     full_band = Spectrograms(vocoder.audio.full_band())
-    mel, target = Spectrograms(vocoder.audio).mel(audio).to(device), full_band.mel(audio)
+    mel = Spectrograms(vocoder.audio).mel(audio).to(model.levels.device)
+    target = full_band.mel(audio)
 
     @cache
     def distance(schedule: Schedule) -> float:
         torch.manual_seed(seed)
-        found = F.l1_loss(full_band.mel(model.synthesize(mel, schedule).cpu()), target)
-        return float(found.nan_to_num(math.inf))
+        error = F.l1_loss(full_band.mel(model.synthesize(mel, schedule).cpu()), target)
+        return float(error.nan_to_num(math.inf))
 
-    starts = [_rounded(np.geomspace(last, first, steps)) for first in _FIRSTS for last in _LASTS]
+    starts = [
+        _rounded(np.geomspace(last, first, steps)) for first in _FIRST_BETAS for last in _LAST_BETAS
+    ]
     best = start = min(progress(starts, len(starts), "Trying schedules"), key=distance)
     moves = [(factor, step) for factor in _FACTORS for step in reversed(range(steps))]
     for factor, step in progress(moves, len(moves), "Improving the best"):
@@ -57,10 +63,10 @@ def search_schedule(
 
 
 def _rounded(betas: Sequence[float] | np.ndarray) -> Schedule:
-    """Rising, and just as they will be printed."""
+    """The variances in rising order, rounded just as they will be printed."""
     return tuple(sorted(float(f"{beta:.2g}") for beta in betas))
 
 
-def _loudest(audio: Tensor, size: int) -> Tensor:
-    windows = F.pad(audio, (0, max(0, size - len(audio)))).unfold(0, size, size // 4)
+def _loudest_excerpt(audio: Tensor, samples: int) -> Tensor:
+    windows = F.pad(audio, (0, max(0, samples - len(audio)))).unfold(0, samples, samples // 4)
     return windows[windows.square().sum(1).argmax()]

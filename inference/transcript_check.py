@@ -11,44 +11,47 @@ from data.text.front_ends import FrontEnd
 from inference.recognition import Recogniser
 from utils.settings import CorpusSettings
 
-# Shares of sounds that differ. docs/measurements.md has those of true and of swapped transcripts.
-MISMATCH, DOUBT = 0.45, 0.25
+# Shares of sounds that differ. docs/benchmarks.md has those of true and of swapped transcripts.
+MISMATCH = 0.45
+DOUBT = 0.25
 
 
 def check_transcripts(
     prepared: Prepared, config: CorpusSettings, front_end: FrontEnd, recogniser: Recogniser
 ) -> Prepared:
-    heard = hear(prepared.clips, config, recogniser)
+    heard = _recognise_clips(prepared.clips, config, recogniser)
 
-    def judge(clip: Clip) -> Clip | Rejection:
+    def check(clip: Clip) -> Clip | Rejection:
         words = heard[clip.row.id]
         share = difference(clip.row.spoken, words, front_end, clip.language)
-        both = f"{share:.0%} differs; written {clip.row.spoken!r}, heard {words!r}"
+        evidence = f"{share:.0%} differs; written {clip.row.spoken!r}, heard {words!r}"
         if share > MISMATCH:
-            return clip.row.rejected(f"wrong transcript: {both}")
-        return clip.doubted(f"doubtful transcript: {both}") if share > DOUBT else clip
+            return clip.row.rejected(f"wrong transcript: {evidence}")
+        return clip.doubted(f"doubtful transcript: {evidence}") if share > DOUBT else clip
 
-    return prepared.judged(judge)
+    return prepared.judged(check)
 
 
-def hear(clips: list[Clip], config: CorpusSettings, recogniser: Recogniser) -> dict[str, str]:
+def _recognise_clips(
+    clips: list[Clip], config: CorpusSettings, recogniser: Recogniser
+) -> dict[str, str]:
     """What is said in each clip, by id. Results are cached with the corpus's other features."""
-    by_id = {clip.row.id: clip for clip in clips}
-    by_corpus: dict[Path, list[Row]] = defaultdict(list)
+    clips_by_id = {clip.row.id: clip for clip in clips}
+    rows_by_cache: dict[Path, list[Row]] = defaultdict(list)
     for clip in clips:
-        by_corpus[clip.cache].append(clip.row)
+        rows_by_cache[clip.cache].append(clip.row)
 
-    def listen(row: Row) -> Features:
-        clip = by_id[row.id]
-        return Features(
-            {"words": recogniser(clip.audio(), config.audio.sample_rate, clip.language)}
-        )
+    def recognise(row: Row) -> Features:
+        clip = clips_by_id[row.id]
+        words = recogniser(clip.audio(), config.audio.sample_rate, clip.language)
+        return Features({"words": words})
 
     heard = {}
     settings = {"model": recogniser.name, "language": recogniser.language}
-    for folder, rows in by_corpus.items():
+    for folder, rows in rows_by_cache.items():
         # One at a time, since the model itself uses every core.
-        entries = FeatureCache(folder, "recognition", settings).fill(rows, listen, parallel=False)
+        cache = FeatureCache(folder, "recognition", settings)
+        entries = cache.fill(rows, recognise, parallel=False)
         for row, entry in zip(rows, entries, strict=True):
             assert isinstance(entry, Entry)
             heard[row.id] = entry.facts["words"]

@@ -26,15 +26,17 @@ from utils.files import read_versioned_json, write_text, written_aside
 
 FORMAT_VERSION = 1
 _CLIPS_TO_TELL_LANGUAGE = 3
-CLIPS_AT_ONCE = 8  # they share each reading of the weights, which is most of decoding
+CLIPS_AT_ONCE = 8  # a batch reads the weights once, and that is most of the cost of decoding
 
 
 class Transcription:
     """The corpus in `out`. With `check_language`, speech in another language is refused."""
 
     def __init__(self, out: Path, recogniser: Recogniser, check_language: bool) -> None:
-        self.out, self.list = out, out / "metadata.csv"
-        self._recogniser, self._check_language = recogniser, check_language
+        self.out = out
+        self.list = out / "metadata.csv"
+        self._recogniser = recogniser
+        self._check_language = check_language
         self._recordings: dict[str, dict[str, Any]] = {}
         if (out / LEDGER).exists():
             self._recordings = read_versioned_json(out / LEDGER, FORMAT_VERSION)["recordings"]
@@ -42,42 +44,43 @@ class Transcription:
             raise UserError(f"{out} holds a corpus already. Give --out a new folder.")
 
     def add(self, source: Path) -> list[str]:
-        """Transcribe a recording, or all in a folder. Returns why any could not be read."""
+        """Transcribes a recording, or all those in a folder. Returns why any could not be read."""
         faults = []
-        for name, path in self._sources(source).items():
+        for name, path in self._find_recordings(source).items():
             try:
                 self._add_recording(name, path)
             except UnusableClipError as error:
                 faults.append(str(error))
         return faults
 
-    def _sources(self, source: Path) -> dict[str, Path]:
+    def _find_recordings(self, source: Path) -> dict[str, Path]:
         """Each recording by the name that its clips will have."""
         if not source.exists():
             raise UserError(f"{source} does not exist.")
         paths = [source]
         if source.is_dir():
-            ours = (self.out / "wavs").resolve()
-            folders = (
-                (folder, names) for folder, names in walk(source) if folder.resolve() != ours
-            )
-            paths = [folder / name for folder, names in folders for name in names if is_audio(name)]
+            paths = []
+            for folder, names in walk(source):
+                if folder.resolve() != (self.out / "wavs").resolve():
+                    paths += [folder / name for name in names if is_audio(name)]
         if not paths:
             raise UserError(f"There are no recordings in {source}.")
-        named: dict[str, Path] = {}
+        by_name: dict[str, Path] = {}
         for path in paths:
             relative = path.relative_to(source if source.is_dir() else source.parent)
             name = re.sub(r"[^\w-]+", "_", str(relative.with_suffix("")))
-            if named.setdefault(name, path) != path:
-                raise UserError(f"{path} and {named[name]} would give clips one name. Rename one.")
-        return named
+            if by_name.setdefault(name, path) != path:
+                raise UserError(
+                    f"{path} and {by_name[name]} would give clips one name. Rename one."
+                )
+        return by_name
 
     def _add_recording(self, name: str, path: Path) -> None:
         size = path.stat().st_size
         if name not in self._recordings:
             spans = clip_spans(speech_probabilities(path))
             self._recordings[name] = {"bytes": size, "spans": spans, "done": 0}
-            self._save()
+            self._save_ledger()
         record = self._recordings[name]
         if record["bytes"] != size:
             raise UserError(
@@ -91,40 +94,43 @@ class Transcription:
             logger.info(f"{path} is transcribed already; its lines stay as they are.")
         else:
             self._refuse_other_language(path, spans)
-            listed = self._listed_ids()
+            listed_ids = self._listed_ids()
             remaining = range(done, len(spans))
             for index in progress(remaining, len(remaining), f"Transcribing {name}"):
-                if index == record["done"]:  # and not yet done with an earlier clip's batch
-                    self._add_next_clips(name, path, listed)
+                if index == record["done"]:  # otherwise an earlier clip's batch included it
+                    self._add_next_clips(name, path, listed_ids)
             logger.info(f"Cut {path} into {counted(len(spans), 'clip')}.")
 
-    def _add_next_clips(self, name: str, path: Path, listed: set[str]) -> None:
-        """Transcribe a recording's next few clips, except those whose ids are `listed`."""
+    def _add_next_clips(self, name: str, path: Path, listed_ids: set[str]) -> None:
+        """Transcribes a recording's next few clips, except those that are listed already."""
         record = self._recordings[name]
         start = record["done"]
         spans = record["spans"][start : start + CLIPS_AT_ONCE]
-        by_id = {f"{name}_{number:04}": span for number, span in enumerate(spans, start + 1)}
-        clips = {clip: _read(path, span) for clip, span in by_id.items() if clip not in listed}
+        clips = {}
+        for number, span in enumerate(spans, start + 1):
+            clip_id = f"{name}_{number:04}"
+            if clip_id not in listed_ids:
+                clips[clip_id] = _read_span(path, span)
         texts = self._recogniser.transcribe(list(clips.values())) if clips else []
-        for (clip, (audio, rate)), text in zip(clips.items(), texts, strict=True):
-            self._add_clip(clip, audio, rate, text.replace("|", " "))
+        for (clip_id, (audio, rate)), text in zip(clips.items(), texts, strict=True):
+            self._add_clip(clip_id, audio, rate, text.replace("|", " "))
         record["done"] = start + len(spans)
-        self._save()
+        self._save_ledger()
 
-    def _add_clip(self, clip: str, audio: np.ndarray, rate: int, text: str) -> None:
-        with written_aside(self.out / "wavs" / f"{clip}.wav") as aside:
+    def _add_clip(self, clip_id: str, audio: np.ndarray, rate: int, text: str) -> None:
+        with written_aside(self.out / "wavs" / f"{clip_id}.wav") as aside:
             soundfile.write(aside, to_pcm16(audio), rate, format="WAV")
         # Read again each time, since the user may be correcting the list meanwhile.
-        listed = self.list.read_bytes() if self.list.exists() else b"\n"
+        content = self.list.read_bytes() if self.list.exists() else b"\n"
         with self.list.open("a", encoding="utf-8", newline="\n") as file:
-            file.write(("" if listed.endswith(b"\n") else "\n") + f"{clip}|{text}\n")
+            file.write(("" if content.endswith(b"\n") else "\n") + f"{clip_id}|{text}\n")
 
     def _listed_ids(self) -> set[str]:
-        """Also proves that the list is still of a form to which lines can be added."""
+        """The ids in the list. Fails if the user saved it in a form that cannot be added to."""
         try:
             text = self.list.read_text(encoding="utf-8-sig") if self.list.exists() else ""
         except UnicodeDecodeError:
-            text = "\0"
+            text = "\0"  # refused below, like UTF-16
         lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
         if "\0" in text or any(line.count("|") != 1 for line in lines):
             raise UserError(
@@ -134,22 +140,22 @@ class Transcription:
         return {stem_of(line.partition("|")[0]) for line in lines}
 
     def _refuse_other_language(self, path: Path, spans: list[Bounds]) -> None:
-        """Whisper would translate it, and the transcripts would look right."""
+        """Whisper would translate another language, and the transcripts would look right."""
         if not self._check_language:
             return
         longest = sorted(spans, key=lambda span: span[0] - span[1])[:_CLIPS_TO_TELL_LANGUAGE]
-        heard = self._recogniser.heard_language([_read(path, span) for span in longest])
+        heard = self._recogniser.heard_language([_read_span(path, span) for span in longest])
         if heard not in (None, self._recogniser.language):
             raise UserError(
                 f"{path} sounds like '{heard}', not '{self._recogniser.language}'. "
                 f"Name its language, as in --set text.language={heard}"
             )
 
-    def _save(self) -> None:
+    def _save_ledger(self) -> None:
         ledger = {"format_version": FORMAT_VERSION, "recordings": self._recordings}
         write_text(self.out / LEDGER, json.dumps(ledger))
 
 
-def _read(path: Path, span: Bounds) -> tuple[np.ndarray, int]:
+def _read_span(path: Path, span: Bounds) -> tuple[np.ndarray, int]:
     recording = read_recording(path, MAX_SECONDS + 1, (span[0], span[1]))
     return downmix(recording.samples), recording.sample_rate

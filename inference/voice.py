@@ -1,9 +1,9 @@
 """Text of any length to audio, with a trained VITS model or a quick voice."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,7 +12,6 @@ from data.text.sentences import Sentence
 from inference.base_voice import BaseVoice
 from inference.conditioning.style_encoders import reference_embedding
 from inference.conditioning.text_features import TextExtras, spread
-from inference.formats.sources import read_model
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from models.vits.settings import VitsSettings
@@ -23,36 +22,23 @@ from utils.pretrained import Pretrained
 
 # About 25 s of speech. Longer sentences cost quadratic memory, and no training clip was like them.
 MAX_SENTENCE_SYMBOLS = 400
-_BREAKS = ((".", "!", "?"), (",", ";", ":"), (" ",))
-_OF_OTHER_KINDS = {
-    "vocoder": " It copies audio, and reads no text.",
-    "acoustic": " In Python, AcousticVoice loads it.",
-}
+_BREAKS = ((".", "!", "?"), (",", ";", ":"), (" ",))  # where to divide one, best first
 
 
 class Voice(BaseVoice):
+    kind = "vits"
     model: Vits | QuickVoice
 
     def __init__(self, model: Vits | QuickVoice, card: ModelCard) -> None:
         super().__init__(model, card)
-        self._sizes = VitsSettings.model_validate(card.model)
-        self._inputs = self._sizes.inputs
+        self._settings = VitsSettings.model_validate(card.model)
+        self._inputs = self._settings.inputs
         device = next(model.parameters()).device
-        self._extras = TextExtras(self._inputs, self._table, card.text.languages, device)
+        self._extras = TextExtras(self._inputs, self._symbol_table, card.text.languages, device)
 
     @classmethod
-    def load(cls, path: Path | str, device: torch.device | str = "cpu") -> "Voice":
-        """From one of our folders, another tool's file, or `hf://owner/repo/path`."""
-        return cls.from_stored(read_model(path), device)
-
-    @classmethod
-    def from_stored(cls, stored: Pretrained, device: torch.device | str = "cpu") -> "Voice":
-        card, source = stored.card, stored.source
-        if card.kind != "vits":
-            hint = _OF_OTHER_KINDS.get(card.kind, "")
-            raise UserError(
-                f"{source} holds a model of kind '{card.kind}', not a VITS voice.{hint}"
-            )
+    def _build(cls, stored: Pretrained, device: torch.device | str = "cpu") -> Self:
+        card = stored.card
         if card.model.get("quick"):
             return cls(stored.built(build_quick_voice, QUICK_TRAINING_ONLY).to(device), card)
         return cls(stored.built(build_vits, TRAINING_ONLY).to(device), card)
@@ -62,7 +48,8 @@ class Voice(BaseVoice):
 
         `weight` scales its difference from the first style, which is the default.
         """
-        names, encoder = self.card.styles, self._inputs.style
+        names = self.card.styles
+        encoder = self._inputs.style
         if not (encoder and names):
             if style is not None:
                 raise UserError("The model has no styles. Train it with model.inputs.style.")
@@ -83,22 +70,25 @@ class Voice(BaseVoice):
         """The text's sentences in the model's symbols, with very long sentences divided."""
         language = self._checked_language(text, language)
         sentences = self._front_end.sentences(text, language, by_word=bool(self._inputs.bert))
-        if unknown := {s for own in sentences for s in own.symbols if s not in self._table}:
-            logger.warning(
-                f"Left out symbols that the model lacks: {some_of(map(repr, sorted(unknown)))}"
-            )
-        known = (
-            own.only({place for place, symbol in enumerate(own.symbols) if symbol not in unknown})
-            for own in sentences
-        )
-        pieces = [sentence.only(piece) for sentence in known for piece in _pieces(sentence)]
+        symbols = {symbol for sentence in sentences for symbol in sentence.symbols}
+        unknown = {symbol for symbol in symbols if symbol not in self._symbol_table}
+        if unknown:
+            listed = some_of(map(repr, sorted(unknown)))
+            logger.warning(f"Left out symbols that the model lacks: {listed}")
+        pieces = []
+        for sentence in sentences:
+            places = {i for i, symbol in enumerate(sentence.symbols) if symbol not in unknown}
+            readable = sentence.only(places)
+            pieces += [readable.only(span) for span in _piece_spans(readable)]
         if not pieces:
             raise UserError(f"There is nothing to pronounce in {text[:60]!r}.")
         return pieces
 
     def sentences(self, text: str, language: str | None = None) -> list[list[int]]:
-        """The token ids of each sentence of `read`."""
-        return [self._table.encode(sentence.symbols) for sentence in self.read(text, language)]
+        """The token ids of each sentence that `read` finds."""
+        return [
+            self._symbol_table.encode(sentence.symbols) for sentence in self.read(text, language)
+        ]
 
     def stream(
         self,
@@ -116,52 +106,45 @@ class Voice(BaseVoice):
         assist_text: str | None = None,
         assist_weight: float = 1.0,
     ) -> Iterator[Tensor]:
-        """Yield `(samples,)` for each sentence, and for the `pause` seconds between them.
+        """Yields `(samples,)` for each sentence, and for the `pause` seconds between them.
 
-        A control that is `None` takes the model's own value. `style` is what `style_vector` takes
-        or gives. `assist_weight` moves the BERT features towards the mean of `assist_text`'s.
+        A control that is `None` takes the model's own value. `style` is a name, a reference clip or
+        a `style_vector`. `assist_weight` moves the BERT features towards those of `assist_text`.
         """
-        has_two_predictors = self._sizes.duration_predictor == "both" and not self._sizes.quick
-        if sdp_ratio is not None and not has_two_predictors:
-            raise UserError("sdp_ratio mixes two duration predictors, and the model has one.")
-        given = {
-            "speed": speed,
-            "noise": noise,
-            "duration_noise": duration_noise,
-            "sdp_ratio": sdp_ratio,
-        }
-        controls = self.synthesis_settings(given)
-        if not has_two_predictors:
+        controls = self.synthesis_settings(
+            speed=speed, noise=noise, duration_noise=duration_noise, sdp_ratio=sdp_ratio
+        )
+        if self._settings.duration_predictor != "both" or self._settings.quick:
+            if sdp_ratio is not None:
+                raise UserError("sdp_ratio mixes two duration predictors, and the model has one.")
             del controls["sdp_ratio"]
         device = next(self.model.parameters()).device
         speaker_ids = torch.tensor([self.speaker_id(speaker)], device=device)
-        vector = style if isinstance(style, Tensor) else self.style_vector(style, style_weight)
+        if not isinstance(style, Tensor):
+            style = self.style_vector(style, style_weight)
         language = self.language(language, text)
-        stream, assistance = f"bert_{language}", self._assistance(assist_text, language)
-        for number, sentence in enumerate(self.read(text, language)):
-            if number:
-                yield torch.zeros(round(pause * self.sample_rate))
+        assist_features = self._assist_features(assist_text, language)
+
+        def speak_sentence(sentence: Sentence) -> Tensor:
             extras = spread(self._extras([sentence])) if self._extras.are_used else {}
-            if vector is not None:
-                extras["style"] = vector
-            if assistance is not None:
-                extras[stream] = extras[stream].lerp(assistance, assist_weight)
-            tokens = self._table.encode(sentence.symbols)
+            if isinstance(style, Tensor):
+                extras["style"] = style
+            if assist_features is not None:
+                bert_key = f"bert_{language}"
+                extras[bert_key] = extras[bert_key].lerp(assist_features, assist_weight)
             if extras:
                 controls["extras"] = {name: row[None].to(device) for name, row in extras.items()}
-            speech = self.model.synthesize(
-                torch.tensor([tokens], device=device),
-                torch.tensor([len(tokens)], device=device),
-                speaker_ids,
-                **controls,
-            )
-            yield speech.audio[0, 0].cpu()
+            tokens = torch.tensor([self._symbol_table.encode(sentence.symbols)], device=device)
+            lengths = torch.tensor([tokens.shape[1]], device=device)
+            return self.model.synthesize(tokens, lengths, speaker_ids, **controls).audio[0, 0].cpu()
 
-    def synthesis_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The model's own speed, noises and `sdp_ratio`, except where `given` has a value."""
+        yield from self.with_pauses(map(speak_sentence, self.read(text, language)), pause)
+
+    def synthesis_settings(self, **overrides: Any) -> dict[str, Any]:
+        """The model's own speed, noises and `sdp_ratio`, except where `overrides` has a value."""
         defaults = self.card.synthesis.model_dump()
         return {
-            name: default if given.get(name) is None else given[name]
+            name: default if overrides.get(name) is None else overrides[name]
             for name, default in defaults.items()
         }
 
@@ -170,24 +153,29 @@ class Voice(BaseVoice):
         """Whether the model needs no tones, languages, BERT features or style beside them."""
         return not (self._extras.are_used or self._inputs.style)
 
-    def _assistance(self, text: str | None, language: str) -> Tensor | None:
-        if text is not None and language not in self._extras.berts:
-            raise UserError(
-                f"Assist text needs BERT features, and the model has none for {language}."
-            )
-        return None if text is None else torch.from_numpy(self._extras.berts[language].mean(text))
+    def _assist_features(self, text: str | None, language: str) -> Tensor | None:
+        """`(channels,)`: the mean BERT features of an assist text."""
+        if text is None:
+            return None
+        if language not in self._extras.berts:
+            raise UserError(f"Assist text needs BERT features. The model has none for {language}.")
+        return torch.from_numpy(self._extras.berts[language].mean(text))
 
 
-def _pieces(sentence: Sentence) -> Iterator[range]:
-    """Divide a sentence after a clause if possible, and otherwise after a word."""
-    symbols, start = sentence.symbols, 0
+def _piece_spans(sentence: Sentence) -> Iterator[range]:
+    """Divides a long sentence after a clause if possible, and otherwise after a word."""
+    symbols = sentence.symbols
     word_ends = set(accumulate(len(word.phones) for word in sentence.words))
+    start = 0
     while len(symbols) - start > MAX_SENTENCE_SYMBOLS:
-        end = start + MAX_SENTENCE_SYMBOLS
-        places = range(end, start + MAX_SENTENCE_SYMBOLS // 4, -1)
-        breaks = (i for marks in _BREAKS for i in places if symbols[i - 1] in marks)
-        end = next(chain(breaks, (i for i in places if i in word_ends)), end)
+        limit = start + MAX_SENTENCE_SYMBOLS
+        places = range(limit, start + MAX_SENTENCE_SYMBOLS // 4, -1)
+        after_marks = (
+            place for marks in _BREAKS for place in places if symbols[place - 1] in marks
+        )
+        after_words = (place for place in places if place in word_ends)
+        end = next(chain(after_marks, after_words), limit)
         yield range(start, end)
-        start = end + (symbols[end] == " ")
+        start = end + 1 if symbols[end] == " " else end
     if symbols[start:]:
         yield range(start, len(symbols))

@@ -23,7 +23,7 @@ _ENCODER_STRIDE = 4
 _DECODER_STRIDE = 8
 
 
-class _Attended(NamedTuple):
+class _KeysAndValues(NamedTuple):
     """One layer's keys and values, both `(1, heads, states, channels)`."""
 
     keys: Tensor
@@ -41,21 +41,22 @@ class ClipEncoder:
         self._silent_states, self._silent_layers = self._encode(silence, padding=None)
 
     def __call__(self, features: Sequence[Tensor], seconds: Sequence[float]) -> Tensor:
-        """Clips' padded `(1, mels, frames)` features, to `(clips, states, channels)`."""
+        """Encodes each clip's padded `(1, mels, frames)` as one `(clips, states, channels)`."""
         clip_states = []
         for clip_features, clip_seconds in zip(features, seconds, strict=True):
-            half_seconds = math.ceil(2 * (clip_seconds + _OWN_PADDING_SECONDS))  # for few shapes
+            half_seconds = math.ceil(2 * (clip_seconds + _OWN_PADDING_SECONDS))  # so shapes recur
             frames = half_seconds * _MELS_PER_SECOND // 2
             states, _ = self._encode(clip_features[:, :, :frames], self._silent_layers)
             clip_states.append(states[0])
-        longest, silent = max(map(len, clip_states)), self._silent_states[0]
+        longest = max(map(len, clip_states))
+        silent = self._silent_states[0]
         far_padding = silent[longest::_DECODER_STRIDE]
         padded = [[states, silent[len(states) : longest], far_padding] for states in clip_states]
         return torch.stack([torch.cat(parts) for parts in padded])
 
     def _encode(
-        self, features: Tensor, padding: list[_Attended] | None
-    ) -> tuple[Tensor, list[_Attended]]:
+        self, features: Tensor, padding: list[_KeysAndValues] | None
+    ) -> tuple[Tensor, list[_KeysAndValues]]:
         """The states of the window's first frames. `padding` stands in for the later frames."""
         encoder = self._encoder
         states = F.gelu(encoder.conv2(F.gelu(encoder.conv1(features)))).mT
@@ -69,7 +70,7 @@ class ClipEncoder:
                 rearrange(projection(normalised), "b t (h c) -> b h t c", h=attention.num_heads)
                 for projection in (attention.q_proj, attention.k_proj, attention.v_proj)
             )
-            attended.append(_Attended(keys, values))
+            attended.append(_KeysAndValues(keys, values))
             if padding is None:
                 mixed = F.scaled_dot_product_attention(queries, keys, values)
             else:
@@ -80,8 +81,8 @@ class ClipEncoder:
         return encoder.layer_norm(states), attended
 
 
-def _attend_with_padding(queries: Tensor, clip: _Attended, silence: _Attended) -> Tensor:
-    """Attend to a clip and to a sample of its padding, in which each key counts for several."""
+def _attend_with_padding(queries: Tensor, clip: _KeysAndValues, silence: _KeysAndValues) -> Tensor:
+    """Attends to a clip and to a sample of its padding, in which each key counts for several."""
     length = queries.shape[2]
     keys = torch.cat([clip.keys, silence.keys[:, :, length::_ENCODER_STRIDE]], dim=2)
     values = torch.cat([clip.values, silence.values[:, :, length::_ENCODER_STRIDE]], dim=2)

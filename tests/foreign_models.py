@@ -32,8 +32,8 @@ QUICK_REBUILD = "rebuild={sentences: 4, posterior_layers: 2, posterior_steps: 3,
 
 
 @torch.no_grad()
-def stirred(network):
-    """Layers that start at zero or at one would hide a tensor that was misread."""
+def perturbed(network):
+    """Adds noise, since layers that start at zero or at one would hide a misread tensor."""
     torch.manual_seed(0)
     for parameter in network.parameters():
         parameter += 0.05 * torch.randn_like(parameter)
@@ -44,7 +44,7 @@ def small_piper(speakers=1, **settings):
     torch.manual_seed(0)
     speaker_width = {"gin_channels": 8} if speakers > 1 else {}
     model = piper(num_speakers=speakers, **SIZES | speaker_width | settings)
-    stirred(model.model_g)
+    perturbed(model.model_g)
     return model
 
 
@@ -83,7 +83,7 @@ def write_piper_checkpoint(model, path):
 
 
 def write_piper_onnx(model, path):
-    """By Piper's exporter, with the torch exporter that made the published voices."""
+    """Runs Piper's export script, on the torch exporter that made the published voices."""
     from piper.train import export_onnx
 
     with (
@@ -95,7 +95,7 @@ def write_piper_onnx(model, path):
 
 
 def write_original(model, folder, **changes):
-    """Piper's networks are the original's, tensor for tensor; this is the original's layout."""
+    """Saves Piper's networks, which are the original VITS's, in the original's files."""
     saved = {"model": model.model_g.state_dict(), "iteration": 3, "learning_rate": 2e-4}
     torch.save(saved | {"optimizer": None}, folder / "G_100.pth")
     data = {"sampling_rate": 22050, "filter_length": 1024, "hop_length": 256, "win_length": 1024}
@@ -110,7 +110,9 @@ def write_transformers(folder, speakers=1, **settings):
     # As in MMS-TTS, id 0 is both the blank and a letter.
     letters = "k'abcdefghijlmnopqrstuvwxyzä -"
     folder.mkdir(exist_ok=True)
-    (folder / "vocab.json").write_text(json.dumps({c: i for i, c in enumerate(letters)}))
+    (folder / "vocab.json").write_text(
+        json.dumps({letter: index for index, letter in enumerate(letters)})
+    )
     tokenizer = transformers.VitsTokenizer(
         str(folder / "vocab.json"), pad_token="k", language="eng", phonemize=False
     )
@@ -132,7 +134,7 @@ def write_transformers(folder, speakers=1, **settings):
         **settings,
     )
     torch.manual_seed(0)
-    model = stirred(transformers.VitsModel(config))
+    model = perturbed(transformers.VitsModel(config))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return model, tokenizer
@@ -146,11 +148,12 @@ def onnx_audio(path, tokens, length_scale=1.0, speaker_id=None):
         "input_lengths": np.array([len(tokens)]),
         "scales": np.array([0, length_scale, 0], np.float32),
     }
-    inputs |= {} if speaker_id is None else {"sid": np.array([speaker_id])}
+    if speaker_id is not None:
+        inputs["sid"] = np.array([speaker_id])
     return onnxruntime.InferenceSession(path).run(None, inputs)[0].ravel()
 
 
-def assert_same_audio(ours, theirs, within=1e-4):
-    theirs = np.asarray(theirs).ravel()
-    assert theirs.std() > 1e-3, "silence would match anything"
-    np.testing.assert_allclose(ours, theirs, atol=within, rtol=0)
+def assert_same_audio(audio, expected, within=1e-4):
+    expected = np.asarray(expected).ravel()
+    assert expected.std() > 1e-3, "silence would match anything"
+    np.testing.assert_allclose(audio, expected, atol=within, rtol=0)

@@ -1,1 +1,1 @@
-"""Preparing an acoustic model's run, and speaking with its result."""
+"""Speaking with an acoustic model and a vocoder."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,8 +12,7 @@ from data.text.pronunciations import pronunciations
 from data.text.symbols import SymbolTable
 from inference.base_voice import BaseVoice
 from inference.conditioning.style_encoders import reference_embedding
-from inference.formats.sources import read_model
-from inference.vocoder import Vocoder
+from inference.vocoder import Vocoder, VocoderSource
 from models.acoustic.model import AcousticModel, Prediction, build_acoustic
 from utils.acoustic_inputs import BLANK, END, GAPS, START, Text
 from utils.console import logger
@@ -25,6 +24,7 @@ MAX_SENTENCE_TOKENS = 250  # about 18 s of speech
 
 
 class AcousticVoice(BaseVoice):
+    kind = "acoustic"
     model: AcousticModel
     vocoder: Vocoder
 
@@ -33,24 +33,12 @@ class AcousticVoice(BaseVoice):
         self.vocoder = vocoder
 
     @classmethod
-    def load(
-        cls, path: Path | str, vocoder: Path | str | None = None, device: torch.device | str = "cpu"
-    ) -> "AcousticVoice":
-        """From one of our folders or an adapter's file. Without a `vocoder`, Griffin-Lim."""
-        return cls.from_stored(read_model(path), vocoder, device)
-
-    @classmethod
-    def from_stored(
-        cls,
-        stored: Pretrained,
-        vocoder: Path | str | None = None,
-        device: torch.device | str = "cpu",
-    ) -> "AcousticVoice":
-        card, source = stored.card, stored.source
-        if card.kind != "acoustic":
-            raise UserError(f"{source} holds a model of kind '{card.kind}', not an acoustic model.")
+    def _build(
+        cls, stored: Pretrained, vocoder: VocoderSource = None, device: torch.device | str = "cpu"
+    ) -> Self:
         model = stored.built(build_acoustic).to(device)
-        return cls(model, card, Vocoder.paired(vocoder, card.audio, source, device))
+        paired_vocoder = Vocoder.paired(vocoder, stored.card.audio, stored.source, device)
+        return cls(model, stored.card, paired_vocoder)
 
     def read(self, text: str, language: str | None = None) -> list[list[Token]]:
         """The text's sentences, with very long ones divided."""
@@ -59,8 +47,8 @@ class AcousticVoice(BaseVoice):
         if not words:
             raise UserError(f"There is nothing to pronounce in {text[:60]!r}.")
         tokens = marked_phones(text, language, self._front_end, words)
-        warn_of_stand_ins((symbol for token in tokens for symbol in token), self._table)
-        return list(_sentences(tokens))
+        warn_of_stand_ins((symbol for token in tokens for symbol in token), self._symbol_table)
+        return list(_split_sentences(tokens))
 
     def predictions(
         self,
@@ -74,48 +62,55 @@ class AcousticVoice(BaseVoice):
         language: str | None = None,
         reference: Path | None = None,
     ) -> Iterator[Prediction]:
-        """Each sentence's mel. The controls are factors, and `None` takes the model's own value.
+        """Yields each sentence's mel. The controls are factors; `None` takes the model's own.
 
         A model with a speaker encoder can speak like a `reference` recording.
         """
-        own, device = self.card.synthesis, next(self.model.parameters()).device
-        controls = speed or own.speed, pitch, energy, own.noise if noise is None else noise
-        speaker_id, embeddings = self.speaker_id(speaker), None
+        speed = speed or self.card.synthesis.speed
+        noise = self.card.synthesis.noise if noise is None else noise
+        device = next(self.model.parameters()).device
+        speaker_id = self.speaker_id(speaker)
+        embeddings = None
         if reference is not None:
-            if not (encoder := self.card.model.get("speaker_encoder")):
+            encoder = self.card.model.get("speaker_encoder")
+            if not encoder:
                 raise UserError("A reference clip needs a model with model.speaker_encoder.")
             embedding = reference_embedding(reference, encoder, "model.speaker_encoder")
             embeddings = (embedding / embedding.norm())[None].to(device)
         for sentence in self.read(text, language):
-            tensors = (tensor.to(device) for tensor in as_text(sentence, self._table, speaker_id))
-            yield self.model.synthesize(Text._make(tensors), *controls, embeddings)
+            tensors = as_text(sentence, self._symbol_table, speaker_id)
+            inputs = Text._make(tensor.to(device) for tensor in tensors)
+            yield self.model.synthesize(inputs, speed, pitch, energy, noise, embeddings)
 
     def stream(
         self, text: str, speaker: str | None = None, *, pause: float = 0.2, **controls: Any
     ) -> Iterator[Tensor]:
-        """Yield `(samples,)` for each of `predictions`, and for the `pause` seconds between."""
-        for number, prediction in enumerate(self.predictions(text, speaker, **controls)):
-            if number:
-                yield torch.zeros(round(pause * self.sample_rate))
-            yield self.vocoder.vocode(prediction.mel[0])
+        """Yields `(samples,)` for each of `predictions`, and for the `pause` seconds between."""
+        mels = (prediction.mel[0] for prediction in self.predictions(text, speaker, **controls))
+        return self.with_pauses(map(self.vocoder.vocode, mels), pause)
 
 
 def warn_of_stand_ins(symbols: Iterable[str], table: SymbolTable) -> None:
-    if unknown := sorted({symbol for symbol in symbols if symbol not in table}):
-        pairs = (f"{own!r} as {stand_in(own, table) or 'a blank'}" for own in unknown)
+    """Says which symbols the table lacks, and what is read in their place."""
+    unknown = sorted({symbol for symbol in symbols if symbol not in table})
+    if unknown:
+        pairs = (f"{symbol!r} as {stand_in(symbol, table) or 'a blank'}" for symbol in unknown)
         logger.warning(f"The model lacks some symbols, and reads {some_of(pairs, 20)}.")
 
 
-def _sentences(tokens: Sequence[Token]) -> Iterator[list[Token]]:
-    """Divide after a sentence; a long one after a clause if possible, and else after a word."""
+def _split_sentences(tokens: Sequence[Token]) -> Iterator[list[Token]]:
+    """Divides after each sentence; a long one after a clause if possible, or else after a word."""
     start = 1
     while start < len(tokens):
-        reach = range(start + 1, min(len(tokens), start + MAX_SENTENCE_TOKENS))
-        gaps = [place for place in reach if tokens[place].symbol in GAPS]
-        ends = [n for n in gaps if tokens[n].mark in (".", "?", "!") or tokens[n].symbol == END]
-        clauses = [place for place in gaps if tokens[place].mark]
-        end = ends[0] if ends else (clauses or gaps or reach)[-1]
+        places = range(start + 1, min(len(tokens), start + MAX_SENTENCE_TOKENS))
+        gaps = [place for place in places if tokens[place].symbol in GAPS]
+        clause_ends = [gap for gap in gaps if tokens[gap].mark]
+        sentence_ends = [
+            gap for gap in gaps if tokens[gap].mark in (".", "?", "!") or tokens[gap].symbol == END
+        ]
+        end = sentence_ends[0] if sentence_ends else (clause_ends or gaps or places)[-1]
         mark = tokens[end].mark if gaps else BLANK
         yield [Token(START, BLANK), *tokens[start:end], Token(END, mark)]
-        start = end + bool(gaps)
-        start += start < len(tokens) and tokens[start].symbol in GAPS
+        start = end + 1 if gaps else end
+        if start < len(tokens) and tokens[start].symbol in GAPS:
+            start += 1

@@ -18,20 +18,21 @@ def is_adapter_file(path: Path) -> bool:
 def read_adapter(
     path: Path, read_base: Callable[[str], Pretrained], base: str | None = None
 ) -> Pretrained:
-    """The adapter with its base, which is the one that it names unless `base` is given."""
+    """Reads an adapter together with its base model: `base`, or else the one that it names."""
     try:
         content = read_versioned_json(path, FORMAT_VERSION, read_texts(path)[CARD])
         card = ModelCard.model_validate(content)
     except ValidationError as invalid:
         raise UserError(f"{path} is damaged: {invalid.errors()[0]['msg']}.") from None
-    if (adapter := card.adapter) is None:
+    adapter = card.adapter
+    if adapter is None:
         raise UserError(f"{path} is damaged: it names no base.")
     remedy = f"If the base has moved: python synthesize.py BASE --adapter {path}"
     try:
         stored = read_base(base or adapter.base)
     except UserError as error:
         raise UserError(f"The base of {path} cannot be read: {error.message}\n{remedy}") from None
-    shared = {n: own for n, own in stored.weights.items() if not adapter.owns(n)}
+    shared = {name: tensor for name, tensor in stored.weights.items() if not adapter.owns(name)}
     if adapter.digest_of(shared) != adapter.base_digest:
         raise UserError(
             f"{path} was trained on other weights than {base or adapter.base} has now. {remedy}\n"

@@ -52,7 +52,7 @@ class ExportCheck:
         oscillators = [part for part in self._network.modules() if isinstance(part, Oscillator)]
         with ExitStack() as hooks:
             for oscillator, phase in zip(oscillators, exported_phases, strict=True):
-                hooks.enter_context(oscillator.register_forward_hook(partial(_take_over, phase)))
+                hooks.enter_context(oscillator.register_forward_hook(partial(_adopt_phase, phase)))
             audio = self._network(*inputs)
 
         error = math.inf
@@ -61,10 +61,10 @@ class ExportCheck:
         return Comparison(tuple(audio.shape), tuple(exported_audio.shape), error)
 
 
-def _take_over(
+def _adopt_phase(
     exported_phase: Tensor, oscillator: nn.Module, inputs: object, phase: Tensor
 ) -> Tensor:
-    """A forward hook. Both phases are `(batch, samples)`."""
+    """A forward hook for the oscillator. Both phases are `(batch, samples)`."""
     if exported_phase.shape != phase.shape:
         return phase
     is_near = offset_from_pulse(exported_phase - phase).abs() <= _PHASE_TOLERANCE

@@ -13,7 +13,7 @@ Id = Annotated[int, Field(ge=0, lt=100_000)]
 
 
 class Foreign(BaseModel):
-    """Unlike in our own files, keys that we do not know are passed over."""
+    """A schema for another tool's file. Unlike in our own files, unknown keys are ignored."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -25,10 +25,10 @@ def read_foreign_json(path: Path, schema: type[Schema]) -> Schema:
     try:
         return schema.model_validate_json(read_text(path))
     except ValidationError as invalid:
-        raise misread(path, invalid) from None
+        raise invalid_file(path, invalid) from None
 
 
-def misread(path: Path, invalid: ValidationError) -> UserError:
+def invalid_file(path: Path, invalid: ValidationError) -> UserError:
     fault = invalid.errors()[0]
     key = ".".join(map(str, fault["loc"]))
     return UserError(f"{path}: {key}{': ' if key else ''}{fault['msg']}.")
@@ -37,4 +37,5 @@ def misread(path: Path, invalid: ValidationError) -> UserError:
 def by_id(ids: Mapping[str, int], at_least: int = 0) -> list[str]:
     """Names in the order of their ids. An id without a name is called `#` and its number."""
     names = {index: name for name, index in ids.items()}
-    return [names.get(i, f"#{i}") for i in range(max(at_least, max(names, default=-1) + 1))]
+    count = max(at_least, max(names, default=-1) + 1)
+    return [names.get(index, f"#{index}") for index in range(count)]

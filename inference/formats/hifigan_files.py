@@ -10,7 +10,7 @@ import torch
 from pydantic import PositiveInt, ValidationError
 from torch import Tensor
 
-from inference.formats.foreign_json import Foreign, misread, read_foreign_json
+from inference.formats.foreign_json import Foreign, invalid_file, read_foreign_json
 from inference.formats.vits.names import (
     DIRECTION,
     MAGNITUDE,
@@ -31,7 +31,7 @@ from utils.model_folder import CARD
 from utils.pretrained import Pretrained
 from utils.settings import AudioSettings
 
-MODEL_TYPES = ("speecht5_hifigan", "hifigan")  # the second is what microsoft/speecht5_hifigan says
+SPEECHT5_TYPES = ("speecht5_hifigan", "hifigan")  # Microsoft's own model says the second
 PREPROCESSOR = "preprocessor_config.json"
 
 _GENERATOR: Rules = [
@@ -60,7 +60,7 @@ class _Sizes(Foreign):
     resblock_dilation_sizes: list[list[PositiveInt]] = [[1, 3, 5]] * 3
 
 
-class _Official(_Sizes):
+class _OfficialConfig(_Sizes):
     sampling_rate: int
     num_mels: int
     n_fft: int
@@ -70,14 +70,14 @@ class _Official(_Sizes):
     fmax: float | None
 
 
-class _SpeechT5(_Sizes):
+class _SpeechT5Config(_Sizes):
     sampling_rate: int = 16000
     model_in_dim: int = 80
     normalize_before: bool = True
     leaky_relu_slope: Literal[0.1] = 0.1  # type: ignore[valid-type]
 
 
-class _Extractor(Foreign):
+class _ExtractorConfig(Foreign):
     """`SpeechT5FeatureExtractor`, whose lengths are in milliseconds."""
 
     sampling_rate: int = 16000
@@ -91,10 +91,13 @@ class _Extractor(Foreign):
 
 
 def read_official_hifigan(
-    path: Path, tensors: Mapping[str, Tensor], config_path: Path, judges: Mapping[str, Any] | None
+    path: Path,
+    tensors: Mapping[str, Tensor],
+    config_path: Path,
+    discriminators: Mapping[str, Any] | None,
 ) -> Pretrained:
-    """`tensors` are those of a `g_*` file, and `judges` is the content of its `do_*`."""
-    config = read_foreign_json(config_path, _Official)
+    """`tensors` are those of a `g_*` file, and `discriminators` is the content of its `do_*`."""
+    config = read_foreign_json(config_path, _OfficialConfig)
     audio = {
         "sample_rate": config.sampling_rate,
         "n_fft": config.n_fft,
@@ -105,30 +108,34 @@ def read_official_hifigan(
         "f_max": config.fmax,
         "mel_convention": "hifigan",
     }
-    vocoder = _vocoder(path, tensors, config, config_path, audio)
-    if judges is None:
+    vocoder = _to_pretrained(path, tensors, config, config_path, audio)
+    if discriminators is None:
         return vocoder
     sizes = VocoderDiscriminatorSettings()
-    theirs = {
+    weights = {
         renamed(f"{kind}.{name}", _DISCRIMINATORS): tensor
         for kind in ("msd", "mpd")
-        for name, tensor in judges.get(kind, {}).items()
+        for name, tensor in discriminators.get(kind, {}).items()
     }
     source = path.with_name(f"do{path.name[1:]}")
-    weights = fitted(theirs, Discriminators(**dict(sizes)), source, "HiFi-GAN discriminator")
+    weights = fitted(weights, Discriminators(**dict(sizes)), source, "HiFi-GAN discriminator")
     training = prefixed("network/discriminator/", weights)
     return replace(vocoder, training=training, sections={"discriminator": sizes.model_dump()})
 
 
 def read_speecht5_hifigan(folder: Path) -> Pretrained:
-    config, described = read_foreign_json(folder / CARD, _SpeechT5), folder / PREPROCESSOR
-    mels = read_foreign_json(described, _Extractor) if described.exists() else _Extractor()
+    config = read_foreign_json(folder / CARD, _SpeechT5Config)
+    mels_path = folder / PREPROCESSOR
+    mels = _ExtractorConfig()
+    if mels_path.exists():
+        mels = read_foreign_json(mels_path, _ExtractorConfig)
     hop, window = (ms * mels.sampling_rate // 1000 for ms in (mels.hop_length, mels.win_length))
-    theirs = config.sampling_rate, config.model_in_dim, math.prod(config.upsample_rates)
-    if theirs != (mels.sampling_rate, mels.num_mel_bins, hop):
+    upsampling = math.prod(config.upsample_rates)
+    expected = (mels.sampling_rate, mels.num_mel_bins, hop)
+    if (config.sampling_rate, config.model_in_dim, upsampling) != expected:
         raise UserError(
-            f"{folder} makes {theirs[0]} Hz from {theirs[1]} mels at a hop of {theirs[2]}, unlike "
-            f"the SpeechT5 feature extractor. Describe its mels in {described}."
+            f"{folder} makes {config.sampling_rate} Hz from {config.model_in_dim} mels at a hop of "
+            f"{upsampling}, unlike SpeechT5's feature extractor. Describe its mels in {mels_path}."
         )
     audio = {
         "sample_rate": mels.sampling_rate,
@@ -142,11 +149,11 @@ def read_speecht5_hifigan(folder: Path) -> Pretrained:
     }
     tensors = read_transformers_weights(folder)
     if not config.normalize_before:
-        tensors = {name: own for name, own in tensors.items() if name not in ("mean", "scale")}
-    return _vocoder(folder, tensors, config, folder / CARD, audio)
+        tensors = {name: tensors[name] for name in tensors if name not in ("mean", "scale")}
+    return _to_pretrained(folder, tensors, config, folder / CARD, audio)
 
 
-def _vocoder(
+def _to_pretrained(
     path: Path,
     tensors: Mapping[str, Tensor],
     config: _Sizes,
@@ -154,38 +161,38 @@ def _vocoder(
     audio: Mapping[str, Any],
 ) -> Pretrained:
     names = list(tensors)
-    doubled = count(names, "resblocks.0.convs1.")
-    units = doubled or count(names, "resblocks.0.convs.")
+    pairs = count(names, "resblocks.0.convs1.")
+    layers = pairs or count(names, "resblocks.0.convs.")
     decoder = {
         "channels": config.upsample_initial_channel,
         "upsample_rates": config.upsample_rates,
         "upsample_kernels": config.upsample_kernel_sizes,
-        "resblock_type": 1 if doubled else 2,
+        "resblock_type": 1 if pairs else 2,
         "resblock_kernels": config.resblock_kernel_sizes,
         # The original's type 2 ignores a third dilation that its config may name.
-        "resblock_dilations": [own[:units] for own in config.resblock_dilation_sizes],
+        "resblock_dilations": [block[:layers] for block in config.resblock_dilation_sizes],
     }
     try:
         sizes = VocoderSettings.model_validate({"hifigan": decoder})
         card = vocoder_card(AudioSettings.model_validate(audio), sizes)
     except ValidationError as invalid:
-        raise misread(config_path, invalid) from None
+        raise invalid_file(config_path, invalid) from None
     if math.prod(config.upsample_rates) != card.audio.hop_length:
         raise UserError(f"{config_path}: upsample_rates do not multiply to hop_size.")
     rules = [*numbered_blocks(names, "resblocks.", len(config.upsample_rates)), *_GENERATOR]
-    weights = {renamed(name, rules): tensor for name, tensor in _folded(tensors).items()}
+    weights = {renamed(name, rules): tensor for name, tensor in _fold_weight_norm(tensors).items()}
     neutral = {"mean": torch.zeros(card.audio.n_mels), "scale": torch.ones(card.audio.n_mels)}
     weights = fitted(neutral | weights, build_vocoder(card), path, "HiFi-GAN")
     return Pretrained(str(path), card, weights)
 
 
-def _folded(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Without weight normalisation, which our first and last layers lack."""
+def _fold_weight_norm(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Folds weight normalisation into plain weights, since our outer layers have none."""
     plain = {renamed(name, WEIGHT_NORM): tensor.float() for name, tensor in tensors.items()}
     for name in [name for name in plain if name.endswith(DIRECTION)]:
-        module, direction = name.removesuffix(DIRECTION), plain[name]
+        module = name.removesuffix(DIRECTION)
         if module + MAGNITUDE in plain:
             magnitude = plain.pop(module + MAGNITUDE)
-            norms = torch.linalg.vector_norm(direction, dim=(1, 2), keepdim=True)
+            norms = torch.linalg.vector_norm(plain[name], dim=(1, 2), keepdim=True)
             plain[f"{module}weight"] = plain.pop(name) * magnitude / norms
     return plain

@@ -15,7 +15,7 @@ _OPSET = 17  # the attention's scatter needs 16, and Piper's oldest runtime read
 
 
 class PlainTransposes(TorchFunctionMode):
-    """The exporter knows `transpose`, but not its short form, `mT`."""
+    """Turns `mT` into `transpose`, since the exporter knows only the latter."""
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -33,7 +33,7 @@ def trace(
     metadata: Mapping[str, str],
     path: Path,
 ) -> None:
-    """This folds weight normalisation away, so `graph` has to be a copy."""
+    """Writes `graph` to `path`. Pass a copy: its weight normalisation is folded away."""
     for module in list(graph.modules()):
         if parametrize.is_parametrized(module):
             parametrize.remove_parametrizations(module, "weight")

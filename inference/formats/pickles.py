@@ -25,14 +25,14 @@ def read_pickle(path: Path) -> dict[str, Any]:
     try:
         # Files from before torch 1.6 are no archives, and cannot be asked what they name.
         is_archive = zipfile.is_zipfile(path)
-        named = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
-        stand_ins: list[Any] = [(_stand_in(name), name) for name in named]
+        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
+        stand_ins: list[Any] = [(_stand_in(name), name) for name in unsafe]
         with torch.serialization.safe_globals(stand_ins):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         refused = re.search(r"GLOBAL (\S+)", str(error))
-        why = f"loading it would run {refused[1]}" if refused else "it is damaged, or of other kind"
-        raise UserError(f"{path} cannot be read as a PyTorch file: {why}.") from None
+        reason = f"loading it would run {refused[1]}" if refused else "it is damaged, or is not one"
+        raise UserError(f"{path} cannot be read as a PyTorch file: {reason}.") from None
     except Exception as error:  # torch raises whatever the damage happens to cause
         raise UserError(
             f"{path} is no PyTorch file, or is cut short ({type(error).__name__}). "

@@ -32,14 +32,15 @@ class _Graph(nn.Module):
 
 
 def export_vocoder(generator: nn.Module, card: ModelCard, path: Path) -> float:
-    """Write `path`, unless its output differs. Returns onnxruntime's largest error."""
-    if not (sizes := VocoderSettings.model_validate(card.model)).is_adversarial:
+    """Writes `path`, unless its audio differs from PyTorch's. Returns the largest difference."""
+    sizes = VocoderSettings.model_validate(card.model)
+    if not sizes.is_adversarial:
         raise UserError(
             f"Only GAN generators export to ONNX, and this is a {sizes.name}, which runs in a loop."
         )
     copy = build_vocoder(card)
     copy.load_state_dict(generator.state_dict())
-    inputs = _inputs(card, batch=2, frames=20)
+    inputs = _example_inputs(card, batch=2, frames=20)
     axes = {
         name: {0: "batch", 2: "frames" if name == "mel" else "samples"}
         for name in (*inputs, "audio")
@@ -47,18 +48,19 @@ def export_vocoder(generator: nn.Module, card: ModelCard, path: Path) -> float:
     with written_aside(path) as aside:
         trace(_Graph(copy), inputs, "audio", axes, {AUDIO_KEY: card.audio.model_dump_json()}, aside)
         compare = ExportCheck(_Graph(generator), aside)
-        return max(_error(compare, _inputs(card, *shape)) for shape in CHECKED_SHAPES)
+        examples = (_example_inputs(card, *shape) for shape in CHECKED_SHAPES)
+        return max(_checked_error(compare, example) for example in examples)
 
 
-def _inputs(card: ModelCard, batch: int, frames: int) -> dict[str, Tensor]:
+def _example_inputs(card: ModelCard, batch: int, frames: int) -> dict[str, Tensor]:
     """The mel of a swelling hiss. Parallel WaveGAN also takes noise."""
-    draw, samples = torch.Generator().manual_seed(frames), frames * card.audio.hop_length
-    noise = torch.randn(batch, 1, samples, generator=draw)
+    samples = frames * card.audio.hop_length
+    noise = torch.randn(batch, 1, samples, generator=torch.Generator().manual_seed(frames))
     mel = Spectrograms(card.audio).mel(noise * torch.linspace(0, 0.05, samples))
     return {"mel": mel, "noise": noise} if card.model.get("parallel_wavegan") else {"mel": mel}
 
 
-def _error(compare: ExportCheck, inputs: dict[str, Tensor]) -> float:
+def _checked_error(compare: ExportCheck, inputs: dict[str, Tensor]) -> float:
     result = compare(list(inputs.values()))
     if not result.error <= TOLERANCE:
         raise UserError(

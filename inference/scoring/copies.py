@@ -1,4 +1,4 @@
-"""Scores of a signal that keeps its recording's timing, sample for sample."""
+"""Scores of a vocoder's copy, which keeps its recording's timing. Signals are `(samples,)`."""
 
 import math
 import warnings
@@ -10,7 +10,8 @@ from data.audio.conversion import resample
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
-_PESQ_RATE, _WORST_PESQ = 16000, 1.0
+_PESQ_RATE = 16000
+_WORST_PESQ = 1.0
 
 
 def stoi(recording: np.ndarray, copy: np.ndarray, sample_rate: int) -> float:
@@ -44,5 +45,5 @@ def mel_distance(recording: np.ndarray, copy: np.ndarray, sample_rate: int) -> f
     audio = AudioSettings(sample_rate=sample_rate)
     if len(recording) < audio.n_fft:
         return math.nan
-    real, made = Spectrograms(audio).mel(torch.from_numpy(np.stack([recording, copy]))[:, None])
-    return float((real - made).abs().mean())
+    mels = Spectrograms(audio).mel(torch.from_numpy(np.stack([recording, copy]))[:, None])
+    return float((mels[0] - mels[1]).abs().mean())

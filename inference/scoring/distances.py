@@ -7,7 +7,9 @@ import numpy as np
 from data.audio.conversion import resample
 from data.audio.measurements import speech_bounds
 
-_RATE, _HOP, _BANDS = 16000, 160, 80
+_RATE = 16000
+_HOP = 160
+_BANDS = 80
 _COEFFICIENTS = 24
 _RANGE_DB = 80  # below the loudest band; what lies deeper is inaudible, and would dominate
 
@@ -31,7 +33,8 @@ def contours(audio: np.ndarray, sample_rate: int) -> Contours:
     )
     decibels = librosa.power_to_db(power, ref=np.max, amin=1e-20, top_db=_RANGE_DB).T
     # Scaled so that the distance of two frames is the RMS difference of their smoothed spectra.
-    orders, bands = np.arange(1, _COEFFICIENTS + 1), np.arange(_BANDS) + 0.5
+    orders = np.arange(1, _COEFFICIENTS + 1)
+    bands = np.arange(_BANDS) + 0.5
     cosines = np.cos(np.pi / _BANDS * bands[:, None] * orders) * np.sqrt(2) / _BANDS
     track = parselmouth.Sound(audio, _RATE).to_pitch(_HOP / _RATE, pitch_floor=60)
     pitch = [track.get_value_at_time(frame * _HOP / _RATE) for frame in range(len(decibels))]
@@ -43,8 +46,9 @@ def distances(first: Contours, second: Contours) -> tuple[float, float]:
     import librosa
 
     _, path = librosa.sequence.dtw(first.cepstra.T, second.cepstra.T)
-    ours, theirs = path.T
-    distortion = np.linalg.norm(first.cepstra[ours] - second.cepstra[theirs], axis=1).mean()
-    cents = np.abs(1200 * np.log2(first.pitch[ours] / second.pitch[theirs]))
+    first_frames, second_frames = path.T
+    differences = first.cepstra[first_frames] - second.cepstra[second_frames]
+    distortion = np.linalg.norm(differences, axis=1).mean()
+    cents = np.abs(1200 * np.log2(first.pitch[first_frames] / second.pitch[second_frames]))
     voiced = cents[np.isfinite(cents)]
     return float(distortion), float(voiced.mean()) if len(voiced) else float("nan")

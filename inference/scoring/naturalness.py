@@ -7,6 +7,7 @@ down if it is padded to that length. So the clips are joined, and the whole is c
 
 import contextlib
 import io
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -55,13 +56,13 @@ def predicted_enjoyment(sounds: Sequence[Sound]) -> Ratings:
 def rate_in_windows(
     sounds: Sequence[Sound], window_samples: int, rate: Callable[[torch.Tensor], float]
 ) -> Ratings:
-    """Join the sounds at 16 kHz and one loudness, and `rate` each `(window_samples,)` of them.
+    """Joins the sounds at 16 kHz and one loudness, and calls `rate` on each `(window_samples,)`.
 
     The last window is filled up from the beginning.
     """
     clips = [_levelled(resample(audio, sample_rate, _RATE)) for audio, sample_rate in sounds]
     joined = np.concatenate(clips)
-    window_count = -(-len(joined) // window_samples)
+    window_count = math.ceil(len(joined) / window_samples)
     windows = np.resize(joined, (window_count, window_samples))
     with warnings.catch_warnings(action="ignore"):  # Audiobox's attention masks are deprecated
         ratings = np.array([rate(torch.from_numpy(window)) for window in windows])
@@ -92,7 +93,7 @@ def _distill_mos() -> Any:
 def _audiobox() -> Any:
     from audiobox_aesthetics.infer import initialize_predictor
 
-    logger.info(f"Loading the judge {AUDIOBOX}")
+    logger.info(f"Loading the rating model {AUDIOBOX}")
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             return initialize_predictor()

@@ -15,9 +15,9 @@ from utils.console import progress
 from utils.errors import UserError
 
 
-def spread(clips: Sequence[Clip], most: int) -> list[Clip]:
-    """At most so many clips, evenly spaced, so that every part of a corpus has its share."""
-    count = min(most, len(clips))
+def spread(clips: Sequence[Clip], max_clips: int) -> list[Clip]:
+    """At most `max_clips` clips, evenly spaced, so that every part of a corpus has its share."""
+    count = min(max_clips, len(clips))
     return [clips[index * len(clips) // count] for index in range(count)]
 
 
@@ -31,28 +31,31 @@ def speaker_for(voice: BaseVoice, clip: Clip, chosen: str | None = None) -> str 
 def read_aloud(
     voice: BaseVoice, clips: Sequence[Clip], seed: int, speaker: str | None = None
 ) -> list[Reading]:
-    """Clip number n is drawn with `seed + n`, so that every model meets the same noise."""
-    readings, card = [], voice.card
+    """Speaks each clip's text. Clip n takes `seed + n`, so that all models meet the same noise."""
+    readings = []
     for number, clip in enumerate(progress(clips, len(clips), "Speaking")):
+        row = clip.row
+        # Models that are scored side by side need not know the same languages and styles.
+        controls = {}
+        if clip.language in voice.card.text.languages:
+            controls["language"] = clip.language
+        if row.style and row.style in voice.card.styles:
+            controls["style"] = row.style
         torch.manual_seed(seed + number)
         began = time.perf_counter()
         try:
-            # Models that are scored side by side need not know the same languages and styles.
-            known = {"language": clip.language} if clip.language in card.text.languages else {}
-            known |= {"style": style} if (style := clip.row.style) in card.styles and style else {}
-            audio = voice.speak(clip.row.spoken, speaker_for(voice, clip, speaker), **known).numpy()
+            speech = voice.speak(row.spoken, speaker_for(voice, clip, speaker), **controls)
         except UserError as error:
-            raise UserError(f"{clip.row.source}, line {clip.row.line}: {error.message}") from None
-        readings.append(
-            Reading(np.nan_to_num(audio), voice.sample_rate, time.perf_counter() - began)
-        )
+            raise UserError(f"{row.source}, line {row.line}: {error.message}") from None
+        audio = np.nan_to_num(speech.numpy())
+        readings.append(Reading(audio, voice.sample_rate, time.perf_counter() - began))
     return readings
 
 
 def copy_aloud(
     vocoder: Vocoder, clips: Sequence[Clip], sample_rate: int, seed: int
 ) -> list[Reading]:
-    """`read_aloud` for a vocoder, of clips that were prepared at `sample_rate`."""
+    """Rebuilds each recording from its mel. The clips were prepared at `sample_rate`."""
     readings = []
     for number, clip in enumerate(progress(clips, len(clips), "Copying")):
         recording = torch.from_numpy(resample(clip.audio(), sample_rate, vocoder.sample_rate))

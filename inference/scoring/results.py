@@ -16,7 +16,7 @@ from inference.scoring.scorer import Reading
 from utils.files import write_pieces, write_text
 
 FORMAT_VERSION = 1
-_HEADINGS = {
+_COLUMNS = {  # each score's heading and format
     "word_error": ("Word error", "{:.1%}"),
     "character_error": ("Character error", "{:.1%}"),
     "similarity": ("Similarity", "{:.3f}"),
@@ -37,31 +37,35 @@ class Result(NamedTuple):
     scores: Mapping[str, float]
 
 
-def cells(results: Sequence[Result]) -> list[list[str]]:
+def _table_cells(results: Sequence[Result]) -> list[list[str]]:
     """A row of headings, and a row for each result."""
-    names = [name for name in _HEADINGS if any(name in result.scores for result in results)]
-    rows = [[result.name, *(_shown(n, result.scores.get(n)) for n in names)] for result in results]
-    return [["", *(_HEADINGS[name][0] for name in names)], *rows]
+    names = [name for name in _COLUMNS if any(name in result.scores for result in results)]
+    rows = [["", *(_COLUMNS[name][0] for name in names)]]
+    for result in results:
+        scores = [_format_score(name, result.scores.get(name)) for name in names]
+        rows.append([result.name, *scores])
+    return rows
 
 
-def table(results: Sequence[Result]) -> str:
-    rows = cells(results)
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ([name.ljust(first), *map(str.rjust, row, widths)] for name, *row in rows)
+def format_table(results: Sequence[Result]) -> str:
+    rows = _table_cells(results)
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ([name.ljust(name_width), *map(str.rjust, row, widths)] for name, *row in rows)
     return "\n".join("  ".join(line) for line in lines)
 
 
 def write_json(
     path: Path, clips: Sequence[Clip], results: Sequence[Result], method: Mapping[str, Any]
 ) -> None:
-    """`results` begins with the recordings'."""
+    """Writes every score. The first of `results` is that of the recordings themselves."""
 
     def record(result: Result) -> dict[str, Any]:
-        each = [
-            {"id": clip.row.id, "text": clip.row.spoken, "heard": r.heard, **_finite(r.scores)}
-            for clip, r in zip(clips, result.readings, strict=True)
+        clip_records = [
+            {"id": clip.row.id, "text": clip.row.spoken, "heard": reading.heard}
+            | _json_scores(reading.scores)
+            for clip, reading in zip(clips, result.readings, strict=True)
         ]
-        return {"name": result.name, **_finite(result.scores), "clips": each}
+        return {"name": result.name, **_json_scores(result.scores), "clips": clip_records}
 
     recordings, *models = map(record, results)
     content = {
@@ -74,26 +78,30 @@ def write_json(
 
 
 def write_page(path: Path, title: str, clips: Sequence[Clip], results: Sequence[Result]) -> None:
-    """One file with the audio inside it, so that it can be moved and sent."""
+    """Writes one HTML file with the audio inside it, so that it can be moved and sent."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(
         Path(__file__).with_name("results.html.jinja").read_text(encoding="utf-8")
     )
     pieces = template.generate(
-        title=title, rows=cells(results), clips=clips, results=results, embedded=_embedded
+        title=title,
+        rows=_table_cells(results),
+        clips=clips,
+        results=results,
+        embedded=_audio_data_url,
     )
     write_pieces(path, pieces)
 
 
-def _shown(name: str, value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else _HEADINGS[name][1].format(value)
+def _format_score(name: str, value: float | None) -> str:
+    return "-" if value is None or math.isnan(value) else _COLUMNS[name][1].format(value)
 
 
-def _finite(scores: Mapping[str, float]) -> dict[str, float | None]:
+def _json_scores(scores: Mapping[str, float]) -> dict[str, float | None]:
     return {name: value if math.isfinite(value) else None for name, value in scores.items()}
 
 
-def _embedded(reading: Reading) -> str:
+def _audio_data_url(reading: Reading) -> str:
     file = io.BytesIO()
     soundfile.write(file, reading.audio.clip(-1, 1), reading.sample_rate, format="FLAC")
     return "data:audio/flac;base64," + base64.b64encode(file.getvalue()).decode()

@@ -2,10 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from inference.scoring.copies import mel_distance, pesq, stoi
 from inference.scoring.distances import Contours, contours, distances
 from inference.scoring.naturalness import Ratings, predicted_enjoyment, predicted_mos
 from inference.scoring.similarity import SpeakerEncoder, cosine
-from inference.scoring.words import Errors, character_errors, word_errors
+from inference.scoring.words import character_errors, word_errors
 from utils.console import progress
 from utils.extras import require
 from utils.settings import Score
@@ -35,9 +34,11 @@ PACKAGES: dict[Score, tuple[str, ...]] = {
     "enjoyment": ("audiobox-aesthetics",),
     "real_time_factor": (),
 }
-_ERRORS = {"word_error": word_errors, "character_error": character_errors}
-_OF_COPIES = {"stoi": stoi, "pesq": pesq, "mel_distance": mel_distance}
-_JUDGES = {"mos": predicted_mos, "enjoyment": predicted_enjoyment}
+_ERROR_COUNTERS = {"word_error": word_errors, "character_error": character_errors}
+_COPY_MEASURES = {"stoi": stoi, "pesq": pesq, "mel_distance": mel_distance}
+_RATING_MODELS = {"mos": predicted_mos, "enjoyment": predicted_enjoyment}
+
+Embeddings = dict[str, list[np.ndarray]]  # each speaker's, one for each clip
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Reading:
 
 
 class Scorer:
-    """Its models load at once, so that a missing one is reported before any work is done.
+    """The scoring models load at once, so that a missing one is reported before any work is done.
 
     Similarity is to the speakers of `references`, which are the `clips` themselves by default.
     """
@@ -68,11 +69,14 @@ class Scorer:
     ) -> None:
         needed = dict.fromkeys(package for score in scores for package in PACKAGES[score])
         require("Scoring", *needed)
-        self.scores, self.clips = [name for name in PACKAGES if name in scores], clips
-        self._rate, self._references = sample_rate, references
+        self.scores = [name for name in PACKAGES if name in scores]
+        self.clips = clips
+        self._rate = sample_rate
+        self._references = references
         is_english = all(language_family(clip.language) == "en" for clip in clips)
-        usual = ENGLISH_CTC if is_english else WHISPER
-        self.recogniser, self._encoder = Recogniser(recogniser or usual, language), SpeakerEncoder()
+        default_recogniser = ENGLISH_CTC if is_english else WHISPER
+        self.recogniser = Recogniser(recogniser or default_recogniser, language)
+        self._encoder = SpeakerEncoder()
         self._recorded_contours: dict[str, Contours] = {}
         # Each scoring model runs once now, on one clip.
         trial = Reading(clips[0].audio(), sample_rate)
@@ -87,9 +91,10 @@ class Scorer:
         totals = self._totals(readings, "Scoring the recordings")
         if "similarity" in totals and not self._references:
             # Against themselves they would score 1, so one half is compared with the other.
-            vectors = self._vectors(self.clips, readings)
-            first, second = ({s: own[i::2] for s, own in vectors.items()} for i in (0, 1))
-            totals["similarity"] = _similarity(first, second)
+            by_speaker = self._embeddings(self.clips, readings)
+            even = {speaker: embeddings[::2] for speaker, embeddings in by_speaker.items()}
+            odd = {speaker: embeddings[1::2] for speaker, embeddings in by_speaker.items()}
+            totals["similarity"] = _similarity(even, odd)
         return readings, totals
 
     def __call__(self, readings: Sequence[Reading]) -> dict[str, float]:
@@ -97,18 +102,19 @@ class Scorer:
         return self._totals(readings, "Scoring")
 
     def of_texts(self, texts: Sequence[str], readings: Sequence[Reading]) -> dict[str, float]:
-        """Those of the scores that need no recording, for texts in the first clip's language."""
-        totals: dict[str, float] = {}
-        if wanted := [name for name in self.scores if name in _ERRORS]:
-            language = self.clips[0].language
-            heard = [self.recogniser(own.audio, own.sample_rate, language) for own in readings]
-            totals = {name: _share(map(_ERRORS[name], texts, heard)) for name in wanted}
+        """The scores that need no recording, for texts in the first clip's language."""
+        totals = {}
+        error_names = [name for name in self.scores if name in _ERROR_COUNTERS]
+        if error_names:
+            recognise = partial(self.recogniser, language=self.clips[0].language)
+            heard = [recognise(reading.audio, reading.sample_rate) for reading in readings]
+            totals = {name: _error_rate(name, texts, heard) for name in error_names}
         return totals | {name: rated.overall for name, rated in self._ratings(readings).items()}
 
     def _ratings(self, readings: Sequence[Reading]) -> dict[str, Ratings]:
-        """Those of the chosen scores that judge all readings together."""
+        """The chosen scores that rate all readings together."""
         sounds = [(reading.audio, reading.sample_rate) for reading in readings]
-        return {name: judge(sounds) for name, judge in _JUDGES.items() if name in self.scores}
+        return {name: rate(sounds) for name, rate in _RATING_MODELS.items() if name in self.scores}
 
     def _totals(self, readings: Sequence[Reading], task: str) -> dict[str, float]:
         pairs = list(zip(self.clips, readings, strict=True))
@@ -121,13 +127,16 @@ class Scorer:
                 totals[name] = ratings[name].overall
                 for reading, rating in zip(readings, ratings[name].per_clip, strict=True):
                     reading.scores[name] = rating
-            elif name in _ERRORS:
-                totals[name] = _share(_ERRORS[name](c.row.spoken, r.heard or "") for c, r in pairs)
+            elif name in _ERROR_COUNTERS:
+                texts = [clip.row.spoken for clip in self.clips]
+                heard = [reading.heard or "" for reading in readings]
+                totals[name] = _error_rate(name, texts, heard)
             elif name == "similarity":
-                totals[name] = _similarity(self._vectors(self.clips, readings), self._voices)
+                embeddings = self._embeddings(self.clips, readings)
+                totals[name] = _similarity(embeddings, self._reference_embeddings)
             elif name == "real_time_factor" and readings[0].seconds_taken is not None:
-                spoken = sum(len(r.audio) / r.sample_rate for r in readings)
-                totals[name] = sum(r.seconds_taken or 0 for r in readings) / spoken
+                seconds = sum(len(reading.audio) / reading.sample_rate for reading in readings)
+                totals[name] = sum(reading.seconds_taken or 0 for reading in readings) / seconds
             elif name in readings[0].scores:
                 totals[name] = _mean(reading.scores[name] for reading in readings)
         return totals
@@ -135,50 +144,53 @@ class Scorer:
     def _score_clip(self, clip: Clip, reading: Reading) -> None:
         audio, rate = reading.audio, reading.sample_rate
         scores: dict[str, float] = {}
-        if _ERRORS.keys() & self.scores:
+        if _ERROR_COUNTERS.keys() & self.scores:
             reading.heard = self.recogniser(audio, rate, clip.language)
-            for name, count in _ERRORS.items():
+            for name, count in _ERROR_COUNTERS.items():
                 wrong, written = count(clip.row.spoken, reading.heard)
                 scores[name] = wrong / max(1, written)
         is_recording = reading.seconds_taken is None
         if {"mel_cepstral_distortion", "pitch_error"} & {*self.scores} and not is_recording:
             if clip.row.id not in self._recorded_contours:
                 self._recorded_contours[clip.row.id] = contours(clip.audio(), self._rate)
-            found = distances(contours(audio, rate), self._recorded_contours[clip.row.id])
-            scores["mel_cepstral_distortion"], scores["pitch_error"] = found
-        if (wanted := _OF_COPIES.keys() & self.scores) and not is_recording:
+            recorded = self._recorded_contours[clip.row.id]
+            distortion, cents = distances(contours(audio, rate), recorded)
+            scores |= {"mel_cepstral_distortion": distortion, "pitch_error": cents}
+        measures = _COPY_MEASURES.keys() & self.scores
+        if measures and not is_recording:
             copy = resample(audio, rate, self._rate)[: clip.samples]
             copy = np.pad(copy, (0, clip.samples - len(copy)))  # resampling may round down
-            scores |= {name: _OF_COPIES[name](clip.audio(), copy, self._rate) for name in wanted}
+            for name in measures:
+                scores[name] = _COPY_MEASURES[name](clip.audio(), copy, self._rate)
         reading.scores = {name: value for name, value in scores.items() if name in self.scores}
 
     @cached_property
-    def _voices(self) -> dict[str, list[Any]]:
+    def _reference_embeddings(self) -> Embeddings:
         clips = self._references or self.clips
-        return self._vectors(clips, (Reading(clip.audio(), self._rate) for clip in clips))
+        return self._embeddings(clips, (Reading(clip.audio(), self._rate) for clip in clips))
 
-    def _vectors(self, clips: Sequence[Clip], readings: Iterable[Reading]) -> dict[str, list[Any]]:
-        vectors = defaultdict(list)
+    def _embeddings(self, clips: Sequence[Clip], readings: Iterable[Reading]) -> Embeddings:
+        by_speaker = defaultdict(list)
         for clip, reading in zip(clips, readings, strict=True):
-            vectors[clip.row.speaker].append(self._encoder(reading.audio, reading.sample_rate))
-        return vectors
+            by_speaker[clip.row.speaker].append(self._encoder(reading.audio, reading.sample_rate))
+        return by_speaker
 
 
-def _share(errors: Iterable[Errors]) -> float:
-    """Over all words, and not a mean over clips."""
-    wrong, written = map(sum, zip(*errors, strict=True))
-    return float(wrong / max(1, written))
+def _error_rate(score: str, texts: Sequence[str], heard: Sequence[str]) -> float:
+    """The share of errors over all words or characters, which is not a mean over clips."""
+    errors = list(map(_ERROR_COUNTERS[score], texts, heard))
+    return sum(count.wrong for count in errors) / max(1, sum(count.written for count in errors))
 
 
-def _similarity(first: Mapping[str, list[Any]], second: Mapping[str, list[Any]]) -> float:
+def _similarity(first: Embeddings, second: Embeddings) -> float:
     """The cosine of each speaker's two mean embeddings, averaged over speakers."""
     if len(first) == len(second) == 1:  # whatever two corpora call their one speaker
         second = dict(zip(first, second.values(), strict=True))
-    both = [speaker for speaker in first if first[speaker] and second.get(speaker)]
-    return _mean(cosine(np.mean(first[s], 0), np.mean(second[s], 0)) for s in both)
+    speakers = [name for name in first if first[name] and second.get(name)]
+    return _mean(cosine(np.mean(first[name], 0), np.mean(second[name], 0)) for name in speakers)
 
 
 def _mean(values: Iterable[float]) -> float:
-    """Of those that could be measured; NaN if none could."""
+    """The mean of the values that could be measured, or NaN if none could."""
     known = [value for value in values if math.isfinite(value)]
     return sum(known) / len(known) if known else math.nan

@@ -18,7 +18,7 @@ _LEVEL = 10 ** (-30 / 20)
 
 class SpeakerEncoder:
     def __call__(self, audio: np.ndarray, sample_rate: int) -> np.ndarray:
-        """`(samples,)` floats to a `(256,)` vector of length 1."""
+        """Embeds `(samples,)` floats as a `(256,)` vector of length 1."""
         resemblyzer, encoder = self._loaded
         audio = resample(audio, sample_rate, _RATE)
         audio = audio * _LEVEL / max(float(np.sqrt(np.square(audio).mean())), 1e-8)

@@ -9,20 +9,22 @@ class Errors(NamedTuple):
     written: int
 
 
-def plain(text: str) -> str:
-    """Without case and punctuation, which a listener cannot get wrong."""
+def _plain_words(text: str) -> list[str]:
+    """A text's words without case and punctuation, which a listener cannot get wrong."""
     text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
-    kept = (c if unicodedata.category(c)[0] in "LMN" or c == "'" else " " for c in text)
-    return " ".join(filter(None, (word.strip("'") for word in "".join(kept).split())))
+    # The categories are letters, marks (such as vowel signs) and numbers.
+    kept = (sign if unicodedata.category(sign)[0] in "LMN" or sign == "'" else " " for sign in text)
+    words = (word.strip("'") for word in "".join(kept).split())
+    return [word for word in words if word]
 
 
 def word_errors(written: str, heard: str) -> Errors:
-    return _errors(plain(written).split(), plain(heard).split())
+    return _errors(_plain_words(written), _plain_words(heard))
 
 
 def character_errors(written: str, heard: str) -> Errors:
     """Spaces do not count, so that it suits languages that write none."""
-    return _errors(list(plain(written).replace(" ", "")), list(plain(heard).replace(" ", "")))
+    return _errors(list("".join(_plain_words(written))), list("".join(_plain_words(heard))))
 
 
 def _errors(written: list[str], heard: list[str]) -> Errors:

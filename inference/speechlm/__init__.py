@@ -1,1 +1,1 @@
-"""A speech language model's codecs, runs, folders and voice."""
+"""Speaking with a speech language model: its codecs, its transformer and its voice."""

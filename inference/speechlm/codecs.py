@@ -1,4 +1,4 @@
-"""Audio to codes and back: our own mel codec, or one of transformers' pretrained ones."""
+"""Audio to codes and back: our audio mel codec, or one of transformers' pretrained ones."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from inference.frozen_models import loading
-from inference.vocoder import Vocoder
+from inference.vocoder import Vocoder, VocoderSource
 from models.speechlm.mel_quantiser import MelQuantiser
 from models.speechlm.settings import MEL_CODEC, CodecSettings
 from utils.errors import UserError
@@ -24,13 +24,16 @@ KEY = "model.codec.name"
 
 
 class Codec(ABC):
-    """Audio is `(samples,)` at `sample_rate`, and codes are `(frames, codebooks)`, on the host."""
+    """Audio is `(samples,)` at `sample_rate`, and codes are `(frames, codebooks)`, on the CPU."""
 
     def __init__(
         self, network: nn.Module, sample_rate: int, hop_length: int, codebooks: int, size: int
     ) -> None:
-        self.network, self.sample_rate, self.hop_length = network, sample_rate, hop_length
-        self.codebooks, self.codebook_size = codebooks, size
+        self.network = network
+        self.sample_rate = sample_rate
+        self.hop_length = hop_length
+        self.codebooks = codebooks
+        self.codebook_size = size
         self.frame_rate = sample_rate / hop_length
 
     @abstractmethod
@@ -44,17 +47,17 @@ class Codec(ABC):
 
     @torch.no_grad()
     def encode(self, audio: np.ndarray) -> np.ndarray:
-        whole = F.pad(torch.from_numpy(audio), (0, -len(audio) % self.hop_length))
-        return self._encode(whole.to(self._device)).cpu().numpy()
+        whole_frames = F.pad(torch.from_numpy(audio), (0, -len(audio) % self.hop_length))
+        return self._encode(whole_frames.to(self._device)).cpu().numpy()
 
     @torch.no_grad()
     def decode(self, codes: np.ndarray) -> Tensor:
-        """To `hop_length` samples a frame."""
+        """Returns exactly `hop_length` samples for each frame."""
         audio = self._decode(torch.from_numpy(codes).long().to(self._device)).cpu().clamp(-1, 1)
         return F.pad(audio, (0, len(codes) * self.hop_length - len(audio)))
 
     def digest(self) -> str:
-        """Of all that the codes depend on."""
+        """A hash of everything that the codes depend on."""
         return f"{self.codebooks}-{self.hop_length}-{tensor_digest(self.network.state_dict())}"
 
     @property
@@ -63,20 +66,21 @@ class Codec(ABC):
 
 
 class MelCodec(Codec):
-    """It is fitted to a corpus and stored with the model, and any vocoder voices its mels."""
+    """Quantises mels. It is fitted to a corpus and stored with the model; a vocoder makes audio."""
 
     network: MelQuantiser
 
     def __init__(self, settings: CodecSettings, vocoder: Vocoder) -> None:
-        audio, sizes = vocoder.audio, (settings.codebooks, settings.codebook_size)
-        hop_length = audio.hop_length * settings.stacked_frames
+        quantiser = MelQuantiser(settings, vocoder.audio.n_mels)
+        hop_length = vocoder.audio.hop_length * settings.stacked_frames
         super().__init__(
-            MelQuantiser(settings, audio.n_mels), audio.sample_rate, hop_length, *sizes
+            quantiser, vocoder.sample_rate, hop_length, settings.codebooks, settings.codebook_size
         )
-        self.vocoder, self._spectrograms = vocoder, Spectrograms(audio)
+        self.vocoder = vocoder
+        self._spectrograms = Spectrograms(vocoder.audio)
 
     def fit(self, recordings: Iterable[np.ndarray], seed: int) -> None:
-        self.network.fit([self._mel(torch.from_numpy(own)) for own in recordings], seed)
+        self.network.fit([self._mel(torch.from_numpy(audio)) for audio in recordings], seed)
 
     def write(self, folder: Path) -> None:
         write_tensors(folder / CODEC, self.network.state_dict())
@@ -95,7 +99,7 @@ class MelCodec(Codec):
 
 
 class PretrainedCodec(Codec):
-    """EnCodec, DAC or Mimi, with its first `codebooks`."""
+    """EnCodec, DAC or Mimi, of which only the first `codebooks` are used."""
 
     network: Any
 
@@ -103,24 +107,26 @@ class PretrainedCodec(Codec):
         name = settings.name
         with loading(name, KEY) as transformers:
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            self._kind, hop_length, most = _described(config, name)
+            self._kind, hop_length, max_codebooks = _codec_layout(config, name)
             network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
-        if settings.codebooks > most:
+        if settings.codebooks > max_codebooks:
             raise UserError(
-                f"model.codec.codebooks is {settings.codebooks}, and {name} has {most}."
+                f"model.codec.codebooks is {settings.codebooks}, and {name} has {max_codebooks}."
             )
-        sizes = hop_length, settings.codebooks, config.codebook_size
-        super().__init__(network.eval().requires_grad_(False), config.sampling_rate, *sizes)
+        network.eval().requires_grad_(False)
+        super().__init__(
+            network, config.sampling_rate, hop_length, settings.codebooks, config.codebook_size
+        )
 
     def _encode(self, audio: Tensor) -> Tensor:
-        """A codebook's codes do not depend on those after it, so these are just left out."""
+        """A codebook's codes do not depend on those after it, so those are just left out."""
         if self._kind == "encodec":
             widest = max(self.network.config.target_bandwidths)
             codes = self.network.encode(audio[None, None], bandwidth=widest).audio_codes[0]
         else:
             codes = self.network.encode(audio[None, None]).audio_codes
-        first: Tensor = codes[0, : self.codebooks].T
-        return first
+        kept_codes: Tensor = codes[0, : self.codebooks].T
+        return kept_codes
 
     def _decode(self, codes: Tensor) -> Tensor:
         if self._kind == "encodec":
@@ -131,8 +137,8 @@ class PretrainedCodec(Codec):
         return audio
 
 
-def _described(config: Any, name: str) -> tuple[str, int, int]:
-    """Its kind, its hop length, and how many codebooks it has."""
+def _codec_layout(config: Any, name: str) -> tuple[str, int, int]:
+    """A pretrained codec's model type, hop length and number of codebooks."""
     kind = config.model_type
     if kind not in ("encodec", "dac", "mimi"):
         raise UserError(f"{KEY}: {name} is a '{kind}', and no EnCodec, DAC or Mimi.")
@@ -147,15 +153,18 @@ def _described(config: Any, name: str) -> tuple[str, int, int]:
 def open_codec(
     settings: CodecSettings,
     audio: AudioSettings,
-    vocoder: Path | str | None,
+    vocoder: VocoderSource,
     owner: str,
     device: torch.device | str = "cpu",
 ) -> Codec:
-    """A mel codec has yet to be fitted or read, and stays on the host; its vocoder need not."""
+    """The codec that `settings` name, for the model that error messages call `owner`.
+
+    A mel codec has yet to be fitted or read. It stays on the CPU, and only its vocoder moves.
+    """
     if settings.name == MEL_CODEC:
         return MelCodec(settings, Vocoder.paired(vocoder, audio, owner, device))
     if vocoder:
-        raise UserError(f"{settings.name} makes its own audio, so {owner} takes no vocoder.")
+        raise UserError(f"{settings.name} makes its audio audio, so {owner} takes no vocoder.")
     codec = PretrainedCodec(settings)
     if codec.sample_rate != audio.sample_rate:
         rate = codec.sample_rate

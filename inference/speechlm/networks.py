@@ -15,49 +15,55 @@ from models.speechlm.settings import SpeechLmSettings
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import ModelCard, has_our_card
 
-_OLDEST = Version("5.27")  # earlier ones name the cache otherwise
+_MIN_TRANSFORMERS = Version("5.27")  # earlier versions have other names for the cache
 
 
 def load_whole() -> None:
-    """Under ZeRO 3, transformers would shard each model as it loads it, and wait for all ranks."""
+    """Stops transformers from sharding each model as it loads under ZeRO 3, and awaiting ranks."""
     from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
     unset_hf_deepspeed_config()
 
 
 def new_config(settings: SpeechLmSettings, max_tokens: int) -> Any:
-    """Of a model type, or of a model in a folder or on the hub, with `sizes` over its own."""
-    name, key = settings.architecture, "model.architecture"
+    """The transformers config of `architecture`, with `sizes` in place of its own values.
+
+    The architecture is a model type such as llama, or a model in a folder or on the hub.
+    """
+    name = settings.architecture
     if name is None:
-        raise UserError(f"Set {key}, such as to llama, or name a pretrained_model.")
-    with loading(name, key) as transformers:
-        types = transformers.CONFIG_MAPPING
-        if name in types:
-            kind, values = name, {}
-        else:
+        raise UserError("Set model.architecture, such as to llama, or name a pretrained_model.")
+    model_type = name
+    stored_values = {}
+    with loading(name, "model.architecture") as transformers:
+        if name not in transformers.CONFIG_MAPPING:
             stored = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            kind, values = stored.model_type, _without_ours(stored)
-        usual = types[kind]()
-    known = [*usual.to_dict(), *usual.attribute_map]
-    for size in settings.sizes:
-        if size not in known:
-            raise UserError(
-                f"model.sizes: {kind} has no '{size}'.{suggestion(size, known)} Null removes a key."
-            )
-    has_context = "max_position_embeddings" in known and not values
-    wanted = {"max_position_embeddings": max_tokens} if has_context else {}
-    if "num_key_value_heads" in known and "num_attention_heads" in settings.sizes:
-        wanted["num_key_value_heads"] = settings.sizes["num_attention_heads"]
-    renamed = {usual.attribute_map.get(k, k): v for k, v in (wanted | settings.sizes).items()}
+            model_type = stored.model_type
+            stored_values = _without_card_keys(stored)
+        config_class = transformers.CONFIG_MAPPING[model_type]
+        defaults = config_class()
+    known_keys = [*defaults.to_dict(), *defaults.attribute_map]
+    for key in settings.sizes:
+        if key not in known_keys:
+            hint = suggestion(key, known_keys)
+            raise UserError(f"model.sizes: {model_type} has no '{key}'.{hint} Null removes a key.")
+    sizes = {}
+    if "max_position_embeddings" in known_keys and not stored_values:
+        sizes["max_position_embeddings"] = max_tokens
+    if "num_key_value_heads" in known_keys and "num_attention_heads" in settings.sizes:
+        sizes["num_key_value_heads"] = settings.sizes["num_attention_heads"]
+    sizes |= settings.sizes
+    sizes = {defaults.attribute_map.get(key, key): value for key, value in sizes.items()}
     try:
-        return types[kind](**values | renamed)
+        return config_class(**stored_values | sizes)
     except Exception as error:  # transformers' validators raise errors of their own
         raise UserError(f"model.sizes: {' '.join(str(error).split())[:300]}") from None
 
 
 def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
-    config.vocab_size, config.bos_token_id = len(vocabulary.tokenizer), None
-    config.pad_token_id, config.eos_token_id = None, vocabulary.end
+    config.vocab_size = len(vocabulary.tokenizer)
+    config.bos_token_id = config.pad_token_id = None
+    config.eos_token_id = vocabulary.end
     with loading(config.model_type, "model.architecture") as transformers:
         try:
             transformer = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
@@ -69,7 +75,7 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
 
 
 def stored_transformer(source: str, key: str) -> Any:
-    """From a folder or the hub, whether it is one of ours or a text model."""
+    """Loads a speech or text model from a folder or the hub. Errors name the setting `key`."""
     with loading(source, key) as transformers:
         transformer, report = transformers.AutoModelForCausalLM.from_pretrained(
             source,
@@ -78,7 +84,7 @@ def stored_transformer(source: str, key: str) -> Any:
             ignore_mismatched_sizes=True,  # so that they are reported, and named below
             output_loading_info=True,
         )
-    misfits = [*report["missing_keys"], *(own[0] for own in report["mismatched_keys"])]
+    misfits = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
     if misfits:
         raise UserError(f"{key}: {source} lacks weights that fit {some_of(sorted(misfits), 3)}.")
     return transformer
@@ -87,8 +93,8 @@ def stored_transformer(source: str, key: str) -> Any:
 def stored_tokenizer(source: str, key: str) -> Any:
     with loading(source, key) as transformers:
         # For some model types, AutoTokenizer puts that type's own rules over the stored ones.
-        is_ours = has_our_card(Path(source))
-        reader = transformers.PreTrainedTokenizerFast if is_ours else transformers.AutoTokenizer
+        has_card = has_our_card(Path(source))
+        reader = transformers.PreTrainedTokenizerFast if has_card else transformers.AutoTokenizer
         try:
             tokenizer = reader.from_pretrained(source, trust_remote_code=False)
         except Exception as error:  # the tokenizers library raises no narrower kind
@@ -102,13 +108,13 @@ def stored_tokenizer(source: str, key: str) -> Any:
 
 
 def choose_attention(transformer: Any, name: str | None = None) -> None:
-    """By its name in transformers. `None` is ours, where the model can take it."""
+    """Sets the attention by its name in transformers. `None` is row attention, where it works."""
     import transformers
 
-    if Version(transformers.__version__) < _OLDEST:
+    if Version(transformers.__version__) < _MIN_TRANSFORMERS:
         raise UserError(
-            f"The speech language model needs transformers {_OLDEST} or later, and this is "
-            f"{transformers.__version__}. Update it with:\n  pip install -U transformers"
+            f"The speech language model needs transformers {_MIN_TRANSFORMERS} or later, and "
+            f"this is {transformers.__version__}. Update it with:\n  pip install -U transformers"
         )
     transformers.AttentionInterface.register(ROWS, attend_in_rows)
     if name in (None, ROWS):
@@ -124,23 +130,23 @@ def choose_attention(transformer: Any, name: str | None = None) -> None:
 
 @torch.no_grad()
 def _try_row_attention(transformer: Any) -> None:
-    """It stays only if the model then computes what it did."""
+    """Switches to row attention, and keeps it only if the model's logits stay the same."""
     if not takes_row_attention(transformer.eval()):
         return
     tokens = torch.arange(3, 11, device=transformer.device)[None]
-    before = transformer(tokens, use_cache=False).logits
+    expected = transformer(tokens, use_cache=False).logits
     transformer.set_attn_implementation(ROWS)
     with suppress(NotImplementedError):
-        if transformer(tokens, use_cache=False).logits.allclose(before, atol=1e-3):
+        if transformer(tokens, use_cache=False).logits.allclose(expected, atol=1e-3):
             return
     transformer.set_attn_implementation("sdpa")
 
 
 def described(transformer: Any) -> dict[str, Any]:
-    """What plain transformers needs in `config.json`."""
-    return _without_ours(transformer.config) | {"architectures": [type(transformer).__name__]}
+    """The keys that plain transformers needs in `config.json` to load the model."""
+    return _without_card_keys(transformer.config) | {"architectures": [type(transformer).__name__]}
 
 
-def _without_ours(config: Any) -> dict[str, Any]:
+def _without_card_keys(config: Any) -> dict[str, Any]:
     values = json.loads(config.to_json_string())
     return {key: value for key, value in values.items() if key not in ModelCard.model_fields}

@@ -25,7 +25,8 @@ def word(text, phones):
 def test_phones_are_spread_over_a_words_tokens_and_the_first_take_the_rest(bert, has_offsets):
     from transformers import AutoModel, AutoTokenizer
 
-    reader, tokenizer = Bert(str(bert)), AutoTokenizer.from_pretrained(bert)
+    reader = Bert(str(bert))
+    tokenizer = AutoTokenizer.from_pretrained(bert)
     if not has_offsets:
         marks = {name: getattr(tokenizer, name) for name in ("cls_token_id", "sep_token_id")}
         slow = {"is_fast": False, "__call__": staticmethod(tokenizer), **marks}
@@ -43,24 +44,22 @@ def test_a_text_longer_than_the_bert_takes_is_read_whole(bert):
 
 
 def test_multilingual_bert_serves_all_three_languages(speech):
-    name, front_end = (
-        "google-bert/bert-base-multilingual-cased",
-        FrontEnd(TextSettings(phonemizer="multilingual")),
-    )
+    name = "google-bert/bert-base-multilingual-cased"
+    front_end = FrontEnd(TextSettings(phonemizer="multilingual"))
     texts = {"en": ["Mr. Zorblax doesn't owe $5.", "Unbelievable!"]}
     for language, folder in (("ja", "ja"), ("zh", "zh-CN")):
         rows = read_corpus(speech / f"common_voice_{folder}", DatasetSettings())
         texts[language] = [row.text for row in rows]
-    table, inputs = front_end.stock_symbols(), InputSettings(bert=dict.fromkeys(texts, name))
+    table = front_end.stock_symbols()
+    inputs = InputSettings(bert=dict.fromkeys(texts, name))
     extras_of = TextExtras(inputs, table, front_end.settings.languages)
-    for language, own in texts.items():
-        for text in own:
+    for language, language_texts in texts.items():
+        for text in language_texts:
             (sentence,) = front_end.sentences(text, language)
             arrays = extras_of([sentence])
-            extras, rows = spread(arrays), arrays["rows"]
-            assert {len(tensor) for tensor in extras.values()} == {
-                len(table.encode(sentence.symbols))
-            }
+            rows = arrays["rows"]
+            tokens = table.encode(sentence.symbols)
+            assert {len(tensor) for tensor in spread(arrays).values()} == {len(tokens)}
             last = len(arrays[f"bert_{language}"]) - 1
             assert np.bincount(rows)[[0, last]].tolist() == [3, 2]  # the two end marks, with blanks
             assert (np.diff(rows) >= 0).all()
@@ -108,11 +107,8 @@ def test_upstreams_phonemised_list_is_read(tmp_path):
 
 def test_neutral_is_the_mean_of_all_clips():
     styles = mean_styles(["sad", None, "glad", "sad"], np.array([[1.0], [2.0], [5.0], [8.0]]))
-    assert [(n, float(v[0])) for n, v in styles.items()] == [
-        ("Neutral", 4),
-        ("glad", 5),
-        ("sad", 4.5),
-    ]
+    means = [(name, float(vector[0])) for name, vector in styles.items()]
+    assert means == [("Neutral", 4), ("glad", 5), ("sad", 4.5)]
 
 
 def test_a_wespeaker_model_gets_kaldis_filter_banks_without_their_mean(tmp_path):
@@ -122,7 +118,8 @@ def test_a_wespeaker_model_gets_kaldis_filter_banks_without_their_mean(tmp_path)
         def forward(self, feats):
             return feats.square().mean(1)
 
-    path, axes = tmp_path / "model.onnx", {"feats": {1: "frames"}}
+    path = tmp_path / "model.onnx"
+    axes = {"feats": {1: "frames"}}
     example = (torch.zeros(1, 9, 80),)
     torch.onnx.export(
         Spread(), example, path, input_names=["feats"], dynamic_axes=axes, dynamo=False

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from support import prepare, read_lines, train
+from support import prepare, read_lines, succeeds, train
 
 from data.text.front_ends import FrontEnd
 from inference.recognition import Recogniser
@@ -23,9 +23,10 @@ def kathleen(speech, count):
     return [(speech / "kathleen" / "data" / f"{name}.flac", text) for name, text, _ in rows]
 
 
-def join(paths, target):
+def join_clips(paths, target):
     """The clips in one file, a second apart. Returns where each lies, in seconds."""
-    pieces, places, rate = [], [], soundfile.info(paths[0]).samplerate
+    pieces, places = [], []
+    rate = soundfile.info(paths[0]).samplerate
     for path in paths:
         start = sum(map(len, pieces)) / rate + 1
         pieces += [np.random.default_rng(0).normal(0, 3e-4, rate), soundfile.read(path)[0]]
@@ -51,7 +52,8 @@ def test_a_clip_that_fills_the_window_is_encoded_as_transformers_does_it():
     torch.manual_seed(0)
     sizes = {"d_model": 24, "encoder_layers": 2, "decoder_layers": 1, "max_source_positions": 150}
     encoder = WhisperModel(WhisperConfig(**sizes, init_std=0.3)).encoder.eval()
-    speech, silence = torch.randn(1, 80, 300), torch.full((1, 80, 300), -0.6)
+    speech = torch.randn(1, 80, 300)
+    silence = torch.full((1, 80, 300), -0.6)
     encode = ClipEncoder(encoder)
     torch.testing.assert_close(encode([speech], [2]), encoder(speech).last_hidden_state)
     # A shorter clip's neighbour in the batch changes only how much padding follows it.
@@ -71,11 +73,12 @@ def test_clips_transcribed_together_get_the_words_that_each_gets_alone(speech):
 def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_path, monkeypatch):
     paths, texts = zip(*kathleen(speech, 6), strict=True)
     (tmp_path / "takes").mkdir()
-    places = join(paths, tmp_path / "takes" / "take one.flac")
+    places = join_clips(paths, tmp_path / "takes" / "take one.flac")
     out = tmp_path / "out"
     command = (tmp_path / "takes", "--out", out, "--transcribe", *SMALL_WHISPER)
 
-    recognise, calls = Recogniser.transcribe, []
+    recognise = Recogniser.transcribe
+    calls = []
 
     def interrupted_once(self, clips):
         calls.append(len(clips))
@@ -99,17 +102,17 @@ def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_pa
     lines = (out / "metadata.csv").read_text(encoding="utf-8").splitlines()
     corrected = "\r\n".join([lines[0] + " Indeed.", *lines[2:]]).encode()
     (out / "metadata.csv").write_bytes(corrected)
-    join(paths[:1], tmp_path / "takes" / "two.wav")
+    join_clips(paths[:1], tmp_path / "takes" / "two.wav")
     assert prepare(*command).exit_code == 0
     assert (out / "metadata.csv").read_bytes().startswith(corrected + b"\ntwo_0001|")
     assert "Kept 6 clips" in train(out, tmp_path / "run", "max_steps=1").output
 
-    join(paths[1:2], tmp_path / "takes" / "two.wav")
+    join_clips(paths[1:2], tmp_path / "takes" / "two.wav")
     assert "another recording named two" in prepare(*command).stderr
 
 
 def test_speech_in_another_language_is_not_silently_translated(speech, tmp_path):
-    join(sorted((speech / "emodb" / "wav").glob("03b*N*.wav"))[:3], tmp_path / "german.wav")
+    join_clips(sorted((speech / "emodb" / "wav").glob("03b*N*.wav"))[:3], tmp_path / "german.wav")
     result = prepare(
         tmp_path / "german.wav", "--out", tmp_path / "out", "--transcribe", *SMALL_WHISPER
     )
@@ -125,13 +128,9 @@ def test_an_existing_corpus_is_never_written_over(corpus, tmp_path):
 def test_swapped_transcripts_are_rejected_with_both_texts(speech, tmp_path):
     paths, texts = map(list, zip(*kathleen(speech, 10), strict=True))
     texts[2], texts[7] = texts[7], texts[2]
-    (tmp_path / "list.txt").write_text(
-        "".join(f"{p}|{t}\n" for p, t in zip(paths, texts, strict=True))
-    )
-    assert (
-        prepare(tmp_path / "list.txt", "--out", tmp_path / "out", "--check-transcripts").exit_code
-        == 0
-    )
+    lines = [f"{path}|{text}\n" for path, text in zip(paths, texts, strict=True)]
+    (tmp_path / "list.txt").write_text("".join(lines))
+    succeeds(prepare(tmp_path / "list.txt", "--out", tmp_path / "out", "--check-transcripts"))
     rejected = read_lines(tmp_path / "out" / "rejected.jsonl")
     assert [row["line"] for row in rejected] == [3, 8]
     written, heard = rejected[0]["reason"].split(", heard ")

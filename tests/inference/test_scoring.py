@@ -71,7 +71,7 @@ def test_silence_has_no_pitch_error_and_breaks_no_score():
 
 def test_real_speakers_are_told_apart_at_any_level_and_noise_lowers_the_mos(speech):
     slt, bdl = (
-        [soundfile.read(p, dtype="float32")[0] for p in sorted(folder.glob("wav/*"))[:2]]
+        [soundfile.read(path, dtype="float32")[0] for path in sorted(folder.glob("wav/*"))[:2]]
         for folder in (speech / f"cmu_arctic/cmu_us_{name}_arctic" for name in ("slt", "bdl"))
     )
     encode = SpeakerEncoder()
@@ -79,13 +79,13 @@ def test_real_speakers_are_told_apart_at_any_level_and_noise_lowers_the_mos(spee
     assert cosine(first, encode(slt[0] / 30, 16000)) > 0.999
     assert cosine(first, encode(slt[1], 16000)) > cosine(first, encode(bdl[0], 16000)) + 0.15
     noisy = slt[0] + np.random.default_rng(0).normal(0, slt[0].std() / 2, len(slt[0]))
-    for judge in (predicted_mos, predicted_enjoyment):
-        clean = judge([(slt[0], 16000)]).overall
-        assert clean > judge([(noisy, 16000)]).overall + 0.5
-        assert judge([(slt[0] / 30, 16000)]).overall == pytest.approx(clean, abs=0.01)
+    for rate in (predicted_mos, predicted_enjoyment):
+        clean = rate([(slt[0], 16000)]).overall
+        assert clean > rate([(noisy, 16000)]).overall + 0.5
+        assert rate([(slt[0] / 30, 16000)]).overall == pytest.approx(clean, abs=0.01)
 
 
-def test_judges_get_whole_windows_at_one_loudness_and_clips_get_their_windows_ratings():
+def test_rating_models_get_whole_windows_at_one_loudness_and_clips_get_their_ratings():
     loud, quiet = np.full(150, 0.5, np.float32), np.full(100, -0.01, np.float32)
     windows = []
 

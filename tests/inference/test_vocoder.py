@@ -11,8 +11,9 @@ from vocoders import GANS, TINY, card_of, sentence, untrained
 import inference.vocoder
 from inference.schedule_search import search_schedule
 from inference.scoring.copies import mel_distance, pesq, stoi
-from inference.vocoder import USUAL_MELS, Vocoder
+from inference.vocoder import Vocoder
 from models.vocoders.building import build_vocoder
+from utils.settings import USUAL_MELS
 from utils.spectrograms import Spectrograms
 
 
@@ -33,7 +34,8 @@ def test_a_copy_is_exactly_as_long_as_its_input(recipe, samples):
     "recipe", ["vocoder_vocos_small", "vocoder_hifigan_v1", "vocoder_multiband_melgan"]
 )
 def test_windows_give_what_one_pass_would(recipe, short_windows):
-    vocoder, audio = untrained(recipe), torch.cat([sentence(0), sentence(1)])[: 340 * 256]
+    vocoder = untrained(recipe)
+    audio = torch.cat([sentence(0), sentence(1)])[: 340 * 256]
     mel = Spectrograms(vocoder.audio).mel(audio[None, None])
     whole = vocoder.model(mel)[0, 0].detach()
     torch.testing.assert_close(torch.cat(list(vocoder.stream_copy(audio.split(7001)))), whole)
@@ -54,7 +56,8 @@ class Levels(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.gain, self.longest = nn.Parameter(torch.ones(())), 0
+        self.gain = nn.Parameter(torch.ones(()))
+        self.longest = 0
 
     def forward(self, mel):
         self.longest = max(self.longest, mel.shape[2])
@@ -63,7 +66,8 @@ class Levels(nn.Module):
 
 @given(st.integers(1, 4000), st.integers(100, 3000))
 def test_any_length_streams_in_order_and_in_bounded_windows(frames, block):
-    mel, model = torch.rand(80, frames), Levels()
+    mel = torch.rand(80, frames)
+    model = Levels()
     audio = torch.cat(list(Vocoder(model, USUAL_MELS).stream(mel.split(block, dim=1))))
     torch.testing.assert_close(audio, mel[0].repeat_interleave(256))
     assert model.longest < 1024 + 3 * 64
@@ -77,20 +81,23 @@ def test_a_stream_reads_only_a_little_ahead():
 
 @pytest.mark.parametrize("convention", ["vits", "speecht5"])
 def test_a_copy_lies_where_its_input_did(convention, short_windows):
-    audio, places = torch.zeros(300 * 256), [5000, 70 * 256 + 100, 60_000]
+    audio = torch.zeros(300 * 256)
+    places = [5000, 70 * 256 + 100, 60_000]
     for place in places:
         audio[place - 400 : place + 400] = 0.2 * torch.randn(800) * torch.hann_window(800)
     settings = USUAL_MELS.model_copy(update={"mel_convention": convention})
     copy = Vocoder.griffin_lim(settings).copy(audio)
     for place in places:
         near = torch.arange(place - 2000, place + 2000)
-        middles = [(own[near] ** 2 * near).sum() / (own[near] ** 2).sum() for own in (audio, copy)]
+        powers = [signal[near] ** 2 for signal in (audio, copy)]
+        middles = [(power * near).sum() / power.sum() for power in powers]
         assert abs(middles[0] - middles[1]) < 64
 
 
 def test_the_search_finds_the_schedule_that_a_model_needs():
-    """This one's output is right only if the two variances are 1e-5 and 0.3."""
-    vocoder, audio = untrained("vocoder_wavegrad"), 0.1 * torch.randn(32 * 256)
+    """The stand-in's output is right only if the two variances are 1e-5 and 0.3."""
+    vocoder = untrained("vocoder_wavegrad")
+    audio = 0.1 * torch.randn(32 * 256)
 
     def synthesize(_, schedule):
         misses = abs(math.log(schedule[0] / 1e-5)) + abs(math.log(schedule[1] / 0.3))
@@ -114,4 +121,5 @@ def test_scores_of_copies_fall_with_noise_and_say_when_they_cannot_tell():
         assert scores[0] > scores[1] > scores[2]
     assert mel_distance(noise, noise / 2, 22050) == pytest.approx(math.log(2), abs=1e-3)
     assert pesq(audio, 0 * audio, 22050) == 1
-    assert all(math.isnan(s(audio[:900], audio[:900], 22050)) for s in (stoi, pesq, mel_distance))
+    for score in (stoi, pesq, mel_distance):
+        assert math.isnan(score(audio[:900], audio[:900], 22050))

@@ -15,13 +15,14 @@ from vocoders import card_of, sentence, untrained, write_audio
 import score
 import synthesize
 from inference.scoring.copies import stoi
-from inference.vocoder import USUAL_MELS, Vocoder
+from inference.vocoder import Vocoder
 from utils.model_folder import write_model
+from utils.settings import USUAL_MELS
 from utils.spectrograms import Spectrograms
 
 
 @pytest.fixture
-def here(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch):
     """A folder with a recording, and untrained vocoders called `vocos` and `wavegrad`."""
     write_audio(tmp_path / "audio/in.wav", sentence())
     for name, recipe in [("vocos", "vocoder_vocos_small"), ("wavegrad", "vocoder_wavegrad")]:
@@ -30,42 +31,45 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-def copy(*arguments):
-    said = succeeds(call(synthesize.main, *arguments, "-o", "out.wav"))
-    return soundfile.read("out.wav", dtype="float32")[0], said
+def synthesized(*arguments):
+    """The audio that synthesize.py writes, and what it prints."""
+    output = succeeds(call(synthesize.main, *arguments, "-o", "out.wav"))
+    return soundfile.read("out.wav", dtype="float32")[0], output
 
 
-def test_a_long_file_is_copied_sample_for_sample(here):
-    path = write_audio(here / "long.flac", np.resize(sentence(), 31 * RATE + 5))
-    run("synthesize.py", here / "vocos", "--audio", path, "-o", here / "out.wav")
+def test_a_long_file_is_copied_sample_for_sample(folder):
+    path = write_audio(folder / "long.flac", np.resize(sentence(), 31 * RATE + 5))
+    run("synthesize.py", folder / "vocos", "--audio", path, "-o", folder / "out.wav")
     audio = torch.from_numpy(soundfile.read(path, dtype="float32")[0])
     expected = Vocoder.load("vocos").copy(audio)
     np.testing.assert_allclose(soundfile.read("out.wav")[0], expected, atol=1e-4)
     assert len(expected) == len(audio)
 
 
-def test_other_rates_and_stereo_keep_their_timing(here):
+def test_other_rates_and_stereo_keep_their_timing(folder):
     import soxr
 
     stereo = soxr.resample(sentence().numpy(), RATE, 48000)[:, None] * [1, 0.5]
-    audio, _ = copy("griffin-lim", "--audio", write_audio(here / "stereo.wav", stereo, 48000))
+    audio, _ = synthesized(
+        "griffin-lim", "--audio", write_audio(folder / "stereo.wav", stereo, 48000)
+    )
     assert len(audio) == len(sentence())
     assert stoi(sentence().numpy(), audio, RATE) > 0.9
 
 
-def test_a_mel_file_is_voiced_unless_its_model_defines_mels_otherwise(here, trained):
+def test_a_mel_file_is_voiced_unless_its_model_defines_mels_otherwise(folder, trained):
     mel = Spectrograms(USUAL_MELS).mel(sentence()[None, None])[0]
     np.save("mel.npy", mel)
-    audio, _ = copy("vocos", "--mel=mel.npy")
+    audio, _ = synthesized("vocos", "--mel=mel.npy")
     np.testing.assert_allclose(audio, Vocoder.load("vocos").vocode(mel), atol=1e-4)
-    shutil.copy(trained / "model/config.json", here)
+    shutil.copy(trained / "model/config.json", folder)
     result = call(synthesize.main, "vocos", "--mel=mel.npy", "-o", "other.wav")
     assert "define their mels differently" in result.output
 
 
-def test_a_models_mels_go_through_griffin_lim_or_a_vocoder_that_suits_them(here, trained, corpus):
-    audio, said = copy(trained, "--audio=audio/in.wav")
-    assert "this uses Griffin-Lim" in said
+def test_a_models_mels_go_through_griffin_lim_or_a_vocoder_that_suits_them(folder, trained, corpus):
+    audio, output = synthesized(trained, "--audio=audio/in.wav")
+    assert "this uses Griffin-Lim" in output
     assert stoi(sentence().numpy(), audio, RATE) > 0.9
     result = call(
         synthesize.main, trained, "--audio=audio/in.wav", "--vocoder=vocos", "-o", "x.wav"
@@ -73,16 +77,16 @@ def test_a_models_mels_go_through_griffin_lim_or_a_vocoder_that_suits_them(here,
     assert result.exit_code == 1
     assert f"{trained} and vocos define their mels differently: audio.f_max" in result.output
     mels = "audio={f_max: 8000, mel_convention: hifigan}"
-    succeeds(train(corpus, here / "suits", mels, "max_steps=1"))
-    paired, _ = copy("suits", "--audio=audio/in.wav", "--vocoder=vocos")
-    assert (paired == copy("vocos", "--audio=audio/in.wav")[0]).all()
+    succeeds(train(corpus, folder / "suits", mels, "max_steps=1"))
+    paired, _ = synthesized("suits", "--audio=audio/in.wav", "--vocoder=vocos")
+    assert (paired == synthesized("vocos", "--audio=audio/in.wav")[0]).all()
 
 
-def test_wavegrad_follows_its_seed_and_the_schedule(here):
+def test_wavegrad_follows_its_seed_and_the_schedule(folder):
     options = "wavegrad", "--audio=audio/in.wav", "--seed=1"
-    assert (copy(*options)[0] == copy(*options)[0]).all()
+    assert (synthesized(*options)[0] == synthesized(*options)[0]).all()
     # Untrained, it removes no noise, so the output is as loud as the schedule's noise.
-    assert copy(*options, "--schedule=1e-4")[0].std() == pytest.approx(0.01, rel=0.02)
+    assert synthesized(*options, "--schedule=1e-4")[0].std() == pytest.approx(0.01, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -102,42 +106,45 @@ def test_wavegrad_follows_its_seed_and_the_schedule(here):
         ("vocos --audio=audio/in.wav -o audio/in.wav", "is the input itself"),
     ],
 )
-def test_mistakes_are_named_and_write_nothing(here, arguments, expected):
-    (here / "cut.wav").write_bytes((here / "audio/in.wav").read_bytes()[:30_000])
-    write_audio(here / "empty.wav", np.zeros(0))
+def test_mistakes_are_named_and_write_nothing(folder, arguments, expected):
+    (folder / "cut.wav").write_bytes((folder / "audio/in.wav").read_bytes()[:30_000])
+    write_audio(folder / "empty.wav", np.zeros(0))
     soundfile.write("nan.wav", np.full(999, np.nan), RATE, "FLOAT")
     result = call(synthesize.main, "-o", "out.wav", *arguments.split())
     assert result.exit_code
     assert expected in result.output
-    assert not list(here.glob("*out.wav*"))
+    assert not list(folder.glob("*out.wav*"))
 
 
-def test_a_vocoder_is_scored_on_bare_audio_beside_griffin_lim(here):
-    said = succeeds(call(score.main, "vocos", "audio", "--json=s.json", "--page=s.html"))
-    assert re.search("STOI +PESQ +Mel distance +Distill-MOS +Enjoyment +Real-time factor", said)
-    ours, griffin_lim = json.loads((here / "s.json").read_text())["models"]
-    recording, copied = soundfile.read("audio/in.wav")[0], copy("vocos", "--audio=audio/in.wav")[0]
-    assert ours["stoi"] == pytest.approx(pystoi.stoi(recording, copied, RATE), abs=1e-3)
+def test_a_vocoder_is_scored_on_bare_audio_beside_griffin_lim(folder):
+    output = succeeds(call(score.main, "vocos", "audio", "--json=s.json", "--page=s.html"))
+    assert re.search("STOI +PESQ +Mel distance +Distill-MOS +Enjoyment +Real-time factor", output)
+    vocos, griffin_lim = json.loads((folder / "s.json").read_text())["models"]
+    recording, _ = soundfile.read("audio/in.wav")
+    copied, _ = synthesized("vocos", "--audio=audio/in.wav")
+    assert vocos["stoi"] == pytest.approx(pystoi.stoi(recording, copied, RATE), abs=1e-3)
     assert griffin_lim["name"] == "Griffin-Lim"
-    assert griffin_lim["stoi"] > ours["stoi"]
-    assert ours["real_time_factor"] > 0
-    assert (here / "s.html").read_text().count("<audio") == 3
+    assert griffin_lim["stoi"] > vocos["stoi"]
+    assert vocos["real_time_factor"] > 0
+    assert (folder / "s.html").read_text().count("<audio") == 3
 
 
-def test_the_schedule_search_runs_on_the_stored_weights(here):
+def test_the_schedule_search_runs_on_the_stored_weights(folder):
     options = "audio", "--search-schedule=2", "--only=mel_distance", "--json=s.json"
-    said = succeeds(call(score.main, "wavegrad", *options))
-    own, searched, _ = json.loads((here / "s.json").read_text())["models"]
-    assert searched["mel_distance"] < own["mel_distance"]
+    output = succeeds(call(score.main, "wavegrad", *options))
+    stock, searched, _ = json.loads((folder / "s.json").read_text())["models"]
+    assert searched["mel_distance"] < stock["mel_distance"]
     model = untrained("vocoder_wavegrad").model
     torch.nn.init.constant_(model.output.weight, 3)
-    write_model(here / "wavegrad", card_of("vocoder_wavegrad"), model)
-    distances = re.search("Mel distance: .*", said)[0]
+    write_model(folder / "wavegrad", card_of("vocoder_wavegrad"), model)
+    distances = re.search("Mel distance: .*", output)[0]
     assert distances not in succeeds(call(score.main, "wavegrad", *options))
-    copy("wavegrad", "--audio=audio/in.wav", *re.search(r"--schedule \S+", said)[0].split())
+    synthesized(
+        "wavegrad", "--audio=audio/in.wav", *re.search(r"--schedule \S+", output)[0].split()
+    )
 
 
-def test_scores_that_do_not_apply_are_refused(here, trained, corpus):
+def test_scores_that_do_not_apply_are_refused(folder, trained, corpus):
     for arguments, expected in [
         (["vocos", corpus, "--only=word_error"], "is for voices"),
         ([trained, corpus, "--only=stoi"], "is for vocoders"),
@@ -145,4 +152,4 @@ def test_scores_that_do_not_apply_are_refused(here, trained, corpus):
         (["vocos", corpus, "--search-schedule=2"], "is for WaveGrad"),
     ]:
         assert expected in call(score.main, *arguments).output
-    assert "stoi is for vocoders" in train(corpus, here / "run", "best_by=stoi").output
+    assert "stoi is for vocoders" in train(corpus, folder / "run", "best_by=stoi").output

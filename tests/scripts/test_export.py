@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support import call, run, succeeds, train, write_clip
 import export
 from data.demo import SENTENCES
 from data.text.front_ends import FrontEnd
+from inference.formats.onnx_tracing import trace
 from inference.formats.piper import export as piper_export
 from inference.formats.piper.config import piper_config
 from inference.voice import Voice
@@ -28,21 +30,27 @@ def spoken_by_piper(file, *options, text=TEXT):
     return soundfile.read(wave)[0]
 
 
-def test_piper_speaks_each_speaker_as_we_do(trained, tmp_path):
-    file = tmp_path / "voice.onnx"
+@pytest.fixture(scope="module")
+def piper_file(trained, tmp_path_factory):
+    file = tmp_path_factory.mktemp("piper") / "voice.onnx"
     output = run("export.py", trained, "--format=piper", "-o", file)
     assert "onnxruntime matches PyTorch" in output
     assert "Warning" not in output
-    config = json.loads((tmp_path / "voice.onnx.json").read_text(encoding="utf-8"))
+    return file
+
+
+def test_piper_speaks_each_speaker_as_we_do(trained, piper_file):
+    file = piper_file
+    config = json.loads(file.with_name("voice.onnx.json").read_text(encoding="utf-8"))
     assert config["speaker_id_map"] == {"ann": 0, "bob": 1}
     voice = Voice.load(trained)
     for number, speaker in enumerate(["ann", "bob"]):
-        ours = voice.speak(TEXT, speaker, **QUIET)
-        assert_same_audio(ours, spoken_by_piper(file, f"--speaker={number}"))
+        audio = voice.speak(TEXT, speaker, **QUIET)
+        assert_same_audio(audio, spoken_by_piper(file, f"--speaker={number}"))
 
-    again = Voice.load(file)
-    assert again.card.model_dump(exclude={"model"}) == voice.card.model_dump(exclude={"model"})
-    assert_same_audio(again.speak(TEXT, "bob", **QUIET), ours)
+    reloaded = Voice.load(file)
+    assert reloaded.card.model_dump(exclude={"model"}) == voice.card.model_dump(exclude={"model"})
+    assert_same_audio(reloaded.speak(TEXT, "bob", **QUIET), audio)
 
 
 @pytest.mark.parametrize("language", ["en-gb", "fr-fr", "no", "pt_BR"])
@@ -51,8 +59,8 @@ def test_piper_finds_the_language_by_whichever_name_we_had(trained, language):
     text = TextSettings(language=language)
     changes = {"text": text, "default_language": language}
     config = piper_config(read_card(trained / "model").model_copy(update=changes), 256)
-    (theirs,) = piper.EspeakPhonemizer().phonemize(config["espeak"]["voice"], "10")
-    assert ["".join(theirs)] == FrontEnd(text).phonemize("10").sentences
+    (piper_phones,) = piper.EspeakPhonemizer().phonemize(config["espeak"]["voice"], "10")
+    assert ["".join(piper_phones)] == FrontEnd(text).phonemize("10").sentences
 
 
 def test_piper_reads_in_the_language_that_we_speak_by_default(tmp_path):
@@ -64,15 +72,15 @@ def test_piper_reads_in_the_language_that_we_speak_by_default(tmp_path):
     succeeds(train(tmp_path / "list.csv", tmp_path / "run", "max_steps=1", *options))
     # One step leaves the voice nearly silent, and its languages nearly alike.
     stored = tmp_path / "run/model" / WEIGHTS
-    weights = {name: own.clone() for name, own in read_tensors(stored).items()}
+    weights = {name: tensor.clone() for name, tensor in read_tensors(stored).items()}
     weights["inputs.languages.weight"].normal_(generator=torch.Generator().manual_seed(0))
     weights["decoder.output.weight"] *= 100
     write_tensors(stored, weights)
     file = tmp_path / "voice.onnx"
     output = succeeds(call(export.main, tmp_path / "run", "--format=piper", "-o", file))
     assert "Piper will read all text as de" in output
-    ours = Voice.load(tmp_path / "run").speak("Gute Nacht.", **QUIET)
-    assert_same_audio(ours, spoken_by_piper(file, text="Gute Nacht."))
+    audio = Voice.load(tmp_path / "run").speak("Gute Nacht.", **QUIET)
+    assert_same_audio(audio, spoken_by_piper(file, text="Gute Nacht."))
 
 
 def test_piper_speaks_a_model_that_reads_letters(tmp_path):
@@ -80,9 +88,9 @@ def test_piper_speaks_a_model_that_reads_letters(tmp_path):
     file = tmp_path / "voice.onnx"
     result = call(export.main, tmp_path / "mms", "--format=piper", "-o", file)
     assert "cannot say ä" in result.output
-    ours = Voice.load(tmp_path / "mms").speak("A Kite")
-    assert_same_audio(ours, spoken_by_piper(file, text="A Kite"))
-    assert_same_audio(Voice.load(file).speak("A Kite"), ours)
+    audio = Voice.load(tmp_path / "mms").speak("A Kite")
+    assert_same_audio(audio, spoken_by_piper(file, text="A Kite"))
+    assert_same_audio(Voice.load(file).speak("A Kite"), audio)
 
 
 @pytest.mark.usefixtures("speech")
@@ -104,23 +112,23 @@ def test_a_published_voice_comes_out_as_it_went_in(tmp_path):
 
 
 def test_an_export_that_differs_fails_and_leaves_the_earlier_one(trained, tmp_path, monkeypatch):
-    file, trace = tmp_path / "voice.onnx", piper_export._trace
+    file = tmp_path / "voice.onnx"
     file.write_text("earlier")
 
-    def trace_then_change(vits, *arguments):
-        trace(vits, *arguments)
+    def trace_a_louder_voice(graph, *arguments):
         with torch.no_grad():
-            vits.decoder.output.weight *= 2
+            graph.vits.decoder.output.weight *= 2
+        trace(graph, *arguments)
 
-    monkeypatch.setattr(piper_export, "_trace", trace_then_change)
+    monkeypatch.setattr(piper_export, "trace", trace_a_louder_voice)
     result = call(export.main, trained, "--format=piper", "-o", file)
     assert result.exit_code == 1
     assert "Nothing was exported" in result.output
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_the_output_must_be_another_onnx_file(trained, tmp_path):
+def test_the_output_must_be_another_onnx_file(trained, piper_file, tmp_path):
     assert "ends in .onnx" in call(export.main, trained, "--format=piper", "-o", tmp_path).output
-    file = tmp_path / "voice.onnx"
-    call(export.main, trained, "--format=piper", "-o", file)
+    file = shutil.copy(piper_file, tmp_path)
+    shutil.copy(f"{piper_file}.json", tmp_path)
     assert "the model itself" in call(export.main, tmp_path, "--format=piper", "-o", file).output

@@ -22,7 +22,8 @@ def test_a_published_voice_is_intelligible_but_another_speaker(speech, trained, 
         r"Word error +Character error +Similarity +MCD.*MOS +Enjoyment +Real-time", output
     )
     report = json.loads((tmp_path / "scores.json").read_text())
-    recordings, (john,) = report["recordings"], report["models"]
+    recordings = report["recordings"]
+    (john,) = report["models"]
     assert recordings["word_error"] < 0.15
     assert john["character_error"] < john["word_error"] < 0.35
     assert john["similarity"] < 0.75 < 0.85 < recordings["similarity"] < 0.999
@@ -48,7 +49,7 @@ def test_checkpoints_are_heard_side_by_side(trained, tmp_path):
     for model in models:
         assert f"{model['mel_cepstral_distortion']:.2f}" in page
         assert f"{model['mel_cepstral_distortion']:.2f}" in result.output
-    sounds = [base64.b64decode(s) for s in re.findall(r'src="data:audio/flac;base64,(.*?)"', page)]
+    sounds = list(map(base64.b64decode, re.findall(r'src="data:audio/flac;base64,(.*?)"', page)))
     assert len(set(sounds)) == 2 * 4
     recorded = soundfile.read(corpus / "wavs/clip0.wav")[0]
     assert soundfile.read(io.BytesIO(sounds[0]))[0] == pytest.approx(recorded, abs=1e-4)

@@ -12,7 +12,7 @@ import score
 import synthesize
 from data.audio.conversion import from_pcm16, to_pcm16
 from data.demo import SENTENCES
-from inference.speechlm import voice as voices
+from inference.speechlm import voice as voice_module
 from inference.speechlm.voice import SpeechLmVoice
 from inference.vocoder import GRIFFIN_LIM
 
@@ -23,22 +23,28 @@ def folder(tmp_path_factory):
     corpus = write_corpus(folder / "corpus")
     schedule = "optimizer_params={lr: 1e-2, warmup_steps: 10, decay_start: 10, decay_steps: 190}"
     settings = "model.sizes={hidden_size: 48, intermediate_size: 96}", "batch_size=3", schedule
-    more = "max_steps=200", "save_every=200", f"val_data={corpus}", f"phrases=['{SENTENCES[0]}']"
-    succeeds(train(corpus, folder / "run", *settings, *more, "validation_samples=1"))
+    run_settings = (
+        "max_steps=200",
+        "save_every=200",
+        f"val_data={corpus}",
+        f"phrases=['{SENTENCES[0]}']",
+    )
+    succeeds(train(corpus, folder / "run", *settings, *run_settings, "validation_samples=1"))
     return folder
 
 
 @pytest.fixture
 def drawn(monkeypatch):
     """Each prompt, and the tokens that followed it."""
-    calls, sample = [], voices.sample_speech
+    calls = []
+    sample = voice_module.sample_speech
 
-    def noting(transformer, prompt, *more):
-        result = sample(transformer, prompt, *more)
+    def sample_and_record(transformer, prompt, *arguments):
+        result = sample(transformer, prompt, *arguments)
         calls.append((prompt, result[0]))
         return result
 
-    monkeypatch.setattr(voices, "sample_speech", noting)
+    monkeypatch.setattr(voice_module, "sample_speech", sample_and_record)
     return calls
 
 
@@ -61,22 +67,16 @@ def test_cloning_goes_on_from_the_reference_and_leaves_it_out(folder, drawn, tmp
     reference, out = folder / "corpus/wavs/clip1.wav", tmp_path / "out.wav"
     options = "--text=Yes.", f"--reference={reference}", "--reference-text", SENTENCES[1]
     succeeds(call(synthesize.main, folder / "run", *options, "--max-seconds=1", "-o", out))
-    ((prompt, tokens),), voice = drawn, SpeechLmVoice.load(folder / "run")
-    (both,) = voice.read(f"{SENTENCES[1]} Yes.")
-    assert prompt == voice.vocabulary.prompt(both) + tokens_of(voice, reference)
+    ((prompt, tokens),) = drawn
+    voice = SpeechLmVoice.load(folder / "run")
+    (joined_text,) = voice.read(f"{SENTENCES[1]} Yes.")
+    assert prompt == voice.vocabulary.prompt(joined_text) + tokens_of(voice, reference)
     assert soundfile.info(out).frames == len(tokens) // 2 * 8 * 256
 
 
 def test_a_real_launch_reports_the_cap_and_a_seed_repeats(folder, tmp_path):
-    options = (
-        "--text",
-        SENTENCES[0],
-        "--max-seconds=0.5",
-        "--temperature=3",
-        "--top-k=9",
-        "--seed=1",
-    )
-    options += "--top-p=0.99", "--repetition-penalty=1.2"
+    options = ["--text", SENTENCES[0], "--max-seconds=0.5", "--seed=1"]
+    options += ["--temperature=3", "--top-k=9", "--top-p=0.99", "--repetition-penalty=1.2"]
     output = run("synthesize.py", folder / "run", *options, "-o", tmp_path / "a.wav")
     assert "Cut off at the length cap, 0.5 s" in output
     succeeds(call(synthesize.main, folder / "run", *options, "-o", tmp_path / "b.wav"))
@@ -86,8 +86,8 @@ def test_a_real_launch_reports_the_cap_and_a_seed_repeats(folder, tmp_path):
 
 def test_long_texts_are_divided_and_nothing_is_lost(folder):
     voice = SpeechLmVoice.load(folder / "run")
-    text = "Yes. No. " + ", ".join(own.rstrip(".?!") for own in SENTENCES[:5])
-    pieces = voice.read(text, most=40)
+    text = "Yes. No. " + ", ".join(sentence.rstrip(".?!") for sentence in SENTENCES[:5])
+    pieces = voice.read(text, max_characters=40)
     assert " ".join(pieces) == voice.read(text)[0]
     assert max(map(len, pieces)) <= 40
     assert pieces[0].count(".") == 2
@@ -99,22 +99,25 @@ def test_the_mels_can_go_through_a_trained_vocoder_and_be_scored(folder, tmp_pat
     succeeds(vocoders.train("vocoder", folder / "corpus", tmp_path / "vocoder", "max_steps=1"))
     sounds = []
     for vocoder in (GRIFFIN_LIM, tmp_path / "vocoder"):
-        sounds.append(
-            SpeechLmVoice.load(folder / "run", vocoder).speak(SENTENCES[0], temperature=0)
-        )
+        voice = SpeechLmVoice.load(folder / "run", vocoder)
+        sounds.append(voice.speak(SENTENCES[0], temperature=0))
     assert sounds[0].shape == sounds[1].shape
     assert not torch.allclose(*sounds)
     options = "--only=real_time_factor", "--clips=1", f"--vocoder={tmp_path / 'vocoder'}"
     succeeds(
         call(score.main, folder / "run", folder / "corpus", *options, "--json", tmp_path / "s")
     )
-    assert "real_time_factor" in json.dumps(json.loads((tmp_path / "s").read_text()))
+    assert "real_time_factor" in json.loads((tmp_path / "s").read_text())["models"][0]
 
 
 def test_options_of_other_models_are_refused(folder, trained, tmp_path):
     for model, option, expected in (
         (folder / "run", "--speed=2", "--speed is for VITS and acoustic models"),
-        (folder / "run", "--reference-text=Hi", "give both a reference clip and its transcript"),
+        (
+            folder / "run",
+            "--reference-text=Hi",
+            "give joined_text a reference clip and its transcript",
+        ),
         (folder / "run", "--speaker=eve", "no speaker 'eve'"),
         (trained, "--top-k=3", "--top-k is for speech language models"),
     ):

@@ -16,8 +16,7 @@ QUIET = ("--noise=0", "--duration-noise=0")
 @pytest.fixture
 def speak(trained, tmp_path):
     def speak(text, *options, model=trained):
-        result = call(synthesize.main, model, "--text", text, "-o", tmp_path / "out.wav", *options)
-        assert result.exit_code == 0, result.output
+        succeeds(call(synthesize.main, model, "--text", text, "-o", tmp_path / "out.wav", *options))
         audio, rate = soundfile.read(tmp_path / "out.wav")
         assert rate == 22050
         return audio
@@ -51,7 +50,7 @@ def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
     model = tmp_path / "voice.onnx" if as_piper_file else trained
     if as_piper_file:
         succeeds(call(export.main, trained, "--format=piper", "-o", model))
-    lines = ["Hello there. Who is it?", "…", *(f"Number {n}." for n in range(12))]
+    lines = ["Hello there. Who is it?", "…", *(f"Number {number}." for number in range(12))]
     (tmp_path / "lines.txt").write_text("\n".join(lines), encoding="utf-8")
 
     def spoken(out, *options):
@@ -61,19 +60,19 @@ def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
         assert "line 2: There is nothing to pronounce" in result.stderr
         return {path.name: soundfile.read(path)[0] for path in (tmp_path / out).iterdir()}
 
-    monkeypatch.setattr("inference.voices._LONG_TEXT", {"piper": 50, "vits": 50})
-    seeded = spoken("seeded", "--seed=1")
+    monkeypatch.setattr("inference.long_texts._MIN_CHARACTERS", {"piper": 50, "vits": 50})
+    in_pytorch = spoken("in_pytorch", "--seed=1")
     monkeypatch.delattr(Voice, "stream")  # so that PyTorch cannot be the one that speaks
-    quick = spoken("quick")
-    assert len(quick) == len(seeded) == 13
-    for name, audio in seeded.items():
-        np.testing.assert_allclose(quick[name], audio, atol=2e-4)
+    in_onnx = spoken("in_onnx")
+    assert len(in_onnx) == len(in_pytorch) == 13
+    for name, audio in in_pytorch.items():
+        np.testing.assert_allclose(in_onnx[name], audio, atol=2e-4)
 
 
 def test_an_endless_sentence_is_divided_between_words_and_loses_none(trained):
     voice = Voice.load(trained)
     pieces = [
-        "".join(voice.card.symbols[i] for i in ids[2:-1:2])
+        "".join(voice.card.symbols[token] for token in ids[2:-1:2])
         for ids in voice.sentences("word " * 900)
     ]
     assert max(map(len, pieces)) <= MAX_SENTENCE_SYMBOLS
@@ -101,7 +100,7 @@ def test_a_text_file_gives_numbered_files_and_names_the_lines_that_fail(trained,
     [
         (None, ["--speaker=anne"], "Did you mean 'ann'?"),
         (None, ["-o", "out.txt"], "end the name in one of .wav"),
-        (lambda model: shutil.rmtree(model), [], "does not exist"),
+        (shutil.rmtree, [], "does not exist"),
         (
             lambda model: (model / "model.safetensors").write_bytes(b"x"),
             [],

@@ -20,7 +20,7 @@ _MARKS: dict[TokenLayout, list[list[int]]] = {
     "blanks": [[0], [], []],
     "plain": [[], [], []],
 }
-_OURS = (
+_CARD_KEYS = (
     "format_version",
     "audio",
     "text",
@@ -56,11 +56,11 @@ class _PiperConfig(Foreign):
     speaker_id_map: dict[str, Id] | None = None
     default_speaker_id: Id = 0
     dataset: str | None = None
-    voxloop: dict[str, Any] = {}  # what a card says, and Piper's keys cannot
+    voxloop: dict[str, Any] = {}  # the parts of our card that Piper has no keys for
 
 
 def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, Any]:
-    """The fields of a `ModelCard`, for weights with so many speakers and samples per frame."""
+    """The fields of a `ModelCard`, for weights with this many speakers and samples per frame."""
     config = read_foreign_json(path, _PiperConfig)
     phonemizer = {"espeak": "espeak", "text": "characters"}.get(config.phoneme_type)
     if phonemizer is None:
@@ -71,7 +71,7 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
         raise UserError(f"{path}: our front ends cannot follow its vowel_clusters.")
     if config.phoneme_map:
         logger.warning(f"{path}: its phoneme_map is not applied, nor is it by piper-tts 1.8.")
-    layout, symbols = _symbols(config.phoneme_id_map, path)
+    layout, symbols = _layout_and_symbols(config.phoneme_id_map, path)
     names = by_id(config.speaker_id_map or {}, speakers)
     scales = config.inference
     return {
@@ -93,7 +93,7 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
             "noise": scales.noise_scale,
             "duration_noise": scales.noise_w,
         },
-    } | {key: value for key, value in config.voxloop.items() if key in _OURS}
+    } | {key: value for key, value in config.voxloop.items() if key in _CARD_KEYS}
 
 
 def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
@@ -111,11 +111,11 @@ def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
         logger.warning(f"Piper will read all text as {language}.")
     ids = {symbol: [index] for index, symbol in enumerate(card.symbols)}
     if not is_espeak:  # we put text in lower case, and Piper does not
-        ids = {s.upper(): own for s, own in ids.items() if len(s.upper()) == 1} | ids
-    composed = [s for s in card.symbols if unicodedata.normalize("NFD", s) != s]
+        ids = {symbol.upper(): ids[symbol] for symbol in ids if len(symbol.upper()) == 1} | ids
+    composed = [symbol for symbol in card.symbols if not unicodedata.is_normalized("NFD", symbol)]
     if composed and card.text.phonemizer == "letters":  # our other front ends split them too
         logger.warning(f"Piper splits accents from letters, so it cannot say {some_of(composed)}.")
-    several = len(card.speakers) > 1
+    speaker_ids = {name: index for index, name in enumerate(card.speakers)}
     return {
         "audio": {"sample_rate": card.audio.sample_rate},
         "espeak": {"voice": espeak.voice_name(language) if is_espeak else language},
@@ -128,26 +128,30 @@ def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
         "hop_length": card.audio.hop_length,
         "num_symbols": symbol_rows,
         "num_speakers": len(card.speakers),
-        "speaker_id_map": {name: i for i, name in enumerate(card.speakers) if several},
+        "speaker_id_map": speaker_ids if len(card.speakers) > 1 else {},
         "default_speaker_id": card.default_speaker_id,
         "phoneme_map": {},
-        "phoneme_id_map": {symbol: own for symbol, own in ids.items() if len(symbol) == 1}
+        "phoneme_id_map": {symbol: ids[symbol] for symbol in ids if len(symbol) == 1}
         | dict(zip(SPECIALS, _MARKS[card.token_layout], strict=True)),
-        "voxloop": card.model_dump(mode="json", include=set(_OURS))
+        "voxloop": card.model_dump(mode="json", include=set(_CARD_KEYS))
         | {"sdp_ratio": card.synthesis.sdp_ratio},
     }
 
 
-def _symbols(ids: dict[str, list[int]], path: Path) -> tuple[TokenLayout, list[str]]:
+def _layout_and_symbols(ids: dict[str, list[int]], path: Path) -> tuple[TokenLayout, list[str]]:
+    """Reads a `phoneme_id_map`. The symbols come in the order of their ids."""
     marks = [ids.get(mark) for mark in SPECIALS]
-    layout = next((layout for layout, own in _MARKS.items() if own == marks), None)
+    layout = next((layout for layout in _MARKS if _MARKS[layout] == marks), None)
     if layout is None:
         raise UserError(f"{path}: phoneme_id_map must give _, ^ and $ the ids 0, 1 and 2.")
     # A capital that shares its small letter's id needs no place: our front ends make it small.
-    capitals = {s.upper() for s in ids if s.upper() != s and ids.get(s.upper()) == ids[s]}
-    own = {s: ids[s] for s in ids if s not in capitals and (layout == "piper" or s not in SPECIALS)}
-    symbols = by_id({s: places[0] for s, places in own.items() if len(places) == 1})
-    if unplaced := own.keys() - set(symbols):
+    small_letters = [symbol for symbol in ids if symbol.upper() != symbol]
+    skipped = {small.upper() for small in small_letters if ids.get(small.upper()) == ids[small]}
+    if layout != "piper":
+        skipped.update(SPECIALS)
+    wanted = [symbol for symbol in ids if symbol not in skipped]
+    symbols = by_id({symbol: ids[symbol][0] for symbol in wanted if len(ids[symbol]) == 1})
+    if unplaced := set(wanted) - set(symbols):
         raise UserError(
             f"{path}: phoneme_id_map must give each symbol one id of its own, and does not for "
             f"{some_of(map(repr, sorted(unplaced)))}."

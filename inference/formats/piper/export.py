@@ -23,7 +23,8 @@ INPUT_NAMES = ("input", "input_lengths", "scales", "sid")
 class _PiperGraph(nn.Module):
     def __init__(self, vits: Vits, sdp_ratio: float) -> None:
         super().__init__()
-        self.vits, self.sdp_ratio = vits, sdp_ratio
+        self.vits = vits
+        self.sdp_ratio = sdp_ratio
 
     def forward(
         self, tokens: Tensor, lengths: Tensor, scales: Tensor, speaker_ids: Tensor | None = None
@@ -37,7 +38,7 @@ class _PiperGraph(nn.Module):
 
 
 class _QuickGraph(nn.Module):
-    """The same inputs and output, for a quick voice."""
+    """A quick voice, with the inputs and output of `_PiperGraph`."""
 
     def __init__(self, voice: QuickVoice) -> None:
         super().__init__()
@@ -60,83 +61,82 @@ class _QuickGraph(nn.Module):
 
 
 def export_piper(
-    vits: Vits | QuickVoice, card: ModelCard, path: Path, style: Tensor | None = None
+    model: Vits | QuickVoice, card: ModelCard, path: Path, style: Tensor | None = None
 ) -> float:
-    """Write `path` and `path.json`, or neither. Returns onnxruntime's largest error.
+    """Writes `path` and `path.json`, or neither. Returns onnxruntime's largest error.
 
     Piper has no input for a style, so the voice keeps to the `(channels,)` vector `style`.
     """
-    embedding = vits.embedding if isinstance(vits, QuickVoice) else vits.text_encoder.embedding
+    embedding = model.embedding if isinstance(model, QuickVoice) else model.text_encoder.embedding
     config = piper_config(card, embedding.num_embeddings)
     with written_aside(path.with_name(f"{path.name}.json")) as config_aside:
         config_aside.write_text(json.dumps(config, ensure_ascii=False, indent=2), encoding="utf-8")
         with written_aside(path) as aside:
-            return write_graph(vits, card, aside, style)
+            return write_graph(model, card, aside, style)
 
 
 def write_graph(
-    vits: Vits | QuickVoice, card: ModelCard, path: Path, style: Tensor | None = None
+    model: Vits | QuickVoice, card: ModelCard, path: Path, style: Tensor | None = None
 ) -> float:
-    """The ONNX file alone, with Piper's inputs. Returns onnxruntime's largest error."""
-    if isinstance(vits, QuickVoice):
-        graph: nn.Module = _QuickGraph(vits)
+    """Writes the ONNX file alone, with Piper's inputs. Returns onnxruntime's largest error."""
+    graph: nn.Module
+    traced_graph: nn.Module
+    if isinstance(model, QuickVoice):
+        graph = traced_graph = _QuickGraph(model)
         metadata = {CARD_KEY: card.as_json()}
     else:
-        vits, card = _without_extras(vits, card, style)
+        vits, card = _without_extras(model, card, style)
+        copy = build_vits(card).eval()  # tracing folds a network's weight normalisation away
+        copy.load_state_dict(vits.state_dict())
         graph = _PiperGraph(vits, card.synthesis.sdp_ratio)
+        traced_graph = _PiperGraph(copy, card.synthesis.sdp_ratio)
         metadata = {SIZES_KEY: json.dumps(card.model)}
-    _trace(vits, card, metadata, path)
-    return _check(graph, card, path)
+    inputs = dict(zip(INPUT_NAMES, _example_inputs(card, length=20), strict=False))
+    axes = {name: {0: "batch_size"} for name in inputs if name != "scales"}
+    axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
+    trace(traced_graph, inputs, "output", axes, metadata, path)
+    return _checked_error(graph, card, path)
 
 
 @torch.no_grad()
 def _without_extras(vits: Vits, card: ModelCard, style: Tensor | None) -> tuple[Vits, ModelCard]:
-    """Inputs that depend on nothing but the symbol can be added to its embedding."""
+    """A model that reads only symbols, with the language and style added to their embeddings."""
     if vits.inputs.bert:
         raise UserError("Piper has no BERT features to give, and this model needs them.")
-    styles: dict[str, object] = {"styles": [], "style_vectors": [], "feature_channels": {}}
-    card = card.model_copy(update={"model": card.model | {"inputs": {}}, **styles})
-    weights = {
-        name: own for name, own in vits.state_dict().items() if not name.startswith("inputs.")
-    }
+    no_styles: dict[str, object] = {"styles": [], "style_vectors": [], "feature_channels": {}}
+    card = card.model_copy(update={"model": card.model | {"inputs": {}}, **no_styles})
+    state = vits.state_dict()
+    weights = {name: tensor for name, tensor in state.items() if not name.startswith("inputs.")}
     language = card.text.languages.index(card.default_language or card.text.language)
     extras = {"languages": torch.full((1, len(weights[SYMBOL_TABLE])), language)}
     if card.token_layout != "plain":
         extras["languages"][0, 0] = 0  # the blank belongs to the first language in any text
-    extras |= {} if style is None else {"style": style[None]}
+    if style is not None:
+        extras["style"] = style[None]
     weights[SYMBOL_TABLE] = vits.inputs(weights[SYMBOL_TABLE][None], extras)[0]
     plain = build_vits(card).eval()
     plain.load_state_dict(weights)
     return plain, card
 
 
-def _inputs(card: ModelCard, length: int, stretch: float, speaker_id: int) -> list[Tensor]:
-    draw = torch.Generator().manual_seed(length)
-    tokens = torch.randint(len(card.symbols), (1, length), generator=draw)
+def _example_inputs(
+    card: ModelCard, length: int, stretch: float = 1.0, speaker_id: int = 0
+) -> list[Tensor]:
+    """Random tokens between blanks, with the noise switched off."""
+    generator = torch.Generator().manual_seed(length)
+    tokens = torch.randint(len(card.symbols), (1, length), generator=generator)
     tokens[:, 1::2] = 0
     inputs = [tokens, torch.tensor([length]), torch.tensor([0.0, stretch, 0.0])]
-    several = len(card.speakers) > 1
-    return [*inputs, torch.tensor([speaker_id % len(card.speakers)])] if several else inputs
+    if len(card.speakers) > 1:
+        inputs.append(torch.tensor([speaker_id % len(card.speakers)]))
+    return inputs
 
 
-def _trace(vits: Vits | QuickVoice, card: ModelCard, metadata: dict[str, str], path: Path) -> None:
-    if isinstance(vits, QuickVoice):
-        graph: nn.Module = _QuickGraph(vits)
-    else:
-        folded = build_vits(card).eval()  # tracing folds a network's weight normalisation away
-        folded.load_state_dict(vits.state_dict())
-        graph = _PiperGraph(folded, card.synthesis.sdp_ratio)
-    inputs = dict(zip(INPUT_NAMES, _inputs(card, 20, 1.0, 0), strict=False))
-    axes = {name: {0: "batch_size"} for name in inputs if name != "scales"}
-    axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
-    trace(graph, inputs, "output", axes, metadata, path)
-
-
-def _check(graph: nn.Module, card: ModelCard, path: Path) -> float:
+def _checked_error(graph: nn.Module, card: ModelCard, path: Path) -> float:
     compare = ExportCheck(graph, path)
     errors = []
     for turn, length in enumerate(CHECKED_LENGTHS):
-        result = compare(_inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn))
+        result = compare(_example_inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn))
         if not result.error <= TOLERANCE:
             raise UserError(
                 f"Nothing was exported: for {length} tokens, onnxruntime gives "

@@ -26,7 +26,7 @@ from utils.pretrained import Pretrained
 SIZES_KEY = "voxloop_sizes"
 CARD_KEY = "voxloop_card"  # a quick voice's graph keeps its whole card
 
-_ORIGINAL = ("enc_p.", "dp.", "flow.", "dec.", "emb_g.")
+_ORIGINAL_PREFIXES = ("enc_p.", "dp.", "flow.", "dec.", "emb_g.")
 
 
 def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
@@ -38,12 +38,15 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     if CARD_KEY in metadata:
         return _quick_voice(path, config_path, metadata[CARD_KEY], tensors)
-    if sizes := metadata.get(SIZES_KEY):
-        decoder, known = json.loads(sizes)["decoder"], json.loads(sizes)["text_encoder"]
-        rates, dilations = decoder["upsample_rates"], decoder["resblock_dilations"]
-        weights = {n.removeprefix("vits."): t for n, t in tensors.items() if n.startswith("vits.")}
+    if metadata.get(SIZES_KEY):
+        sizes = json.loads(metadata[SIZES_KEY])
+        known = sizes["text_encoder"]
+        rates = sizes["decoder"]["upsample_rates"]
+        dilations = sizes["decoder"]["resblock_dilations"]
+        weights = section("vits.", tensors)
     else:
-        (original, rates, dilations), known = _recover(model.graph, tensors), {}
+        known = {}
+        original, rates, dilations = _recover_original_names(model.graph, tensors)
         weights = dict(zip(generator_names(list(original)), original.values(), strict=True))
     fields = read_piper_config(config_path, speaker_count(weights), hop_length=math.prod(rates))
     return vits_from(path, weights, rates, dilations, known, **fields)
@@ -52,7 +55,7 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
 def _quick_voice(
     path: Path, config_path: Path, card_text: str, tensors: dict[str, Tensor]
 ) -> Pretrained:
-    """How it speaks by default is the config's to say, as it is for Piper."""
+    """Reads our export of a quick voice. As in Piper, the config sets its speed and noise."""
     fields = read_versioned_json(path, FORMAT_VERSION, card_text)
     try:
         card = ModelCard.model_validate(fields)
@@ -79,26 +82,27 @@ def _initialisers(graph: GraphProto, path: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def _recover(
+def _recover_original_names(
     graph: GraphProto, tensors: dict[str, Tensor]
 ) -> tuple[dict[str, Tensor], list[int], list[list[int]]]:
     """The tensors under the original names, the upsampling rates, and the dilations.
 
     A tensor that the exporter folded has lost its name, and is known by the node that reads it.
     """
-    weights = {name: tensor for name, tensor in tensors.items() if name.startswith(_ORIGINAL)}
+    weights = {name: tensors[name] for name in tensors if name.startswith(_ORIGINAL_PREFIXES)}
     rates: list[int] = []
     dilations: dict[str, list[int]] = {}
     for node in graph.node:
-        inputs = [*node.input, "", ""]
+        inputs = [*node.input, "", ""]  # padded, so that any node has a third
         attributes = {attribute.name: attribute.ints for attribute in node.attribute}
         if node.op_type in ("Conv", "ConvTranspose") and inputs[2].endswith(".bias"):
             module = inputs[2].removesuffix(".bias")
             if inputs[1] in tensors:
                 weights[f"{module}.weight"] = tensors[inputs[1]]
+            block = re.match(r"dec\.resblocks\.\d+\.convs1?\.", module)
             if node.op_type == "ConvTranspose":
                 rates.append(attributes["strides"][0])
-            elif len(rates) == 1 and (block := re.match(r"dec\.resblocks\.\d+\.convs1?\.", module)):
+            elif block and len(rates) == 1:  # every stage has the dilations of the first
                 dilations.setdefault(block[0], []).append(attributes["dilations"][0])
         elif node.op_type == "Gather" and inputs[1] == "input" and inputs[0] in tensors:
             weights["enc_p.emb.weight"] = tensors[inputs[0]]

@@ -17,7 +17,7 @@ BERTS = {
 }
 # The network that pyannote/wespeaker-voxceleb-resnet34-LM wraps, as its makers publish it.
 STYLE_ENCODER = "hf://Wespeaker/wespeaker-voxceleb-resnet34-LM/voxceleb_resnet34_LM.onnx"
-FLOW_LAYERS = {False: 4, True: 6}  # by whether it is JP-Extra; its config cannot change them
+FLOW_LAYERS = {False: 4, True: 6}  # by whether a model is JP-Extra; no config key changes them
 
 
 class _Audio(Foreign):
@@ -44,8 +44,8 @@ class _Model(Foreign):
     resblock_dilation_sizes: list[list[PositiveInt]] = [[1, 3, 5]] * 3
 
 
-class _Ours(Foreign):
-    """What a card says, and its keys cannot."""
+class _VoxloopSection(Foreign):
+    """What our export adds to the config, for which Style-Bert-VITS2 has no keys."""
 
     card: dict[str, Any] = {}
     inputs: dict[str, Any] | None = None
@@ -53,19 +53,20 @@ class _Ours(Foreign):
 
 
 class Sbv2Config(Foreign):
-    """The defaults are its own, and serve for a base model, which is published without one."""
+    """The defaults are Style-Bert-VITS2's. They serve for base models, which have no config."""
 
     data: _Data = _Data()
     model: _Model = _Model()
-    voxloop: _Ours = _Ours()
+    voxloop: _VoxloopSection = _VoxloopSection()
 
 
-_OURS = {"text", "phonemizer_version", "default_speaker_id", "default_language", "synthesis"}
+_CARD_KEYS = {"text", "phonemizer_version", "default_speaker_id", "default_language", "synthesis"}
 
 
 def sbv2_config(card: ModelCard, name: str, styles: list[str], jp_extra: bool) -> dict[str, Any]:
     """The content of `config.json` for one of our models."""
-    sizes, audio = VitsSettings.model_validate(card.model), card.audio
+    sizes = VitsSettings.model_validate(card.model)
+    audio = card.audio
     encoder, decoder = sizes.text_encoder, sizes.decoder
     return {
         "model_name": name,
@@ -105,7 +106,7 @@ def sbv2_config(card: ModelCard, name: str, styles: list[str], jp_extra: bool) -
             "gin_channels": sizes.speaker_channels,
         },
         "voxloop": {
-            "card": card.model_dump(mode="json", include={*_OURS, "feature_channels"}),
+            "card": card.model_dump(mode="json", include={*_CARD_KEYS, "feature_channels"}),
             "inputs": sizes.inputs.model_dump(),
         },
     }

@@ -23,9 +23,9 @@ from inference.formats.style_bert_vits2.config import (
     Sbv2Config,
     sbv2_config,
 )
-from inference.formats.style_bert_vits2.names import their_name
+from inference.formats.style_bert_vits2.model_files import newest_voice
+from inference.formats.style_bert_vits2.names import sbv2_name
 from inference.formats.style_bert_vits2.style_files import read_style_vectors
-from inference.formats.style_bert_vits2.voices import newest_voice
 from inference.formats.vits.names import DIRECTION
 from models.vits.model import POSTERIOR_ENCODER, SYMBOL_TABLE, Vits, build_vits
 from models.vits.settings import InputSettings, VitsSettings
@@ -37,46 +37,51 @@ from utils.names import model_name
 
 
 def export_sbv2(vits: Vits, card: ModelCard, folder: Path, epoch: int, step: int) -> Path:
-    """Returns the file of weights. Earlier ones in `folder` stay, and so do its styles."""
+    """Returns the path of the weights. Earlier weights and edited styles in `folder` are kept."""
     sizes = VitsSettings.model_validate(card.model)
     jp_extra = sizes.flow_layers == FLOW_LAYERS[True]
-    if faults := list(_faults(card, sizes, jp_extra)):
+    if needs := _unmet_needs(card, sizes, jp_extra):
         raise UserError(
-            f"Style-Bert-VITS2 cannot build this model. It needs {'; '.join(faults)}.\n"
+            f"Style-Bert-VITS2 cannot build this model. It needs {'; '.join(needs)}.\n"
             "Train with Configs/style_bert_vits2_standard.yml or style_bert_vits2_jp_extra.yml."
         )
-    for difference in _differences(card, sizes.inputs, jp_extra):
-        logger.warning(difference)
-    own = dict(zip(card.styles, np.array(card.style_vectors, np.float32), strict=True))
-    own = own or {"Neutral": np.zeros(STYLE_CHANNELS, np.float32)}
-    styles = own | _edited_styles(folder, sbv2_config(card, "", [], jp_extra))
-    blocks, has_pairs = len(sizes.decoder.resblock_kernels), sizes.decoder.resblock_type == 1
+    for mismatch in _input_mismatches(card, sizes.inputs, jp_extra):
+        logger.warning(mismatch)
+    model_styles = dict(zip(card.styles, np.array(card.style_vectors, np.float32), strict=True))
+    model_styles = model_styles or {"Neutral": np.zeros(STYLE_CHANNELS, np.float32)}
+    styles = model_styles | _edited_styles(folder, sbv2_config(card, "", [], jp_extra))
+    blocks = len(sizes.decoder.resblock_kernels)
+    has_pairs = sizes.decoder.resblock_type == 1
     tensors = {
-        their_name(name, jp_extra, blocks, has_pairs): tensor
-        for name, tensor in _filled_out(vits, card, sizes, jp_extra).items()
+        sbv2_name(name, jp_extra, blocks, has_pairs): tensor
+        for name, tensor in _complete_tensors(vits, card, sizes, jp_extra).items()
     }
     name = folder.resolve().name
     file = f"{name}_e{epoch}_s{step}.safetensors"
     with written_aside(folder) as aside:
         aside.mkdir()
         config = sbv2_config(card, name, list(styles), jp_extra)
-        config["voxloop"]["styles"] = {key: digest(vector.tolist()) for key, vector in own.items()}
+        config["voxloop"]["styles"] = {
+            style: digest(vector.tolist()) for style, vector in model_styles.items()
+        }
         text = json.dumps(config, ensure_ascii=False, indent=2)
         (aside / CARD).write_text(text, encoding="utf-8")
         np.save(aside / STYLE_VECTORS, np.stack(list(styles.values())))
         write_tensors(aside / file, tensors | {"iteration": torch.tensor([epoch])})
-    if (newest := newest_voice(folder)).name != file:
+    newest = newest_voice(folder)
+    if newest.name != file:
         logger.warning(f"{folder} as a MODEL means {newest.name}, which has a higher step.")
     return folder / file
 
 
-def _faults(card: ModelCard, sizes: VitsSettings, jp_extra: bool) -> Iterator[str]:
-    encoder, widths = sizes.text_encoder, card.feature_channels
+def _unmet_needs(card: ModelCard, sizes: VitsSettings, jp_extra: bool) -> list[str]:
+    encoder = sizes.text_encoder
+    widths = card.feature_channels
     symbols = tuple(card.symbols), card.token_layout, card.text.phonemizer
     units = 3 if sizes.decoder.resblock_type == 1 else 2
     needs = {
         f"{units} in each of model.decoder.resblock_dilations": all(
-            len(own) == units for own in sizes.decoder.resblock_dilations
+            len(block) == units for block in sizes.decoder.resblock_dilations
         ),
         "text.phonemizer multilingual": symbols == (MULTILINGUAL_SYMBOLS, "framed", "multilingual"),
         "model.flow_type transformer": sizes.flow_type == "transformer",
@@ -89,15 +94,20 @@ def _faults(card: ModelCard, sizes: VitsSettings, jp_extra: bool) -> Iterator[st
         f"BERTs of {BERT_CHANNELS} channels at most": max([0, *widths.values()]) <= BERT_CHANNELS,
         f"styles of {STYLE_CHANNELS} channels": widths.get("style") in (None, STYLE_CHANNELS),
     }
-    return (need for need, is_met in needs.items() if not is_met)
+    return [need for need, is_met in needs.items() if not is_met]
 
 
-def _differences(card: ModelCard, inputs: InputSettings, jp_extra: bool) -> Iterator[str]:
-    """What its program will feed the model, that training did not."""
-    if others := {n for own, n in inputs.bert.items() if model_name(n) != model_name(BERTS[own])}:
+def _input_mismatches(card: ModelCard, inputs: InputSettings, jp_extra: bool) -> Iterator[str]:
+    """Warnings of where Style-Bert-VITS2 will feed the model other inputs than training did."""
+    other_berts = {
+        bert
+        for language, bert in inputs.bert.items()
+        if model_name(bert) != model_name(BERTS[language])
+    }
+    if other_berts:
         yield (
-            f"The model was trained on {some_of(sorted(others))}, and Style-Bert-VITS2's program "
-            "feeds it the features of its own BERTs: the export loads there, but will not speak "
+            f"The model was trained on {some_of(sorted(other_berts))}, and Style-Bert-VITS2 feeds "
+            "it the features of its own BERTs: the export loads there, but will not speak "
             "properly. Configs/style_bert_vits2_standard.yml trains on those BERTs."
         )
     if inputs.style and model_name(inputs.style) != model_name(STYLE_ENCODER):
@@ -109,7 +119,7 @@ def _differences(card: ModelCard, inputs: InputSettings, jp_extra: bool) -> Iter
 
 
 def _edited_styles(folder: Path, wanted: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Those that were changed or added in an earlier export, which must be of the same networks."""
+    """The styles that a user changed or added in an earlier export of the same model."""
     if not (folder / CARD).exists():
         return {}
     config = read_foreign_json(folder / CARD, Sbv2Config)
@@ -118,29 +128,32 @@ def _edited_styles(folder: Path, wanted: Mapping[str, Any]) -> dict[str, np.ndar
         raise UserError(f"-o {folder} holds another model. Choose a new folder.")
     if not (folder / STYLE_VECTORS).exists():
         return {}
-    there = read_style_vectors(folder / STYLE_VECTORS, config.data.style2id)
-    written = config.voxloop.styles
-    edited = {name: own for name, own in there.items() if digest(own.tolist()) != written.get(name)}
+    stored = read_style_vectors(folder / STYLE_VECTORS, config.data.style2id)
+    digests = config.voxloop.styles
+    edited = {
+        name: stored[name] for name in stored if digest(stored[name].tolist()) != digests.get(name)
+    }
     if edited:
         logger.warning(f"Kept the styles in {folder}, not the model's, for {some_of(edited)}.")
     return edited
 
 
-def _filled_out(
+def _complete_tensors(
     vits: Vits, card: ModelCard, sizes: VitsSettings, jp_extra: bool
 ) -> Mapping[str, Tensor]:
-    """Every tensor that its class has. What the model lacks is zeros, and so has no effect."""
+    """Every tensor that Style-Bert-VITS2 expects. Those that the model lacks are inert zeros."""
     berts = {"ja": BERTS["ja"]} if jp_extra else BERTS
-    whole = sizes.model_dump()
-    whole["lone_speaker_vector"] = True
-    whole["inputs"] = {"tones": True, "languages": True, "bert": berts, "style": STYLE_ENCODER}
-    whole["text_encoder"]["speaker_layer"] = 2
+    full_sizes = sizes.model_dump()
+    full_sizes["lone_speaker_vector"] = True
+    full_sizes["inputs"] = {"tones": True, "languages": True, "bert": berts, "style": STYLE_ENCODER}
+    full_sizes["text_encoder"]["speaker_layer"] = 2
     channels = {f"bert_{language}": BERT_CHANNELS for language in berts} | {"style": STYLE_CHANNELS}
-    target = build_vits(card.model_copy(update={"model": whole, "feature_channels": channels}))
+    target = build_vits(card.model_copy(update={"model": full_sizes, "feature_channels": channels}))
 
-    ours, tensors = vits.state_dict(), {}
+    trained = vits.state_dict()
+    tensors = {}
     for name, fresh in target.state_dict().items():
-        tensor = ours.get(name, fresh if name.endswith(DIRECTION) else torch.zeros_like(fresh))
+        tensor = trained.get(name, fresh if name.endswith(DIRECTION) else torch.zeros_like(fresh))
         if name.startswith("inputs.bert.") and name.endswith("weight"):
             tensor = F.pad(tensor, (0, 0, 0, BERT_CHANNELS - tensor.shape[1]))
         if not name.startswith(POSTERIOR_ENCODER):

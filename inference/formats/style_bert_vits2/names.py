@@ -11,14 +11,6 @@ from inference.formats.vits.names import (
     renamed,
 )
 
-_INPUTS = {
-    "tone_emb": "tones",
-    "language_emb": "languages",
-    "style_proj": "style",
-    "ja_bert_proj": "bert.ja",
-    "en_bert_proj": "bert.en",
-}
-_LAYER_NORM: Rules = [(r"gamma$", "weight"), (r"beta$", "bias")]
 DURATION_DISCRIMINATOR: Rules = [
     (r"^(conv|norm)_(\d)", lambda m: f"text.{m[1]}s.{int(m[2]) - 1}"),
     (r"^pre_out_(conv|norm)_(\d)", lambda m: f"joint.{m[1]}s.{int(m[2]) - 1}"),
@@ -26,7 +18,8 @@ DURATION_DISCRIMINATOR: Rules = [
     (r"^dur_proj", "duration"),
     (r"^cond", "speaker"),
     (r"^output_layer\.0", "output"),
-    *_LAYER_NORM,
+    (r"gamma$", "weight"),
+    (r"beta$", "bias"),
 ]
 WAVLM_DISCRIMINATOR: Rules = [(r"^pre", "input"), (r"^conv_post", "output"), *WEIGHT_NORM]
 
@@ -34,24 +27,25 @@ WAVLM_DISCRIMINATOR: Rules = [(r"^pre", "input"), (r"^conv_post", "output"), *WE
 def our_names(names: Sequence[str], jp_extra: bool) -> list[str]:
     """Our name for each of one generator's tensors."""
     rules: Rules = [
-        *((rf"^enc_p\.{theirs}", f"inputs.{ours}") for theirs, ours in _inputs(jp_extra).items()),
+        *((rf"^enc_p\.{sbv2}", f"inputs.{name}") for sbv2, name in _input_names(jp_extra).items()),
         (r"^enc_p\.encoder\.spk_emb_linear", "text_encoder.layers.speaker"),
         (r"\.enc\.spk_emb_linear", ".transformer.speaker"),
         (r"^(flow\.flows\.\d+)\.enc\.(\w+_layers\w*)\.(\d+)", r"\1.transformer.\3.\2"),
+        (r"^sdp\.", "dp."),
     ]
     # Each duration predictor has the names that it has in a VITS without the other.
     steady = [name for name in names if name.startswith("dp.")]
-    rest = [name for name in names if not name.startswith("dp.")]
-    plain = generator_names([renamed(name, [*rules, (r"^sdp\.", "dp.")]) for name in rest])
-    ours = dict(zip(rest, plain, strict=True))
-    ours |= {n: f"steady_{own}" for n, own in zip(steady, generator_names(steady), strict=True)}
-    return [ours[name] for name in names]
+    others = [name for name in names if not name.startswith("dp.")]
+    new_names = generator_names([renamed(name, rules) for name in others])
+    new_names += [f"steady_{name}" for name in generator_names(steady)]
+    translation = dict(zip(others + steady, new_names, strict=True))
+    return [translation[name] for name in names]
 
 
-def their_name(name: str, jp_extra: bool, blocks_per_stage: int, has_pairs: bool) -> str:
-    """The reverse, but for the posterior encoder. `has_pairs` is for residual blocks of type 1."""
+def sbv2_name(name: str, jp_extra: bool, blocks_per_stage: int, has_pairs: bool) -> str:
+    """Reverses `our_names`, except in the posterior encoder. `has_pairs` is for resblock type 1."""
     rules: Rules = [
-        *((rf"^inputs\.{ours}", f"enc_p.{theirs}") for theirs, ours in _inputs(jp_extra).items()),
+        *((rf"^inputs\.{part}", f"enc_p.{sbv2}") for sbv2, part in _input_names(jp_extra).items()),
         (r"^speakers", "emb_g"),
         (r"(norm(?:s\.\d)?)\.weight$", r"\1.gamma"),
         (r"(norm(?:s\.\d)?)\.bias$", r"\1.beta"),
@@ -98,7 +92,9 @@ def their_name(name: str, jp_extra: bool, blocks_per_stage: int, has_pairs: bool
     return renamed(name, rules)
 
 
-def _inputs(jp_extra: bool) -> dict[str, str]:
-    return {"bert_proj": "bert.ja" if jp_extra else "bert.zh"} | {
-        theirs: ours for theirs, ours in _INPUTS.items() if not (jp_extra and "bert" in ours)
-    }
+def _input_names(jp_extra: bool) -> dict[str, str]:
+    """Our name for each of Style-Bert-VITS2's input layers. JP-Extra has only the Japanese BERT."""
+    names = {"tone_emb": "tones", "language_emb": "languages", "style_proj": "style"}
+    if jp_extra:
+        return names | {"bert_proj": "bert.ja"}
+    return names | {"bert_proj": "bert.zh", "ja_bert_proj": "bert.ja", "en_bert_proj": "bert.en"}

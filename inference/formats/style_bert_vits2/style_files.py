@@ -12,7 +12,7 @@ from utils.errors import UserError, counted
 
 
 def read_style_vectors(path: Path, ids: Mapping[str, int] | None = None) -> dict[str, np.ndarray]:
-    """An `.npz` of vectors by name, or Style-Bert-VITS2's `.npy`, with a row for each style.
+    """Reads an `.npz` of vectors by name, or Style-Bert-VITS2's `.npy` with a row for each style.
 
     Without `ids`, the `config.json` beside it names the rows.
     """

@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BeforeValidator, Field, PositiveInt, Validati
 from torch import Tensor
 
 from data.text.symbols import PIPER_SYMBOLS
-from inference.formats.foreign_json import Foreign, Id, by_id, misread, read_foreign_json
+from inference.formats.foreign_json import Foreign, Id, by_id, invalid_file, read_foreign_json
 from inference.formats.piper.config import read_piper_config
 from inference.formats.vits.names import MAGNITUDE, discriminator_names, generator_names
 from inference.formats.vits.weights import fitted, speaker_count, vits_from
@@ -39,7 +39,7 @@ _PHONEMIZERS = {
 
 
 def _parsed(value: object) -> object:
-    """Piper keeps a list that was given on its command line as text."""
+    """Parses a list that Piper stored as text, as it does with those from its command line."""
     return ast.literal_eval(value) if isinstance(value, str) else value
 
 
@@ -77,9 +77,9 @@ def read_piper_checkpoint(
         audio = _Audio.model_validate(content.get("hyper_parameters"))
         decoder = _Decoder.model_validate(content.get("hyper_parameters"))
     except ValidationError as invalid:
-        raise misread(path, invalid) from None
+        raise invalid_file(path, invalid) from None
     generator = section("model_g.", content["state_dict"])
-    weights = _renamed(generator)
+    weights = _with_our_names(generator)
     if config_path:
         fields = read_piper_config(config_path, speaker_count(weights), audio.hop_length)
     else:
@@ -100,9 +100,11 @@ def read_piper_checkpoint(
     )
     if not for_training:
         return voice
-    first, second = content.get("optimizer_states") or (None, None)
-    voice = replace(voice, training=adam_moments("generator", list(weights), first, voice.weights))
-    return with_discriminator(voice, section("model_d.", content["state_dict"]), second, path)
+    generator_state, discriminator_state = content.get("optimizer_states") or (None, None)
+    moments = adam_moments("generator", list(weights), generator_state, voice.weights)
+    voice = replace(voice, training=moments)
+    discriminator = section("model_d.", content["state_dict"])
+    return with_discriminator(voice, discriminator, discriminator_state, path)
 
 
 def read_original_checkpoint(
@@ -113,7 +115,8 @@ def read_original_checkpoint(
 ) -> Pretrained:
     """`discriminator` is the content of the `D_N.pth` that was saved with it."""
     config = read_foreign_json(config_path, _OriginalConfig)
-    cleaners, weights = config.data.text_cleaners, _renamed(content["model"])
+    cleaners = config.data.text_cleaners
+    weights = _with_our_names(content["model"])
     phonemizer = _PHONEMIZERS.get(cleaners[-1], "") if cleaners else "letters"
     if not phonemizer:
         phonemizer = "none"
@@ -121,13 +124,15 @@ def read_original_checkpoint(
             f"{config_path}: we have no front end like '{cleaners[-1]}', so this model takes its "
             f"symbols with spaces between them. text_cleaners may be {some_of(_PHONEMIZERS)}."
         )
-    if (rows := len(weights.get(SYMBOL_TABLE, config.symbols))) != len(config.symbols):
+    rows = len(weights.get(SYMBOL_TABLE, config.symbols))
+    if rows != len(config.symbols):
         raise UserError(
             f"{path} has {rows} symbols, not {len(config.symbols)}. List them in the order of "
             f'their ids, as "symbols" in {config_path}.'
         )
-    named = config.speakers
-    ids = named if isinstance(named, dict) else {name: i for i, name in enumerate(named)}
+    speaker_ids = config.speakers
+    if isinstance(speaker_ids, list):
+        speaker_ids = {name: index for index, name in enumerate(speaker_ids)}
     voice = vits_from(
         path,
         weights,
@@ -138,27 +143,28 @@ def read_original_checkpoint(
         phonemizer_version="",
         symbols=config.symbols,
         token_layout="blanks" if config.data.add_blank else "plain",
-        speakers=by_id(ids, speaker_count(weights)),
+        speakers=by_id(speaker_ids, speaker_count(weights)),
     )
     moments = adam_moments("generator", list(weights), content.get("optimizer"), voice.weights)
-    judges = discriminator or {}
     voice = replace(voice, training=moments)
-    return with_discriminator(voice, judges.get("model", {}), judges.get("optimizer"), path)
+    saved = discriminator or {}
+    return with_discriminator(voice, saved.get("model", {}), saved.get("optimizer"), path)
 
 
-def _renamed(generator: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _with_our_names(generator: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return dict(zip(generator_names(list(generator)), generator.values(), strict=True))
 
 
 def with_discriminator(
     voice: Pretrained, tensors: Mapping[str, Tensor], optimizer: Any, path: Path
 ) -> Pretrained:
+    """Adds the waveform discriminator's `tensors`, and its optimiser's state, to `voice`."""
     names = discriminator_names(list(tensors))
     if not any(name.endswith(MAGNITUDE) for name in names):  # absent, or spectrally normalised
         return voice
     sizes = DiscriminatorSettings()
-    own = dict(zip(names, tensors.values(), strict=True))
-    weights = fitted(own, Discriminators(**sizes.model_dump()), path)
+    weights = dict(zip(names, tensors.values(), strict=True))
+    weights = fitted(weights, Discriminators(**sizes.model_dump()), path)
     training = prefixed("network/discriminator/", weights)
     training |= adam_moments("discriminator", names, optimizer, weights)
     return replace(
@@ -171,7 +177,7 @@ def with_discriminator(
 def adam_moments(
     network: str, names: Sequence[str], optimizer: Any, weights: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
-    """Adam's state as our checkpoints name it. It lists parameters in the order of the weights."""
+    """Adam's state under our checkpoints' keys. `names` are in the optimiser's own order."""
     if not optimizer:
         return {}
     moments = {}

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 
+# Patterns and their replacements, which are applied one after another.
 Rules = Sequence[tuple[str, str | Callable[[re.Match[str]], str]]]
 
-MAGNITUDE, DIRECTION = "parametrizations.weight.original0", "parametrizations.weight.original1"
+# The two tensors into which weight normalisation splits a weight.
+MAGNITUDE = "parametrizations.weight.original0"
+DIRECTION = "parametrizations.weight.original1"
 WEIGHT_NORM: Rules = [(r"weight_g$", MAGNITUDE), (r"weight_v$", DIRECTION)]
 
 _GENERATOR: Rules = [
@@ -80,7 +83,7 @@ def discriminator_names(names: Sequence[str]) -> list[str]:
 
 
 def numbered_blocks(names: Sequence[str], prefix: str, stages: int) -> Rules:
-    """For a decoder whose residual blocks are numbered straight through its stages."""
+    """The rule that sorts residual blocks, numbered through the whole decoder, into its stages."""
     per_stage = max(1, count(names, prefix) // max(1, stages))
     name = "decoder.stages.{}.blocks.{}"
     return [(rf"^{re.escape(prefix)}(\d+)", lambda m: name.format(*divmod(int(m[1]), per_stage)))]
@@ -88,4 +91,5 @@ def numbered_blocks(names: Sequence[str], prefix: str, stages: int) -> Rules:
 
 def count(names: Sequence[str], prefix: str) -> int:
     """How many numbered modules lie under `prefix`."""
-    return len({n.removeprefix(prefix).split(".")[0] for n in names if n.startswith(prefix)})
+    inside = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+    return len({name.split(".")[0] for name in inside})

@@ -16,7 +16,9 @@ from utils.console import logger
 from utils.model_folder import CARD, WEIGHTS, read_tensors
 from utils.pretrained import Pretrained
 
-PICKLED_WEIGHTS, VOCABULARY, TOKENIZER = "pytorch_model.bin", "vocab.json", "tokenizer_config.json"
+PICKLED_WEIGHTS = "pytorch_model.bin"
+VOCABULARY = "vocab.json"
+TOKENIZER = "tokenizer_config.json"
 
 _NAMES: Rules = [
     (r"^embed_speaker", "speakers"),
@@ -85,7 +87,7 @@ def read_transformers_vits(folder: Path) -> Pretrained:
     vocabulary = read_foreign_json(folder / VOCABULARY, RootModel[dict[str, Id]]).root
     if tokenizer.is_uroman:
         logger.warning(f"{folder} reads only text that was romanised, as the uroman tool does.")
-    weights = _renamed(read_transformers_weights(folder))
+    weights = _with_our_names(read_transformers_weights(folder))
     letters = {"phonemizer": "letters", "language": tokenizer.language}
     window = 2 * (config.spectrogram_bins - 1)
     return vits_from(
@@ -117,7 +119,7 @@ def read_transformers_weights(folder: Path) -> dict[str, Tensor]:
     return read_pickle(folder / PICKLED_WEIGHTS) if pickled else read_tensors(folder / WEIGHTS)
 
 
-def _renamed(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _with_our_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     names = list(tensors)
     blocks = numbered_blocks(names, "decoder.resblocks.", count(names, "decoder.upsampler."))
     return {renamed(name, [*blocks, *_NAMES]): tensor for name, tensor in tensors.items()}

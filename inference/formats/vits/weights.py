@@ -1,4 +1,4 @@
-"""Another tool's VITS tensors, once under our names: their sizes, and their fit to our networks."""
+"""Infers a VITS model's sizes from another tool's renamed tensors, and fits them to our network."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from inference.formats.foreign_json import misread
+from inference.formats.foreign_json import invalid_file
 from inference.formats.vits.names import DIRECTION, MAGNITUDE, count
 from models.vits.model import SYMBOL_TABLE, TRAINING_ONLY, build_vits
 from models.vits.settings import VitsSettings
@@ -26,17 +26,17 @@ def vits_from(
     known: Mapping[str, Any] | None = None,
     **card_fields: Any,
 ) -> Pretrained:
-    """The model that `weights` make up. Their shapes show every size but those that are given."""
+    """The model that `weights` make up. The arguments give the sizes that no shape shows."""
     if "speakers.weight" not in weights:  # some tools build a speaker's layers and never use them
         weights = {name: tensor for name, tensor in weights.items() if ".speaker." not in name}
     try:
         rows = len(weights[SYMBOL_TABLE])
-        sizes = _measure(weights, upsample_rates, dilations, known or {})
+        sizes = _infer_sizes(weights, upsample_rates, dilations, known or {})
         card = ModelCard(kind="vits", model=sizes.model_dump(), **card_fields)
     except KeyError as error:
         raise UserError(f"{path} is no VITS model that we know: it lacks {error}.") from None
     except ValidationError as invalid:
-        raise misread(path, invalid) from None
+        raise invalid_file(path, invalid) from None
     if len(card.symbols) > rows:
         raise UserError(
             f"{path} has {rows} symbols, but its config names "
@@ -59,14 +59,19 @@ def speaker_count(weights: Mapping[str, Tensor]) -> int:
 def fitted(
     weights: Mapping[str, Tensor], network: nn.Module, path: Path, kind: str = "VITS"
 ) -> dict[str, Tensor]:
-    """`weights` in the form that `network` keeps them in. Only training's parts may be absent."""
+    """Converts `weights` to the form in which `network` keeps them, or fails if they do not fit.
+
+    Only the parts that training alone uses may be absent.
+    """
     expected = network.state_dict()
     result = {}
     for name, tensor in weights.items():
-        tensor, module = tensor.float(), name.removesuffix("weight")
+        tensor = tensor.float()
+        module = name.removesuffix("weight")
         if module + DIRECTION in expected:  # exporters fold weight normalisation away
-            result[module + MAGNITUDE] = magnitude = tensor.flatten(1).norm(dim=1)
-            tensor = tensor + (magnitude == 0).view(-1, 1, 1)  # any direction, but not none
+            magnitude = tensor.flatten(1).norm(dim=1)
+            result[module + MAGNITUDE] = magnitude
+            tensor = tensor + (magnitude == 0).view(-1, 1, 1)  # a zero direction gives NaN
             name = module + DIRECTION
         elif name == SYMBOL_TABLE:
             spare = expected[name][len(tensor) :]
@@ -77,7 +82,8 @@ def fitted(
         for name, tensor in result.items()
         if name not in expected or tensor.squeeze().shape != expected[name].squeeze().shape
     ]
-    misfits += [n for n in expected if n not in result and not n.startswith(TRAINING_ONLY)]
+    required = [name for name in expected if not name.startswith(TRAINING_ONLY)]
+    misfits += [name for name in required if name not in result]
     if misfits:
         raise UserError(
             f"{path} is a kind of {kind} that we cannot build, or has another model's config "
@@ -86,7 +92,7 @@ def fitted(
     return {name: tensor.reshape(expected[name].shape) for name, tensor in result.items()}
 
 
-def _measure(
+def _infer_sizes(
     weights: Mapping[str, Tensor],
     rates: Sequence[int],
     dilations: Sequence[Sequence[int]],
@@ -99,9 +105,10 @@ def _measure(
         return weights[normalised if normalised in weights else f"{module}.weight"].shape
 
     inner, hidden, kernel = shape("text_encoder.layers.0.expand")
-    head = weights["text_encoder.layers.0.attention.relative_keys"].shape[2]
+    head_channels = weights["text_encoder.layers.0.attention.relative_keys"].shape[2]
     channels, latent, _ = shape("decoder.input")
     stage = "decoder.stages.0.blocks."
+    layers_per_block = count(names, f"{stage}0.dilated.")
     sizes: dict[str, Any] = {
         "hidden_channels": hidden,
         "latent_channels": latent,
@@ -109,8 +116,8 @@ def _measure(
         "flow_layers": count(names, "flow.couplings.0.wavenet.gates."),
         "duration_predictor": "stochastic" if count(names, "durations.flow.") else "deterministic",
         "text_encoder": {
-            "layers": _numbered(names, "text_encoder.layers."),
-            "heads": hidden // head,
+            "layers": _transformer_layers(names, "text_encoder.layers."),
+            "heads": hidden // head_channels,
             "inner_channels": inner,
             "kernel_size": kernel,
         },
@@ -126,7 +133,7 @@ def _measure(
                 shape(f"{stage}{index}.dilated.0")[2] for index in range(count(names, stage))
             ],
             # The original's type 2 ignores a third dilation that its config may name.
-            "resblock_dilations": [own[: count(names, f"{stage}0.dilated.")] for own in dilations],
+            "resblock_dilations": [block[:layers_per_block] for block in dilations],
         },
     }
     if "speakers.weight" in weights:
@@ -134,7 +141,7 @@ def _measure(
         sizes["lone_speaker_vector"] = speaker_count(weights) == 1
     if "text_encoder.layers.speaker.weight" in weights:
         sizes["text_encoder"]["speaker_layer"] = known.get("speaker_layer", 2)
-    if layers := _numbered(names, "flow.couplings.0.transformer."):
+    if layers := _transformer_layers(names, "flow.couplings.0.transformer."):
         sizes |= {"flow_type": "transformer", "flow_layers": layers}
     if count(names, "steady_durations."):
         sizes["duration_predictor"] = "both"
@@ -143,5 +150,5 @@ def _measure(
     return VitsSettings.model_validate(sizes | {"inputs": known.get("inputs", {})})
 
 
-def _numbered(names: Sequence[str], transformer: str) -> int:
+def _transformer_layers(names: Sequence[str], transformer: str) -> int:
     return count([name for name in names if ".speaker." not in name], transformer)

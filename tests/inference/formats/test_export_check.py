@@ -13,11 +13,13 @@ FREQUENCY = torch.full((1, 3 * SAMPLE_RATE), 120 / SAMPLE_RATE)
 
 
 class Pulses(nn.Module):
-    """They peak at half of full scale."""
+    """A pulse train that peaks at half of full scale. `spoil` changes it afterwards."""
 
     def __init__(self, tuning=1.0, spoil=lambda audio: audio):
         super().__init__()
-        self.oscillator, self.tuning, self.spoil = Oscillator(), tuning, spoil
+        self.oscillator = Oscillator()
+        self.tuning = tuning
+        self.spoil = spoil
 
     def forward(self, frequency):
         offset = offset_from_pulse(self.oscillator(frequency * self.tuning))
@@ -55,7 +57,8 @@ def test_a_fault_never_passes(fault, exported):
 
 
 def test_the_check_leaves_the_network_and_the_file_as_they_were(exported):
-    network, stored = Pulses(tuning=1 + 1e-5), exported.read_bytes()
+    network = Pulses(tuning=1 + 1e-5)
+    stored = exported.read_bytes()
     before = network(FREQUENCY)
     ExportCheck(network, exported)([FREQUENCY])
     assert torch.equal(network(FREQUENCY), before)

@@ -46,7 +46,8 @@ def piper_audio(model, tokens, length_scale=1.0, speaker_id=None):
 @pytest.mark.usefixtures("speech")
 @pytest.mark.parametrize("address", [JOHN, LJSPEECH, CORI], ids=["john", "ljspeech", "cori"])
 def test_a_published_piper_voice_matches_onnxruntime(address):
-    voice, file = Voice.load(address), read_model(address).source
+    voice = Voice.load(address)
+    file = read_model(address).source
     assert voice.card.text.language == "en"
     for text in ("No.", TEXT):
         (tokens,) = voice.sentences(text)
@@ -73,7 +74,8 @@ def test_pipers_export_of_several_speakers_matches_onnxruntime(tmp_path, setting
 
 
 def test_a_piper_checkpoint_brings_all_that_training_needs(tmp_path, messages):
-    model, file = small_piper(2), tmp_path / "epoch=3-step=9.ckpt"
+    model = small_piper(2)
+    file = tmp_path / "epoch=3-step=9.ckpt"
     optimizer = write_piper_checkpoint(model, file)
     assert Voice.load(file).card.speakers == ["#0", "#1"]
     assert "has no config.json beside it" in messages[0]
@@ -85,13 +87,13 @@ def test_a_piper_checkpoint_brings_all_that_training_needs(tmp_path, messages):
 
     stored = read_model(file, for_training=True)
     assert stored.weights.keys() == voice.model.state_dict().keys()
-    theirs = dict(model.model_g.named_parameters())
-    for name, parameter in zip(generator_names(list(theirs)), theirs.values(), strict=True):
+    generator = dict(model.model_g.named_parameters())
+    for name, parameter in zip(generator_names(list(generator)), generator.values(), strict=True):
         moment = stored.training[f"optimizer/generator/{name}/exp_avg"]
         assert torch.equal(moment, optimizer.state[parameter]["exp_avg"])
-    theirs, ours = model.model_d.state_dict(), stored.network("discriminator")
-    for name, tensor in zip(discriminator_names(list(theirs)), theirs.values(), strict=True):
-        assert torch.equal(ours[name].flatten(), tensor.flatten())
+    saved = model.model_d.state_dict()
+    for name, tensor in zip(discriminator_names(list(saved)), saved.values(), strict=True):
+        assert torch.equal(stored.network("discriminator")[name].flatten(), tensor.flatten())
 
 
 @pytest.mark.parametrize("add_blank", [True, False])
@@ -100,7 +102,7 @@ def test_an_original_checkpoint_speaks_with_its_own_symbols(tmp_path, add_blank)
     voice = Voice.load(write_original(model, tmp_path, add_blank=add_blank))
     assert len(ORIGINAL_SYMBOLS) == 178
     ids = [56, 156, 57, 135, 4]  # nˈoʊ.
-    tokens = [0, *(token for own in ids for token in (own, 0))] if add_blank else ids
+    tokens = [0, *(token for symbol in ids for token in (symbol, 0))] if add_blank else ids
     assert voice.sentences("No.") == [tokens]
     assert_same_audio(voice.speak("No.", **QUIET), piper_audio(model, tokens))
 
@@ -110,13 +112,14 @@ def test_an_original_checkpoint_speaks_with_its_own_symbols(tmp_path, add_blank)
 )
 def test_a_transformers_model_matches_its_own_class(tmp_path, speakers, settings):
     model, tokenizer = write_transformers(tmp_path, speakers, speaking_rate=0.8, **settings)
-    voice, text = Voice.load(tmp_path), "Bär, it's a long-lost kite!"
+    voice = Voice.load(tmp_path)
+    text = "Bär, it's a long-lost kite!"
     inputs = tokenizer(text, return_tensors="pt")
     assert voice.sentences(text) == inputs.input_ids.tolist()
     with torch.no_grad():
-        theirs = model(**inputs, speaker_id=2 if speakers > 1 else None).waveform
+        expected = model(**inputs, speaker_id=2 if speakers > 1 else None).waveform
     assert voice.sample_rate == 16000
-    assert_same_audio(voice.speak(text, "#2" if speakers > 1 else None), theirs)
+    assert_same_audio(voice.speak(text, "#2" if speakers > 1 else None), expected)
 
 
 def test_an_original_checkpoint_with_symbols_of_its_own_must_list_them(tmp_path):
@@ -138,7 +141,8 @@ class Trap:
 
 @pytest.mark.parametrize("archive", [True, False])
 def test_code_in_a_pickle_is_never_run(tmp_path, archive):
-    file, bait = write_original(small_piper(num_symbols=178), tmp_path), tmp_path / "bait"
+    file = write_original(small_piper(num_symbols=178), tmp_path)
+    bait = tmp_path / "bait"
     bait.mkdir()
     content = torch.load(file) | {"extra": Trap(bait)}
     torch.save(content, file, _use_new_zipfile_serialization=archive)
@@ -160,23 +164,29 @@ def piper_voice(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("change", "named"),
+    ("change", "message"),
     [
-        (lambda c: c.pop("espeak"), "voice.onnx.json: espeak: Field required"),
-        (lambda c: c.update(phoneme_type="pinyin"), "phoneme_type is 'pinyin'"),
-        (lambda c: c.update(vowel_clusters=[["a", "ɪ"]]), "its vowel_clusters"),
-        (lambda c: c["phoneme_id_map"].update(a=[14, 15]), "does not for 'a'"),
-        (lambda c: c["phoneme_id_map"].update({"^": [7]}), "the ids 0, 1 and 2"),
-        (lambda c: c["phoneme_id_map"].update({"¤": [300]}), "256 symbols, but its config"),
-        (lambda c: c.update(speaker_id_map={"x": 0, "y": 1}), "1 speaker, but its config names 2"),
+        (lambda config: config.pop("espeak"), "voice.onnx.json: espeak: Field required"),
+        (lambda config: config.update(phoneme_type="pinyin"), "phoneme_type is 'pinyin'"),
+        (lambda config: config.update(vowel_clusters=[["a", "ɪ"]]), "its vowel_clusters"),
+        (lambda config: config["phoneme_id_map"].update(a=[14, 15]), "does not for 'a'"),
+        (lambda config: config["phoneme_id_map"].update({"^": [7]}), "the ids 0, 1 and 2"),
+        (
+            lambda config: config["phoneme_id_map"].update({"¤": [300]}),
+            "256 symbols, but its config",
+        ),
+        (
+            lambda config: config.update(speaker_id_map={"x": 0, "y": 1}),
+            "1 speaker, but its config names 2",
+        ),
     ],
 )
-def test_a_config_that_cannot_be_followed_is_named(piper_voice, tmp_path, change, named):
+def test_a_config_that_cannot_be_followed_is_named(piper_voice, tmp_path, change, message):
     shutil.copy(piper_voice / "voice.onnx", tmp_path)
     config = json.loads((piper_voice / "voice.onnx.json").read_text())
     change(config)
     (tmp_path / "voice.onnx.json").write_text(json.dumps(config))
-    assert named in refusal(tmp_path / "voice.onnx")
+    assert message in refusal(tmp_path / "voice.onnx")
 
 
 def test_missing_and_damaged_files_are_named(piper_voice, tmp_path):
@@ -199,10 +209,10 @@ def test_a_hub_address_fetches_a_file_or_a_folder(piper_voice, trained, tmp_path
     shutil.copytree(piper_voice, tmp_path / "hub/en")
     shutil.copytree(trained / "model", tmp_path / "hub/run/model")
     write_transformers(tmp_path / "hub")
-    asked = set()
+    requests = set()
 
     def download(repo, name, repo_type, revision):
-        asked.add((repo_type, repo, revision))
+        requests.add((repo_type, repo, revision))
         if not (tmp_path / "hub" / name).is_file():
             raise LocalEntryNotFoundError(f"There is no {name}")
         (tmp_path / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -210,7 +220,7 @@ def test_a_hub_address_fetches_a_file_or_a_folder(piper_voice, trained, tmp_path
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     assert Voice.load("hf://datasets/me/voices@v2/en/voice.onnx").card.text.language == "en-gb"
-    assert asked == {("dataset", "me/voices", "v2")}
+    assert requests == {("dataset", "me/voices", "v2")}
     assert Voice.load("hf://me/voices").card.text.phonemizer == "letters"
     assert Voice.load("hf://me/voices/run").card.speakers == ["ann", "bob"]
     assert "Cannot fetch hf://me/voices/x.onnx: There is no" in refusal("hf://me/voices/x.onnx")

@@ -10,7 +10,7 @@ import sbv2_reference as peer
 import torch
 from safetensors.torch import load_file
 from sbv2_reference import JAPANESE, MANDARIN
-from support import call
+from support import call, succeeds
 
 import export
 from inference.formats.sources import read_model
@@ -33,12 +33,10 @@ def wide_bert(tmp_path_factory):
 
 
 def exported(model, folder):
-    result = call(export.main, model, "--format", "style-bert-vits2", "-o", folder)
-    assert result.exit_code == 0, result.output
-    return result.output
+    return succeeds(call(export.main, model, "--format", "style-bert-vits2", "-o", folder))
 
 
-def their_program(folder, bert):
+def sbv2_program(folder, bert):
     with warnings.catch_warnings(action="ignore"):
         from style_bert_vits2.constants import Languages
         from style_bert_vits2.nlp import bert_models
@@ -52,12 +50,12 @@ def their_program(folder, bert):
 
 
 @both_kinds
-@pytest.mark.parametrize("sdp_ratio", [0.0, 0.3, 1.0])
-def test_our_output_equals_its_classs(tmp_path, jp_extra, sdp_ratio):
-    folder, theirs = peer.write_assets(tmp_path, jp_extra)
-    ours = Voice.load(folder).model
-    tokens, lengths, speaker = torch.randint(112, (1, 23)), torch.tensor([23]), torch.tensor([1])
-    tones, languages = torch.randint(12, (1, 23)), torch.randint(3, (1, 23))
+def test_our_output_equals_that_of_its_own_class(tmp_path, jp_extra):
+    folder, sbv2 = peer.write_assets(tmp_path, jp_extra)
+    vits = Voice.load(folder).model
+    tokens, tones, languages = (torch.randint(count, (1, 23)) for count in (112, 12, 3))
+    lengths = torch.tensor([23])
+    speaker = torch.tensor([1])
     berts = {
         name: torch.randn(1, 23, 1024) for name in (["ja"] if jp_extra else ["zh", "ja", "en"])
     }
@@ -65,12 +63,14 @@ def test_our_output_equals_its_classs(tmp_path, jp_extra, sdp_ratio):
     extras = {"tones": tones, "languages": languages, "style": style}
     extras |= {f"bert_{name}": features for name, features in berts.items()}
 
-    speech = ours.synthesize(tokens, lengths, speaker, sdp_ratio=sdp_ratio, extras=extras, **QUIET)
-    inputs = tokens, lengths, speaker, tones, languages, *(x.mT for x in berts.values()), style
-    with torch.no_grad():
-        expected = theirs.infer(*inputs, noise_scale=0, noise_scale_w=0, sdp_ratio=sdp_ratio)[0]
-    assert expected.std() > 0.01
-    torch.testing.assert_close(speech.audio, expected, atol=1e-4, rtol=0)
+    bert_inputs = [features.mT for features in berts.values()]
+    inputs = tokens, lengths, speaker, tones, languages, *bert_inputs, style
+    for ratio in (0.0, 0.3, 1.0):
+        speech = vits.synthesize(tokens, lengths, speaker, sdp_ratio=ratio, extras=extras, **QUIET)
+        with torch.no_grad():
+            expected = sbv2.infer(*inputs, noise_scale=0, noise_scale_w=0, sdp_ratio=ratio)[0]
+        assert expected.std() > 0.01
+        torch.testing.assert_close(speech.audio, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -84,34 +84,36 @@ def test_its_program_speaks_our_export_as_we_do(tmp_path, wide_bert, jp_extra, l
     assert "Warning" not in exported(folder, tmp_path / "out")
 
     controls = {"style": "Glad", "style_weight": 0.7, "assist_text": "今日", "sdp_ratio": 0.5}
-    ours = Voice.load(folder).speak(
+    audio = Voice.load(folder).speak(
         text, "bob", language=language, assist_weight=0.4, **controls, **QUIET
     )
     controls |= {"use_assist_text": True, "assist_text_weight": 0.4, "noise": 0, "noise_w": 0}
-    program = their_program(tmp_path / "out", wide_bert)
-    rate, theirs = program.infer(text, {"ja": "JP", "zh": "ZH"}[language], 1, **controls)
+    program = sbv2_program(tmp_path / "out", wide_bert)
+    rate, expected = program.infer(text, {"ja": "JP", "zh": "ZH"}[language], 1, **controls)
     assert rate == 44100
-    np.testing.assert_allclose(ours / ours.abs().max(), theirs / 32767, atol=1e-3)  # it normalises
+    np.testing.assert_allclose(
+        audio / audio.abs().max(), expected / 32767, atol=1e-3
+    )  # it normalises
 
 
 @both_kinds
 def test_an_export_has_the_tensors_that_it_saves(tmp_path, jp_extra):
     folder, _ = peer.write_assets(tmp_path, jp_extra)
     exported(folder, tmp_path / "out")
-    ours = load_file(tmp_path / "out" / "out_e0_s0.safetensors")
-    theirs = load_file(folder / "voice_e7_s1000.safetensors")
-    assert ours.keys() == theirs.keys()
-    assert all(torch.equal(ours[name], theirs[name]) for name in ours if name != "iteration")
+    written = load_file(tmp_path / "out" / "out_e0_s0.safetensors")
+    expected = load_file(folder / "voice_e7_s1000.safetensors")
+    assert written.keys() == expected.keys()
+    assert all(
+        torch.equal(written[name], expected[name]) for name in written.keys() - {"iteration"}
+    )
 
 
 def test_styles_in_the_target_folder_are_kept_and_another_model_is_not_touched(tmp_path):
     folder, _ = peer.write_assets(tmp_path, False)
     out = tmp_path / "out"
     exported(folder, out)
-    config, vectors = (
-        json.loads((out / "config.json").read_text()),
-        np.load(out / "style_vectors.npy"),
-    )
+    config = json.loads((out / "config.json").read_text())
+    vectors = np.load(out / "style_vectors.npy")
     config["data"]["style2id"]["Mine"] = 2
     (out / "config.json").write_text(json.dumps(config))
     np.save(out / "style_vectors.npy", np.vstack([vectors, np.ones((1, 256), "f")]))
@@ -147,29 +149,31 @@ def test_a_base_models_training_networks_compute_what_its_own_do(tmp_path, wavlm
 
     vits = build_vits(stored.card).eval()
     vits.load_state_dict(stored.weights)
-    spectrogram, lengths, speaker = (
-        torch.rand(2, 1025, 9),
-        torch.tensor([9, 9]),
-        torch.randn(2, 1, 12),
-    )
+    spectrogram = torch.rand(2, 1025, 9)
+    lengths = torch.tensor([9, 9])
+    speaker = torch.randn(2, 1, 12)
     mask = length_mask(lengths, 9)
     _, mean, *_ = generator.enc_q(spectrogram, lengths, g=speaker.mT)
     torch.testing.assert_close(vits.posterior_encoder(spectrogram, mask, speaker).mean, mean.mT)
 
-    judge = DurationDiscriminator(16, 12, **stored.sections["duration_discriminator"]).eval()
-    judge.load_state_dict(stored.network("duration_discriminator"))
+    discriminator = DurationDiscriminator(
+        16, 12, **stored.sections["duration_discriminator"]
+    ).eval()
+    discriminator.load_state_dict(stored.network("duration_discriminator"))
     states, real, fake = torch.randn(2, 9, 16), torch.randn(2, 9, 1), torch.randn(2, 9, 1)
-    told = speaker.mT if jp_extra else None  # as each of its two trainers calls it
-    expected = durations(states.mT, mask.mT.float(), real.mT, fake.mT, told)
-    verdicts = judge(DurationPass(states, mask, speaker, real, fake))
+    speaker_input = speaker.mT if jp_extra else None  # as each of its two trainers calls it
+    expected = durations(states.mT, mask.mT.float(), real.mT, fake.mT, speaker_input)
+    verdicts = discriminator(DurationPass(states, mask, speaker, real, fake))
     torch.testing.assert_close([verdict.scores[0] for verdict in verdicts], expected)
 
     listener = WavLMModel.from_pretrained(wavlm)
-    judge = WavLmDiscriminator(listener, 16000, **stored.sections["wavlm_discriminator"]).eval()
-    judge.load_state_dict(stored.network("wavlm_discriminator"))
+    discriminator = WavLmDiscriminator(
+        listener, 16000, **stored.sections["wavlm_discriminator"]
+    ).eval()
+    discriminator.load_state_dict(stored.network("wavlm_discriminator"))
     audio = torch.randn(2, 1, 4000)
     hidden = torch.cat(listener(audio[:, 0], output_hidden_states=True).hidden_states, dim=2)
-    torch.testing.assert_close(judge(audio, audio)[0].scores[0][..., 0], head(hidden.mT))
+    torch.testing.assert_close(discriminator(audio, audio)[0].scores[0][..., 0], head(hidden.mT))
 
 
 def test_a_training_checkpoint_brings_its_moments(tmp_path):
@@ -189,14 +193,19 @@ def test_a_training_checkpoint_brings_its_moments(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda f: np.save(f / "style_vectors.npy", np.zeros((3, 256))), "style2id"),
-        (lambda f: np.save(f / "style_vectors.npy", np.zeros((2, 9))), "style_vectors"),
-        (lambda f: (f / "style_vectors.npy").write_text("x"), "style_vectors.npy"),
+        (lambda folder: np.save(folder / "style_vectors.npy", np.zeros((3, 256))), "style2id"),
+        (lambda folder: np.save(folder / "style_vectors.npy", np.zeros((2, 9))), "style_vectors"),
+        (lambda folder: (folder / "style_vectors.npy").write_text("x"), "style_vectors.npy"),
         (
-            lambda f: shutil.copy(f / "voice_e2_s300.safetensors", f / "v_s2000.safetensors"),
+            lambda folder: shutil.copy(
+                folder / "voice_e2_s300.safetensors", folder / "v_s2000.safetensors"
+            ),
             "damaged",
         ),
-        (lambda f: [path.unlink() for path in f.glob("*.safetensors")], "no .safetensors"),
+        (
+            lambda folder: [path.unlink() for path in folder.glob("*.safetensors")],
+            "no .safetensors",
+        ),
     ],
 )
 def test_a_damaged_folder_is_named(tmp_path, damage, message):

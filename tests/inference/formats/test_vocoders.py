@@ -12,10 +12,11 @@ from vocoders import GANS, card_of, sentence, train, untrained
 
 import export
 from inference.formats.sources import read_model
-from inference.vocoder import USUAL_MELS, Vocoder
+from inference.vocoder import Vocoder
 from models.vocoders.discriminators import Discriminators
 from utils.errors import UserError
 from utils.model_folder import read_card, write_model
+from utils.settings import USUAL_MELS
 from utils.spectrograms import Spectrograms
 
 V1 = {
@@ -43,14 +44,14 @@ V3 = V1 | {
 }
 
 
-def as_in_2020(network):
+def with_old_weight_norm_names(network):
     """The state under the names of the weight normalisation of the time."""
     names = {
         "parametrizations.weight.original0": "weight_g",
         "parametrizations.weight.original1": "weight_v",
     }
     state = network.state_dict().items()
-    return {re.sub("|".join(names), lambda m: names[m[0]], name): own for name, own in state}
+    return {re.sub("|".join(names), lambda m: names[m[0]], name): tensor for name, tensor in state}
 
 
 def write_official(folder, config=V1, name="g_00001000"):
@@ -65,7 +66,9 @@ def write_official(folder, config=V1, name="g_00001000"):
         if key.endswith("original0"):
             parameter.data *= 1 + torch.rand_like(parameter)
     torch.save(
-        {"generator": as_in_2020(generator)}, folder / name, _use_new_zipfile_serialization=False
+        {"generator": with_old_weight_norm_names(generator)},
+        folder / name,
+        _use_new_zipfile_serialization=False,
     )
     (folder / "config.json").write_text(json.dumps(config))
     return generator
@@ -76,7 +79,7 @@ def write_speecht5(folder, **sizes):
 
     torch.manual_seed(0)
     model = SpeechT5HifiGan(SpeechT5HifiGanConfig(upsample_initial_channel=64, **sizes)).eval()
-    for module in model.modules():  # its own start is so faint that any import would match
+    for module in model.modules():  # its usual start is so faint that any import would match
         if hasattr(module, "reset_parameters"):
             module.reset_parameters()
             module.weight.data *= 1.5
@@ -87,16 +90,17 @@ def write_speecht5(folder, **sizes):
 
 
 @pytest.mark.parametrize(
-    ("config", "name", "given"),
+    ("config", "name", "path"),
     [(V1, "g_00001000", "g_00001000"), (V3, "generator_v3", "."), (V1, "mine.pt", "mine.pt")],
 )
-def test_an_official_checkpoint_sounds_as_it_did(tmp_path, config, name, given):
-    theirs, ours = write_official(tmp_path, config, name), Vocoder.load(tmp_path / given)
-    mel = Spectrograms(ours.audio).mel(sentence()[None, None, :8192])
-    expected = theirs(mel)[0, 0].detach()
+def test_an_official_checkpoint_sounds_as_it_did(tmp_path, config, name, path):
+    reference = write_official(tmp_path, config, name)
+    vocoder = Vocoder.load(tmp_path / path)
+    mel = Spectrograms(vocoder.audio).mel(sentence()[None, None, :8192])
+    expected = reference(mel)[0, 0].detach()
     assert expected.std() > 0.02
-    torch.testing.assert_close(ours.vocode(mel[0]), expected, atol=1e-4, rtol=0)
-    assert ours.audio == USUAL_MELS
+    torch.testing.assert_close(vocoder.vocode(mel[0]), expected, atol=1e-4, rtol=0)
+    assert vocoder.audio == USUAL_MELS
 
 
 def test_both_kinds_are_fetched_from_a_hub_with_what_they_need(tmp_path, monkeypatch):
@@ -124,27 +128,33 @@ def test_the_hifigan_mel_is_as_its_authors_define_it():
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_official_discriminators_judge_as_they_did_and_go_on_training(tmp_path, corpus):
+def test_official_discriminators_score_as_they_did_and_go_on_training(tmp_path, corpus):
     from TTS.vocoder.models.hifigan_discriminator import HifiganDiscriminator
 
     write_official(tmp_path)
-    theirs, (real, fake) = HifiganDiscriminator(), torch.randn(2, 1, 1, 1000)
-    theirs(real)  # a step of the spectral norm's estimate
-    parts = {"mpd": as_in_2020(theirs.mpd), "msd": as_in_2020(theirs.msd), "steps": 1000}
+    reference = HifiganDiscriminator()
+    real, fake = torch.randn(2, 1, 1, 1000)
+    reference(real)  # a step of the spectral norm's estimate
+    parts = {
+        "mpd": with_old_weight_norm_names(reference.mpd),
+        "msd": with_old_weight_norm_names(reference.msd),
+        "steps": 1000,
+    }
     torch.save(parts, tmp_path / "do_00001000")
     stored = read_model(tmp_path, for_training=True)
-    ours = Discriminators(**stored.sections["discriminator"]).eval()
-    ours.load_state_dict(stored.network("discriminator"))
+    loaded = Discriminators(**stored.sections["discriminator"]).eval()
+    loaded.load_state_dict(stored.network("discriminator"))
     with torch.no_grad():
-        expected, found = theirs.eval()(fake)[0], ours(real, fake)[1].scores
-    for own, other in zip(found[3:] + found[:3], expected, strict=True):
-        torch.testing.assert_close(own[:, :, 0].T.flatten(), other[0], atol=1e-5, rtol=1e-3)
+        expected = reference.eval()(fake)[0]
+        found = loaded(real, fake)[1].scores
+    for score, wanted in zip(found[3:] + found[:3], expected, strict=True):
+        torch.testing.assert_close(score[:, :, 0].T.flatten(), wanted[0], atol=1e-5, rtol=1e-3)
 
     settings = [f"pretrained_model={tmp_path / 'g_00001000'}", "validate_every=null"]
     settings += ["max_steps=1", "batch_size=1", "segment_frames=4"]
-    said = succeeds(train("vocoder_vocos_small", corpus, tmp_path / "run", *settings))
-    assert "pretrained_model is a hifigan" in said
-    assert re.search("Loaded decoder.*discriminator", said)
+    output = succeeds(train("vocoder_vocos_small", corpus, tmp_path / "run", *settings))
+    assert "pretrained_model is a hifigan" in output
+    assert re.search("Loaded decoder.*discriminator", output)
     assert read_card(tmp_path / "run/model").model == stored.card.model
 
 
@@ -152,15 +162,17 @@ def test_official_discriminators_judge_as_they_did_and_go_on_training(tmp_path, 
 def test_speecht5s_vocoder_and_mels_match_transformers(tmp_path, normalised):
     from transformers import SpeechT5FeatureExtractor
 
-    theirs, audio = write_speecht5(tmp_path, normalize_before=normalised), sentence()[:12_800]
+    reference = write_speecht5(tmp_path, normalize_before=normalised)
+    audio = sentence()[:12_800]
     audio = audio + 1e-3 * torch.randn_like(audio)
     mel = SpeechT5FeatureExtractor()(audio_target=audio.numpy(), sampling_rate=16000)
-    mel, ours = torch.tensor(mel["input_values"][0]), Vocoder.load(tmp_path)
-    expected = theirs(mel).detach()
+    mel = torch.tensor(mel["input_values"][0])
+    vocoder = Vocoder.load(tmp_path)
+    expected = reference(mel).detach()
     assert expected.std() > 0.05
-    torch.testing.assert_close(ours.vocode(mel.T), expected, atol=1e-4, rtol=0)
-    own_mel = Spectrograms(ours.audio).mel(audio[None, None])[0]
-    torch.testing.assert_close(own_mel.T, mel[:-1], atol=1e-3, rtol=0)
+    torch.testing.assert_close(vocoder.vocode(mel.T), expected, atol=1e-4, rtol=0)
+    our_mel = Spectrograms(vocoder.audio).mel(audio[None, None])[0]
+    torch.testing.assert_close(our_mel.T, mel[:-1], atol=1e-3, rtol=0)
 
 
 def test_another_speecht5_vocoder_needs_its_mels_described(tmp_path):
@@ -178,7 +190,7 @@ def test_another_speecht5_vocoder_needs_its_mels_described(tmp_path):
         (V3, "has another model's config"),
         (V1 | {"hop_size": 300}, "do not multiply to hop_size"),
         (V1 | {"fmax": 20000}, r"config\.json.*f_max must"),
-        ({k: v for k, v in V1.items() if k != "n_fft"}, r"config\.json: n_fft"),
+        ({key: V1[key] for key in V1 if key != "n_fft"}, r"config\.json: n_fft"),
     ],
 )
 def test_a_wrong_config_beside_a_checkpoint_is_named(tmp_path, config, expected):
@@ -192,20 +204,23 @@ def test_a_wrong_config_beside_a_checkpoint_is_named(tmp_path, config, expected)
 
 @pytest.mark.parametrize("recipe", [name for name in GANS if not name.endswith("v2")])
 def test_generators_export_to_onnx(tmp_path, recipe):
-    vocoder, path = untrained(recipe), tmp_path / "vocoder.onnx"
+    vocoder = untrained(recipe)
+    path = tmp_path / "vocoder.onnx"
     write_model(tmp_path / "model", card_of(recipe), vocoder.model)
     succeeds(call(export.main, tmp_path, "--format=onnx", "-o", path))
     session = onnxruntime.InferenceSession(path)
     inputs = {"mel": Spectrograms(vocoder.audio).mel(sentence()[None, None, : 33 * 256])}
-    inputs |= {"noise": torch.randn(1, 1, 33 * 256)} if "parallel" in recipe else {}
-    (audio,) = session.run(["audio"], {name: own.numpy() for name, own in inputs.items()})
+    if "parallel" in recipe:
+        inputs["noise"] = torch.randn(1, 1, 33 * 256)
+    (audio,) = session.run(["audio"], {name: tensor.numpy() for name, tensor in inputs.items()})
     np.testing.assert_allclose(audio, vocoder.model(*inputs.values()).detach(), atol=1e-4)
     stated = json.loads(session.get_modelmeta().custom_metadata_map["voxloop.audio"])
     assert stated == vocoder.audio.model_dump()
 
 
 def test_the_source_filter_vocoder_exports_to_onnx(tmp_path):
-    vocoder, path = untrained("vocoder"), tmp_path / "vocoder.onnx"
+    vocoder = untrained("vocoder")
+    path = tmp_path / "vocoder.onnx"
     write_model(tmp_path / "model", card_of("vocoder"), vocoder.model)
     succeeds(call(export.main, tmp_path, "--format=onnx", "-o", path))
     mel = Spectrograms(vocoder.audio).mel(sentence()[None, None, : 33 * 256])
@@ -226,5 +241,5 @@ def test_what_cannot_be_exported_is_refused(tmp_path, trained, monkeypatch):
     assert "onnx is for vocoders" in refusal(trained)
     assert "of kind 'vocoder'" in refusal(tmp_path / "vocoder_vocos_small", "piper")
     irfft = np.fft.irfft  # which only the export uses
-    monkeypatch.setattr(np.fft, "irfft", lambda *given: -irfft(*given))
+    monkeypatch.setattr(np.fft, "irfft", lambda *arguments: -irfft(*arguments))
     assert "Nothing was exported" in refusal(tmp_path / "vocoder_vocos_small")

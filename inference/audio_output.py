@@ -1,4 +1,4 @@
-"""Writes audio piece by piece, as a model makes it."""
+"""Writes audio files piece by piece, as a voice or a vocoder makes the audio."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,24 +13,11 @@ from data.audio.streaming import checked_blocks
 from inference.vocoder import WINDOW_FRAMES, Vocoder, check_mel_folder
 from utils.console import logger
 from utils.errors import UserError
-from utils.files import read_text, written_aside
-
-
-def texts(text: str | None, text_file: Path | None, out: Path) -> list[tuple[str, str, Path]]:
-    """Each text, between where it stands and where its audio goes."""
-    if text_file is None:
-        return [("--text", text or "", out)]
-    lines = [(n, own) for n, own in enumerate(read_text(text_file).split("\n"), 1) if own.strip()]
-    if not lines:
-        raise UserError(f"{text_file} holds no text.")
-    return [
-        (f"{text_file}, line {number}", line, out / f"{count:04}.wav")
-        for count, (number, line) in enumerate(lines, start=1)
-    ]
+from utils.files import written_aside
 
 
 def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
-    """Write pieces as they come, so that memory stays flat. Returns the seconds."""
+    """Writes `(samples,)` pieces as they come, so that memory stays flat. Returns the seconds."""
     with (
         written_aside(path, durable=False) as aside,
         soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file,
@@ -42,15 +29,15 @@ def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float
         return float(file.frames / sample_rate)
 
 
-def vocode(vocoder: Vocoder, source: Path, is_mel: bool, out: Path, seed: int | None) -> None:
-    """From a recording's file or a mel's, to another."""
+def vocode_file(vocoder: Vocoder, source: Path, out: Path, seed: int | None, is_mel: bool) -> None:
+    """Writes the audio that a vocoder makes of a mel's file, or of a recording's mel."""
     if seed is not None:
         torch.manual_seed(seed)
     if is_mel:
         check_mel_folder(source.parent, vocoder.name, vocoder.audio)
         mel = read_mel(source, vocoder.audio.n_mels)
         if len(mel) == mel.shape[1]:
-            logger.warning(f"{source} is square, and is taken to be (mels, frames).")
+            logger.warning(f"{source} is square, so its axes are taken to be (mels, frames).")
         parts = np.array_split(mel, mel.shape[1] // WINDOW_FRAMES + 1, axis=1)
         pieces = vocoder.stream(torch.from_numpy(part.astype(np.float32)) for part in parts)
     else:

@@ -33,12 +33,12 @@ from utils.errors import UserError
 from utils.model_folder import CARD, read_tensors
 from utils.pretrained import Pretrained
 
-TELLTALE = "enc_p.tone_emb.weight"  # no other VITS has it
+TONE_TABLE = "enc_p.tone_emb.weight"  # no other VITS has it
 _SYNTHESIS = {"noise": 0.6, "duration_noise": 0.8, "sdp_ratio": 0.2}
 
 
 def newest_voice(folder: Path) -> Path:
-    """The generator with the highest step in one of its folders."""
+    """The generator with the highest step in a Style-Bert-VITS2 folder."""
     files = [
         path
         for pattern in ("*.safetensors", "G_*.pth", "models/G_*.safetensors", "models/G_*.pth")
@@ -47,24 +47,33 @@ def newest_voice(folder: Path) -> Path:
     ]
     if not files:
         raise UserError(f"{folder} has Style-Bert-VITS2's {CARD}, but no .safetensors or G_N.pth.")
-    newest = max(files, key=lambda path: (int(re.findall(r"\d+", f"0 {path.stem}")[-1]), path.name))
+    newest = max(files, key=lambda path: (_step_in_name(path), path.name))
     if len(files) > 1:
         logger.info(f"Of the {len(files)} models in {folder}, taking {newest.name}")
     return newest
 
 
+def _step_in_name(path: Path) -> int:
+    numbers = re.findall(r"\d+", path.stem)
+    return int(numbers[-1]) if numbers else 0
+
+
+def _tensors_in(content: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in content["model"].items() if name != "iteration"}
+
+
 def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pretrained:
     """`content` has the file's tensors under `model`, and perhaps an `optimizer`."""
-    tensors = {name: own for name, own in content["model"].items() if name != "iteration"}
+    tensors = _tensors_in(content)
     jp_extra = "enc_p.ja_bert_proj.weight" not in tensors
     names = our_names(list(tensors), jp_extra)
     weights = dict(zip(names, tensors.values(), strict=True))
-    config = _config(path)
+    config = _read_config(path)
     if not config.data.add_blank:
         raise UserError(f"The config of {path} has add_blank false, which we do not read.")
     try:
-        inputs, channels = _inputs(path, weights, config)
-        speakers = _speakers(path, weights, config)
+        inputs, channels = _adapt_inputs(path, weights, config)
+        speakers = _speaker_names(path, weights, config)
     except KeyError as error:
         raise UserError(f"{path} is no model that we know: it lacks {error}.") from None
 
@@ -92,40 +101,42 @@ def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pre
     if not for_training:
         return voice
     moments = _moments("generator", names, content, voice.weights, path)
-    return _with_judges(replace(voice, training=moments), path)
+    return _with_discriminators(replace(voice, training=moments), path)
 
 
-def _config(path: Path) -> Sbv2Config:
-    places = [path.parent, *([path.parent.parent] if path.parent.name == "models" else [])]
-    if found := next((place / CARD for place in places if (place / CARD).is_file()), None):
-        return read_foreign_json(found, Sbv2Config)
+def _read_config(path: Path) -> Sbv2Config:
+    folders = [path.parent, path.parent.parent] if path.parent.name == "models" else [path.parent]
+    for folder in folders:
+        if (folder / CARD).is_file():
+            return read_foreign_json(folder / CARD, Sbv2Config)
     if not path.name.startswith("G_"):
         raise UserError(f"{path} needs its {CARD} beside it.")
     logger.info(f"{path} has no {CARD}, so it is taken to be of the usual kind, at 44.1 kHz.")
     return Sbv2Config()
 
 
-def _inputs(
+def _adapt_inputs(
     path: Path, weights: dict[str, Tensor], config: Sbv2Config
 ) -> tuple[dict[str, Any], dict[str, int]]:
-    """The settings of the inputs and their widths. An export of ours loses its padding here."""
+    """Returns `model.inputs` and `feature_channels`, and changes `weights` to match them.
+
+    Our own export pads and adds input layers, which are removed again here.
+    """
     berts = {
-        language: _at_hand(name, path)
+        language: _local_bert(name, path)
         for language, name in BERTS.items()
         if f"inputs.bert.{language}.weight" in weights
     }
-    usual: dict[str, Any] = {
-        "tones": True,
-        "languages": True,
-        "bert": berts,
-        "style": STYLE_ENCODER,
-    }
-    inputs, channels = usual | (config.voxloop.inputs or {}), {}
-    ours = config.voxloop.card.get("feature_channels", {})
-    parts = {f"bert_{language}": f"inputs.bert.{language}" for language in inputs["bert"]}
-    for name, part in (parts | ({"style": "inputs.style"} if inputs["style"] else {})).items():
-        weights[f"{part}.weight"] = weights[f"{part}.weight"][:, : ours.get(name)]
-        channels[name] = weights[f"{part}.weight"].shape[1]
+    defaults = {"tones": True, "languages": True, "bert": berts, "style": STYLE_ENCODER}
+    inputs: dict[str, Any] = defaults | (config.voxloop.inputs or {})
+    keys = {f"bert_{language}": f"inputs.bert.{language}.weight" for language in inputs["bert"]}
+    if inputs["style"]:
+        keys["style"] = "inputs.style.weight"
+    unpadded_channels = config.voxloop.card.get("feature_channels", {})
+    channels = {}
+    for feature, key in keys.items():
+        weights[key] = weights[key][:, : unpadded_channels.get(feature)]
+        channels[feature] = weights[key].shape[1]
     weights["inputs.style.centre"] = torch.zeros(channels.get("style", 0))
     unused = [f"inputs.{name}." for name in ("tones", "languages", "style") if not inputs[name]]
     unused += [f"inputs.bert.{language}." for language in berts if language not in inputs["bert"]]
@@ -134,52 +145,56 @@ def _inputs(
     return inputs, channels
 
 
-def _at_hand(bert: str, path: Path) -> str:
-    """Its own checkout keeps the BERTs in `bert/`, which spares the download."""
-    folders = (root / "bert" / bert.split("/")[1] for root in path.absolute().parents[2:4])
-    weights = ("model.safetensors", "pytorch_model.bin")
-    return next((str(own) for own in folders if any((own / w).exists() for w in weights)), bert)
+def _local_bert(hub_name: str, model_path: Path) -> str:
+    """The BERT's folder in a Style-Bert-VITS2 checkout around the model, or else `hub_name`."""
+    for root in model_path.absolute().parents[2:4]:
+        folder = root / "bert" / hub_name.split("/")[1]
+        if (folder / "model.safetensors").exists() or (folder / "pytorch_model.bin").exists():
+            return str(folder)
+    return hub_name
 
 
-def _speakers(path: Path, weights: dict[str, Tensor], config: Sbv2Config) -> list[str]:
+def _speaker_names(path: Path, weights: dict[str, Tensor], config: Sbv2Config) -> list[str]:
     if "speakers.weight" not in weights:  # a base model may come without
         logger.info(f"{path} has no speakers, so the first starts as a vector of zeros.")
         weights["speakers.weight"] = torch.zeros(1, weights["decoder.speaker.weight"].shape[1])
-    rows, named = len(weights["speakers.weight"]), by_id(config.data.spk2id)
+    rows = len(weights["speakers.weight"])
     # Beside a base model, the config names the speakers who are yet to be trained.
-    if path.name.startswith("G_") and len(named) != rows:
+    if path.name.startswith("G_") and len(by_id(config.data.spk2id)) != rows:
         return by_id({}, rows)
     return by_id(config.data.spk2id, rows)
 
 
-def _with_judges(voice: Pretrained, path: Path) -> Pretrained:
-    """With those of `D_N`, `DUR_N` and `WD_N` that lie beside `G_N`."""
+def _with_discriminators(voice: Pretrained, path: Path) -> Pretrained:
+    """Adds the discriminators of any `D_N`, `DUR_N` and `WD_N` that lie beside `G_N`."""
 
-    def beside(prefix: str) -> dict[str, Any]:
+    def read_beside(prefix: str) -> dict[str, Any]:
         file = path.with_name(prefix + path.name[1:])
         if not (path.name.startswith("G_") and file.is_file()):
             return {"model": {}}
         content = read_pickle(file) if file.suffix == ".pth" else {"model": read_tensors(file)}
         if not (isinstance(content.get("model"), dict) and content["model"]):
             raise UserError(f"{file} holds no discriminator.")
-        return content | {"model": {n: t for n, t in content["model"].items() if n != "iteration"}}
+        return content | {"model": _tensors_in(content)}
 
-    waveform = beside("D")
+    waveform = read_beside("D")
     voice = with_discriminator(voice, waveform["model"], waveform.get("optimizer"), path)
     training, sections = dict(voice.training), dict(voice.sections)
     for network, content, rules in (
-        ("duration_discriminator", beside("DUR"), DURATION_DISCRIMINATOR),
-        ("wavlm_discriminator", beside("WD"), WAVLM_DISCRIMINATOR),
+        ("duration_discriminator", read_beside("DUR"), DURATION_DISCRIMINATOR),
+        ("wavlm_discriminator", read_beside("WD"), WAVLM_DISCRIMINATOR),
     ):
-        names = [renamed(name, rules) for name in content["model"]]
-        weights = {n: t.float() for n, t in zip(names, content["model"].values(), strict=True)}
+        weights = {
+            renamed(name, rules): tensor.float() for name, tensor in content["model"].items()
+        }
+        names = list(weights)
         if f"input.{MAGNITUDE}" in weights:
             sections[network] = {"channels": len(weights[f"input.{MAGNITUDE}"])}
         elif any(".lstm." in name for name in names):
             sections[network] = {"kind": "lstm"}
         elif weights:  # the standard kind builds a speaker's layer and never uses it
             sections[network] = {"kind": "conv"}
-            weights = {name: own for name, own in weights.items() if "speaker" not in name}
+            weights = {name: tensor for name, tensor in weights.items() if "speaker" not in name}
         training |= prefixed(f"network/{network}/", weights)
         training |= _moments(network, names, content, weights, path)
     return replace(voice, training=training, sections=sections)
@@ -192,6 +207,7 @@ def _moments(
     weights: Mapping[str, Tensor],
     path: Path,
 ) -> dict[str, Tensor]:
+    """Adam's state for one network, or nothing if it cannot be matched to the tensors."""
     optimizer = content.get("optimizer")
     if optimizer and len(optimizer["param_groups"][0]["params"]) != len(names):
         logger.warning(f"{path}: parts were frozen, so its {network}'s moments cannot be placed.")

@@ -1,0 +1,78 @@
+"""The --edits option, through which a user supplies the code that changed a model's network.
+
+A card only names that code. Models come from strangers, so nothing runs unless the user gives it.
+"""
+
+import runpy
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from inference.formats.sources import read_model
+from inference.vocoder import GRIFFIN_LIM, VocoderSource
+from utils.errors import UserError
+from utils.pretrained import Pretrained
+
+edits_option = click.option(
+    "--edits",
+    metavar="SCRIPT",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    help="The training script that changed a model's network, which is needed to rebuild it. The "
+    "script is run, so give only one that you trust. Repeat it for models from different scripts.",
+)
+
+
+def with_edits(models: Sequence[Pretrained], scripts: Sequence[Path]) -> list[Pretrained]:
+    """Gives each edited model the function that its card names, from one of the user's scripts."""
+    if not scripts:
+        return list(models)
+    named_scripts = {_editor(model)[0] for model in models if model.card.edited_by}
+    if not named_scripts:
+        raise UserError("No model here has an edited network, so leave --edits out.")
+    scripts_by_name = {script.name: script for script in scripts}
+    if len(scripts) == len(named_scripts) == 1:  # it may have been renamed since training
+        scripts_by_name = dict.fromkeys(named_scripts, scripts[0])
+    if missing := sorted(named_scripts - scripts_by_name.keys()):
+        raise UserError(f"A model here was edited by {missing[0]}. Give that to --edits too.")
+    namespaces = {name: _run(scripts_by_name[name]) for name in sorted(named_scripts)}
+
+    def with_edit(model: Pretrained) -> Pretrained:
+        script_name, function_name = _editor(model)
+        edit = namespaces[script_name].get(function_name)
+        if not callable(edit):
+            raise UserError(
+                f"--edits {scripts_by_name[script_name]} has no function {function_name}. Give the "
+                f"script that trained {model.source}, which was called {script_name}."
+            )
+        return replace(model, edit=edit)
+
+    return [with_edit(model) if model.card.edited_by else model for model in models]
+
+
+def with_vocoder_and_edits(
+    models: Sequence[Pretrained], vocoder: str | None, scripts: Sequence[Path]
+) -> tuple[list[Pretrained], VocoderSource]:
+    """Like `with_edits`, but also reads --vocoder, which may be edited too."""
+    if vocoder is None or vocoder == GRIFFIN_LIM:
+        return with_edits(models, scripts), vocoder
+    *edited_models, edited_vocoder = with_edits([*models, read_model(vocoder)], scripts)
+    return edited_models, edited_vocoder
+
+
+def _editor(model: Pretrained) -> tuple[str, str]:
+    """The names of the script and of the function that edited a model."""
+    script, _, function = str(model.card.edited_by).rpartition(":")
+    return Path(script).name, function
+
+
+def _run(script: Path) -> dict[str, Any]:
+    """Runs a script as an import would, so that it does not train, and returns its globals."""
+    if script.suffix != ".py":
+        raise UserError(f"--edits {script}: give the training script, a .py file.")
+    sys.path.append(str(script.resolve().parent))  # it may import modules that lie beside it
+    return runpy.run_path(str(script))
