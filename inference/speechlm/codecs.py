@@ -1,4 +1,4 @@
-"""Audio to codes and back: our audio mel codec, or one of transformers' pretrained ones."""
+"""Audio to codes and back: our own mel codec, or one of transformers' pretrained ones."""
 
 import math
 from abc import ABC, abstractmethod
@@ -164,7 +164,7 @@ def open_codec(
     if settings.name == MEL_CODEC:
         return MelCodec(settings, Vocoder.paired(vocoder, audio, owner, device))
     if vocoder:
-        raise UserError(f"{settings.name} makes its audio audio, so {owner} takes no vocoder.")
+        raise UserError(f"{settings.name} makes its own audio, so {owner} takes no vocoder.")
     codec = PretrainedCodec(settings)
     if codec.sample_rate != audio.sample_rate:
         rate = codec.sample_rate

@@ -116,7 +116,7 @@ def test_options_of_other_models_are_refused(folder, trained, tmp_path):
         (
             folder / "run",
             "--reference-text=Hi",
-            "give joined_text a reference clip and its transcript",
+            "give both a reference clip and its transcript",
         ),
         (folder / "run", "--speaker=eve", "no speaker 'eve'"),
         (trained, "--top-k=3", "--top-k is for speech language models"),
