@@ -1,9 +1,17 @@
-"""Frozen models with random weights, for where the published ones cannot be downloaded."""
+"""Models with random weights, which stand in for trained or published ones."""
 
 import string
 from pathlib import Path
 
 import torch
+
+from utils.model_folder import ModelCard
+from utils.run.packaging import Packaging
+
+
+def write_model(folder: Path, card: ModelCard, network: torch.nn.Module) -> None:
+    """Writes a model folder for a network that no run has trained."""
+    Packaging(card, network).write(folder, network.state_dict())
 
 
 def write_bert(folder: Path, channels: int = 32, text: str = "") -> Path:

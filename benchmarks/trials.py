@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-import yaml
 from accelerate.state import AcceleratorState, GradientState
 from common import ROOT, logged, set_flags
 
 from training.recipes import recipe_kind
-from utils.config import flatten
+from utils.config import flatten, load_config
 from utils.model_folder import WEIGHTS, read_tensors
 from utils.run.hardware.cuda_graphs import RECORDED, SWITCH
 
@@ -43,7 +42,9 @@ class Outcome(NamedTuple):
 
 
 def keys_of(recipe: str) -> Mapping[str, object]:
-    return flatten(yaml.safe_load((ROOT / f"Configs/{recipe}.yml").read_text(encoding="utf-8")))
+    """Every dotted key of a recipe, with the defaults that its file leaves out."""
+    schema = importlib.import_module(f"train_{recipe_kind(recipe)}").Recipe
+    return flatten(load_config(schema, ROOT / f"Configs/{recipe}.yml").model_dump())
 
 
 def base_of(recipe: str) -> str | None:

@@ -15,9 +15,10 @@ from common import (
     train,
     with_cache_beside,
 )
+from stand_ins import write_model
 
 from models.vocoders.building import build_vocoder
-from utils.model_folder import read_card, write_model
+from utils.model_folder import read_card
 
 
 @click.command(context_settings={"show_default": True})

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from stand_ins import write_model
 from support import ROOT, call, succeeds
 from vocoders import card_of, untrained
 
@@ -20,7 +21,7 @@ from inference.aligning import Aligner
 from inference.vocoder import Vocoder
 from inference.voice import Voice
 from utils.errors import UserError
-from utils.model_folder import WEIGHTS, read_card, read_tensors, write_model
+from utils.model_folder import WEIGHTS, read_card, read_tensors
 
 # The edit adds a weight, `gain`, by which the part scales its output.
 SCRIPT = """

@@ -12,6 +12,7 @@ from models.vits.model import Vits
 from models.vocoders.discriminators import Discriminators
 from train_vits import Recipe, backpropagate, stage_at
 from utils.config import load_config
+from utils.run.optimizers import Optimizers
 from utils.spectrograms import Spectrograms
 
 NO_DROPOUT = ["model.text_encoder.dropout=0", "model.duration_dropout=0"]
@@ -78,16 +79,12 @@ def test_the_tuned_step_gives_pipers_losses_and_gradients(twins):
     generator_loss.backward()
     peer.model_d.zero_grad()
     discriminator_loss.backward()
+    optimizers = Optimizers(Accelerator(cpu=True))
+    optimizers.add("generator", generator.train(), config.optimizer_params)
+    optimizers.add("discriminator", discriminator, config.discriminator_optimizer_params)
+    stage = stage_at(0, config, optimizers)
     with shared_noise(time_major=True):
-        losses = backpropagate(
-            Accelerator(cpu=True),
-            generator.train(),
-            {"discriminator": discriminator},
-            spectrograms,
-            config,
-            batch,
-            stage_at(0, config, ["discriminator"]),
-        )
+        losses = backpropagate(optimizers, spectrograms, config, batch, stage)
 
     expected["fm"] /= 2  # Piper keeps this weight inside the loss
     for loss, name in zip(losses.values(), ["mel", "kl", "dur", "gen", "fm", "disc"], strict=True):

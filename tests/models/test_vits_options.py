@@ -11,8 +11,9 @@ from models.vits.durations import DurationPass
 from models.vits.model import Vits
 from models.vocoders.losses import adversarial_loss, discriminator_loss
 from train_vits import LossWeights, Recipe, backpropagate, stage_at
-from training.vits.settings import build_judges
+from training.vits import build_discriminators
 from utils.config import load_config
+from utils.run.optimizers import Optimizers
 from utils.spectrograms import Spectrograms
 
 CHANNELS = {"bert_en": 6, "bert_ja": 5, "style": 4}
@@ -58,8 +59,10 @@ def examples(config):
 def reached(config, vits, discriminators, step=0):
     """The parameters to which one batch gives a gradient."""
     batch, spectrograms = collate(examples(config)), Spectrograms(config.audio)
-    stage = stage_at(step, config, discriminators)
-    backpropagate(Accelerator(cpu=True), vits, discriminators, spectrograms, config, batch, stage)
+    optimizers = Optimizers(Accelerator(cpu=True))
+    for name, network in {"generator": vits, **discriminators}.items():
+        optimizers.add(name, network, config.optimizer_of(name))
+    backpropagate(optimizers, spectrograms, config, batch, stage_at(step, config, optimizers))
     gradients = {name: weight.grad for name, weight in vits.named_parameters()}
     return {name for name, gradient in gradients.items() if gradient is not None and gradient.any()}
 
@@ -111,7 +114,7 @@ def test_each_new_loss_reaches_the_generator_by_itself(wavlm, settings, loss, pa
     weights = [f"loss_weights.{name}={int(name == loss)}" for name in LossWeights.model_fields]
     overrides = ["model.duration_predictor=both", *settings.format(wavlm).split()]
     config, vits = network(*overrides, "adversarial_start=1", *weights)
-    discriminators = build_judges(config)
+    discriminators = build_discriminators(config)
     assert not reached(config, vits, discriminators, step=0)
     parts = {name.split(".")[0] for name in reached(config, vits, discriminators, step=1)}
     assert parts - {"posterior_encoder", "speakers"} == {part}

@@ -12,14 +12,14 @@ from torch.nn.utils import parametrize
 from vocoders import GANS, card_of, sentence, untrained
 
 from inference.scoring.copies import mel_distance, stoi
-from inference.vocoder import USUAL_MELS, Vocoder
+from inference.vocoder import Vocoder
 from models.vocoders.building import build_vocoder
 from models.vocoders.conditioning import SmoothUpsampler, standardised
 from models.vocoders.discriminators import Discriminators
 from models.vocoders.inverse_stft import InverseStft
 from models.vocoders.pqmf import merge_bands, split_bands
 from models.vocoders.vocos import MelPrior
-from utils.settings import AudioSettings
+from utils.settings import USUAL_MELS, AudioSettings
 from utils.spectrograms import Spectrograms
 
 

@@ -9,6 +9,7 @@ import pystoi
 import pytest
 import soundfile
 import torch
+from stand_ins import write_model
 from support import RATE, call, run, succeeds, train
 from vocoders import card_of, sentence, untrained, write_audio
 
@@ -16,7 +17,6 @@ import score
 import synthesize
 from inference.scoring.copies import stoi
 from inference.vocoder import Vocoder
-from utils.model_folder import write_model
 from utils.settings import USUAL_MELS
 from utils.spectrograms import Spectrograms
 

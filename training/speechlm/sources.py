@@ -6,10 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from data.code_digest import code_digest
 
 from data.cache import Features, cache_root, digest, load_arrays
 from data.clips import Clip, Prepared, cached
+from data.code_digest import code_digest
 from data.corpus import identity_of, refuse_another_corpus, split, usable_clips, warn_of_overlap
 from data.features import AudioFeatures
 from data.rows import Rejection

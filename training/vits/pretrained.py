@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from accelerate import Accelerator
-from data.code_digest import code_digest
 from pydantic import ValidationError
 
 from data.audio.pitch import track_pitch
 from data.cache import cache_root, digest
 from data.checks import prepare_clips
 from data.clips import Clip
+from data.code_digest import code_digest
 from data.text.front_ends import FrontEnd, language_family
 from inference.formats.sources import read_model
 from inference.scoring.readings import spread

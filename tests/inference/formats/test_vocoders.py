@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from stand_ins import write_model
 from support import call, succeeds
 from vocoders import GANS, card_of, sentence, train, untrained
 
@@ -15,7 +16,7 @@ from inference.formats.sources import read_model
 from inference.vocoder import Vocoder
 from models.vocoders.discriminators import Discriminators
 from utils.errors import UserError
-from utils.model_folder import read_card, write_model
+from utils.model_folder import read_card
 from utils.settings import USUAL_MELS
 from utils.spectrograms import Spectrograms
 
