@@ -1,17 +1,21 @@
 """Models with random weights, which stand in for trained or published ones."""
 
 import string
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
-from utils.model_folder import ModelCard
-from utils.run.packaging import Packaging
+from utils.files import written_aside
+from utils.model_folder import ModelCard, write_model_files
 
 
-def write_model(folder: Path, card: ModelCard, network: torch.nn.Module) -> None:
-    """Writes a model folder for a network that no run has trained."""
-    Packaging(card, network).write(folder, network.state_dict())
+def write_model(folder: Path, card: ModelCard, model: nn.Module | Mapping[str, Tensor]) -> None:
+    """Writes a model folder for a network, or for weights, that no run has trained."""
+    weights = model.state_dict() if isinstance(model, nn.Module) else model
+    with written_aside(folder) as aside:
+        write_model_files(aside, card, weights)
 
 
 def write_bert(folder: Path, channels: int = 32, text: str = "") -> Path:

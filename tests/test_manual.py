@@ -79,6 +79,8 @@ def check_flags(script, arguments):
     if script.parent.name == "benchmarks":  # importing these would load the other trainers
         source = (ROOT / script).read_text(encoding="utf-8")
         known = set(re.findall(r'"(-[\w-]+)"', source))
+        if "@OVERRIDES" in source:  # the option that benchmarks/common.py shares
+            known.add("--set")
     else:
         options = importlib.import_module(script.stem).main.params
         known = {flag for option in options for flag in option.opts}
