@@ -50,7 +50,9 @@ class Recipe(vocoder.VocoderRunSettings):
 
     @model_validator(mode="after")
     def _check_losses(self) -> Self:
-        if not any(weight for name, weight in self.loss_weights if name not in self.absent_losses):
+        weights = dict(self.loss_weights)
+        used = weights.keys() - self.absent_losses if self.model.is_adversarial else ["loss"]
+        if not any(weights[name] for name in used):
             raise ValueError("loss_weights leave the generator nothing to learn from at step 0")
         return self
 

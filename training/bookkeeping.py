@@ -36,7 +36,7 @@ def bookkeeping(
     _check_model(run, setup, optimizers)
     variables.refuse_early_copies()
     if run.pretrained:
-        run = replace(run, pretrained=setup.without_edited_parts(run.pretrained))
+        run = replace(run, pretrained=setup.fitted_to_edit(run.pretrained))
 
     loaders = setup.loaders
     loaders.fit_memory(optimizers, trial_losses)
@@ -51,6 +51,8 @@ def bookkeeping(
 
     steps.check_script = check_script
     with setup.log_class(run, steps, optimizers) as log, checkpoints.rescuing():
+        if setup.card.edited_by:
+            log.edits_script = setup.card.edited_by.rpartition(":")[0]
         yield steps, log, checkpoints
 
 

@@ -32,8 +32,8 @@ class Weights(Settings):
 class GanLosses:
     """The unweighted losses of one pass, sorted by the network that learns from each."""
 
-    def __init__(self, weights: Weights, generator: Mapping[str, Tensor]) -> None:
-        self.generator = dict(generator)  # the losses that need no discriminator
+    def __init__(self, weights: Weights, generator: dict[str, Tensor]) -> None:
+        self.generator = generator  # the losses that need no discriminator
         self.adversarial: dict[str, Tensor] = {}  # the generator's losses that come from one
         self.discriminators: dict[str, Tensor] = {}  # each one's own loss, under its name
         self._weights = weights
@@ -45,6 +45,9 @@ class GanLosses:
                 f"The {name} would train, but never teach the generator. Give add_discriminator a "
                 f'loss for that too, as in {{"{name}_adversarial": adversarial_loss(fake)}}.'
             )
+        taken = self.generator | self.adversarial | self.discriminators
+        if repeated := sorted(taken.keys() & {name, *teaching}):
+            raise UserError(f"Two losses are named '{repeated[0]}'. Give each a name of its own.")
         self.discriminators[name] = loss
         self.adversarial |= teaching
 
@@ -53,8 +56,17 @@ class GanLosses:
 
     def generator_parameters(self, networks: Mapping[str, nn.Module]) -> list[nn.Parameter]:
         """All that learns from the generator's loss: every network that is no discriminator."""
-        names = (name for name in networks if name not in self.discriminators)
-        return trained_parameters(*(networks[name] for name in names))
+        learners = [networks[name] for name in networks if name not in self.discriminators]
+        detached = [name for name, loss in self.generator.items() if not loss.requires_grad]
+        parameters = (parameter for network in learners for parameter in network.parameters())
+        # With frozen parts, a loss may rightly have nothing to train.
+        if detached and all(parameter.requires_grad for parameter in parameters):
+            raise UserError(
+                f"The loss '{detached[0]}' has no gradient. Compute it from the generator's "
+                "output, outside torch.no_grad(). For a figure that is only logged, use "
+                "log.add_figures."
+            )
+        return trained_parameters(*learners)
 
     def named(self) -> dict[str, Tensor]:
         """All of the losses, for the log. This also checks the weights that do not count yet."""

@@ -1,6 +1,6 @@
 """What each family's `set_up` gives a script, and the one safe way to edit its network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
@@ -28,10 +28,11 @@ class Setup(Generic[Network]):
     scores: ValidationScores
     packaging_class: Callable[[ModelCard, Network], Packaging] = Packaging
     log_class: Callable[..., TrainingLog] = TrainingLog
-    _edited_parts: tuple[str, ...] = field(init=False, default=())
+    # After an edit: for each tensor, the stock tensor whose pretrained weight it takes, if any.
+    _origins: dict[str, str | None] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._parts = _parts_of(self.model)
+        self._structure = _structure_of(self.model)
 
     def edit(self, function: Edit) -> None:
         """Call `function(model, card)`, and note it in the card, so that `--edits` can repeat it.
@@ -39,60 +40,58 @@ class Setup(Generic[Network]):
         The function changes the network in place, or returns another one.
         """
         if self.card.adapter or self.card.transformer:
-            raise UserError("An adapter's file and a transformers folder cannot hold an edit.")
+            raise UserError("Adapters and speech language models cannot be edited.")
         name = getattr(function, "__qualname__", "")
         if self.card.edited_by or not name.isidentifier():
             raise UserError("Make all edits in one function, at the top level of the script.")
         self.check_model()
-        outlines = {path: _outline(part) for path, part in self._parts.items()}
+        stock = self.model.state_dict(keep_vars=True)
+        stock_names = {tensor: key for key, tensor in stock.items()}
         replacement = function(self.model, self.card)
         self.model = self.model if replacement is None else cast(Network, replacement)
-        self._parts = _parts_of(self.model)
-        self._edited_parts = tuple(
-            path
-            for path in sorted(outlines.keys() | self._parts.keys())
-            if path and outlines.get(path) != _outline(self._parts.get(path))
-        )
+        self._structure = _structure_of(self.model)
+        for key, tensor in self.model.state_dict(keep_vars=True).items():
+            has_namesake = key in stock and stock[key].shape == tensor.shape
+            # A tensor that the edit only moved, as into a wrapper, is still the same object.
+            self._origins[key] = stock_names.get(tensor, key if has_namesake else None)
         script = Path(function.__code__.co_filename).name
         self.card = self.card.model_copy(update={"edited_by": f"{script}:{name}"})
 
     def check_model(self) -> None:
         """Refuse a network that nothing could build again from the card."""
-        parts = _parts_of(self.model)
-        paths = sorted(parts.keys() | self._parts.keys())
-        if changed := [path for path in paths if parts.get(path) is not self._parts.get(path)]:
+        if changes := _structure_of(self.model) ^ self._structure:
+            changed = _outermost(path for path, *_ in changes)
             raise UserError(
-                f"The script changed the model ({some_of(_outermost(changed), 3) or 'all of it'}), "
+                f"The script changed the model ({some_of(changed, 3) or 'all of it'}), "
                 "so synthesize.py could not load it. Make the change in a function "
                 "edit_network(model, card), and call setup.edit(edit_network) right after set_up."
             )
 
-    def without_edited_parts(self, pretrained: Pretrained) -> Pretrained:
-        """The parts that the edit added or replaced start anew, unless it has been made before."""
-        if pretrained.card.edited_by or not self._edited_parts:
+    def fitted_to_edit(self, pretrained: Pretrained) -> Pretrained:
+        """`pretrained` under the edited network's names. What the edit added starts anew."""
+        if not self._origins:
             return pretrained
-        parts = _outermost(self._edited_parts)
-        weights = {
-            name: weight
-            for name, weight in pretrained.weights.items()
-            if not any(within(name, part) for part in parts)
-        }
-        return replace(pretrained, weights=weights, new=(*pretrained.new, *parts))
+        weights = stored = pretrained.weights
+        if not pretrained.card.edited_by:
+            origins = {key: origin for key, origin in self._origins.items() if origin}
+            weights = {key: stored[origin] for key, origin in origins.items() if origin in stored}
+        loaded_parts = {key.split(".")[0] for key in weights}
+        added = (key for key, origin in self._origins.items() if not (origin or key in weights))
+        new = {key if key.split(".")[0] in loaded_parts else key.split(".")[0] for key in added}
+        return replace(pretrained, weights=weights, new=(*pretrained.new, *sorted(new)))
 
 
-def _parts_of(network: nn.Module) -> dict[str, object]:
-    return dict(network.named_modules()) | dict(network.named_parameters())
+def _structure_of(network: nn.Module) -> set[tuple[Any, ...]]:
+    """Each module and parameter with its path and class, and the path of each buffer."""
+    parts = [*network.named_modules(), *network.named_parameters()]
+    buffers = {(path,) for path, _ in network.named_buffers()}  # moving a buffer replaces it
+    return {(path, part, type(part)) for path, part in parts} | buffers
 
 
-def _outline(part: object) -> object:
-    """What has to stay the same for pretrained weights to suit a module or a parameter."""
-    return part.shape if isinstance(part, nn.Parameter) else type(part)
-
-
-def _outermost(paths: Sequence[str]) -> list[str]:
-    """Of sorted dotted paths, those that lie within no other."""
+def _outermost(paths: Iterable[str]) -> list[str]:
+    """The dotted paths that lie within no other."""
     outermost: list[str] = []
-    for path in paths:
+    for path in sorted(paths):
         if not any(within(path, outer) or not outer for outer in outermost):
             outermost.append(path)
     return outermost

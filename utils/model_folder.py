@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -147,6 +148,10 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: float) -> 
 
 def _write_with_texts(path: Path, tensors: Mapping[str, Tensor], texts: dict[str, str]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    storages = Counter(tensor.untyped_storage().data_ptr() for tensor in on_host.values())
+    for name, tensor in on_host.items():
+        if storages[tensor.untyped_storage().data_ptr()] > 1:  # safetensors refuses tied weights
+            on_host[name] = tensor.clone()
     save_file(on_host, path, metadata=texts)
     # safetensors makes the file private; a model should be as readable as its folder.
     path.chmod(path.parent.stat().st_mode & 0o666)

@@ -63,9 +63,9 @@ class Pretrained:
         if self.edit is None:
             script, _, function = self.card.edited_by.rpartition(":")
             raise UserError(
-                f"The network of {self.source} was edited by {function} in {script}. Give that "
-                "script to --edits, or that function to load(..., edit=). Do so only if you "
-                "trust it, since it will be run."
+                f"The network of {self.source} was edited by {function} in {script}. If you trust "
+                "that script, give it to --edits, or the function to load(..., edit=). Training "
+                "cannot use such a model as its vocoder or base voice."
             )
         replacement = self.edit(model, self.card)
         return model if replacement is None else cast(Network, replacement)

@@ -2,13 +2,14 @@
 
 import re
 import runpy
+import textwrap
 from collections import Counter
 
 import pytest
 import soundfile
 import torch
 from every_script import ARGUMENTS
-from support import ROOT, call, read_lines, same_checkpoint, succeeds
+from support import ROOT, call, read_lines, same_checkpoint, same_tensors, succeeds
 
 import synthesize
 from inference.voice import Voice
@@ -31,6 +32,8 @@ WEIGHT = "    stft: NonNegativeFloat = 0.0"
 KEY = "    pace_weight: NonNegativeFloat = 0.0"
 IMPORTS = """\
 import copy
+import random
+import numpy
 import torch
 from models.vits.settings import VitsSettings
 from models.vocoders.discriminators import Discriminators
@@ -122,7 +125,7 @@ def test_the_manuals_edits_train_together_resume_exactly_and_speak(edit, tmp_pat
     assert last["train/grad_norm_classifier"] > 0
     assert last["train/lr_classifier"] == pytest.approx(1e-3)
     assert set(training_tensors(whole, "optimizer/generator/")) == {"SGD"}
-    averages = [training_tensors(whole, "tracked/", step)["ema"] for step in (2, 4)]
+    averages = [training_tensors(whole, "tracked/0/", step)["ema"] for step in (2, 4)]
     assert not torch.equal(*averages)
     decoders = [
         read_tensors(whole / f"checkpoints/step_{step}/model.safetensors")["decoder.weight"]
@@ -264,6 +267,56 @@ def test_an_edited_function_is_not_served_from_the_cache(edit):
     assert second["train/peak"] - first["train/peak"] == pytest.approx(100, abs=1)
 
 
+def editing(code):
+    """The diffs that give `code` to `setup.edit`."""
+    function = "def edit_network(model, card):\n" + textwrap.indent(code, "    ")
+    definition = before("def train(run: Run[Recipe]) -> None:", function)
+    return definition, after(SET_UP, "setup.edit(edit_network)")
+
+
+def with_optimiser(optimiser):
+    return instead(ADD, f"{ADD.strip()[:-1]}, {optimiser})")
+
+
+def test_a_wrapped_part_keeps_its_pretrained_weights(edit, trained):
+    wrapping = "model.decoder.input = nn.Sequential(model.decoder.input.requires_grad_(False))"
+    run = edit(*editing(wrapping)).train(f"pretrained_model={trained}")
+    base, tuned = (read_tensors(folder / "model/model.safetensors") for folder in (trained, run))
+    assert torch.equal(tuned["decoder.input.0.weight"], base["decoder.input.weight"])
+
+
+def test_the_average_has_the_models_buffers_and_tied_weights_are_saved(edit):
+    code = """\
+model.decoder.input = nn.Sequential(model.decoder.input, nn.Flatten(0, 1), nn.BatchNorm1d(16))
+model.decoder.input.append(nn.Unflatten(0, (2, -1)))
+model.twin = model.decoder.output"""
+    run = edit(*editing(code)).train("average_steps=5", "max_steps=1")
+    weights = read_tensors(run / "model/model.safetensors")
+    assert weights["decoder.input.2.num_batches_tracked"] == 1
+    assert torch.equal(weights["twin.weight"], weights["decoder.output.weight"])
+
+
+def test_other_random_generators_and_optimisers_resume_exactly(edit):
+    noisy = instead(
+        LOSS, '"duration": output.duration_loss * random.gauss() * numpy.random.randn(),'
+    )
+    script = edit(noisy, with_optimiser("torch.optim.Adafactor"))
+    whole = script.train("max_steps=3", "validate_every=2", run="whole")
+    script.train("max_steps=1", "validate_every=2")
+    continued = script.train("max_steps=3", "validate_every=2")
+    assert same_tensors(whole / "model/model.safetensors", continued / "model/model.safetensors")
+
+
+def test_a_continued_optimiser_follows_the_script_and_the_recipe(edit):
+    edit(with_optimiser("partial(torch.optim.SGD, momentum=0.9)")).train()
+    noting = 'SEEN.extend(optimizers._optimizers["generator"].param_groups)'
+    script = edit(
+        with_optimiser("partial(torch.optim.SGD, momentum=0.1)"), after(COUNT, noting), SEEN
+    )
+    script.train("max_steps=3", "optimizer_params.freeze=flow")
+    assert [group["momentum"] for group in script.names["SEEN"]] == [0.1, 0.1]
+
+
 SWAP = "setup.model.decoder.output = copy.deepcopy(setup.model.decoder.output)"
 EMA_UPDATE = (
     "torch._foreach_lerp_(list(ema.values()), list(setup.model.state_dict().values()), 0.1)"
@@ -274,6 +327,26 @@ REFUSED = {
     "a discriminator without settings": ([MRD], "mrd_optimizer_params: OptimizerSettings"),
     "a network without a loss": ([MRD, MRD_KEY], "'mrd' has no gradient"),
     "a discriminator that never teaches": ([MRD, MRD_KEY, mrd_losses("{}")], "never teach"),
+    "a discriminator that takes another's losses": (
+        [MRD, MRD_KEY, mrd_losses('{"adversarial": adversarial_loss(fake)}')],
+        "Two losses are named 'adversarial'",
+    ),
+    "a loss without a gradient": (
+        [DIFFS["A new loss"].replace("output.audio.std", "output.audio.detach().std")],
+        "'level' has no gradient",
+    ),
+    "a new buffer of the model": (
+        [after(SET_UP, 'setup.model.register_buffer("gain", torch.ones(1))')],
+        "changed the model (gain)",
+    ),
+    "a frozen teacher that is not tracked": (
+        [after(BLOCK, "teacher = copy.deepcopy(setup.model.flow).requires_grad_(False)")],
+        'checkpoints.track("teacher", teacher)',
+    ),
+    "a random generator of the script's own": (
+        [after(SET_UP, "dice = torch.Generator()"), after(COUNT, "torch.rand(1, generator=dice)")],
+        "`dice` changes during training",
+    ),
     "a late discriminator without a weight": (
         [MRD, MRD_KEY.replace("()", "(start_step=9)"), mrd_losses()],
         "'mrd_adversarial' has no weight",
@@ -327,7 +400,7 @@ REFUSED = {
         "The optimiser `sgd` would be neither stepped nor saved",
     ),
     "an optimiser with a rate of its own": (
-        [instead(ADD, ADD.strip()[:-1] + ", partial(torch.optim.SGD, lr=1))")],
+        [with_optimiser("partial(torch.optim.SGD, lr=1)")],
         "The recipe sets the parameter groups and the learning rate",
     ),
     "an average copied before the weights are loaded": (

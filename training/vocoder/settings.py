@@ -37,8 +37,8 @@ class VocoderRunSettings(ModelRunSettings):
 
     @property
     def absent_losses(self) -> list[str]:
-        """The stock losses that this recipe's generator does not have at step 0."""
-        absent = ["loss"] if self.model.is_adversarial else []
+        """The stock losses that this recipe's GAN generator does not have at step 0."""
+        absent = ["loss"]
         if not self.model.source_filter:
             absent += ["pitch", "waveform", "pulse_shape"]
         starts_late = self.adversarial_start or self.discriminator_optimizer_params.start_step

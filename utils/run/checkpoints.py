@@ -89,6 +89,8 @@ class Checkpoints:
 
     def track(self, name: str, stateful: Stateful) -> None:
         """Save this object's state in every checkpoint. In a continued run, load it now."""
+        if not hasattr(stateful, "state_dict"):
+            raise UserError(f"'{name}' has no state_dict. Make it a buffer of an nn.Module.")
         if name in self._saved_states:
             stateful.load_state_dict(unpack_state(self._saved_states.pop(name), name))
         elif self._run.checkpoint:
@@ -100,9 +102,9 @@ class Checkpoints:
         """Write `model/` and this step's checkpoint, and only then prune. Call on every process."""
         self._steps.require_count("checkpoints.save")
         self._optimizers.gather()
-        random_states = from_all(random_state(self._accelerator.device))
+        process_states = from_all(self._process_state(random_state(self._accelerator.device)))
         if self._accelerator.is_main_process:
-            self._write(random_states)
+            self._write(process_states)
 
     def keep_if_best(self, loss: float, scores: Mapping[str, float] = {}) -> None:
         """Write `best/` if it is beaten in `loss`, or in the score that `best_by` names.
@@ -143,12 +145,12 @@ class Checkpoints:
         weights = (network.parameters() for network in self._optimizers.networks.values())
         tensors = chain(self._optimizers.state().values(), *weights)
         if step == self._steps.number and all(tensor.isfinite().all() for tensor in tensors):
-            self._write([random])
+            self._write([self._process_state(random)])
             logger.warning(f"The run failed after step {step}, which is saved.")
         else:
             logger.warning("The run failed with no new, sound state. Its last checkpoint stands.")
 
-    def _write(self, random_states: Sequence[Mapping[str, Tensor]]) -> None:
+    def _write(self, process_states: Sequence[Mapping[str, Tensor]]) -> None:
         run = self._run
         packaging = self._packaging
         weights = packaging.weights()
@@ -165,7 +167,7 @@ class Checkpoints:
             return
         with written_aside(target) as aside:
             packaging.write_files(aside, weights, **notes)
-            write_tensors(aside / TENSORS, self._training_tensors(random_states))
+            write_tensors(aside / TENSORS, self._training_tensors(process_states))
             (aside / STATE).write_text(self._training_state().model_dump_json(), encoding="utf-8")
         logger.debug(f"Saved {target}")
         for old in checkpoint_folders(run.folder)[: -run.config.keep_checkpoints]:
@@ -177,18 +179,24 @@ class Checkpoints:
     def _position_notes(self) -> dict[str, float]:
         return {"step": self._steps.number, "epoch": self._steps.epoch}
 
-    def _training_tensors(self, random_states: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    def _training_tensors(
+        self, process_states: Sequence[Mapping[str, Tensor]]
+    ) -> dict[str, Tensor]:
         tensors = prefixed("optimizer/", self._optimizers.state())
         tensors |= prefixed("unpackaged/", self._packaging.unpackaged())
         for name, total in self._steps.totals.items():
             tensors[f"total/{name}"] = torch.tensor(total, dtype=torch.float64)
-        for name, stateful in self.tracked.items():
-            tensors[f"tracked/{name}"] = pack_state(stateful.state_dict())
         for name, network in self._other_networks.items():
             tensors |= prefixed(f"network/{name}/", network.state_dict())
-        for rank, state in enumerate(random_states):
-            tensors |= prefixed(f"random/{rank}/", state)
+        for state in process_states:
+            tensors |= state
         return tensors
+
+    def _process_state(self, random: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The tensors of a checkpoint that may differ from one process to another."""
+        rank = self._accelerator.process_index
+        tracked = {name: pack_state(item.state_dict()) for name, item in self.tracked.items()}
+        return prefixed(f"random/{rank}/", random) | prefixed(f"tracked/{rank}/", tracked)
 
     def _training_state(self) -> TrainingState:
         scaler = self._accelerator.scaler
@@ -244,11 +252,18 @@ class Checkpoints:
         accelerator = self._accelerator
         steps = self._steps
         tensors = read_tensors(checkpoint.folder / TENSORS)
-        self._packaging.resume(checkpoint.folder, section("unpackaged/", tensors))
-        for name, network in self._other_networks.items():
-            load_weights(network, section(f"network/{name}/", tensors), checkpoint.folder)
-        self._optimizers.load_state(section("optimizer/", tensors))
-        self._saved_states = section("tracked/", tensors)
+        rank = accelerator.process_index
+        try:
+            self._packaging.resume(checkpoint.folder, section("unpackaged/", tensors))
+            for name, network in self._other_networks.items():
+                load_weights(network, section(f"network/{name}/", tensors), checkpoint.folder)
+            self._optimizers.load_state(section("optimizer/", tensors))
+        except UserError as error:
+            raise UserError(
+                f"{error.message}\nIf the script has changed, start a new run from these weights: "
+                f"--set log_dir=NEW_FOLDER --set pretrained_model={checkpoint.folder}"
+            ) from None
+        self._saved_states = section("tracked/0/", tensors) | section(f"tracked/{rank}/", tensors)
         steps.position = Position(**state.position)
         steps.totals = {name: float(total) for name, total in section("total/", tensors).items()}
         logger.info(f"Resuming from {checkpoint.folder}")
@@ -257,7 +272,6 @@ class Checkpoints:
             steps.position.in_epoch = 0
         if state.scaler and accelerator.scaler is not None:
             accelerator.scaler.load_state_dict(state.scaler)
-        rank = accelerator.process_index
         is_complete = f"random/{state.processes - 1}/cpu" in tensors  # a rescued one is not
         if state.processes == accelerator.num_processes and is_complete:
             set_random_state(section(f"random/{rank}/", tensors), accelerator.device)
@@ -279,8 +293,7 @@ class Checkpoints:
                     "Start from a checkpoint, or set it to true."
                 )
             new_parts = (*pretrained.rebuilt, *pretrained.zeroed, *pretrained.new)
-            valid = (key for key in moments if not key.split("/")[1].startswith(new_parts))
-            self._optimizers.load_state({key: moments[key] for key in valid})
+            self._optimizers.load_state(moments, new_parts)
             account["Loaded"].append("the optimisers' state")
         lines = (f"  {verb} {', '.join(parts)}" for verb, parts in account.items() if parts)
         logger.info("\n".join([f"Starting from {pretrained.source}", *lines]))
@@ -295,26 +308,28 @@ class Checkpoints:
             return
         models = (folder / "model", folder / "best")
         later += [path for path in models if _notes(path).get("step", 0) > step]
-        kept = [path for path in checkpoint_folders(folder, "models") if step_of(path) > step]
-        if not later + kept:
+        later_models = [
+            path for path in checkpoint_folders(folder, "models") if step_of(path) > step
+        ]
+        if not later + later_models:
             return
         shelf = folder / "set_aside" / time.strftime("%Y%m%d-%H%M%S")
         shelf.mkdir(parents=True, exist_ok=True)
         for path in later:
             path.rename(shelf / path.name)
-        for path in kept:
+        for path in later_models:
             (shelf / "models").mkdir(exist_ok=True)
             path.rename(shelf / "models" / path.name)
         if (folder / "metrics.jsonl").exists():
             shutil.copy(folder / "metrics.jsonl", shelf)
         if self._run.checkpoint:
             self._packaging.write(folder / "model", self._packaging.weights(), step=step)
-        moved = [path.name for path in later] + [f"models/{path.name}" for path in kept]
+        moved = [path.name for path in later] + [f"models/{path.name}" for path in later_models]
         logger.warning(f"Moved {', '.join(moved)} to {shelf}.")
 
 
 def _note_name(score: str) -> str:
-    """A stored note `mos` is DNSMOS's, which Distill-MOS's figures must not be compared with."""
+    """Stored models may hold DNSMOS's figure as `mos`, so Distill-MOS's has another name."""
     return "distill_mos" if score == "mos" else score
 
 

@@ -63,6 +63,7 @@ class TrainingLog:
     """Enter it once the position is restored. Only the main process writes."""
 
     def __init__(self, run: Run[RunSettings], steps: Steps[Any], optimizers: Optimizers) -> None:
+        self.edits_script: str | None = None  # the script that loading an edited model needs
         self._run = run
         self._steps = steps
         self._networks = optimizers.networks
@@ -212,6 +213,8 @@ class TrainingLog:
         """Print the closing lines. `try_it` is a command that uses the model."""
         run = self._run
         reason = self._steps.stop_reason
+        if self.edits_script:
+            try_it += f" --edits {self.edits_script}"
         if "VOXLOOP_LAUNCHER" in os.environ:
             try_it = re.sub(r"^python (\w+)\.py", r"voxloop \1", try_it)
         logger.info(f"Stopped at step {self._steps.number} by {reason}.")

@@ -11,7 +11,7 @@ from torch.optim import AdamW, Optimizer
 
 from utils.errors import UserError
 
-_RECIPE_KEYS = ("start_step", "lr_scale", "betas", "eps", "weight_decay")
+_SET_BY_THE_RECIPE = ("params", "lr", "start_step", "lr_scale")
 
 
 def pack_state(state_dict: Mapping[str, Any]) -> Tensor:
@@ -34,45 +34,57 @@ def unpack_state(packed: Tensor, name: str) -> Any:
 
 def state_of(optimizer: Optimizer, network: nn.Module) -> dict[str, Tensor]:
     """AdamW's moments as `parameter/moment`. Another optimiser is packed whole, under its name."""
-    if type(optimizer) is not AdamW:
-        return {type(optimizer).__name__: pack_state(optimizer.state_dict())}
-    return {
-        f"{name}/{moment}": value
-        for name, parameter in network.named_parameters()
-        for moment, value in optimizer.state.get(parameter, {}).items()
-    }
+    states = {name: optimizer.state.get(tensor, {}) for name, tensor in network.named_parameters()}
+    if type(optimizer) is AdamW:
+        return {f"{name}/{key}": value for name in states for key, value in states[name].items()}
+    groups = [_learnt_by(group, optimizer.defaults) for group in optimizer.param_groups]
+    return {type(optimizer).__name__: pack_state({"states": states, "groups": groups})}
 
 
 def load_state(
-    optimizer: Optimizer, network: nn.Module, state: Mapping[str, Tensor], title: str
+    optimizer: Optimizer,
+    network: nn.Module,
+    state: Mapping[str, Tensor],
+    title: str,
+    new_parts: tuple[str, ...],
 ) -> None:
-    """Undo `state_of`. `title` is the network's name."""
+    """Undo `state_of`, but for the `new_parts`. `title` is the network's name."""
     kind = type(optimizer).__name__
     saved_kind = next((name for name in state if "/" not in name), AdamW.__name__)
     if state and saved_kind != kind:
         raise UserError(
-            f"The {title} was trained with {saved_kind}, and the script now uses {kind}. To carry "
-            "only the weights over, name that run as pretrained_model, with a new log_dir."
+            f"The {title} was trained with {saved_kind}, and the script now uses {kind}."
         )
+    parameters = dict(network.named_parameters())
+    states: dict[str, dict[str, Any]] = {}
     if kind in state:
         saved = unpack_state(state[kind], kind)
-        for group, saved_group in zip(optimizer.param_groups, saved["param_groups"], strict=False):
-            # The recipe may have changed these since.
-            saved_group |= {key: group[key] for key in _RECIPE_KEYS if key in group}
-        optimizer.load_state_dict(saved)
-        return
-    moments: dict[str, dict[str, Tensor]] = {}
-    for key, value in state.items():
-        name, _, moment = key.rpartition("/")
-        moments.setdefault(name, {})[moment] = value.clone()
-    names = {parameter: name for name, parameter in network.named_parameters()}
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        states = saved["states"]
+        for group, learnt in zip(optimizer.param_groups, saved["groups"], strict=False):
+            group.update(learnt)
+    else:
+        for key, value in state.items():
+            name, _, moment = key.rpartition("/")
+            if name in parameters and not name.startswith(new_parts):
+                states.setdefault(name, {})[moment] = _grown(value.clone(), parameters[name])
+    names = {parameter: name for name, parameter in parameters.items()}
+    ordered = [names[tensor] for group in optimizer.param_groups for tensor in group["params"]]
     by_index = {
-        index: {moment: _grown(value, parameter) for moment, value in moments[name].items()}
-        for index, parameter in enumerate(parameters)
-        if (name := names[parameter]) in moments
+        index: states[name]
+        for index, name in enumerate(ordered)
+        if states.get(name) and not name.startswith(new_parts)
     }
     optimizer.load_state_dict(optimizer.state_dict() | {"state": by_index})
+
+
+def _learnt_by(group: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Some optimisers keep state in a group, beside the options, which must follow the script."""
+    return {
+        key: value
+        for key, value in group.items()
+        if key not in _SET_BY_THE_RECIPE
+        and (isinstance(value, Tensor) or key not in defaults or value != defaults[key])
+    }
 
 
 def _grown(moment: Tensor, parameter: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Clips, steps and schedules a script's optimisers: all of them, or none."""
+"""Clips gradients, sets learning rates, and steps all of a script's optimisers or none."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -53,8 +53,10 @@ def build_optimizer(
     options = settings.model_dump(include={"betas", "eps", "weight_decay"})
     if optimizer_class is AdamW:
         options["fused"] = device.type in ("cpu", "cuda")
-    accepted = inspect.signature(optimizer_class).parameters.keys() - chosen.keys()
-    options = {key: value for key, value in options.items() if key in accepted}
+    accepted = inspect.signature(optimizer_class).parameters
+    options = {key: options[key] for key in options if key in accepted and key not in chosen}
+    if "eps" in options and isinstance(accepted["eps"].default, tuple):  # as Adafactor's is
+        del options["eps"]
     return optimizer_class(parameter_groups(network, settings, name), lr=settings.lr, **options)
 
 
@@ -87,13 +89,15 @@ class Optimizers:
         optimizer_class: OptimizerClass = AdamW,
     ) -> None:
         """Have a network trained, saved and restored. It must come from `accelerator.prepare`."""
+        if not isinstance(prepared, nn.Module):
+            raise UserError(f"The {name} is no nn.Module. Put parameters in an nn.ParameterDict.")
         accelerator = self.accelerator
         network = accelerator.unwrap_model(prepared, keep_torch_compile=False)
         if self.is_restored:
             raise UserError(f"Add the {name} before `with bookkeeping(...)`, which restores it.")
         if name in self.networks:
             raise UserError(f"Two networks are added as '{name}'. Rename one.")
-        if accelerator.num_processes > 1 and network is prepared:
+        if accelerator.num_processes > 1 and network is prepared and trained_parameters(network):
             raise UserError(
                 f"Each process would train a {name} of its own. Pass it through "
                 "accelerator.prepare before optimizers.add."
@@ -170,7 +174,7 @@ class Optimizers:
         return nullcontext()
 
     def gather(self) -> None:
-        """Make `networks` and `state` current, if they are sharded. Call on every process."""
+        """A sharded subclass makes `networks` and `state` current. Call on every process."""
 
     def state(self) -> dict[str, Tensor]:
         """Every optimiser's state. Each key begins with its network's name."""
@@ -180,10 +184,11 @@ class Optimizers:
             state |= prefixed(f"{name}/", tensors)
         return state
 
-    def load_state(self, state: Mapping[str, Tensor]) -> None:
+    def load_state(self, state: Mapping[str, Tensor], new_parts: tuple[str, ...] = ()) -> None:
         for name, optimizer in self._optimizers.items():
+            network = self.networks[name]
             tensors = section(f"{name}/", state)
-            optimizer_state.load_state(optimizer.optimizer, self.networks[name], tensors, name)
+            optimizer_state.load_state(optimizer.optimizer, network, tensors, name, new_parts)
 
     def _update_scale(self, finite: bool, losses: Sequence[Mapping[str, Tensor]]) -> bool:
         """Move fp16's loss scale, and say whether it was to blame for a skipped update."""
@@ -202,9 +207,10 @@ class Optimizers:
     def _clip(self, name: str, step: int) -> Tensor:
         """Clip one network's gradients, and return their norm before that."""
         settings = self.settings[name]
-        parameters = self.networks[name].parameters()
+        network = self.networks[name]
+        parameters = network.parameters()
         gradients = {tensor: tensor.grad for tensor in parameters if tensor.grad is not None}
-        if not gradients and step == settings.start_step:
+        if not gradients and step == settings.start_step and trained_parameters(network):
             raise UserError(
                 f"The network '{name}' has no gradient at its first step, {step}. Give it a loss, "
                 "and call accelerator.backward before optimizers.step; or set its start_step."

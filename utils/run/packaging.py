@@ -54,6 +54,8 @@ class Packaging:
         pairs = zip(self.stored_model.parameters(), self.model.parameters(), strict=True)
         trained = {average: weight for average, weight in pairs if weight.requires_grad}
         torch._foreach_lerp_(list(trained), list(trained.values()), share)
+        for copied, buffer in zip(self.stored_model.buffers(), self.model.buffers(), strict=True):
+            copied.copy_(buffer)  # such as a batch norm's statistics, which are averages already
 
     def weights(self) -> Mapping[str, Tensor]:
         return self.stored_model.state_dict()

@@ -1,7 +1,7 @@
 """Stops an edited script that would silently train the wrong thing, or resume inexactly.
 
 It looks at the script's own variables for networks, optimisers and other state that `Optimizers`
-and `Checkpoints` were not told of. Only there can an error call the thing by the author's name.
+and `Checkpoints` were not told of. That lets an error name the variable.
 """
 
 from collections.abc import Iterable, Iterator
@@ -28,16 +28,13 @@ class ScriptVariables:
 
     def refuse_early_copies(self) -> None:
         """Call before the weights are restored, which a copy made by now would miss."""
-        networks = self._optimizers.networks
-        known = set(_tensors_in([networks, self._optimizers.prepared]))
+        known = set(_tensors_in([self._optimizers.networks, self._optimizers.prepared]))
         for name, value in self._frame.f_locals.items():
-            for module in (leaf for leaf in tree_leaves(value) if isinstance(leaf, nn.Module)):
-                copies = [tensor for tensor in module.parameters() if tensor not in known]
-                if any(_are_equal(copies, network.parameters()) for network in networks.values()):
-                    raise UserError(
-                        f"`{name}` copies a network before its weights are loaded. Make the copy "
-                        f'inside `with bookkeeping(...)`, then: checkpoints.track("{name}", {name})'
-                    )
+            if self._holds_a_copy(value, known):
+                raise UserError(
+                    f"`{name}` copies a network before its weights are loaded. Make the copy "
+                    f'inside `with bookkeeping(...)`, then: checkpoints.track("{name}", {name})'
+                )
 
     def refuse_unsaved_state(self, checkpoints: Checkpoints) -> None:
         """Call before the first step, and again later, to see what has changed since."""
@@ -56,6 +53,11 @@ class ScriptVariables:
             untracked = [leaf for leaf in leaves if id(leaf) not in tracked]
             unsaved = [tensor for tensor in _tensors_in(untracked) if tensor not in known]
             tracking = f'checkpoints.track("{name}", {name})'
+            if name not in self._checksums and self._holds_a_copy(untracked, known):
+                raise UserError(
+                    f"`{name}` copies a network, so a continued run would copy other weights. "
+                    f"Call {tracking}."
+                )
             if any(tensor.requires_grad and tensor.is_leaf for tensor in unsaved):
                 raise UserError(
                     f"`{name}` has parameters that nothing trains or saves. To train it, give it "
@@ -67,8 +69,17 @@ class ScriptVariables:
                 raise UserError(
                     f"`{name}` changes during training, and would start anew when the run is "
                     f"continued. Before the loop, call {tracking}. It needs a state_dict and a "
-                    "load_state_dict, as an nn.Module has."
+                    "load_state_dict, as an nn.Module has. The global random generators are saved."
                 )
+
+    def _holds_a_copy(self, value: Any, known: set[Tensor]) -> bool:
+        """Whether a module in `value` has the very weights of a network, or of one of its parts."""
+        for module in (leaf for leaf in tree_leaves(value) if isinstance(leaf, nn.Module)):
+            unknown = [tensor for tensor in module.parameters() if tensor not in known]
+            originals = _tensors_in(self._optimizers.networks)
+            if unknown and _fingerprints(unknown) <= _fingerprints(originals):
+                return True
+        return False
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:
@@ -78,11 +89,11 @@ def _tensors_in(value: Any) -> Iterator[Tensor]:
         elif isinstance(leaf, nn.Module):
             yield from leaf.parameters()
             yield from leaf.buffers()
+        elif isinstance(leaf, torch.Generator):
+            yield leaf.get_state()
         elif hasattr(type(leaf), "state_dict"):
             yield from _tensors_in(leaf.state_dict())
 
 
-def _are_equal(first: list[nn.Parameter], others: Iterable[Tensor]) -> bool:
-    second = list(others)
-    pairs = zip(first, second, strict=False)
-    return len(first) == len(second) and all(torch.equal(a.cpu(), b.cpu()) for a, b in pairs)
+def _fingerprints(tensors: Iterable[Tensor]) -> set[tuple[torch.Size, float]]:
+    return {(tensor.shape, float(tensor.detach().cpu().double().sum())) for tensor in tensors}

@@ -82,12 +82,12 @@ class ShardedOptimizers(Optimizers, ABC):
         return self._moments
 
     @torch.no_grad()
-    def load_state(self, state: Mapping[str, Tensor]) -> None:
+    def load_state(self, state: Mapping[str, Tensor], new_parts: tuple[str, ...] = ()) -> None:
         """This also takes over the weights that were loaded into the whole network."""
         self._scatter_weights()
         for key, shard in self._trained.items():
             prefix = f"{self._name}/{key}/"
-            if f"{prefix}step" in state:
+            if f"{prefix}step" in state and not key.startswith(new_parts):
                 moments = {name: state[prefix + name] for name in ("step", "exp_avg", "exp_avg_sq")}
                 self._set_moments(shard, moments)
 
