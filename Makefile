@@ -14,7 +14,7 @@ train: .venv/.installed
 	$(BIN)/accelerate launch train_vits.py -p Configs/vits.yml $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@
 from typing import get_args
 
 import torch
-from support import ROOT, call
+from support import ROOT, call, recipe_arguments
 
 from data.batches.acoustic import AcousticBatch, collate_acoustic
 from models.acoustic.model import AcousticModel
@@ -11,7 +11,8 @@ from models.acoustic.settings import AcousticSettings, AdapterSettings, BlockTyp
 from utils.acoustic_inputs import Speech, Text
 from utils.settings import USUAL_MELS
 
-BLOCKS, METHODS = get_args(BlockType), get_args(Method)
+BLOCKS = get_args(BlockType)
+METHODS = get_args(Method)
 STACK = {"layers": 2, "inner_channels": 16, "kernel": 3, "dropout": 0}
 SIZES = {
     "channels": 16,
@@ -34,7 +35,7 @@ QUICK = [
 
 
 def tiny(adapter=None, prosody=None, **sizes):
-    """With noise on every weight, since those that start at zero would hide faults."""
+    """A model with noise on every weight, since weights that start at zero would hide faults."""
     torch.manual_seed(0)
     settings = AcousticSettings(**SIZES | sizes, prosody=PROSODY | {"method": prosody})
     model = AcousticModel(settings, USUAL_MELS, 20, 2)
@@ -53,9 +54,13 @@ def shaken(module):
 def utterance(tokens, seed=0, supervised=True):
     """A batch of one, with a gap at every fourth place and at the end."""
     torch.manual_seed(seed)
-    ids, durations = torch.randint(8, 20, (1, tokens)), torch.randint(2, 7, (1, tokens))
-    ids[:, ::4], durations[:, 4::8] = 2, 0
-    ids[:, 0], ids[:, -1], frames = 1, 3, int(durations.sum())
+    ids = torch.randint(8, 20, (1, tokens))
+    ids[:, ::4] = 2
+    ids[:, 0] = 1
+    ids[:, -1] = 3
+    durations = torch.randint(2, 7, (1, tokens))
+    durations[:, 4::8] = 0
+    frames = int(durations.sum())
     text = Text(ids, ids.roll(1) % 8, torch.tensor([tokens]), torch.tensor([seed % 2]))
     speech = Speech(
         torch.randn(1, 80, frames) - 5,
@@ -69,14 +74,15 @@ def utterance(tokens, seed=0, supervised=True):
 
 
 def together(*lengths, supervised=True):
+    """Utterances of these lengths: a batch for each, and one batch of them all."""
     alone = [utterance(tokens, seed, supervised) for seed, tokens in enumerate(lengths)]
     return alone, collate_acoustic(alone)
 
 
 def arguments(corpus, folder, *overrides, recipe="acoustic_small"):
-    sizes = [] if recipe == "acoustic_adapter" else [f"model.{k}={v}" for k, v in SIZES.items()]
+    sizes = [] if recipe == "acoustic_adapter" else [f"model={SIZES}"]
     settings = [*sizes, *QUICK, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return ["-p", ROOT / f"Configs/{recipe}.yml", *(f"--set={setting}" for setting in settings)]
+    return recipe_arguments(ROOT / f"Configs/{recipe}.yml", *settings)
 
 
 def train(corpus, folder, *overrides, recipe="acoustic_small"):
@@ -86,5 +92,5 @@ def train(corpus, folder, *overrides, recipe="acoustic_small"):
 
 
 def adapt(base, corpus, folder, *overrides):
-    given = f"pretrained_model={base}", "max_steps=2", "adapter.channels=2", *overrides
-    return train(corpus, folder, *given, recipe="acoustic_adapter")
+    settings = f"pretrained_model={base}", "max_steps=2", "adapter.channels=2", *overrides
+    return train(corpus, folder, *settings, recipe="acoustic_adapter")

@@ -6,17 +6,33 @@ from pathlib import Path
 # Two test workers share two cores; this must be set before torch loads.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("VOXLOOP_TEST_GPU", "")
+# The tests use the same few shapes again and again, so oneDNN may keep all of its kernels.
+os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "4096"
 
 import pytest
 from hypothesis import settings
-from support import reset_accelerate, train, write_corpus
+from support import reset_accelerate, succeeds, train, write_corpus
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 
+def pytest_collection():
+    gc.disable()  # collecting garbage takes a third of the imports' time, and finds next to none
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that the tests import, for seconds
+    gc.set_threshold(20_000)
+    gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """Only a power cut could show the difference. `fstat` still refuses a closed file."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,19 +53,19 @@ def _fresh_accelerate():
 
 @pytest.fixture
 def messages():
-    """What is said on screen, as a list of lines."""
-    said = []
+    """The lines that the project logs during the test."""
+    lines = []
     handler = logging.Handler(logging.INFO)
-    handler.emit = lambda record: said.append(record.getMessage())
+    handler.emit = lambda record: lines.append(record.getMessage())
     logging.getLogger("voxloop").addHandler(handler)
-    yield said
+    yield lines
     logging.getLogger("voxloop").removeHandler(handler)
 
 
 @pytest.fixture(scope="session")
 def speech():
     if not os.environ.get("VOXLOOP_SPEECH"):
-        pytest.skip("needs real recordings: set VOXLOOP_SPEECH (see docs/development.md)")
+        pytest.skip("needs real recordings: set VOXLOOP_SPEECH (see CONTRIBUTING.md)")
     return Path(os.environ["VOXLOOP_SPEECH"])
 
 
@@ -63,8 +79,7 @@ def corpus(tmp_path_factory):
 def trained(corpus, tmp_path_factory, _own_cache):
     """A finished run of six steps, with checkpoints at 2, 4 and 6. Tests must not change it."""
     folder = tmp_path_factory.mktemp("trained") / "run"
-    result = train(corpus, folder, "max_steps=6")
-    assert result.exit_code == 0, result.output
+    succeeds(train(corpus, folder, "max_steps=6"))
     return folder
 
 
@@ -88,6 +103,5 @@ def acoustic(corpus, tmp_path_factory, _own_cache):
     import acoustic_models
 
     folder = tmp_path_factory.mktemp("acoustic") / "run"
-    result = acoustic_models.train(corpus, folder, "max_steps=6")
-    assert result.exit_code == 0, result.output
+    succeeds(acoustic_models.train(corpus, folder, "max_steps=6"))
     return folder

@@ -3,10 +3,10 @@
 Starting Python costs more than such a run, so one launch serves them all.
 """
 
+import gc
 import hashlib
 import importlib
 import json
-import multiprocessing
 import os
 import signal
 import sys
@@ -22,7 +22,7 @@ import vocoders
 from accelerate import Accelerator, DistributedType, PartialState
 from accelerate.data_loader import DataLoaderShard
 from accelerate.state import AcceleratorState
-from support import ROOT, call, reset_accelerate, training_arguments
+from support import ROOT, call, recipe_arguments, reset_accelerate, training_arguments
 
 from data.cache import FeatureCache
 from utils.run.logs import TrainingLog
@@ -32,7 +32,7 @@ from utils.run.steps import Steps
 def _aligner_arguments(corpus, folder, *overrides):
     settings = [f"train_data={corpus}", f"log_dir={folder}", "max_minutes=null", "batch_size=2"]
     settings += ["log_every=1", "save_every=2", "validation_samples=0", *overrides]
-    return ["-p", ROOT / "Configs/aligner.yml", *(f"--set={own}" for own in settings)]
+    return recipe_arguments(ROOT / "Configs/aligner.yml", *settings)
 
 
 ARGUMENTS = {
@@ -45,64 +45,76 @@ ARGUMENTS = {
 
 
 def train(script, corpus, folder, *overrides):
-    return call(
-        importlib.import_module(script).main, *ARGUMENTS[script](corpus, folder, *overrides)
-    )
+    arguments = ARGUMENTS[script](corpus, folder, *overrides)
+    return call(importlib.import_module(script).main, *arguments)
 
 
 def job(script, corpus, folder, *overrides, fault=None, **environment):
-    """`fault` befalls rank 1 in the third step: `nan` or `death`."""
-    arguments = list(map(str, ARGUMENTS[script](corpus, folder, *overrides)))
-    given = {"script": script, "arguments": arguments, "folder": str(folder)}
-    return given | {"fault": fault, "environment": environment}
+    """One run for `program`. `fault` befalls rank 1 in the third step: `nan` or `death`."""
+    arguments = ARGUMENTS[script](corpus, folder, *overrides)
+    return job_with_arguments(script, folder, arguments, fault, **environment)
 
 
-def program(jobs, start_method="fork"):
-    return __file__, json.dumps(jobs), start_method
+def job_with_arguments(script, folder, arguments, fault=None, **environment):
+    """A job for another recipe than the script's usual one. `folder` is its `log_dir`."""
+    command = {"script": script, "arguments": arguments, "environment": environment}
+    return command | {"folder": str(folder), "fault": fault}
+
+
+def program(jobs):
+    """The arguments with which Python runs these jobs, one after another."""
+    return __file__, json.dumps(jobs)
 
 
 def notes_of(folder, ranks=2):
     return [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(ranks)]
 
 
+def _shard_of(weight):
+    """This process's part of a parameter, under DeepSpeed or FSDP."""
+    return getattr(weight, "ds_tensor", getattr(weight, "_local_tensor", weight))
+
+
 def _watch(notes):
     """Wrap what every script uses, so that it writes into `notes`."""
+    count = Steps.count
+    open_log = TrainingLog.__init__
+    compute = FeatureCache._compute
+    backward = Accelerator.backward
+    iterate = DataLoaderShard.__iter__
 
-    def before(owner, name, note):
-        original = getattr(owner, name)
-        setattr(owner, name, lambda *given, **named: original(*note(*given) or given, **named))
-
-    def counted(steps, _):
+    def note_training_clips(steps, update):
         notes["train"].append([clip for batch in steps.batches for clip in batch.ids])
+        count(steps, update)
 
-    def logged(_log, _run, _steps, optimizers):
+    def note_networks(log, run, steps, optimizers):
         notes["networks"] = optimizers.networks.values()
-        if model := getattr(optimizers, "model", None):
-            shards = (
-                getattr(p, "ds_tensor", getattr(p, "_local_tensor", p)) for p in model.parameters()
-            )
-            notes["held"] = sum(map(torch.numel, shards))
+        if sharded := getattr(optimizers, "model", None):
+            notes["held"] = sum(_shard_of(weight).numel() for weight in sharded.parameters())
+        open_log(log, run, steps, optimizers)
 
-    def computed(*_):
+    def note_computing(*args, **kwargs):
         notes["computed"] += 1
+        return compute(*args, **kwargs)
 
-    def spoilt(accelerator, loss):
+    def backward_with_fault(accelerator, loss, **kwargs):
         if notes["fault"] and accelerator.process_index == 1 and len(notes["train"]) == 2:
             if notes["fault"] == "death":
                 os.kill(os.getpid(), signal.SIGKILL)
-            return accelerator, loss * torch.nan
-        return None
+            loss = loss * torch.nan
+        backward(accelerator, loss, **kwargs)
 
-    def batches(loader, iterate=DataLoaderShard.__iter__):
+    def note_validation_clips(loader):
         for batch in iterate(loader):
-            notes["val"] += [] if torch.is_grad_enabled() else batch.ids
+            if not torch.is_grad_enabled():
+                notes["val"] += batch.ids
             yield batch
 
-    before(Steps, "count", counted)
-    before(TrainingLog, "__init__", logged)
-    before(FeatureCache, "_compute", computed)
-    before(Accelerator, "backward", spoilt)
-    DataLoaderShard.__iter__ = batches
+    Steps.count = note_training_clips
+    TrainingLog.__init__ = note_networks
+    FeatureCache._compute = note_computing
+    Accelerator.backward = backward_with_fault
+    DataLoaderShard.__iter__ = note_validation_clips
 
 
 def _allow_sharding_on_a_cpu():
@@ -113,8 +125,8 @@ def _allow_sharding_on_a_cpu():
         importlib.import_module("deepspeed.comm.torch").build_shm_op = lambda: None
         PartialState._prepare_backend = lambda *_: ("gloo", DistributedType.MULTI_CPU)
 
-    def start(state, *given, fsdp_plugin=None, **named):
-        original(state, *given, fsdp_plugin=fsdp_plugin, **named)
+    def start(state, *args, fsdp_plugin=None, **kwargs):
+        original(state, *args, fsdp_plugin=fsdp_plugin, **kwargs)
         if fsdp_plugin:
             state.fsdp_plugin = fsdp_plugin
             state.distributed_type = PartialState().distributed_type = DistributedType.FSDP
@@ -125,25 +137,30 @@ def _allow_sharding_on_a_cpu():
 
 
 def _run(jobs):
-    notes, end_training = {}, Accelerator.end_training
+    notes = {}
+    end_training = Accelerator.end_training
     _watch(notes)
     _allow_sharding_on_a_cpu()
-    for own in jobs:
-        notes.update(train=[], val=[], computed=0, fault=own["fault"])
-        os.environ.update(own["environment"])
+    gc.freeze()  # or each full collection walks all of the imports
+    os.fsync = os.fstat  # as in conftest.py
+    for job in jobs:
+        notes.update(train=[], val=[], computed=0, fault=job["fault"])
+        os.environ.update(job["environment"])
         # The processes cannot form a group a second time.
-        Accelerator.end_training = end_training if own is jobs[-1] else lambda _: None
+        Accelerator.end_training = end_training if job is jobs[-1] else lambda _: None
         try:
-            importlib.import_module(own["script"]).main(own["arguments"])
+            importlib.import_module(job["script"]).main(job["arguments"])
         except SystemExit as ending:
             if ending.code:
                 raise
-        weights = [tensor for own in notes.pop("networks") for tensor in own.state_dict().values()]
-        notes["weights"] = hashlib.sha1(b"".join(t.numpy().tobytes() for t in weights)).hexdigest()
-        Path(own["folder"], f"rank{os.environ.get('RANK', 0)}.json").write_text(json.dumps(notes))
+        digest = hashlib.sha1()
+        for network in notes.pop("networks"):
+            for weight in network.state_dict().values():
+                digest.update(weight.numpy().tobytes())
+        notes["weights"] = digest.hexdigest()
+        Path(job["folder"], f"rank{os.environ['RANK']}.json").write_text(json.dumps(notes))
         reset_accelerate()
 
 
 if __name__ == "__main__":
-    multiprocessing.set_start_method(sys.argv[2])
     _run(json.loads(sys.argv[1]))

@@ -16,7 +16,9 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private = self.refusal = None
-        self.files, self.commits, self.gate = {}, [], threading.Event()
+        self.files = {}
+        self.commits = []
+        self.gate = threading.Event()
         self.gate.set()
 
     @property
@@ -38,15 +40,16 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def _serve(self):
-        hub, path = self.server, unquote(urlparse(self.path).path)
+        hub = self.server
+        path = unquote(urlparse(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if hub.refusal:
             return self._reply({"error": "refused"}, hub.refusal)
         if path == "/api/repos/create":
-            asked = json.loads(body)
+            request = json.loads(body)
             if hub.private is None:
-                hub.private = bool(asked.get("private")) or asked.get("visibility") == "private"
-            return self._reply({"url": f"{hub.url}/{asked['organization']}/{asked['name']}"})
+                hub.private = bool(request.get("private")) or request.get("visibility") == "private"
+            return self._reply({"url": f"{hub.url}/{request['organization']}/{request['name']}"})
         if hub.private is None:
             return self._reply({}, 404, {"X-Error-Code": "RepoNotFound"})
         if "/preupload/" in path:
@@ -68,7 +71,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _commit(self, operations):
         hub = self.server
         hub.gate.wait(120)
-        for key, value in ((own["key"], own["value"]) for own in operations):
+        for operation in operations:
+            key, value = operation["key"], operation["value"]
             if key == "file":
                 hub.files[value["path"]] = base64.b64decode(value["content"])
             elif key == "deletedFile":

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 import transformers
-from support import ROOT, call
+from support import ROOT, call, recipe_arguments
 
 from data.speechlm.token_batches import Example
 from data.speechlm.vocabulary import plain_tokenizer
@@ -34,28 +34,30 @@ QUICK = [
 ]
 
 
-def plain_model(family="llama", vocab_size=40, **more):
+def plain_model(family="llama", vocab_size=40, **config_keys):
     torch.manual_seed(0)
-    sizes = FAMILIES.get(family, {}) | {"initializer_range": 0.3} | more
+    sizes = FAMILIES.get(family, {}) | {"initializer_range": 0.3} | config_keys
     config = transformers.AutoConfig.for_model(family, vocab_size=vocab_size, **sizes)
     return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
-def tiny(family="llama", attention=None, **more):
-    transformer = plain_model(family, **more)
+def tiny(family="llama", attention=None, **config_keys):
+    transformer = plain_model(family, **config_keys)
     choose_attention(transformer, attention)
     return SpeechLm(transformer).eval()
 
 
-def write_text_model(folder, family="llama", **more):
+def write_text_model(folder, family="llama", **config_keys):
     tokenizer = plain_tokenizer()
     tokenizer.save_pretrained(folder)
-    plain_model(family, len(tokenizer), initializer_range=0.02, **more).save_pretrained(folder)
+    plain_model(family, len(tokenizer), initializer_range=0.02, **config_keys).save_pretrained(
+        folder
+    )
     return folder
 
 
 def write_codec(folder, kind):
-    """The real class with small random weights, at 16 kHz and 25 frames a second."""
+    """Save a real codec with small random weights, at 16 kHz and 25 frames a second."""
     torch.manual_seed(0)
     shared = {"sampling_rate": 16000, "codebook_size": 16, "codebook_dim": 8}
     sizes = {
@@ -79,15 +81,16 @@ def write_codec(folder, kind):
 
 def examples(lengths=(9, 3, 14, 7), sources="abab"):
     random = np.random.default_rng(0)
+    rows = [torch.from_numpy(random.integers(0, 40, length)) for length in lengths]
     return [
-        Example(str(n), source, torch.from_numpy(random.integers(0, 40, length)), 1 + n % 3, 1.0)
-        for n, (length, source) in enumerate(zip(lengths, sources, strict=True))
+        Example(str(index), source, tokens, 1 + index % 3, 1.0)
+        for index, (tokens, source) in enumerate(zip(rows, sources, strict=True))
     ]
 
 
 def arguments(corpus, folder, *overrides, recipe="speechlm"):
     settings = [*QUICK, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return ["-p", str(ROOT / f"Configs/{recipe}.yml"), *(f"--set={own}" for own in settings)]
+    return recipe_arguments(ROOT / f"Configs/{recipe}.yml", *settings)
 
 
 def train(corpus, folder, *overrides, recipe="speechlm"):

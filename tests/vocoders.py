@@ -2,11 +2,11 @@
 
 import soundfile
 import torch
-from support import RATE, ROOT, call, spoken
+from support import RATE, ROOT, call, recipe_arguments, spoken
 
 from data.demo import SENTENCES
 from inference.vocoder import Vocoder
-from models.vocoders.building import build_vocoder
+from models.vocoders.building import build_vocoder, vocoder_card
 from utils.config import load_config
 
 TINY = {
@@ -51,8 +51,6 @@ def config_of(recipe, *overrides, tiny=True):
 
 
 def card_of(recipe, *overrides, tiny=True):
-    from models.vocoders.building import vocoder_card
-
     config = config_of(recipe, *overrides, tiny=tiny)
     return vocoder_card(config.audio, config.model)
 
@@ -65,7 +63,7 @@ def untrained(recipe, *overrides):
 
 def arguments(recipe, corpus, folder, *overrides):
     settings = [TINY[recipe], *QUICK, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return ["-p", recipe_path(recipe), *(f"--set={setting}" for setting in settings)]
+    return recipe_arguments(recipe_path(recipe), *settings)
 
 
 def train(recipe, corpus, folder, *overrides):
@@ -75,7 +73,7 @@ def train(recipe, corpus, folder, *overrides):
 
 
 def sentence(number=0):
-    """`(samples,)` at `RATE`."""
+    """One of the demo's sentences, as `(samples,)` at `RATE`."""
     return torch.from_numpy(spoken(SENTENCES[number])).float()
 
 

@@ -21,12 +21,13 @@ from inference.vocoder import Vocoder
 from inference.voice import Voice
 from utils.model_folder import read_tensors
 
-VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+STORED = Path(__file__).parent
+VERSIONS = sorted(STORED.glob("v[0-9]*"))
 each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
 
 
 def continues(script, run):
-    """Check that a run takes its third step with its stored optimiser, and return what it said."""
+    """Check that a run takes its third step with its stored optimiser, and return its output."""
     result = call(script.main, "-p", f"{run}/config.yml", "--set=max_steps=3")
     assert "Resuming from" in result.output
     state = read_tensors(Path(run, "checkpoints/step_3/training.safetensors"))
@@ -36,9 +37,8 @@ def continues(script, run):
 
 @each_version
 def test_a_model_speaks_as_it_did(stored):
-    audio = Voice.load(stored / "run/checkpoints/step_2").speak(
-        "ab ba", "bob", noise=0, duration_noise=0
-    )
+    voice = Voice.load(stored / "run/checkpoints/step_2")
+    audio = voice.speak("ab ba", "bob", noise=0, duration_noise=0)
     np.testing.assert_allclose(audio, soundfile.read(stored / "spoken.wav")[0], atol=1e-5)
 
 
@@ -51,16 +51,14 @@ def test_a_run_continues_from_its_own_config(stored, tmp_path, monkeypatch):
 @each_version
 def test_a_manifest_keeps_every_field(stored, tmp_path):
     prepare(stored / "corpus", "--out", tmp_path, "--set=text.phonemizer=characters")
-    before, after = (
-        read_lines(stored / "corpus/manifest.jsonl"),
-        read_lines(tmp_path / "manifest.jsonl"),
-    )
+    before = read_lines(stored / "corpus/manifest.jsonl")
+    after = read_lines(tmp_path / "manifest.jsonl")
     for old, new in zip(before, after, strict=True):
         assert old | {"audio": str(stored / "corpus" / old["audio"])} == new
 
 
 def test_a_model_with_styles_and_languages_speaks_as_it_did():
-    stored = Path(__file__).parent / "v2"
+    stored = STORED / "v2"
     voice = Voice.load(stored / "styled")
     audio = voice.speak("ab ba", "bob", language="de", style="calm", noise=0, duration_noise=0)
     np.testing.assert_allclose(audio, soundfile.read(stored / "styled.wav")[0], atol=1e-5)
@@ -68,7 +66,7 @@ def test_a_model_with_styles_and_languages_speaks_as_it_did():
 
 @pytest.mark.parametrize("method", ["gaussian", "attention"])
 def test_an_aligner_aligns_as_it_did(method, tmp_path):
-    stored = Path(__file__).parent / "v2"
+    stored = STORED / "v2"
     call(align.main, stored / method, stored / "corpus", "--out", tmp_path)
     files = stored / f"{method}.jsonl", tmp_path / "alignments.jsonl"
     for old, new in zip(*map(read_lines, files), strict=True):
@@ -79,9 +77,10 @@ def test_an_aligner_aligns_as_it_did(method, tmp_path):
     "name", ["vocos", "hifigan", "melgan", "parallel_wavegan", "wavegrad", "wavernn"]
 )
 def test_a_vocoder_computes_what_it_did(name):
-    """With the noise given, since torch's random numbers may change between its versions."""
-    stored = Path(__file__).parent / "v3" / name
-    model, known = Vocoder.load(stored).model, read_tensors(stored / "known.safetensors")
+    """The noise is stored too, since torch's random numbers may change between its versions."""
+    stored = STORED / "v3" / name
+    model = Vocoder.load(stored).model
+    known = read_tensors(stored / "known.safetensors")
     inputs = [known[key] for key in ("mel", "audio", "level") if key in known]
     with torch.no_grad():
         found = model.predict_noise(*inputs) if name == "wavegrad" else model(*inputs)
@@ -89,13 +88,13 @@ def test_a_vocoder_computes_what_it_did(name):
 
 
 def test_a_vocoders_run_continues_with_every_kind_of_discriminator(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v3", tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(STORED / "v3", tmp_path / "copy"))
     continues(train_vocoder, "vocoder_run")
 
 
 @pytest.mark.parametrize("name", [*BLOCKS, *(f"{method}.safetensors" for method in METHODS)])
 def test_an_acoustic_model_or_an_adapter_predicts_what_it_did(name, monkeypatch):
-    monkeypatch.chdir(Path(__file__).parent / "v4")
+    monkeypatch.chdir(STORED / "v4")
     voice = AcousticVoice.load(Path("acoustic", name))
     (found,) = voice.predictions("ab, ba ab ba!", "bob", noise=0)
     known = read_tensors(Path("mels.safetensors"))[name]
@@ -103,32 +102,33 @@ def test_an_acoustic_model_or_an_adapter_predicts_what_it_did(name, monkeypatch)
 
 
 def test_an_acoustic_models_run_continues(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v4", tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(STORED / "v4", tmp_path / "copy"))
     continues(train_acoustic, "acoustic_run")
 
 
 def test_a_quick_voice_speaks_as_it_did():
-    folder = Path(__file__).parent / "v5"
+    folder = STORED / "v5"
     audio = Voice.load(folder / "quick_run/checkpoints/step_2").speak("ab ba", "bob", noise=0)
     np.testing.assert_allclose(audio, soundfile.read(folder / "quick.wav")[0], atol=1e-3)
 
 
 def test_a_quick_voices_run_continues_with_its_lesson(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v5", tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(STORED / "v5", tmp_path / "copy"))
     assert "lesson_flow" in continues(train_vits, "quick_run")
 
 
 def test_a_source_filter_vocoder_computes_what_it_did():
-    stored = Path(__file__).parent / "v5" / "source_filter"
+    stored = STORED / "v5" / "source_filter"
     known = read_tensors(stored / "known.safetensors")
     found = Vocoder.load(stored).vocode(known["mel"])
     torch.testing.assert_close(found, known["output"], atol=1e-3, rtol=0)
 
 
 def test_a_speech_language_model_reads_predicts_and_decodes_as_it_did():
-    folder = Path(__file__).parent / "v4"
+    folder = STORED / "v4"
     voice = SpeechLmVoice.load(folder / "speechlm_run/checkpoints/step_2")
-    known, codes = read_tensors(folder / "speechlm.safetensors"), np.array([[0, 3], [2, 1], [3, 3]])
+    known = read_tensors(folder / "speechlm.safetensors")
+    codes = np.array([[0, 3], [2, 1], [3, 3]])
     assert voice.vocabulary.transcribed("ab é", "bob", codes).tokens == known["tokens"][0].tolist()
     logits = voice.model.transformer(known["tokens"]).logits[0, -1]
     torch.testing.assert_close(logits, known["logits"], atol=1e-4, rtol=0)
@@ -136,5 +136,5 @@ def test_a_speech_language_model_reads_predicts_and_decodes_as_it_did():
 
 
 def test_a_speech_language_models_run_continues_with_its_lora(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "v4", tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(STORED / "v4", tmp_path / "copy"))
     continues(train_speechlm, "speechlm_run")

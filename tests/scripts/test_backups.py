@@ -6,7 +6,7 @@ import speech_lms
 import torch
 from huggingface_hub import constants
 from mock_hub import MockHub
-from support import read_lines, same_checkpoint, succeeds, train
+from support import read_lines, same_at_step, succeeds, train
 
 from inference.speechlm.voice import SpeechLmVoice
 from utils.run.steps import Steps
@@ -17,7 +17,7 @@ REPO = "repo_id=ann/voices"
 @pytest.fixture
 def hub(monkeypatch):
     with MockHub() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         downloads = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", downloads)
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
@@ -32,9 +32,9 @@ def folders(hub):
 
 
 def test_a_run_continues_exactly_on_a_machine_that_has_nothing(hub, corpus, trained, tmp_path):
-    own = shutil.copytree(corpus, tmp_path / "old" / "corpus")
+    old_corpus = shutil.copytree(corpus, tmp_path / "old" / "corpus")
     settings = REPO, "backup.corpus=true", "keep_models=true"
-    succeeds(train(own, tmp_path / "old" / "run", "max_steps=4", *settings))
+    succeeds(train(old_corpus, tmp_path / "old" / "run", "max_steps=4", *settings))
     assert hub.private
     parts = ("checkpoints/step_4", "model", "best", "models/step_2", "models/step_4", "corpus")
     assert folders(hub) == {"run", *(f"run/{part}" for part in parts)}
@@ -42,9 +42,9 @@ def test_a_run_continues_exactly_on_a_machine_that_has_nothing(hub, corpus, trai
 
     shutil.rmtree(tmp_path / "old")
     folder = tmp_path / "new" / "run"
-    output = succeeds(train(own, folder, "max_steps=6", *settings))
+    output = succeeds(train(old_corpus, folder, "max_steps=6", *settings))
     assert "the backup's copy is used" in output
-    assert same_checkpoint(folder / "checkpoints/step_6", trained / "checkpoints/step_6")
+    assert same_at_step(6, folder, trained)
     assert [line["step"] for line in read_lines(folder / "metrics.jsonl")] == list(range(7))
     assert {name for name in folders(hub) if "checkpoints" in name} == {"run/checkpoints/step_6"}
     assert "run/models/step_2" in folders(hub)
@@ -53,7 +53,8 @@ def test_a_run_continues_exactly_on_a_machine_that_has_nothing(hub, corpus, trai
 
 def test_training_does_not_wait_for_the_hub(hub, corpus, tmp_path, monkeypatch):
     """The first commit is held up until the last step, while its checkpoint is pruned."""
-    count, held = Steps.count, []
+    count = Steps.count
+    held = []
 
     def counting(steps, update):
         count(steps, update)
@@ -83,7 +84,8 @@ def test_a_refusal_is_a_warning_and_the_same_command_makes_up_for_it(hub, corpus
 
 
 def test_nothing_goes_to_a_public_repository_unless_asked(hub, corpus, trained, tmp_path):
-    hub.private, folder = False, shutil.copytree(trained, tmp_path / "run")
+    hub.private = False
+    folder = shutil.copytree(trained, tmp_path / "run")
     assert "it is public" in succeeds(train(corpus, folder, REPO, "max_steps=6"))
     assert not hub.files
     succeeds(train(corpus, folder, REPO, "max_steps=6", "backup.private=false"))
@@ -107,9 +109,9 @@ def test_a_backup_is_never_replaced_by_another_run_or_an_older_copy(hub, corpus,
 def test_a_speech_language_model_speaks_from_its_backup(hub, corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "downloads"))
     succeeds(speech_lms.train(corpus, tmp_path / "run", REPO, "max_steps=1"))
-    both = (SpeechLmVoice.load(own) for own in (tmp_path / "run", "hf://ann/voices/run"))
     sounds = []
-    for voice in both:
+    for source in (tmp_path / "run", "hf://ann/voices/run"):
+        voice = SpeechLmVoice.load(source)
         torch.manual_seed(0)
         sounds.append(voice.speak("Hello.", max_seconds=0.5))
     assert torch.equal(*sounds)

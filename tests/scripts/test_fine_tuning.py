@@ -14,12 +14,13 @@ from foreign_models import (
     write_transformers,
 )
 from support import (
-    LAUNCH,
     ROOT,
     call,
+    fails,
     read_lines,
-    run,
-    same_checkpoint,
+    recipe_arguments,
+    run_on_two_forks,
+    same_at_step,
     succeeds,
     train,
     training_arguments,
@@ -27,6 +28,7 @@ from support import (
 )
 
 import export
+import train_vits
 from inference.formats.sources import read_model
 from inference.voice import Voice
 from training.validation import ValidationScores
@@ -66,26 +68,26 @@ def test_the_shipped_recipe_trains_an_exported_voice_and_continues_without_it(
     source = shutil.copytree(exported.parent, tmp_path / "base") / "voice.onnx"
     settings = [f"pretrained_model={source}", f"train_data={corpus}", f"log_dir={tmp_path}/run"]
     settings += [f"dataset_params.cache_dir={tmp_path}/cache", QUICK_REBUILD]
-    command = ["train_vits.py", "-p", ROOT / "Configs/vits_finetune.yml"]
-    command += [f"--set={setting}" for setting in settings]
-    output = run(*LAUNCH, *command, "--set=max_steps=2")
+    arguments = recipe_arguments(ROOT / "Configs/vits_finetune.yml", *settings)
+    output = succeeds(call(train_vits.main, *arguments, "--set=max_steps=2"))
     assert "Loaded decoder, durations, flow, text_encoder" in output
     assert "Rebuilt the training half of durations, posterior_encoder" in output
     assert "New speakers (ann, bob), who start out alike, discriminator" in output
+    assert "Frozen in the generator: durations until step 350, text_encoder\n" in output
     card = read_card(tmp_path / "run/model")
     assert (card.text.language, card.model["hidden_channels"]) == ("en-gb", 16)
 
     shutil.rmtree(source.parent)
     shutil.rmtree(tmp_path / "cache")
-    assert "Stopped at step 3" in run(*command, "--set=max_steps=3", "--set=pretrained_model=null")
-    assert "Frozen in the generator: durations until step 350, text_encoder\n" in output
+    resumed = call(train_vits.main, *arguments, "--set=max_steps=3", "--set=pretrained_model=null")
+    assert "Stopped at step 3" in succeeds(resumed)
 
 
 def test_rebuilt_parts_are_cached_and_the_cache_changes_nothing(exported, corpus, tmp_path):
     start = [f"pretrained_model={exported}", f"dataset_params.cache_dir={tmp_path}", QUICK_REBUILD]
     assert "Rebuilding" in succeeds(train(corpus, tmp_path / "a", "max_steps=2", *start))
     assert "rebuilt before" in succeeds(train(corpus, tmp_path / "b", "max_steps=2", *start))
-    assert same_checkpoint(tmp_path / "a/checkpoints/step_2", tmp_path / "b/checkpoints/step_2")
+    assert same_at_step(2, tmp_path / "a", tmp_path / "b")
     (cached,) = tmp_path.glob("rebuilt/*")
     cached.write_bytes(cached.read_bytes()[:100])
     assert "Rebuilding" in succeeds(train(corpus, tmp_path / "c", "max_steps=1", *start))
@@ -100,9 +102,8 @@ def test_one_speaker_becomes_many_who_all_start_as_that_one(exported, corpus, tm
         after = Voice.load(tmp_path / "still").speak("Good morning.", speaker, **QUIET)
         torch.testing.assert_close(after, before, atol=1e-5, rtol=0)
 
-    succeeds(
-        train(corpus, tmp_path / "moved", *start, "max_steps=3", "optimizer_params.freeze=flow")
-    )
+    start += ["max_steps=3", "optimizer_params.freeze=flow"]
+    succeeds(train(corpus, tmp_path / "moved", *start))
     # The frozen flow's speaker layers are all zero, which an export must carry too.
     succeeds(call(export.main, tmp_path / "moved", "--format=piper", "-o", tmp_path / "two.onnx"))
     voice = Voice.load(tmp_path / "two.onnx")
@@ -114,7 +115,8 @@ def test_one_speaker_becomes_many_who_all_start_as_that_one(exported, corpus, tm
 def test_speakers_and_symbols_grow_by_name(trained, tmp_path):
     corpus = write_corpus(tmp_path / "corpus", clips=4, speakers=["abe", "bob"])
     marks = [f"s{number}" for number in range(120)]  # more than the table's spare rows
-    lines = [f"clip{n}|{'bob' if n % 2 else 'abe'}|{' '.join(marks[n::4])}\n" for n in range(4)]
+    speakers = enumerate(["abe", "bob", "abe", "bob"])
+    lines = [f"clip{index}|{name}|{' '.join(marks[index::4])}\n" for index, name in speakers]
     (corpus / "metadata.csv").write_text("".join(lines))
     start = [f"pretrained_model={trained}", "load_only_params=false", "text.phonemizer=none"]
     output = succeeds(train(corpus, tmp_path / "run", "max_steps=1", STILL, *start))
@@ -126,25 +128,19 @@ def test_speakers_and_symbols_grow_by_name(trained, tmp_path):
     assert after.card.speakers == ["ann", "bob", "abe"]
     assert after.card.default_speaker_id == 1
     assert after.card.symbols == before.card.symbols + sorted(marks)
-    assert len(after.weights["text_encoder.embedding.weight"]) == len(after.card.symbols) > 256
+    known = len(before.card.symbols)
+    table = after.weights["text_encoder.embedding.weight"]
+    assert len(table) == len(after.card.symbols) > 256
     for name, old in before.weights.items():
-        names = before.card.symbols if "embedding" in name else old
-        torch.testing.assert_close(after.weights[name][: len(names)], old[: len(names)])
-    table, known = after.weights["text_encoder.embedding.weight"], len(before.card.symbols)
+        rows = known if "embedding" in name else len(old)
+        torch.testing.assert_close(after.weights[name][:rows], old[:rows])
     torch.testing.assert_close(table[known:], table[:known].mean(0).expand(120, -1))
 
 
 def test_a_transformers_model_trains_with_its_own_front_end(corpus, tmp_path):
     write_transformers(tmp_path / "mms")
-    output = succeeds(
-        train(
-            corpus,
-            tmp_path / "run",
-            "max_steps=1",
-            f"pretrained_model={tmp_path}/mms",
-            "optimizer_params.freeze=text_encoder",
-        )
-    )
+    settings = f"pretrained_model={tmp_path}/mms", "optimizer_params.freeze=text_encoder"
+    output = succeeds(train(corpus, tmp_path / "run", "max_steps=1", *settings))
     assert "new symbols cannot be learnt while text_encoder is frozen" in output
     assert "Rebuil" not in output
     card = read_card(tmp_path / "run/model")
@@ -158,15 +154,15 @@ def test_optimiser_state_that_is_not_there_is_an_error(corpus, tmp_path):
     start = [f"pretrained_model={file}", "max_steps=1"]
     result = train(corpus, tmp_path / "run", *start, "load_only_params=false")
     assert "G_100.pth holds no optimiser state" in result.output
-    assert "flow, posterior_encoder, text_encoder" in succeeds(
-        train(corpus, tmp_path / "run", *start)
-    )
+    output = succeeds(train(corpus, tmp_path / "run", *start))
+    assert "flow, posterior_encoder, text_encoder" in output
 
 
 def test_each_stage_begins_at_its_step_and_survives_a_resume(trained, corpus, tmp_path):
     start = [f"pretrained_model={trained / 'model'}", *STAGES]
     succeeds(train(corpus, tmp_path / "run", *start, "max_steps=4"))
-    states = [read_model(trained).weights, *(weights_at(tmp_path / "run", n) for n in (1, 2, 3))]
+    states = [read_model(trained).weights]
+    states += [weights_at(tmp_path / "run", step) for step in (1, 2, 3)]
     early = {"speakers", "posterior_encoder", "decoder", "durations"}
     assert changed(states[0], states[2]) == early
     assert changed(states[2], states[3]) == early | {"text_encoder"}
@@ -178,9 +174,7 @@ def test_each_stage_begins_at_its_step_and_survives_a_resume(trained, corpus, tm
 
     for steps in (1, 4):
         succeeds(train(corpus, tmp_path / "broken", *start, f"max_steps={steps}"))
-    assert same_checkpoint(
-        tmp_path / "run/checkpoints/step_4", tmp_path / "broken/checkpoints/step_4"
-    )
+    assert same_at_step(4, tmp_path / "run", tmp_path / "broken")
 
     succeeds(train(corpus, tmp_path / "never", *start, "max_steps=4", "adversarial_start=99"))
     assert not changed(states[3], weights_at(tmp_path / "never", 3))
@@ -189,9 +183,7 @@ def test_each_stage_begins_at_its_step_and_survives_a_resume(trained, corpus, tm
 
 def test_stages_run_on_two_processes(exported, corpus, tmp_path):
     settings = [f"pretrained_model={exported}", QUICK_REBUILD, "max_steps=4", *STAGES, "patience=9"]
-    launch = [*LAUNCH, "--multi_gpu", "--num_processes=2", "--main_process_port=29617"]
-    arguments = training_arguments(corpus, tmp_path, *settings)
-    output = run(*launch, "train_vits.py", *arguments, ACCELERATE_USE_CPU="true")
+    output = run_on_two_forks("train_vits.py", *training_arguments(corpus, tmp_path, *settings))
     assert "2 processes" in output
     assert "text_encoder" not in changed(weights_at(tmp_path, 1), weights_at(tmp_path, 2))
     late = changed(weights_at(tmp_path, 2), weights_at(tmp_path, 4))
@@ -207,16 +199,14 @@ def test_stages_run_on_two_processes(exported, corpus, tmp_path):
     ],
 )
 def test_a_part_that_cannot_be_frozen_is_named(corpus, tmp_path, setting, named):
-    result = train(corpus, tmp_path, f"optimizer_params.{setting}")
-    assert result.exit_code == 1
-    assert named in result.output
+    assert named in fails(train(corpus, tmp_path, f"optimizer_params.{setting}"))
 
 
 @pytest.mark.parametrize(("score", "sign"), [("word_error", 1), ("similarity", -1)])
 def test_a_score_chooses_the_best_and_stops_the_run(corpus, tmp_path, monkeypatch, score, sign):
     values = iter([0.0, 0.5, 0.6, 0.3, 0.4, 0.3, 0.2])
     monkeypatch.setattr(ValidationScores, "__init__", lambda *_: None)
-    monkeypatch.setattr(ValidationScores, "__call__", lambda *_: {score: sign * next(values)})
+    monkeypatch.setattr(ValidationScores, "of_voice", lambda *_: {score: sign * next(values)})
     settings = [f"best_by={score}", "patience=2", "validate_every=1", "save_every=50"]
     succeeds(train(corpus, tmp_path, *settings, "max_steps=4"))
     for _ in range(2):  # the count survives a resume, and a run that has stopped stays so
@@ -231,7 +221,7 @@ def test_a_score_chooses_the_best_and_stops_the_run(corpus, tmp_path, monkeypatc
 def test_scores_leave_training_as_it_was(corpus, trained, tmp_path):
     scoring = "scoring.scores=[similarity, mel_cepstral_distortion]"
     succeeds(train(corpus, tmp_path, "max_steps=2", "validate_every=1", scoring))
-    assert same_checkpoint(tmp_path / "checkpoints/step_2", trained / "checkpoints/step_2")
+    assert same_at_step(2, tmp_path, trained)
     last = read_lines(tmp_path / "metrics.jsonl")[-1]
     assert 0 < last["val/similarity"] < 0.9
     assert last["val/mel_cepstral_distortion"] > 5

@@ -8,32 +8,36 @@ import pytest
 import torch
 from every_script import ARGUMENTS, train
 from safetensors.torch import load_file
-from support import call, read_lines, run, succeeds
+from support import call, fails, read_lines, run_forked, succeeds
 from torch._dynamo.utils import counters
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import models.vits.model
+from training.losses import GanLosses
 from utils.errors import UserError
 from utils.run import steps
 from utils.run.hardware import accelerator as hardware
 
 COMPILED = [script for script in ARGUMENTS if script != "train_aligner"]
 # The Gaussian aligner has no layer to run in half precision, and draws noise for its padding.
-OWN_OPTIONS = {"train_aligner": ["model.method=attention", "optimizer_params={parts: {}}"]}
+SCRIPT_OPTIONS = {"train_aligner": ["model.method=attention", "optimizer_params={parts: {}}"]}
 
 
-def figures(folder, kind):
-    """Of the first record that has any."""
-    record = next(own for own in read_lines(folder / "metrics.jsonl") if kind in "".join(own))
-    return {name: value for name, value in record.items() if name.startswith(kind)}
+def figures(folder, prefix):
+    """The figures whose names start with `prefix`, from the first record that has any."""
+    records = read_lines(folder / "metrics.jsonl")
+    record = next(record for record in records if prefix in "".join(record))
+    return {name: value for name, value in record.items() if name.startswith(prefix)}
 
 
 @pytest.mark.parametrize("script", ARGUMENTS)
 def test_half_precision_trains_with_losses_in_float32(script, corpus, tmp_path, monkeypatch):
-    module, accelerator_class = importlib.import_module(script), hardware.Accelerator
-    compute_losses, types = module.compute_losses, set()
-    options = "max_steps=2", "max_bad_steps=2", *OWN_OPTIONS.get(script, [])
+    module = importlib.import_module(script)
+    compute_losses = module.compute_losses
+    accelerator_class = hardware.Accelerator
+    output_types = set()
+    options = "max_steps=2", "max_bad_steps=2", *SCRIPT_OPTIONS.get(script, [])
     succeeds(train(script, corpus, tmp_path / "float32", *options))
 
     def as_on_a_gpu(**options):
@@ -43,12 +47,14 @@ def test_half_precision_trains_with_losses_in_float32(script, corpus, tmp_path, 
             accelerator.native_amp = True
         return accelerator
 
-    def watched(*arguments):
-        with torch.nn.modules.module.register_module_forward_hook(
-            lambda *call: types.add(getattr(call[2], "dtype", None))
-        ):
-            losses = compute_losses(*arguments)
-        assert {loss.dtype for loss in losses.values()} == {torch.float32}
+    def note_type(_module, _inputs, output):
+        output_types.add(getattr(output, "dtype", None))
+
+    def watched(*args, **kwargs):
+        with torch.nn.modules.module.register_module_forward_hook(note_type):
+            losses = compute_losses(*args, **kwargs)
+        named = losses.named() if isinstance(losses, GanLosses) else losses
+        assert {loss.dtype for loss in named.values()} == {torch.float32}
         return losses
 
     monkeypatch.setattr(hardware, "Accelerator", as_on_a_gpu)
@@ -57,20 +63,23 @@ def test_half_precision_trains_with_losses_in_float32(script, corpus, tmp_path, 
         monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", precision)
         folder = tmp_path / precision
         assert f"precision {precision}" in succeeds(train(script, corpus, folder, *options))
-        assert dtype in types
+        assert dtype in output_types
         expected = figures(tmp_path / "float32", "val/")
         assert figures(folder, "val/") == pytest.approx(expected, rel=0.1, abs=0.02)
         last = read_lines(folder / "metrics.jsonl")[-1]
-        assert (last["step"], last["train/skipped_steps"] > 0) == (2, precision == "fp16")
+        assert last["step"] == 2
+        assert (last["train/skipped_steps"] > 0) == (precision == "fp16")
 
 
 @pytest.mark.parametrize("script", COMPILED)
 def test_a_step_reads_back_one_flag_and_no_more(script, corpus, tmp_path, monkeypatch):
-    reads, watching = [], [False]
+    search = models.vits.model.search_alignment
+    iterate = steps.Steps.__iter__
+    reads = []
 
     class Methods(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
-            if watching[0] and function.__name__ in ("cpu", "numpy", "tolist", "__array__"):
+            if function.__name__ in ("cpu", "numpy", "tolist", "__array__"):
                 reads.append(function.__name__)
             return function(*args, **kwargs or {})
 
@@ -80,23 +89,24 @@ def test_a_step_reads_back_one_flag_and_no_more(script, corpus, tmp_path, monkey
             by_numbers = operator == torch.ops.aten.index.Tensor and all(
                 index is None or index.dtype == torch.int64 for index in args[1]
             )
-            if watching[0] and waits & set(operator.tags) and not by_numbers:
+            if waits & set(operator.tags) and not by_numbers:
                 reads.append(str(operator))
             return operator(*args, **kwargs or {})
 
     def unwatched_search(*arguments):  # a GPU has the kernel instead
-        before, watching[0] = watching[0], False
-        path, watching[0] = search(*arguments), before
+        reads_before = len(reads)
+        path = search(*arguments)
+        del reads[reads_before:]
         return path
 
     def watched_steps(self):
         for batches in iterate(self):
-            watching[0] = self.number == 2
-            with Methods(), Operators():
+            if self.number == 2:
+                with Methods(), Operators():
+                    yield batches
+            else:
                 yield batches
-            watching[0] = False
 
-    search, iterate = models.vits.model.search_alignment, steps.Steps.__iter__
     monkeypatch.setattr(models.vits.model, "search_alignment", unwatched_search)
     monkeypatch.setattr(steps.Steps, "__iter__", watched_steps)
     options = "max_steps=4", "log_every=4", "optimizer_params.max_grad_norm=5"
@@ -116,7 +126,8 @@ def compiler(monkeypatch):
 
 @pytest.mark.parametrize("script", ["train_vits", "train_acoustic", "train_speechlm"])
 def test_many_shapes_compile_to_a_few_whole_graphs(script, compiler, corpus, tmp_path, monkeypatch):
-    shapes, count = set(), steps.Steps.count
+    shapes = set()
+    count = steps.Steps.count
 
     def counted(self, update):
         shapes.add(tuple(self.batches[0].ids))
@@ -132,20 +143,21 @@ def test_many_shapes_compile_to_a_few_whole_graphs(script, compiler, corpus, tmp
 
 
 def test_a_compiled_gan_takes_the_steps_of_a_plain_one(compiler, corpus, tmp_path, monkeypatch):
-    """With the backward passes traced too, of which the discriminator has two."""
+    """The backward passes are traced too. The discriminator has two of them."""
     for backend in ("aot_eager", "no"):
         monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", backend)
         succeeds(train("train_vocoder", corpus, tmp_path / backend, "max_steps=3"))
     assert compiler["unique_graphs"] == 2
-    ours, plain = (read_lines(tmp_path / own / "metrics.jsonl")[-1] for own in ("aot_eager", "no"))
+    compiled = read_lines(tmp_path / "aot_eager/metrics.jsonl")[-1]
+    plain = read_lines(tmp_path / "no/metrics.jsonl")[-1]
     for name in ("val/mel", "train/grad_norm_generator", "train/grad_norm_discriminator"):
-        assert ours[name] == pytest.approx(plain[name], rel=1e-3)
+        assert compiled[name] == pytest.approx(plain[name], rel=1e-3)
 
 
 def test_what_cannot_be_compiled_is_said(compiler, corpus, tmp_path, monkeypatch):
     assert "runs without" in succeeds(train("train_aligner", corpus, tmp_path / "a", "max_steps=1"))
     assert not compiler["unique_graphs"]
-    assert "attention: rows" in train("train_speechlm", corpus, tmp_path, "attention=rows").stderr
+    assert "attention: rows" in fails(train("train_speechlm", corpus, tmp_path, "attention=rows"))
     monkeypatch.setenv("ACCELERATE_DYNAMO_MODE", "reduce-overhead")
     refused = train("train_vits", corpus, tmp_path, "gradient_accumulation_steps=2")
     assert "CUDA graph" in refused.stderr
@@ -156,11 +168,11 @@ def test_padding_to_fixed_shapes_changes_no_loss(script, corpus, tmp_path):
     """VITS draws noise for its padding too, and test_vits.py shows that none of it gets out."""
     for fixed in ("true", "false"):
         options = "max_steps=1", "batch_size=9", f"dataset_params.fixed_shapes={fixed}"
-        succeeds(train(script, corpus, tmp_path / fixed, *options, *OWN_OPTIONS.get(script, [])))
+        succeeds(train(script, corpus, tmp_path / fixed, *options, *SCRIPT_OPTIONS.get(script, [])))
     fixed, tight = tmp_path / "true", tmp_path / "false"
     assert figures(fixed, "train/grad") == pytest.approx(figures(tight, "train/grad"), rel=1e-3)
-    shares = [figures(own, "perf/padding")["perf/padding_share"] for own in (fixed, tight)]
-    assert shares[0] > shares[1]
+    share = "perf/padding_share"
+    assert figures(fixed, share)[share] > figures(tight, share)[share]
 
 
 def test_bf16_is_refused_on_a_gpu_that_only_emulates_it(monkeypatch):
@@ -180,6 +192,6 @@ def test_cudnn_times_no_kernels_for_the_changing_shapes_of_validation(monkeypatc
 def test_the_check_for_a_gpu_runs_without_one_only_if_told_to(tmp_path):
     check = "benchmarks/gpu_check.py", "--recipe=aligner", "--precision=no", "--no-race"
     assert "finds no GPU" in call(gpu_check.main, *check[1:]).stderr
-    lines = run(*check, "--cpu", TMPDIR=str(tmp_path)).splitlines()
+    lines = run_forked(*check, "--cpu", TMPDIR=str(tmp_path)).splitlines()
     row = next(line for line in lines if line.startswith("aligner"))
     assert row.split()[3:] == ["0", "0.000"]  # no CUDA graph, and no drift

@@ -1,22 +1,27 @@
 """Real processes: the launcher, signals, a terminal and an installed copy."""
 
 import os
-import random
+import select
 import shutil
 import signal
 import subprocess
-import sys
 import time
+from functools import partial
 
+import filelock
 import pytest
+from forks import Fork
 from support import (
     LAUNCH,
     ROOT,
+    fails,
     read_lines,
     run,
-    same_checkpoint,
+    run_forked,
+    same_at_step,
     same_tensors,
     start,
+    succeeds,
     train,
     training_arguments,
 )
@@ -26,12 +31,12 @@ from utils.cores import usable_cores
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and terminals")
 
 
-def wait_until(condition, process):
+def wait_until(condition, is_running):
     deadline = time.monotonic() + 300
     while not condition():
-        assert process.poll() is None, process.communicate()[0]
+        assert is_running()
         assert time.monotonic() < deadline
-        time.sleep(0.001)
+        time.sleep(0.002)
 
 
 def test_the_plain_command_uses_every_core_and_stops_by_the_clock(corpus, tmp_path):
@@ -45,69 +50,63 @@ def test_the_plain_command_uses_every_core_and_stops_by_the_clock(corpus, tmp_pa
 
 def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(corpus, tmp_path):
     options = ["max_steps=14", "save_every=1", "keep_checkpoints=1", "validate_every=3"]
-    assert train(corpus, tmp_path / "whole", *options).exit_code == 0
-    folder, delays = tmp_path / "killed", random.Random(0)
-    arguments = training_arguments(corpus, folder, *options)
+    whole, killed = tmp_path / "whole", tmp_path / "killed"
+    succeeds(train(corpus, whole, *options))
 
-    def saving(step):
-        """In the middle of that save, or just after it if a busy machine lets it slip by."""
-        return lambda: any(folder.glob(f"checkpoints/.step_{step}.*")) or saved(step)()
+    def has_saved(step):
+        folders = killed.glob("checkpoints/step_*")
+        return any(int(folder.name.removeprefix("step_")) >= step for folder in folders)
 
-    def saved(step):
-        return lambda: any(int(p.name[5:]) >= step for p in folder.glob("checkpoints/step_*"))
+    def is_saving(step):
+        """Also true just after that save, in case a busy machine lets it slip by."""
+        return any(killed.glob(f"checkpoints/.step_{step}.*")) or has_saved(step)
 
-    for moment, delay in [(saving(3), 0), (saved(6), delays.uniform(0, 0.2)), (saving(11), 0)]:
-        with start("train_vits.py", *arguments) as process:
-            try:
-                wait_until(moment, process)
-                time.sleep(delay)
-            finally:
-                process.kill()
-    assert "Resuming" in train(corpus, folder, *options).output
+    for moment, step, delay in [(is_saving, 3, 0), (has_saved, 6, 0.17), (is_saving, 11, 0)]:
+        with Fork("train_vits.py", *training_arguments(corpus, killed, *options)) as fork:
+            wait_until(partial(moment, step), fork.process.is_alive)
+            time.sleep(delay)
+    assert "Resuming" in succeeds(train(corpus, killed, *options))
 
-    assert same_checkpoint(folder / "checkpoints/step_14", tmp_path / "whole/checkpoints/step_14")
-    for model in ("model", "best"):
-        assert same_tensors(
-            *(run / model / "model.safetensors" for run in (folder, tmp_path / "whole"))
-        )
-    assert [record["step"] for record in read_lines(folder / "metrics.jsonl")] == list(range(15))
-    assert not list(folder.glob("**/*.partial"))
+    assert same_at_step(14, killed, whole)
+    for weights in ("model/model.safetensors", "best/model.safetensors"):
+        assert same_tensors(killed / weights, whole / weights)
+    assert [record["step"] for record in read_lines(killed / "metrics.jsonl")] == list(range(15))
+    assert not list(killed.glob("**/*.partial"))
 
 
-def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(corpus, tmp_path):
+def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(
+    corpus, tmp_path, monkeypatch
+):
     import pty
     import termios
 
+    def read_until(text):
+        nonlocal shown
+        while text not in shown:
+            assert select.select([screen], [], [], 120)[0], shown
+            shown += os.read(screen, 4096)
+
+    acquire = filelock.FileLock.acquire
+    monkeypatch.setattr(filelock.FileLock, "acquire", lambda lock, timeout: acquire(lock, 0.1))
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 200))
-    arguments = training_arguments(
-        corpus, tmp_path, "max_steps=5000", "save_every=5000", "dataset_params.loader_workers=2"
-    )
-    process = subprocess.Popen(
-        [sys.executable, "train_vits.py", *arguments],
-        cwd=ROOT,
-        stdout=terminal,
-        start_new_session=True,
-    )
-    os.close(terminal)
+    settings = "max_steps=5000", "save_every=5000", "dataset_params.loader_workers=2"
+    arguments = training_arguments(corpus, tmp_path, *settings)
     shown = b""
-    try:
-        while b"step 3 " not in shown:
-            shown += os.read(screen, 4096)
-        process.send_signal(signal.SIGSTOP)
-        assert "Another run is using" in train(corpus, tmp_path, "max_steps=1").stderr
-        process.send_signal(signal.SIGCONT)
-        os.killpg(process.pid, signal.SIGTERM)  # as a scheduler does: the workers get it too
-        while b"Continue" not in shown:
-            shown += os.read(screen, 4096)
-        assert process.wait(60) == 0
-    finally:
-        process.kill()
-        os.close(screen)
+    with Fork("train_vits.py", *arguments, terminal=os.ttyname(terminal)) as fork:
+        read_until(b"step 3 ")
+        os.kill(fork.process.pid, signal.SIGSTOP)
+        assert "Another run is using" in fails(train(corpus, tmp_path, "max_steps=1"))
+        os.kill(fork.process.pid, signal.SIGCONT)
+        os.killpg(fork.process.pid, signal.SIGTERM)  # as a scheduler does: the workers get it too
+        read_until(b"Continue")
+        assert fork.wait() == 0
+    os.close(terminal)
+    os.close(screen)
     bar = next(part for part in shown.decode().split("\r") if "step 3 " in part)
     assert all(part in bar for part in ("%|", " left", "audio s/s", "mel "))
     (checkpoint,) = (tmp_path / "checkpoints").iterdir()
-    assert f"Stopped at step {checkpoint.name[5:]} by a signal" in shown.decode()
+    assert f"Stopped at step {checkpoint.name.removeprefix('step_')} by a signal" in shown.decode()
 
 
 def test_a_cache_that_vanishes_under_the_workers_ends_the_run_without_a_hang(corpus, tmp_path):
@@ -115,7 +114,7 @@ def test_a_cache_that_vanishes_under_the_workers_ends_the_run_without_a_hang(cor
     arguments = training_arguments(corpus, tmp_path / "run", "max_steps=5000", *options)
     with start("train_vits.py", *arguments) as process:
         try:
-            wait_until((tmp_path / "run" / "model").exists, process)
+            wait_until((tmp_path / "run" / "model").exists, lambda: process.poll() is None)
             shutil.rmtree(tmp_path / "cache")
             output, _ = process.communicate(timeout=60)
         finally:
@@ -132,13 +131,14 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
         subprocess.run([*git, *command], check=True, capture_output=True)
     run("-m", "pip", "wheel", "-q", "--no-deps", "--wheel-dir", tmp_path, source)
-    site, from_git, work = tmp_path / "site", tmp_path / "from_git", tmp_path / "work"
+    site, from_git = tmp_path / "site", tmp_path / "from_git"
     origins = {site: next(tmp_path.glob("*.whl")), from_git: f"git+{source.as_uri()}"}
     for target, origin in origins.items():
         run("-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", target, origin)
         assert {path.name.split("-")[0] for path in target.iterdir()} == {"bin", "voxloop"}
     subprocess.run(["diff", "-r", site / "voxloop", from_git / "voxloop"], check=True)
 
+    work = tmp_path / "work"
     work.mkdir()
     voxloop = {"cwd": work, "PYTHONPATH": str(site)}
     arguments = "-p", "Configs/vits.yml", *training_arguments(corpus, "run", "max_steps=1")[2:]
@@ -150,8 +150,12 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     assert len(list(work.glob("mine/Configs/launch/*"))) == 3
     assert "already has" in run(site / "bin/voxloop", "init", "mine", expect=1, **voxloop)
 
-    mine, loss = work / "mine", '"duration": output.duration_loss,'
-    edited = (mine / "train_vits.py").read_text().replace(loss, loss + '"peak": real_audio.max(),')
-    (mine / "experiment.py").write_text(edited)
-    run("experiment.py", *arguments, cwd=mine)
+    mine = work / "mine"
+    script = (mine / "train_vits.py").read_text()
+    loss = '"duration": output.duration_loss,'
+    script = script.replace(loss, loss + '"peak": real_audio.max(),')
+    weights = "class LossWeights(Weights):\n"
+    script = script.replace(weights, weights + "    peak: NonNegativeFloat = 0.0\n")
+    (mine / "experiment.py").write_text(script)
+    run_forked("experiment.py", *arguments, cwd=mine)
     assert 0 < read_lines(mine / "run/metrics.jsonl")[-1]["train/peak"] <= 1

@@ -6,72 +6,81 @@ from collections import Counter
 
 import pytest
 from every_script import ARGUMENTS, job, notes_of, program, train
-from support import read_lines, run, same_checkpoint, start, succeeds, two_processes
+from forks import Fork
+from support import (
+    ON_CPU,
+    fails,
+    rank_environments,
+    read_lines,
+    run_forked,
+    run_on_two_forks,
+    same_at_step,
+    succeeds,
+    two_processes,
+)
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs gloo on the loopback interface")
 
-ON_CPU = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
 # Six clips to train on, and four for the two processes to share in validation.
 OPTIONS = ["max_steps=5", "batch_size=1", "validate_every=100", "keep_checkpoints=9"]
 OPTIONS += ["dataset_params={val_fraction: 0.99, val_max_clips: 4}"]
 
 
-def two_machines(jobs):
-    """Each launcher's exit code and output. They have a cache each, and share the run folder."""
+def metrics(folder):
+    return read_lines(folder / "metrics.jsonl")
+
+
+def two_machines(jobs, tmp_path):
+    """Each machine's exit code and output. They have a cache each, and share the run folder."""
     launch = *two_processes(), "--num_machines=2", "--same_network"
-    launchers = [
-        start(*launch, f"--machine_rank={rank}", *program(jobs), **ON_CPU, VOXLOOP_CACHE=cache)
-        for rank, cache in enumerate(f"{jobs[0]['folder']}-cache{n}" for n in (0, 1))
-    ]
-    try:
-        outputs = [own.communicate(timeout=240)[0] for own in launchers]
-    finally:
-        for own in launchers:
-            own.terminate()
-    return [own.returncode for own in launchers], outputs
+    environments = rank_environments(*([*launch, f"--machine_rank={rank}"] for rank in (0, 1)))
+    for rank, variables in enumerate(environments):
+        variables["VOXLOOP_CACHE"] = str(tmp_path / f"cache{rank}")
+    command = program(jobs)
+    with Fork(*command, **environments[0]) as first, Fork(*command, **environments[1]) as second:
+        return [first.wait(), second.wait()], [first.output, second.output]
 
 
 def test_every_script_shares_its_work_resumes_exactly_and_survives_a_nan(corpus, tmp_path):
     jobs = []
     for script in ARGUMENTS:
-        own, options = (
-            tmp_path / script,
-            [*OPTIONS, f"dataset_params.cache_dir={tmp_path / script}"],
-        )
-        copied = f"resume_from={own / 'whole/checkpoints/step_2'}"
-        jobs.append(job(script, corpus, own / "whole", *options))
-        jobs.append(job(script, corpus, own / "resumed", *options, copied))
-        jobs.append(job(script, corpus, own / "nan", *options, fault="nan"))
-    output = run(*two_processes(), *program(jobs), **ON_CPU)
+        runs = tmp_path / script
+        options = [*OPTIONS, f"dataset_params.cache_dir={runs}"]
+        earlier = f"resume_from={runs / 'whole/checkpoints/step_2'}"
+        jobs.append(job(script, corpus, runs / "whole", *options))
+        jobs.append(job(script, corpus, runs / "resumed", *options, earlier))
+        jobs.append(job(script, corpus, runs / "nan", *options, fault="nan"))
+    # Only the launcher is a fork. Two forks would share the seed that orders their sets.
+    output = run_forked(*two_processes(), *program(jobs), **ON_CPU)
     assert "Grad strides" not in output
     assert output.count("Skipped an update after step 2") == len(ARGUMENTS)
 
     for script in ARGUMENTS:
-        own = tmp_path / script
-        first, second = notes_of(own / "whole")
+        runs = tmp_path / script
+        first, second = notes_of(runs / "whole")
         assert first["weights"] == second["weights"], script
         assert len(first["train"]) == len(second["train"]) == 5, script
-        assert (first["computed"] >= 10, second["computed"]) == (True, 0), script
+        assert first["computed"] >= 10, script
+        assert second["computed"] == 0, script
         epoch = [clip for rank in (first, second) for step in rank["train"][:3] for clip in step]
         validated = Counter(first["val"] + second["val"])
         assert sorted([*epoch, *validated]) == [f"clip{number}" for number in range(10)], script
-        validations = sum(any(name.startswith("val/") for name in record) for record in log(own))
+        records = metrics(runs / "whole")
+        validations = sum(any(name.startswith("val/") for name in record) for record in records)
         assert set(validated.values()) == {validations}, script
         assert len(second["val"]) == 2 * validations, script
 
-        assert len(notes_of(own / "resumed")[0]["train"]) == 3, script
-        assert same_checkpoint(
-            *(own / name / "checkpoints/step_5" for name in ("whole", "resumed"))
-        )
+        assert len(notes_of(runs / "resumed")[0]["train"]) == 3, script
+        assert same_at_step(5, runs / "whole", runs / "resumed"), script
 
-        first, second = notes_of(own / "nan")
+        first, second = notes_of(runs / "nan")
         assert first["weights"] == second["weights"], script
-        assert log(own, "nan")[-1]["train/skipped_steps"] == 1, script
+        assert metrics(runs / "nan")[-1]["train/skipped_steps"] == 1, script
 
-        shutil.copytree(own / "whole/checkpoints/step_5", own / "alone/checkpoints/step_5")
-        output = succeeds(train(script, corpus, own / "alone", *OPTIONS, "max_steps=6"))
+        shutil.copytree(runs / "whole/checkpoints/step_5", runs / "alone/checkpoints/step_5")
+        output = succeeds(train(script, corpus, runs / "alone", *OPTIONS, "max_steps=6"))
         assert "had 2 processes" in output
-        assert [record["step"] for record in log(own, "alone")] == [6]
+        assert [record["step"] for record in metrics(runs / "alone")] == [6]
 
 
 def test_accumulating_processes_resume_exactly_and_one_may_have_nothing_to_validate(
@@ -81,7 +90,7 @@ def test_accumulating_processes_resume_exactly_and_one_may_have_nothing_to_valid
     earlier = f"resume_from={tmp_path / 'whole/checkpoints/step_3'}"
     whole = job("train_vits", corpus, tmp_path / "whole", "epochs=2", *options)
     resumed = job("train_vits", corpus, tmp_path / "resumed", "epochs=2", *options, earlier)
-    output = run(*two_processes(), *program([whole, resumed]), **ON_CPU)
+    output = run_on_two_forks(*program([whole, resumed]))
     assert output.count("2 processes") == 2  # once for each run
 
     ranks = notes_of(tmp_path / "whole")
@@ -91,11 +100,7 @@ def test_accumulating_processes_resume_exactly_and_one_may_have_nothing_to_valid
     validated = ranks[0]["val"] + ranks[1]["val"]
     assert len(validated) == 2  # one clip, at the start and at the end
     assert sorted([*first_epoch, validated[0]]) == [f"clip{number}" for number in range(10)]
-    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_4" for own in ("whole", "resumed")))
-
-
-def log(folder, name="whole"):
-    return read_lines(folder / name / "metrics.jsonl")
+    assert same_at_step(4, tmp_path / "whole", tmp_path / "resumed")
 
 
 def test_two_machines_train_alike_and_one_ends_plainly_when_the_other_dies(corpus, tmp_path):
@@ -103,7 +108,7 @@ def test_two_machines_train_alike_and_one_ends_plainly_when_the_other_dies(corpu
     options += ["dataset_params.val_max_clips=2"]
     whole = job("train_vits", corpus, tmp_path / "whole", *options, "discriminator.norm=spectral")
     failing = job("train_vits", corpus, tmp_path / "failing", *options, fault="death")
-    codes, outputs = two_machines([whole, failing])
+    codes, outputs = two_machines([whole, failing], tmp_path)
 
     first, second = notes_of(tmp_path / "whole")
     assert first["weights"] == second["weights"], outputs
@@ -120,4 +125,4 @@ def test_two_machines_train_alike_and_one_ends_plainly_when_the_other_dies(corpu
 def test_a_launch_of_independent_copies_is_refused(corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     for script in ARGUMENTS:
-        assert "ACCELERATE_USE_CPU=true" in train(script, corpus, tmp_path, "max_steps=1").stderr
+        assert "ACCELERATE_USE_CPU=true" in fails(train(script, corpus, tmp_path, "max_steps=1"))

@@ -7,18 +7,19 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from every_script import job, notes_of, program
+from every_script import job_with_arguments, notes_of, program
 from foreign_models import assert_same_audio
 from quick_voices import arguments, train
 from support import (
     RATE,
     ROOT,
     call,
+    fails,
     read_lines,
     run,
-    same_checkpoint,
+    run_on_two_forks,
+    same_at_step,
     succeeds,
-    two_processes,
     write_corpus,
 )
 from support import train as train_vits
@@ -49,8 +50,8 @@ def weights_of(folder):
 
 
 def test_the_base_lends_a_frozen_text_encoder_and_a_lesson(quick, trained):
-    ours = section("base_encoder.layers.", weights_of(quick / "model"))
-    torch.testing.assert_close(ours, section("text_encoder.layers.", weights_of(trained / "model")))
+    lent = section("base_encoder.layers.", weights_of(quick / "model"))
+    torch.testing.assert_close(lent, section("text_encoder.layers.", weights_of(trained / "model")))
     assert read_lines(quick / "metrics.jsonl")[-1]["train/lesson_flow"] > 0
     assert len(list((quick / "samples/step_4").iterdir())) == 4
     assert str(trained) not in (quick / "model/config.json").read_text(encoding="utf-8")
@@ -63,7 +64,7 @@ def test_a_run_resumes_exactly_without_its_base_and_its_cache(quick, corpus, tra
     shutil.rmtree(base)
     shutil.rmtree(tmp_path / "cache")
     succeeds(train(corpus, tmp_path / "run", *settings, "max_steps=4"))
-    assert same_checkpoint(quick / "checkpoints/step_4", tmp_path / "run/checkpoints/step_4")
+    assert same_at_step(4, quick, tmp_path / "run")
 
 
 def test_the_model_is_the_moving_average_of_the_trained_weights(corpus, tmp_path):
@@ -82,14 +83,14 @@ def test_piper_speaks_each_speaker_as_we_do_and_the_export_is_a_model(quick, tmp
     succeeds(call(export.main, quick, "--format=piper", "-o", file))
     options = "--noise-scale=0", "--no-normalize", "--speaker=1"
     run("-m", "piper", "-m", file, "-f", wave, *options, TEXT)
-    ours = Voice.load(quick).speak(TEXT, "bob", noise=0)
-    assert_same_audio(ours.clamp(-1, 1), soundfile.read(wave)[0], within=2e-3)
-    assert torch.equal(Voice.load(file).speak(TEXT, "bob", noise=0), ours)
-    assert not torch.equal(Voice.load(file).speak(TEXT, "ann", noise=0), ours)
+    expected = Voice.load(quick).speak(TEXT, "bob", noise=0)
+    assert_same_audio(expected.clamp(-1, 1), soundfile.read(wave)[0], within=2e-3)
+    assert torch.equal(Voice.load(file).speak(TEXT, "bob", noise=0), expected)
+    assert not torch.equal(Voice.load(file).speak(TEXT, "ann", noise=0), expected)
 
     corpus = write_corpus(tmp_path / "corpus")
-    said = succeeds(train(corpus, tmp_path / "run", f"pretrained_model={file}", "max_steps=1"))
-    assert "New aligner" in said
+    output = succeeds(train(corpus, tmp_path / "run", f"pretrained_model={file}", "max_steps=1"))
+    assert "New aligner" in output
 
 
 def test_a_quick_voice_gains_a_speaker_and_keeps_the_others(quick, tmp_path):
@@ -110,8 +111,8 @@ def test_auto_chooses_by_pitch_and_says_so(speaker, base, trained, tmp_path, mon
     for name in ("LOW", "HIGH"):
         source = trained if name == base else tmp_path / "absent"
         monkeypatch.setattr(pretrained, f"{name}_VOICE", str(source))
-    said = succeeds(train(tmp_path, tmp_path / "run", "pretrained_model=auto", "max_steps=1"))
-    assert f"Base voice: {trained.name}, for a median pitch of" in said
+    output = succeeds(train(tmp_path, tmp_path / "run", "pretrained_model=auto", "max_steps=1"))
+    assert f"Base voice: {trained.name}, for a median pitch of" in output
 
 
 def test_auto_continues_a_run_that_began_from_a_named_voice(quick, corpus, tmp_path):
@@ -122,9 +123,8 @@ def test_auto_continues_a_run_that_began_from_a_named_voice(quick, corpus, tmp_p
 def test_a_base_that_cannot_be_fetched_is_an_error_with_a_remedy(corpus, tmp_path, monkeypatch):
     for name in ("LOW_VOICE", "HIGH_VOICE"):
         monkeypatch.setattr(pretrained, name, str(tmp_path / "absent.onnx"))
-    result = train(corpus, tmp_path / "run", "pretrained_model=auto")
-    assert result.exit_code == 1
-    assert "pretrained_model=null" in result.output
+    error = fails(train(corpus, tmp_path / "run", "pretrained_model=auto"))
+    assert "pretrained_model=null" in error
 
 
 @pytest.mark.parametrize(
@@ -151,8 +151,8 @@ def test_other_languages_start_from_a_base_and_letters_from_nothing(
 def test_a_clip_shorter_than_a_segment_and_a_44_khz_voice_train(tmp_path):
     corpus = write_corpus(tmp_path / "corpus")
     audio = "audio={sample_rate: 44100, n_fft: 2048, win_length: 2048, hop_length: 512}"
-    said = succeeds(train(corpus, tmp_path / "run", audio, "segment_frames=250", "max_steps=1"))
-    assert "Padded with silence" in said
+    output = succeeds(train(corpus, tmp_path / "run", audio, "segment_frames=250", "max_steps=1"))
+    assert "Padded with silence" in output
     voice = Voice.load(tmp_path / "run")
     assert voice.sample_rate == 44100
     assert np.isfinite(voice.speak("I.").numpy()).all()
@@ -160,11 +160,11 @@ def test_a_clip_shorter_than_a_segment_and_a_44_khz_voice_train(tmp_path):
 
 def test_bf16_gives_nearly_the_same_losses(quick, corpus, trained, tmp_path, monkeypatch):
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
-    said = succeeds(train(corpus, tmp_path, f"pretrained_model={trained}", "max_steps=4"))
-    assert "precision bf16" in said
-    ours, plain = (read_lines(folder / "metrics.jsonl")[-1] for folder in (tmp_path, quick))
+    output = succeeds(train(corpus, tmp_path, f"pretrained_model={trained}", "max_steps=4"))
+    assert "precision bf16" in output
+    bf16, plain = (read_lines(folder / "metrics.jsonl")[-1] for folder in (tmp_path, quick))
     for name in ("val/mel", "val/stft", "val/flow"):
-        assert ours[name] == pytest.approx(plain[name], rel=0.1)
+        assert bf16[name] == pytest.approx(plain[name], rel=0.1)
 
 
 def test_the_step_compiles_to_whole_graphs(corpus, trained, tmp_path, monkeypatch):
@@ -180,9 +180,9 @@ def test_the_step_compiles_to_whole_graphs(corpus, trained, tmp_path, monkeypatc
 def test_two_processes_agree_with_and_without_a_base(corpus, trained, tmp_path):
     jobs = []
     for name, base in {"based": trained, "new": "null"}.items():
-        given = arguments(corpus, tmp_path / name, f"pretrained_model={base}", "max_steps=3")
-        jobs.append(job("train_vits", corpus, tmp_path / name) | {"arguments": given})
-    run(*two_processes(), *program(jobs), ACCELERATE_USE_CPU="true")
+        options = arguments(corpus, tmp_path / name, f"pretrained_model={base}", "max_steps=3")
+        jobs.append(job_with_arguments("train_vits", tmp_path / name, options))
+    run_on_two_forks(*program(jobs))
     for name in ("based", "new"):
         first, second = notes_of(tmp_path / name)
         assert first["weights"] == second["weights"]
@@ -190,20 +190,16 @@ def test_two_processes_agree_with_and_without_a_base(corpus, trained, tmp_path):
 
 
 def test_what_does_not_suit_a_quick_voice_is_refused(quick, corpus, tmp_path):
-    def refusal(result):
-        assert result.exit_code == 1
-        return result.output
-
-    assert "vits_quick.yml" in refusal(train_vits(corpus, tmp_path, f"pretrained_model={quick}"))
-    assert "multiple of 8" in refusal(train(corpus, tmp_path, "audio.hop_length=300"))
-    assert "only symbols" in refusal(train(corpus, tmp_path, "model.inputs.tones=true"))
+    assert "vits_quick.yml" in fails(train_vits(corpus, tmp_path, f"pretrained_model={quick}"))
+    assert "multiple of 8" in fails(train(corpus, tmp_path, "audio.hop_length=300"))
+    assert "only symbols" in fails(train(corpus, tmp_path, "model.inputs.tones=true"))
     exporting = call(export.main, quick, "--format=style-bert-vits2", "-o", tmp_path / "out")
-    assert "--format piper" in refusal(exporting)
+    assert "--format piper" in fails(exporting)
 
 
-def test_no_lesson_holds_a_sentence_that_voices_are_judged_on():
-    judged = {*SENTENCES, *(ROOT / "benchmarks/everyday.txt").read_text().splitlines()}
-    assert not judged & set(english_sentences())
+def test_no_lesson_holds_a_sentence_that_voices_are_scored_on():
+    scored = {*SENTENCES, *(ROOT / "benchmarks/everyday.txt").read_text().splitlines()}
+    assert not scored & set(english_sentences())
 
 
 def test_a_lesson_in_another_language_is_made_of_the_corpus_words():

@@ -10,25 +10,28 @@ import speech_lms
 import torch
 from every_script import ARGUMENTS, job, notes_of, program, train
 from safetensors.torch import load_file
-from support import ROOT, read_lines, run, same_checkpoint, succeeds, two_processes
+from support import (
+    ROOT,
+    fails,
+    read_lines,
+    run,
+    run_on_two_forks,
+    same_at_step,
+    succeeds,
+    two_processes,
+)
 
 from utils.errors import UserError
-from utils.sharding import launch as sharded_launch
+from utils.run.hardware.sharding import launch as sharded_launch
 
 DEEPSPEED = Path(sys.prefix, "deepspeed")  # where the Makefile puts it
 OPTIONS = ["max_steps=4", "batch_size=1", "validate_every=2", "keep_checkpoints=9"]
 OPTIONS += ["optimizer_params={eps: 0.001, max_grad_norm: 0.2}"]  # so that scale matters
-LAST = "checkpoints/step_4"
-ON_CPU = {
-    "fsdp": {"ACCELERATE_USE_CPU": "true"},
-    "deepspeed": {"PYTHONPATH": str(DEEPSPEED), "DS_ACCELERATOR": "cpu"},
-}
-FLOAT32, BF16 = ({"ACCELERATE_MIXED_PRECISION": own} for own in ("no", "bf16"))
 
 
 @pytest.fixture(scope="module")
 def plain(corpus, tmp_path_factory):
-    """Options and runs of one process, which takes the four batches of a step one by one."""
+    """Each variant's options, and its run on one process that accumulates a step's batches."""
     folder = tmp_path_factory.mktemp("plain")
     text_model = speech_lms.write_text_model(folder / "text")
     variants = {
@@ -41,13 +44,16 @@ def plain(corpus, tmp_path_factory):
     return folder, variants
 
 
+def checkpoint_tensors(folder, file):
+    """The last checkpoint's tensors, without the random states that each process has."""
+    tensors = load_file(folder / "checkpoints/step_4" / file)
+    return {name: tensor for name, tensor in tensors.items() if not name.startswith("random/")}
+
+
 def assert_alike(folder, reference):
-    for name in ("model.safetensors", "training.safetensors"):
-        ours, theirs = (
-            {k: v for k, v in load_file(own / LAST / name).items() if not k.startswith("random/")}
-            for own in (folder, reference)
-        )
-        torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-4)
+    for file in ("model.safetensors", "training.safetensors"):
+        found, expected = checkpoint_tensors(folder, file), checkpoint_tensors(reference, file)
+        torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-4)
 
 
 def figures(folder):
@@ -57,53 +63,56 @@ def figures(folder):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs gloo on the loopback interface")
-@pytest.mark.parametrize("backend", ON_CPU)
+@pytest.mark.parametrize("backend", ["fsdp", "deepspeed"])
 def test_it_trains_as_one_process_does_and_resumes_exactly(backend, plain, corpus, tmp_path):
     if backend == "deepspeed" and not DEEPSPEED.is_dir():
         pytest.skip(f"needs DeepSpeed in {DEEPSPEED}, where `make test` installs it")
     reference, variants = plain
     jobs = []
 
-    def add(name, variant, start=None, stage=2, **more):
+    def add(name, variant, earlier_run=None, stage="2", precision="no", fault=None):
         options = [*variants[variant], "gradient_accumulation_steps=2"]
-        options += [f"resume_from={start / 'checkpoints/step_2'}"] if start else []
-        more = FLOAT32 | {"ACCELERATE_DEEPSPEED_ZERO_STAGE": str(stage)} | more
-        jobs.append(job("train_speechlm", corpus, tmp_path / name, *options, **more))
+        if earlier_run:
+            options.append(f"resume_from={earlier_run / 'checkpoints/step_2'}")
+        launch = {"ACCELERATE_MIXED_PRECISION": precision, "ACCELERATE_DEEPSPEED_ZERO_STAGE": stage}
+        jobs.append(job("train_speechlm", corpus, tmp_path / name, *options, fault=fault, **launch))
 
-    add("full", "full", stage=3)
-    add("continued", "lora", reference / "lora", stage=3)
-    add("lora", "lora", stage=1)
-    add("nan", "full", fault="nan", **BF16)
+    add("full", "full", stage="3")
+    add("continued", "lora", reference / "lora", stage="3")
+    add("lora", "lora", stage="1")
+    add("nan", "full", precision="bf16", fault="nan")
     for variant in variants:
-        add(f"{variant}-bf16", variant, **BF16)
-        add(f"{variant}-resumed", variant, tmp_path / f"{variant}-bf16", **BF16)
+        add(f"{variant}-bf16", variant, precision="bf16")
+        add(f"{variant}-resumed", variant, tmp_path / f"{variant}-bf16", precision="bf16")
     launch = two_processes(f"--config_file={ROOT / 'Configs/launch' / backend}.yml")
-    output = run(*launch, *program(jobs), **ON_CPU[backend], GLOO_SOCKET_IFNAME="lo")
+    if backend == "fsdp":
+        output = run_on_two_forks(*program(jobs), launch=launch)
+    else:  # Accelerate looks for DeepSpeed when it is imported, so a fork would not have it
+        variables = {"PYTHONPATH": str(DEEPSPEED), "DS_ACCELERATOR": "cpu"}
+        output = run(*launch, *program(jobs), **variables, GLOO_SOCKET_IFNAME="lo")
     assert f"2 processes under {backend.upper()}, precision bf16" in output
 
-    whole = sum(map(torch.numel, load_file(reference / "full/model/model.safetensors").values()))
-    assert all(own["held"] < 0.55 * whole for own in notes_of(tmp_path / "full"))
+    size = sum(map(torch.numel, load_file(reference / "full/model/model.safetensors").values()))
+    assert all(notes["held"] < 0.55 * size for notes in notes_of(tmp_path / "full"))
     for name, variant in {"full": "full", "continued": "lora", "lora": "lora"}.items():
         assert_alike(tmp_path / name, reference / variant)
     for variant in variants:
-        assert figures(tmp_path / variant) == pytest.approx(figures(reference / variant), rel=1e-3)
-        rounded = figures(tmp_path / f"{variant}-bf16")
-        assert rounded == pytest.approx(figures(reference / variant), rel=0.05)
-        assert same_checkpoint(*(tmp_path / f"{variant}-{n}" / LAST for n in ("bf16", "resumed")))
+        expected = figures(reference / variant)
+        assert figures(tmp_path / variant) == pytest.approx(expected, rel=1e-3)
+        assert figures(tmp_path / f"{variant}-bf16") == pytest.approx(expected, rel=0.05)
+        assert same_at_step(4, tmp_path / f"{variant}-bf16", tmp_path / f"{variant}-resumed")
     assert read_lines(tmp_path / "nan/metrics.jsonl")[-1]["train/skipped_steps"] == 1
-    assert all(
-        own.isfinite().all() for own in load_file(tmp_path / "nan/model/model.safetensors").values()
-    )
-    assert "Resuming" in succeeds(
-        speech_lms.train(corpus, tmp_path / "full", *variants["full"], "max_steps=5")
-    )
+    weights = load_file(tmp_path / "nan/model/model.safetensors")
+    assert all(weight.isfinite().all() for weight in weights.values())
+    alone = speech_lms.train(corpus, tmp_path / "full", *variants["full"], "max_steps=5")
+    assert "Resuming" in succeeds(alone)
 
 
 @pytest.mark.parametrize("script", ARGUMENTS)
 def test_sharding_that_would_not_happen_is_refused(script, corpus, tmp_path, monkeypatch):
     monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
     reason = "passes over" if script == "train_speechlm" else "serves train_speechlm.py alone"
-    assert reason in train(script, corpus, tmp_path, "max_steps=1").stderr
+    assert reason in fails(train(script, corpus, tmp_path, "max_steps=1"))
 
 
 def test_an_unknown_release_of_deepspeed_is_refused(monkeypatch):

@@ -11,8 +11,8 @@ from support import (
     ROOT,
     call,
     read_lines,
-    run,
-    same_checkpoint,
+    run_on_two_forks,
+    same_at_step,
     succeeds,
     train,
     training_arguments,
@@ -45,7 +45,8 @@ SMALL = [
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     """A `Data/<name>` folder. The audio is English, whatever the text."""
-    folder, lines = tmp_path_factory.mktemp("upstream") / "Data" / "voice", []
+    folder = tmp_path_factory.mktemp("upstream") / "Data" / "voice"
+    lines = []
     for number, (language, text) in enumerate(TEXTS):
         name = f"{['glad', 'sad'][number % 2]}/{number}.wav"
         write_clip(folder / "raw" / name, SENTENCES[number])
@@ -65,65 +66,66 @@ def settings(data, bert, wavlm):
 
 @pytest.fixture(scope="module")
 def styled(data, settings, tmp_path_factory):
-    """A run of three steps with every option on, and what it said."""
+    """A run of three steps with every option on. Tests must not change it."""
     folder = tmp_path_factory.mktemp("styled") / "run"
-    own = "max_steps=3", "validation_samples=1"
-    return folder, succeeds(train(data, folder, *settings, *own, recipe=RECIPE))
+    succeeds(train(data, folder, *settings, "max_steps=3", "validation_samples=1", recipe=RECIPE))
+    return folder
 
 
 def test_every_network_and_input_trains(styled):
-    folder, output = styled
+    output = (styled / "train.log").read_text(encoding="utf-8")
     assert "3 styles: Neutral (the mean), glad (4 clips), sad (3 clips)" in output
     assert "marked 'de'" in output
     assert "unspoken signs" in output
-    last = read_lines(folder / "metrics.jsonl")[-1]
+    last = read_lines(styled / "metrics.jsonl")[-1]
     for name in ("duration_adversarial", "wavlm_adversarial", "wavlm_features"):
         assert last[f"train/{name}"] > 0 < last[f"val/{name}"]
     for name in ("model.safetensors", "training.safetensors"):
-        before, after = (read_tensors(folder / f"checkpoints/step_{n}" / name) for n in (2, 3))
+        before, after = (
+            read_tensors(styled / f"checkpoints/step_{step}/{name}") for step in (2, 3)
+        )
         same = [key for key in before if torch.equal(before[key], after[key])]
         trained = ("inputs.", "steady_", "network/duration", "network/wavlm")
         assert [key for key in same if key.startswith(trained)] in ([], ["inputs.style.centre"])
-    kinds = {path.stem.rpartition("_")[2] for path in folder.glob("samples/step_3/*.wav")}
+    kinds = {path.stem.rpartition("_")[2] for path in styled.glob("samples/step_3/*.wav")}
     assert kinds == {"recording", "synthesised", "stochastic", "deterministic"}
 
 
 def test_each_save_keeps_weights_that_speak_as_its_checkpoint_does(styled):
-    folder, _ = styled
-    kept = read_tensors(folder / "models/step_2/model.safetensors")
+    kept = read_tensors(styled / "models/step_2/model.safetensors")
     assert not any("posterior" in name for name in kept)
-    voices = (Voice.load(folder / kind / "step_2") for kind in ("models", "checkpoints"))
+    voices = (Voice.load(styled / kind / "step_2") for kind in ("models", "checkpoints"))
     assert torch.equal(*(voice.speak("はい", **QUIET) for voice in voices))
 
 
 def test_it_resumes_exactly_without_computing_a_feature_again(
     styled, data, settings, tmp_path, monkeypatch
 ):
-    folder = shutil.copytree(styled[0], tmp_path / "run")
+    folder = shutil.copytree(styled, tmp_path / "run")
     monkeypatch.setattr(Bert, "__call__", None)
     monkeypatch.setattr(SpeakerEncoder, "__call__", None)
-    own = "max_steps=3", "resume_from=step_2", "dataset_params.loader_workers=1"
-    output = succeeds(train(data, folder, *settings, *own, recipe=RECIPE))
+    options = "max_steps=3", "resume_from=step_2", "dataset_params.loader_workers=1"
+    output = succeeds(train(data, folder, *settings, *options, recipe=RECIPE))
     assert "models/step_3" in output  # set aside, with its checkpoint
-    assert same_checkpoint(folder / "checkpoints/step_3", styled[0] / "checkpoints/step_3")
+    assert same_at_step(3, folder, styled)
 
 
 def test_it_launches_on_two_processes_in_bf16_with_frozen_parts(styled, data, settings, tmp_path):
     frozen = ("inputs.bert.ja", "inputs.style", "decoder")
-    own = [f"optimizer_params.freeze=[{', '.join(frozen)}]", f"pretrained_model={styled[0]}"]
-    own += ["max_steps=2", "gradient_accumulation_steps=2", "batch_size=1"]
-    arguments = training_arguments(data, tmp_path, *settings, *own, recipe=RECIPE)
+    options = [f"optimizer_params.freeze=[{', '.join(frozen)}]", f"pretrained_model={styled}"]
+    options += ["max_steps=2", "gradient_accumulation_steps=2", "batch_size=1"]
+    arguments = training_arguments(data, tmp_path, *settings, *options, recipe=RECIPE)
     launch = *two_processes(), "--mixed_precision=bf16"
-    output = run(*launch, "train_vits.py", *arguments, ACCELERATE_USE_CPU="true")
+    output = run_on_two_forks("train_vits.py", *arguments, launch=launch)
     assert "duration_discriminator, wavlm_discriminator" in output
-    before, after = (read_tensors(f / "model/model.safetensors") for f in (styled[0], tmp_path))
+    before, after = (read_tensors(run / "model/model.safetensors") for run in (styled, tmp_path))
     moved = [name for name in before if not torch.equal(before[name], after[name])]
     assert "inputs.bert.zh.weight" in moved
     assert not [name for name in moved if name.startswith(frozen)]
 
 
 def test_each_control_changes_the_speech_as_its_formula_says(styled, data):
-    voice = Voice.load(styled[0])
+    voice = Voice.load(styled)
 
     def speak(**controls):
         return voice.speak(peer.JAPANESE, **QUIET, **controls)
@@ -161,7 +163,7 @@ def test_each_control_changes_the_speech_as_its_formula_says(styled, data):
 )
 def test_synthesize_takes_the_controls(styled, data, tmp_path, options, message):
     options = [option.format(data) for option in options]
-    result = call(synthesize.main, styled[0], "--text=はい", "-o", tmp_path / "a.wav", *options)
+    result = call(synthesize.main, styled, "--text=はい", "-o", tmp_path / "a.wav", *options)
     assert message in result.output
     assert (tmp_path / "a.wav").exists() == (result.exit_code == 0) == (message == "Wrote")
 
@@ -177,27 +179,29 @@ def test_the_export_loads_in_upstreams_class_and_reads_back(styled, tmp_path):
     from style_bert_vits2.models.infer import get_net_g
 
     out = tmp_path / "mine"
-    output = succeeds(call(export.main, styled[0], "--format=style-bert-vits2", "-o", out))
-    assert "will not speak properly" in output  # its BERTs are others
+    arguments = styled, "--format=style-bert-vits2", "-o", out
+    output = succeeds(call(export.main, *arguments))
+    assert "will not speak properly" in output  # it was trained with other BERTs than upstream's
     config = HyperParameters.load_from_json(out / "config.json")
-    theirs = get_net_g(str(out / "mine_e1_s3.safetensors"), config.version, "cpu", config)
-    assert "Kept" not in succeeds(
-        call(export.main, styled[0], "--format=style-bert-vits2", "-o", out)
-    )
+    upstream = get_net_g(str(out / "mine_e1_s3.safetensors"), config.version, "cpu", config)
+    assert "Kept" not in succeeds(call(export.main, *arguments))
     assert config.data.style2id == {"Neutral": 0, "glad": 1, "sad": 2}
 
-    voice = Voice.load(styled[0])
-    tokens, style = torch.randint(112, (1, 15)), voice.style_vector("sad")[None]
-    lengths, speaker, bert = torch.tensor([15]), torch.tensor([0]), torch.randn(1, 15, 32)
+    voice = Voice.load(styled)
+    tokens = torch.randint(112, (1, 15))
+    lengths = torch.tensor([15])
+    speaker = torch.tensor([0])
+    style = voice.style_vector("sad")[None]
+    bert = torch.randn(1, 15, 32)
     extras = {"tones": tokens % 12, "languages": tokens % 3, "bert_en": bert, "style": style}
-    ours = voice.model.synthesize(tokens, lengths, speaker, extras=extras, **QUIET).audio
+    audio = voice.model.synthesize(tokens, lengths, speaker, extras=extras, **QUIET).audio
     wide = torch.nn.functional.pad(bert, (0, 992)).mT
     inputs = tokens, lengths, speaker, tokens % 12, tokens % 3, 0 * wide, 0 * wide, wide, style
     with torch.no_grad():
-        expected = theirs.infer(*inputs, noise_scale=0, noise_scale_w=0, sdp_ratio=0.2)[0]
-    torch.testing.assert_close(ours, expected, atol=1e-5, rtol=0)
+        expected = upstream.infer(*inputs, noise_scale=0, noise_scale_w=0, sdp_ratio=0.2)[0]
+    torch.testing.assert_close(audio, expected, atol=1e-5, rtol=0)
     voices = voice, Voice.load(out)
-    spoken = (own.speak("The harbour.", language="en", style="sad", **QUIET) for own in voices)
+    spoken = (voice.speak("The harbour.", language="en", style="sad", **QUIET) for voice in voices)
     torch.testing.assert_close(*spoken, atol=1e-5, rtol=0)
 
 
@@ -205,19 +209,20 @@ def test_the_export_loads_in_upstreams_class_and_reads_back(styled, tmp_path):
 def test_training_starts_from_upstreams_files(data, settings, tmp_path, start):
     folder, generator = peer.write_assets(tmp_path, jp_extra=True)
     if start == "base":
-        folder, classes = tmp_path / "models", peer.classes(jp_extra=True)
+        folder = tmp_path / "models"
+        classes = peer.classes(jp_extra=True)
         peer.save(generator, folder / "G_0.safetensors", without=("emb_g.",))
         durations = classes.DurationDiscriminator(16, 16, 3, 0.1, gin_channels=12)
         peer.save(durations, folder / "DUR_0.safetensors")
         peer.save(classes.WavLMDiscriminator(16, 3, 8), folder / "WD_0.safetensors")
         (tmp_path / "config.json").write_text(json.dumps(peer.their_config(jp_extra=True)))
     rebuild = "rebuild={sentences: 2, posterior_layers: 1, posterior_steps: 2}"
-    own = f"pretrained_model={folder}", "max_steps=1", rebuild, "validate_every=null"
-    output = succeeds(train(data, tmp_path / "run", *settings, *own, recipe=RECIPE))
+    options = f"pretrained_model={folder}", "max_steps=1", rebuild, "validate_every=null"
+    output = succeeds(train(data, tmp_path / "run", *settings, *options, recipe=RECIPE))
     assert ("Rebuilt posterior_encoder" in output) == (start == "assets")
     loaded = next(line for line in output.splitlines() if line.split()[:1] == ["Loaded"])
     assert ("duration_discriminator, wavlm_discriminator" in loaded) == (start == "base")
-    assert "model.inputs.bert.ja is" in output  # another BERT than its own
+    assert "model.inputs.bert.ja is" in output  # another BERT than the voice's
     weights = read_tensors(tmp_path / "run/model/model.safetensors")
     torch.testing.assert_close(
         weights["decoder.input.weight"], generator.dec.conv_pre.weight, atol=1e-3, rtol=0
@@ -228,8 +233,13 @@ def test_training_starts_from_upstreams_files(data, settings, tmp_path, start):
 def test_new_inputs_change_nothing_until_they_are_trained(
     trained, corpus, bert, tmp_path, monkeypatch
 ):
-    restore = Checkpoints.restore
-    monkeypatch.setattr(Checkpoints, "restore", lambda own: restore(own) or own.save())
+    restore = Checkpoints.__init__
+
+    def restore_and_save(checkpoints, *arguments):
+        restore(checkpoints, *arguments)
+        checkpoints.save()
+
+    monkeypatch.setattr(Checkpoints, "__init__", restore_and_save)
     np.savez(tmp_path / "mine.npz", loud=np.arange(256.0), Neutral=np.ones(256))
     added = [
         "model.inputs={tones: true, languages: true, style: resemblyzer}",
@@ -245,7 +255,8 @@ def test_new_inputs_change_nothing_until_they_are_trained(
     before = Voice.load(trained).speak(text, "bob", **QUIET)
     start, end = (Voice.load(folder / f"checkpoints/step_{step}") for step in (0, 1))
     assert torch.equal(start.speak(text, "bob", style="loud", **QUIET), before)
-    assert not torch.equal(*(end.speak(text, style=own, **QUIET) for own in ("loud", "Neutral")))
+    loud, neutral = (end.speak(text, style=style, **QUIET) for style in ("loud", "Neutral"))
+    assert not torch.equal(loud, neutral)
     assert end.card.style_vectors == [[1] * 256, list(range(256))]
     assert end.read("ich", "de")[0].phones[-1] == ("\u0327", 0, 1)
 
@@ -254,8 +265,8 @@ def test_folders_of_clips_with_their_transcripts_are_styles_of_one_speaker(tmp_p
     for number, style in enumerate(["glad", "sad"] * 2):
         clip = write_clip(tmp_path / f"ann/raw/{style}/{number}.wav", SENTENCES[number])
         clip.with_suffix(".txt").write_text(SENTENCES[number])
-    own = "dataset_params.sub_folders=styles", "model.inputs.style=resemblyzer", "max_steps=1"
-    succeeds(train(tmp_path / "ann", tmp_path / "run", *own, "validate_every=null"))
+    options = "dataset_params.sub_folders=styles", "model.inputs.style=resemblyzer", "max_steps=1"
+    succeeds(train(tmp_path / "ann", tmp_path / "run", *options, "validate_every=null"))
     card = read_card(tmp_path / "run/model")
     assert (card.speakers, card.styles) == (["ann"], ["Neutral", "glad", "sad"])
 
@@ -277,9 +288,7 @@ def test_piper_gets_a_voice_in_one_style(corpus, tmp_path):
 def test_validation_and_the_bar_can_be_switched_off(corpus, tmp_path, monkeypatch):
     switches = "max_steps=1", "validate_every=null", "progress_bar=false"
     assert "10 to train on and 0 to validate on" in succeeds(train(corpus, tmp_path, *switches))
-    assert not [
-        key for line in read_lines(tmp_path / "metrics.jsonl") for key in line if "val/" in key
-    ]
+    assert "val/" not in (tmp_path / "metrics.jsonl").read_text()
     assert (tmp_path / "model").exists()
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     assert not shows_bars()

@@ -1,44 +1,52 @@
 import json
+import struct
 
 import pytest
 from accelerate import Accelerator
-from support import read_lines, run, train, training_arguments
+from support import read_lines, run_forked, train, training_arguments
 
 pytest.importorskip("wandb", reason="needs requirements-dev.txt")
 
 OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+HEADER_BYTES = 7
 
 
-def records(path):
+def wandb_records(path):
     """A W&B log holds protocol buffers, in LevelDB's framing: blocks of 32 kB, with headers."""
     from wandb.proto.wandb_internal_pb2 import Record
 
-    content, place, pieces = path.read_bytes(), 7, b""
-    while place < len(content):
-        size, kind = int.from_bytes(content[place + 4 : place + 6], "little"), content[place + 6]
-        pieces += content[place + 7 : place + 7 + size]
+    content = path.read_bytes()
+    offset = HEADER_BYTES
+    pieces = b""
+    while offset < len(content):
+        _checksum, size, kind = struct.unpack_from("<IHB", content, offset)
+        offset += HEADER_BYTES
+        pieces += content[offset : offset + size]
         if kind in (1, 4):  # a whole record, or its last piece
             yield Record.FromString(pieces)
             pieces = b""
-        place += 7 + size
-        place += -place % 32768 if -place % 32768 < 7 else 0
+        offset += size
+        rest_of_block = -offset % 32768
+        if rest_of_block < HEADER_BYTES:
+            offset += rest_of_block
 
 
 def test_wandb_gets_every_metric_and_the_config(corpus, tmp_path):
-    folder, homes = tmp_path / "mine", ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR")
+    folder = tmp_path / "mine"
+    homes = {f"WANDB_{kind}_DIR": str(tmp_path) for kind in ("CACHE", "CONFIG", "DATA")}
     arguments = training_arguments(corpus, folder, "max_steps=2", "trackers=wandb")
-    run("train_vits.py", *arguments, **OFFLINE, **dict.fromkeys(homes, str(tmp_path)))
+    run_forked("train_vits.py", *arguments, **OFFLINE, **homes)
     (log,) = folder.glob("wandb/offline-*/*.wandb")
-    found = list(records(log))
-    assert {own.run.run_group for own in found if own.HasField("run")} == {"mine"}
-    settings = {item.key: item.value_json for own in found for item in own.config.update}
+    records = list(wandb_records(log))
+    assert {record.run.run_group for record in records if record.HasField("run")} == {"mine"}
+    settings = {item.key: item.value_json for record in records for item in record.config.update}
     assert settings["max_steps"] == "2"
 
-    rows = [own.history.item for own in found if own.HasField("history")]
-    sent = [{own.key or own.nested_key[0]: json.loads(own.value_json) for own in r} for r in rows]
-    for theirs, ours in zip(sent, read_lines(folder / "metrics.jsonl"), strict=True):
-        assert theirs["_step"] == ours.pop("step")
-        assert all(theirs[name] == value for name, value in ours.items() if name != "time")
+    rows = [record.history.item for record in records if record.HasField("history")]
+    for row, logged in zip(rows, read_lines(folder / "metrics.jsonl"), strict=True):
+        sent = {item.key or item.nested_key[0]: json.loads(item.value_json) for item in row}
+        assert sent["_step"] == logged.pop("step")
+        assert all(sent[name] == value for name, value in logged.items() if name != "time")
 
 
 def test_a_tracker_that_is_missing_or_cannot_start_is_named(corpus, tmp_path, monkeypatch):

@@ -13,10 +13,11 @@ from support import (
     ROOT,
     call,
     read_lines,
-    run,
-    same_checkpoint,
+    recipe_arguments,
+    run_forked,
+    run_on_two_forks,
+    same_at_step,
     succeeds,
-    two_processes,
     write_clip,
     write_corpus,
 )
@@ -30,7 +31,7 @@ from utils.model_folder import read_card, read_tensors
 from utils.run.schedules import learning_rate
 from utils.run.settings import DroppingSettings
 
-NINE = "total mel postnet pitch energy duration ctc binarisation prosody".split()  # noqa: SIM905
+LOSSES = ["mel", "postnet", "pitch", "energy", "duration", "ctc", "binarisation", "prosody"]
 STAGED = [
     f"model.prosody={PROSODY | {'method': 'reference', 'dropout': 0.1, 'blur': 0.5}}",
     "model.decoder.dropout=0.1",
@@ -44,10 +45,10 @@ import os, sys
 sys.path.insert(0, {root!r})
 import train_acoustic
 
-def watched(model, batch, *more, compute=train_acoustic.compute_losses):
+def watched(model, batch, *args, compute=train_acoustic.compute_losses, **kwargs):
     with open(os.path.dirname(__file__) + "/rank" + os.environ["RANK"], "a") as file:
         print(batch.text.speaker_ids.tolist(), file=file)
-    return compute(model, batch, *more)
+    return compute(model, batch, *args, **kwargs)
 train_acoustic.compute_losses = watched
 train_acoustic.main()
 """
@@ -59,14 +60,15 @@ def weights(folder):
 
 def test_a_real_launch_logs_nine_losses_from_their_starts_and_resumes_exactly(corpus, tmp_path):
     settings = [*STAGED, "max_steps=4", "validation_samples=1", "dataset_params.loader_workers=1"]
-    given = arguments(corpus, tmp_path / "whole", *settings, recipe="acoustic")
-    assert "Durations: learnt with the model" in run(*LAUNCH, "train_acoustic.py", *given)
+    options = arguments(corpus, tmp_path / "whole", *settings, recipe="acoustic")
+    assert "Durations: learnt with the model" in run_forked(*LAUNCH, "train_acoustic.py", *options)
     first, *records = read_lines(tmp_path / "whole/metrics.jsonl")
-    assert all(first[f"val/{name}"] > 0 for name in NINE)
-    shares = {"pitch": "0222", "energy": "0222", "duration": "0222", "binarisation": "0012"}
-    shares["prosody"] = "0002"
+    assert all(first[f"val/{name}"] > 0 for name in ["total", *LOSSES])
+    factors = dict.fromkeys(LOSSES, (1, 1, 1, 1))  # at each step
+    factors |= dict.fromkeys(["pitch", "energy", "duration"], (0, 1, 1, 1))
+    factors |= {"binarisation": (0, 0, 0.5, 1), "prosody": (0, 0, 0, 1)}
     for step, record in enumerate(records):
-        parts = [record[f"train/{n}"] * int(shares.get(n, "2222")[step]) / 2 for n in NINE[1:]]
+        parts = [record[f"train/{name}"] * factors[name][step] for name in LOSSES]
         assert record["train/total"] == pytest.approx(sum(parts), rel=1e-5)
     kinds = {path.name.partition("_")[2] for path in (tmp_path / "whole/samples/step_4").iterdir()}
     assert kinds == {
@@ -75,7 +77,7 @@ def test_a_real_launch_logs_nine_losses_from_their_starts_and_resumes_exactly(co
     }
     for steps in (1, 4):
         succeeds(train(corpus, tmp_path / "cut", *STAGED, f"max_steps={steps}", recipe="acoustic"))
-    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_4" for own in ("whole", "cut")))
+    assert same_at_step(4, tmp_path / "whole", tmp_path / "cut")
 
 
 def test_accumulation_and_two_processes_each_equal_one_large_batch(tmp_path):
@@ -84,21 +86,21 @@ def test_accumulation_and_two_processes_each_equal_one_large_batch(tmp_path):
     same = ["max_steps=2", "validate_every=null", "model.block_type=reformer"]
     same += ["model.learn_alignment=true", "optimizer_params={eps: 1, lr: 0.1, max_grad_norm: 99}"]
     succeeds(train(corpus, tmp_path / "large", *same, "batch_size=7"))
-    succeeds(
-        train(corpus, tmp_path / "summed", *same, "batch_size=3", "gradient_accumulation_steps=3")
-    )
+    summed = "batch_size=3", "gradient_accumulation_steps=3"
+    succeeds(train(corpus, tmp_path / "summed", *same, *summed))
     shared = arguments(corpus, tmp_path / "shared", *same, "batch_size=4", "batch_by_speaker=true")
     (tmp_path / "watched.py").write_text(WATCHED.format(root=str(ROOT)))
-    run(*two_processes(), tmp_path / "watched.py", *shared, ACCELERATE_USE_CPU="true")
+    run_on_two_forks(tmp_path / "watched.py", *shared)
     ranks = (read_lines(tmp_path / f"rank{rank}") for rank in (0, 1))
     for step in zip(*ranks, strict=True):
         assert sorted(step) == [[0, 0, 0, 0], [1, 1, 1]]
     for other in ("summed", "shared"):
         both = tmp_path / "large", tmp_path / other
         torch.testing.assert_close(*map(weights, both), atol=2e-5, rtol=1e-4)
-        for large, own in zip(*(read_lines(own / "metrics.jsonl") for own in both), strict=True):
+        logs = (read_lines(folder / "metrics.jsonl") for folder in both)
+        for large, record in zip(*logs, strict=True):
             for name in ("total", "ctc", "grad_norm_acoustic"):
-                assert own[f"train/{name}"] == pytest.approx(large[f"train/{name}"], rel=1e-3)
+                assert record[f"train/{name}"] == pytest.approx(large[f"train/{name}"], rel=1e-3)
 
 
 def test_the_rate_warms_up_falls_and_drops():
@@ -115,15 +117,13 @@ def test_a_run_is_the_same_whether_or_not_its_features_were_cached(corpus, tmp_p
     settings = "max_steps=2", f"dataset_params.cache_dir={tmp_path}/cache"
     assert "Fitting an aligner" in succeeds(train(corpus, tmp_path / "cold", *settings))
     assert "Fitting an aligner" not in succeeds(train(corpus, tmp_path / "warm", *settings))
-    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_2" for own in ("cold", "warm")))
+    assert same_at_step(2, tmp_path / "cold", tmp_path / "warm")
 
 
 def test_textgrids_of_align_py_supervise_and_teacher_mels_train_a_vocoder(corpus, tmp_path):
     aligner, grids, mels = tmp_path / "aligner", tmp_path / "grids", tmp_path / "mels"
     settings = [f"train_data={corpus}", f"log_dir={aligner}", "max_steps=5", "validate_every=null"]
-    succeeds(
-        call(train_aligner.main, "-p", "Configs/aligner.yml", *(f"--set={s}" for s in settings))
-    )
+    succeeds(call(train_aligner.main, *recipe_arguments(ROOT / "Configs/aligner.yml", *settings)))
     succeeds(call(align.main, aligner, corpus, "--out", grids))
     (grids / "clip3.TextGrid").unlink()
     settings = [f"textgrids={grids}", f"write_teacher_mels={mels}", "max_steps=60"]
@@ -131,32 +131,31 @@ def test_textgrids_of_align_py_supervise_and_teacher_mels_train_a_vocoder(corpus
     output = succeeds(train(corpus, tmp_path / "run", *settings, "model.learn_alignment=true"))
     assert "bad TextGrid" in output
     assert "more or fewer phones" not in output
-    assert [own["id"] for own in read_lines(tmp_path / "run/train_data/rejected.jsonl")] == [
-        "clip3"
-    ]
+    (rejected,) = read_lines(tmp_path / "run/train_data/rejected.jsonl")
+    assert rejected["id"] == "clip3"
     first, *_, last = read_lines(tmp_path / "run/metrics.jsonl")
     assert last["val/mel"] < 0.7 * first["val/mel"]
     assert last["val/ctc"] == 0
     frames = soundfile.info(corpus / "wavs/clip0.wav").frames // 256
     assert np.load(mels / "clip0.npy").shape == (80, frames)
-    taught = vocoders.train(
-        "vocoder", corpus, tmp_path / "v", f"teacher_mels={mels}", "max_steps=1"
-    )
+    vocoder = tmp_path / "vocoder"
+    taught = vocoders.train("vocoder", corpus, vocoder, f"teacher_mels={mels}", "max_steps=1")
     assert "Kept 9 clips" in succeeds(taught)
 
     spoken = [tmp_path / "run", "--text=Hello.", "--seed=1", "-o"]
     assert "Griffin-Lim" in succeeds(call(synthesize.main, *spoken, tmp_path / "a.wav"))
-    succeeds(call(synthesize.main, *spoken, tmp_path / "b.wav", "--vocoder", tmp_path / "v"))
+    succeeds(call(synthesize.main, *spoken, tmp_path / "b.wav", "--vocoder", vocoder))
     plain, vocoded = (soundfile.read(tmp_path / name)[0] for name in ("a.wav", "b.wav"))
     assert len(plain) == len(vocoded)
     assert not np.allclose(plain, vocoded, atol=1e-3)
     options = "--only=real_time_factor", "--clips=2", "--json", tmp_path / "scores.json"
-    succeeds(call(score.main, tmp_path / "run", corpus, "--vocoder", tmp_path / "v", *options))
+    succeeds(call(score.main, tmp_path / "run", corpus, "--vocoder", vocoder, *options))
     assert "real_time_factor" in (tmp_path / "scores.json").read_text()
 
 
 def test_validation_clips_may_have_the_ids_of_others_and_phones_of_their_own(tmp_path):
-    corpus, held = write_corpus(tmp_path / "corpus"), tmp_path / "held"
+    corpus = write_corpus(tmp_path / "corpus")
+    held = tmp_path / "held"
     write_clip(held / "clip0.wav", "The judge enjoyed a quiet lunch.")
     (held / "clip0.txt").write_text("The judge enjoyed a quiet lunch.")
     settings = f"val_data={held}", "max_steps=1", "loss_starts.pitch=9"
@@ -170,9 +169,9 @@ def test_fine_tuning_keeps_speakers_and_symbols_and_adds_more(acoustic, tmp_path
     corpus = write_corpus(tmp_path / "corpus", clips=16, speakers=["cy"])
     settings = f"pretrained_model={acoustic}", "max_steps=1", "optimizer_params.lr=1e-9"
     assert "Grown by" in succeeds(train(corpus, tmp_path / "run", *settings))
-    voices = [AcousticVoice.load(own) for own in (acoustic, tmp_path / "run")]
+    voices = [AcousticVoice.load(folder) for folder in (acoustic, tmp_path / "run")]
     assert voices[1].card.speakers == ["ann", "bob", "cy"]
-    before, after = (next(own.predictions("The kettle.", "bob")).mel for own in voices)
+    before, after = (next(voice.predictions("The kettle.", "bob")).mel for voice in voices)
     torch.testing.assert_close(before, after, atol=2e-4, rtol=0)  # the step moves a last bit or two
     other = next(voices[1].predictions("The kettle.", "ann")).mel
     assert (other[..., :10] - before[..., :10]).abs().max() > 1e-2
@@ -183,8 +182,9 @@ def test_an_encoders_embeddings_are_stored_and_a_reference_replaces_them(corpus,
     embeddings = np.array(read_card(tmp_path / "run/model").speaker_embeddings)
     np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), [1, 1])
     voice = AcousticVoice.load(tmp_path / "run")
-    calls = {"speaker": "ann"}, {"speaker": "bob"}, {"reference": corpus / "wavs/clip4.wav"}
-    assert len({float(next(voice.predictions("Hi.", **own)).mel.sum()) for own in calls}) == 3
+    choices = {"speaker": "ann"}, {"speaker": "bob"}, {"reference": corpus / "wavs/clip4.wav"}
+    mels = [next(voice.predictions("Hi.", **choice)).mel for choice in choices]
+    assert len({float(mel.sum()) for mel in mels}) == 3
 
 
 def test_the_controls_reach_the_audio(acoustic, tmp_path):
@@ -203,12 +203,14 @@ def test_the_controls_reach_the_audio(acoustic, tmp_path):
 
 
 def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
+    def count_phones(sentence):
+        return sum(not token.symbol.startswith("<") for token in sentence)
+
     voice = AcousticVoice.load(acoustic)
-    assert [own[-1].mark for own in voice.read("Go. Is it, then? Yes")] == [".", "?", ""]
+    assert [sentence[-1].mark for sentence in voice.read("Go. Is it, then? Yes")] == [".", "?", ""]
     for piece, times in (("the kettle ", 150), ("a thin fog, ", 90)):
-        once, sentences = voice.read(piece)[0], voice.read(piece * times)
-        phones = [t.symbol for own in sentences for t in own if not t.symbol.startswith("<")]
-        assert len(phones) == times * sum(not t.symbol.startswith("<") for t in once)
+        sentences = voice.read(piece * times)
+        assert sum(map(count_phones, sentences)) == times * count_phones(voice.read(piece)[0])
         assert max(map(len, sentences)) <= MAX_SENTENCE_TOKENS + 1
     voice.read("Bach's loch.")
     assert "reads 'x' as a blank" in messages[-1]
@@ -234,12 +236,8 @@ def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
     ],
 )
 def test_mistakes_in_a_recipe_are_named(corpus, trained, tmp_path, setting, expected):
-    result = train(
-        corpus,
-        tmp_path,
-        setting.format(corpus=corpus, trained=trained, run=tmp_path),
-        "max_steps=1",
-    )
+    setting = setting.format(corpus=corpus, trained=trained, run=tmp_path)
+    result = train(corpus, tmp_path, setting, "max_steps=1")
     assert result.exit_code
     assert expected in result.output.partition("Error")[2]
     assert not (tmp_path / "model").exists()

@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import re
@@ -11,12 +12,13 @@ from support import (
     LAUNCH,
     ROOT,
     call,
+    fails,
     read_lines,
-    run,
-    same_checkpoint,
+    run_forked,
+    run_on_two_forks,
+    same_at_step,
     same_tensors,
     succeeds,
-    two_processes,
     write_clip,
     write_corpus,
 )
@@ -30,8 +32,10 @@ from utils.model_folder import read_card, read_notes, read_tensors
 from utils.run.schedules import learning_rate
 from utils.run.settings import CosineSettings
 
+CODEC = "model/codec.safetensors"
 KINDS = "sources={talks: {kind: untranscribed, weight: 2}, books: {kind: text, weight: 0.5}}"
 NOISY = "model.sizes.attention_dropout=0.1"
+FIVE_STEPS = [NOISY, "max_steps=5", "save_every=3", "validate_every=null"]
 # The script, with each rank noting whether a batch's gradients are sent to the others.
 WATCHED = """
 import os, sys
@@ -62,39 +66,48 @@ def weights(folder):
     return read_tensors(folder / "model/model.safetensors")
 
 
+def watch_passes(monkeypatch):
+    """Return a list that gets the model and the batch of every pass."""
+    compute_losses = train_speechlm.compute_losses
+    passes = []
+
+    def watched(model, batch):
+        passes.append((model, batch))
+        return compute_losses(model, batch)
+
+    monkeypatch.setattr(train_speechlm, "compute_losses", watched)
+    return passes
+
+
 def test_a_real_launch_mixes_three_kinds_counts_them_and_resumes_exactly(mixture, tmp_path):
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
     settings = [KINDS, NOISY, "epochs=2", "health_figures=true", "validate_every=2"]
-    more = ["validation_samples=1", "phrases=[Hello.]", "dataset_params.loader_workers=1"]
-    run(*LAUNCH, "train_speechlm.py", *arguments(mixture, tmp_path / "whole", *settings, *more))
-    first, *records, last = read_lines(tmp_path / "whole/metrics.jsonl")
-    assert first["val/loss"] == pytest.approx(
-        math.log(weights(tmp_path / "whole")["model.embed_tokens.weight"].shape[0]), abs=0.1
-    )
+    extras = ["validation_samples=1", "phrases=[Hello.]", "dataset_params.loader_workers=1"]
+    run_forked(*LAUNCH, "train_speechlm.py", *arguments(mixture, whole, *settings, *extras))
+    first, *records, last = read_lines(whole / "metrics.jsonl")
+    vocabulary_size = len(weights(whole)["model.embed_tokens.weight"])
+    assert first["val/loss"] == pytest.approx(math.log(vocabulary_size), abs=0.1)
     rows = {name: last[f"train/rows/{name}"] for name in ("read", "talks", "books")}
     assert rows == {"read": 2 * 6, "talks": 2 * 2 * 2, "books": 2 * 2}
     assert len({last[f"val/loss/{name}"] for name in rows}) == 3
-    kept = [
-        read_lines(tmp_path / f"whole/train_data/{own}/manifest.jsonl")
-        for own in rows
-        if own != "books"
-    ]
-    read, talks = (sum(clip["seconds"] for clip in own) for own in kept)
-    assert last["train/audio_seconds"] == pytest.approx(
-        2 * (read * 6 / 7 + talks * 4 / 3), rel=0.15
+    read, talks = (
+        sum(clip["seconds"] for clip in read_lines(whole / f"train_data/{name}/manifest.jsonl"))
+        for name in ("read", "talks")
     )
+    epoch_seconds = read * 6 / 7 + talks * 4 / 3
+    assert last["train/audio_seconds"] == pytest.approx(2 * epoch_seconds, rel=0.15)
     for name in ("parameters", "gradients"):
-        figures = [abs(last[f"val/{name}_{own}"]) for own in ("max_abs", "mean_abs", "mean")]
+        figures = [abs(last[f"val/{name}_{kind}"]) for kind in ("max_abs", "mean_abs", "mean")]
         assert figures == sorted(set(figures), reverse=True)
     assert 0 <= last["val/stop_rate"] <= 1
-    assert all(0 <= own["perf/padding_share"] < 0.5 for own in records)
-    kinds = {path.name.partition("_")[2] for path in (tmp_path / "whole/samples/step_2").iterdir()}
+    assert all(0 <= record["perf/padding_share"] < 0.5 for record in records)
+    kinds = {path.name.partition("_")[2] for path in (whole / "samples/step_2").iterdir()}
     assert kinds == {"1.wav", "recording.wav", "reconstructed.wav", "continued.wav", "mel.png"}
 
     for steps in (1, 3, "null"):
-        succeeds(train(mixture, tmp_path / "cut", *settings, f"max_steps={steps}"))
-    ends = (tmp_path / own / f"checkpoints/step_{last['step']}" for own in ("whole", "cut"))
-    assert same_checkpoint(*ends)
-    assert read_lines(tmp_path / "cut/metrics.jsonl")[-1]["train/tokens"] == last["train/tokens"]
+        succeeds(train(mixture, cut, *settings, f"max_steps={steps}"))
+    assert same_at_step(last["step"], whole, cut)
+    assert read_lines(cut / "metrics.jsonl")[-1]["train/tokens"] == last["train/tokens"]
 
 
 def test_accumulation_padding_and_two_processes_each_equal_one_large_batch(mixture, tmp_path):
@@ -105,15 +118,17 @@ def test_accumulation_padding_and_two_processes_each_equal_one_large_batch(mixtu
     succeeds(train(mixture, tmp_path / "summed", *same, *summed))
     shared = "batch_size=3", "gradient_accumulation_steps=2", "gradient_checkpointing=true"
     (tmp_path / "watched.py").write_text(WATCHED.format(root=str(ROOT)))
-    given = arguments(mixture, tmp_path / "shared", *same, *shared)
-    run(*two_processes(), tmp_path / "watched.py", *given, ACCELERATE_USE_CPU="true")
+    options = arguments(mixture, tmp_path / "shared", *same, *shared)
+    run_on_two_forks(tmp_path / "watched.py", *options)
     assert read_lines(tmp_path / "rank0") == read_lines(tmp_path / "rank1") == [0, 1, 0, 1]
     for other in ("summed", "shared"):
         both = tmp_path / "large", tmp_path / other
         torch.testing.assert_close(*map(weights, both), atol=2e-6, rtol=1e-4)
-        for large, own in zip(*(read_lines(own / "metrics.jsonl") for own in both), strict=True):
-            names = [name for name in large if name.startswith(("train/", "val/"))]
-            assert [own[n] for n in names] == pytest.approx([large[n] for n in names], rel=1e-4)
+        logs = (read_lines(folder / "metrics.jsonl") for folder in both)
+        for large, record in zip(*logs, strict=True):
+            for name in large:
+                if name.startswith(("train/", "val/")):
+                    assert record[name] == pytest.approx(large[name], rel=1e-4), name
 
 
 def test_the_rate_is_that_of_transformers_cosine_schedule():
@@ -121,11 +136,14 @@ def test_the_rate_is_that_of_transformers_cosine_schedule():
         lr=1, warmup_steps=10, decay_start=10, decay_steps=90, decay_to=0.1, epoch_decay=1
     )
     optimizer = torch.optim.SGD([torch.zeros(1)], 1)
-    (theirs,) = transformers.optimization.get_cosine_with_min_lr_schedule_with_warmup(
+    (reference,) = transformers.optimization.get_cosine_with_min_lr_schedule_with_warmup(
         optimizer, 10, 100, min_lr_rate=0.1
     ).lr_lambdas
     for step in range(101):
-        assert learning_rate(settings, step, 0) == pytest.approx(theirs(step + (step < 10)))
+        expected = reference(
+            step + 1 if step < 10 else step
+        )  # their warm-up begins with a rate of 0
+        assert learning_rate(settings, step, 0) == pytest.approx(expected)
     assert learning_rate(settings, 500, 0) == pytest.approx(0.1)
 
 
@@ -135,23 +153,19 @@ def test_a_text_model_resumes_exactly_and_is_saved_for_plain_transformers(
 ):
     base = write_text_model(tmp_path / "base", family)
     settings = f"pretrained_model={base}", f"lora={{rank: {lora}, dropout: 0.1}}"
-    tuned = {"recipe": "speechlm_finetune"}
-    trained, compute = [], train_speechlm.compute_losses
-    monkeypatch.setattr(
-        train_speechlm, "compute_losses", lambda m, b: trained.append(m) or compute(m, b)
-    )
-    succeeds(train(corpus, tmp_path / "cut", *settings, "max_steps=1", **tuned))
-    assert "Grown by 35 tokens" in succeeds(
-        train(corpus, tmp_path / "whole", *settings, "max_steps=3", **tuned)
-    )
-    old = (
-        transformers.AutoModelForCausalLM.from_pretrained(base)
-        .get_input_embeddings()
-        .weight.clone()
-    )
+    passes = watch_passes(monkeypatch)
+
+    def fine_tune(name, limit):
+        result = train(corpus, tmp_path / name, *settings, limit, recipe="speechlm_finetune")
+        return succeeds(result)
+
+    fine_tune("cut", "max_steps=1")
+    assert "Grown by 35 tokens" in fine_tune("whole", "max_steps=3")
+    base_model = transformers.AutoModelForCausalLM.from_pretrained(base)
+    base_table = base_model.get_input_embeddings().weight.clone()
     shutil.rmtree(base)
-    succeeds(train(corpus, tmp_path / "cut", *settings, "max_steps=3", **tuned))
-    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_3" for own in ("whole", "cut")))
+    fine_tune("cut", "max_steps=3")
+    assert same_at_step(3, tmp_path / "whole", tmp_path / "cut")
 
     plain, report = transformers.AutoModelForCausalLM.from_pretrained(
         tmp_path / "cut/model", output_loading_info=True
@@ -162,22 +176,25 @@ def test_a_text_model_resumes_exactly_and_is_saved_for_plain_transformers(
     vocabulary = SpeechLmVoice.load(tmp_path / "cut").vocabulary
     assert tokens[0].tolist() == [*vocabulary.prompt("Hi é"), vocabulary.codebooks[0][3]]
     assert plain.generation_config.eos_token_id == vocabulary.end
-    live = trained[-1].transformer.eval()
+    model, _ = passes[-1]
+    live = model.transformer.eval()
     torch.testing.assert_close(plain(tokens).logits, live(tokens).logits)
-    assert plain.get_input_embeddings().weight[: len(old)].equal(old) == (lora == 2)
+    assert plain.get_input_embeddings().weight[: len(base_table)].equal(base_table) == (lora == 2)
 
 
 def test_pretraining_without_transcripts_hands_on_its_weights_and_codec(corpus, tmp_path):
-    first, kind = tmp_path / "first", f"sources={{{corpus.name}: {{kind: untranscribed}}}}"
+    first = tmp_path / "first"
+    kind = f"sources={{{corpus.name}: {{kind: untranscribed}}}}"
     succeeds(train(corpus, first, kind, "max_steps=2", "validation_samples=1"))
-    other, start = write_corpus(tmp_path / "other"), f"pretrained_model={first}"
+    other = write_corpus(tmp_path / "other")
+    start = f"pretrained_model={first}"
     for name, only, step in (("weights", "true", 1), ("moments", "false", 3)):
         still = f"load_only_params={only}", "optimizer_params.lr=1e-9", "model.codec.codebooks=3"
         succeeds(train(other, tmp_path / name, start, *still, "max_steps=1"))
         torch.testing.assert_close(weights(tmp_path / name), weights(first))
-        assert same_tensors(*(own / "model/codec.safetensors" for own in (first, tmp_path / name)))
+        assert same_tensors(first / CODEC, tmp_path / name / CODEC)
         state = read_tensors(tmp_path / name / "checkpoints/step_1/training.safetensors")
-        assert {int(own) for key, own in state.items() if key.endswith("/step")} == {step}
+        assert {int(count) for key, count in state.items() if key.endswith("/step")} == {step}
 
 
 def test_any_architecture_reads_text_as_it_did_and_reuses_its_tokens(corpus, tmp_path):
@@ -191,7 +208,8 @@ def test_any_architecture_reads_text_as_it_did_and_reuses_its_tokens(corpus, tmp
 
 
 def test_a_phrase_that_cannot_be_spoken_costs_no_checkpoint(corpus, tmp_path):
-    kind, long = f"sources={{{corpus.name}: {{kind: untranscribed}}}}", f"phrases=[{'word ' * 20}]"
+    kind = f"sources={{{corpus.name}: {{kind: untranscribed}}}}"
+    long = f"phrases=[{'word ' * 20}]"
     output = succeeds(train(corpus, tmp_path, kind, long, "max_row_tokens=64", "max_steps=1"))
     assert "Some samples are missing" in output
     assert (tmp_path / "checkpoints/step_1").is_dir()
@@ -213,46 +231,54 @@ def test_the_best_is_not_replaced_by_a_worse_one_after_a_resume(corpus, tmp_path
     assert read_notes(tmp_path / "best/model.safetensors") == best
 
 
+@pytest.fixture(scope="module")
+def unbroken(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    succeeds(train(corpus, folder, *FIVE_STEPS))
+    return folder
+
+
 @pytest.mark.parametrize("fault", ["forward", "update", "weights"])
 def test_a_runtime_error_keeps_a_checkpoint_only_of_a_sound_state(
-    fault, corpus, tmp_path, monkeypatch
+    fault, corpus, unbroken, tmp_path, monkeypatch
 ):
-    settings = NOISY, "max_steps=5", "save_every=3", "validate_every=null"
     place = (torch.optim.AdamW, "step") if fault == "update" else (train_speechlm, "compute_losses")
-    calls, original = [], getattr(*place)
+    original = getattr(*place)
+    call_numbers = itertools.count(1)
 
-    def failing(owner, *more, **named):
-        calls.append(result := original(owner, *more, **named))
-        if len(calls) < 5:
+    def failing(owner, *args, **kwargs):
+        result = original(owner, *args, **kwargs)
+        if next(call_numbers) < 5:
             return result
         if fault == "weights":
             next(owner.parameters()).data[0] = math.nan
         raise RuntimeError("on purpose")
 
-    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="on purpose"):  # noqa: PT012
+    with monkeypatch.context() as patch:
         patch.setattr(*place, failing)
-        train(corpus, tmp_path / "cut", *settings)
-    kept = {path.name for path in (tmp_path / "cut/checkpoints").iterdir()}
+        with pytest.raises(RuntimeError, match="on purpose"):
+            train(corpus, tmp_path, *FIVE_STEPS)
+    kept = {path.name for path in (tmp_path / "checkpoints").iterdir()}
     assert kept == ({"step_3", "step_4"} if fault == "forward" else {"step_3"})
-    for name in ("whole", "cut"):
-        succeeds(train(corpus, tmp_path / name, *settings))
-    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_5" for own in ("whole", "cut")))
+    succeeds(train(corpus, tmp_path, *FIVE_STEPS))
+    assert same_at_step(5, unbroken, tmp_path)
 
 
 def test_a_clip_too_long_for_a_row_is_named_and_never_cut(tmp_path, monkeypatch):
-    corpus, rows, compute = write_corpus(tmp_path / "corpus"), [], train_speechlm.compute_losses
-    write_clip(corpus / "wavs/long.wav", text := " ".join(SENTENCES[:3]))
+    corpus = write_corpus(tmp_path / "corpus")
+    text = " ".join(SENTENCES[:3])
+    write_clip(corpus / "wavs/long.wav", text)
     with (corpus / "metadata.csv").open("a") as file:
         file.write(f"long|{text}\n")
-    monkeypatch.setattr(
-        train_speechlm, "compute_losses", lambda m, b: rows.append(b) or compute(m, b)
-    )
+    passes = watch_passes(monkeypatch)
     output = succeeds(train(corpus, tmp_path / "run", "max_row_tokens=200", "epochs=1"))
     (rejected,) = read_lines(tmp_path / "run/train_data/rejected.jsonl")
     assert rejected["id"] == "long"
     assert "max_row_tokens" in output
     end = read_card(tmp_path / "run/model").transformer["eos_token_id"]
-    assert all((b.tokens[b.counts_for == 0] == end).sum() == len(b.ids) for b in rows)
+    assert passes
+    for _, batch in passes:
+        assert (batch.tokens[batch.counts_for == 0] == end).sum() == len(batch.ids)
 
 
 @pytest.mark.parametrize(
@@ -275,12 +301,12 @@ def test_a_clip_too_long_for_a_row_is_named_and_never_cut(tmp_path, monkeypatch)
 )
 def test_mistakes_are_named(settings, expected, corpus, tmp_path):
     result = train(corpus, tmp_path, *re.split(r" (?=\w+=)", settings), "max_steps=1")
-    assert result.exit_code == 1
-    assert expected in result.output
+    assert expected in fails(result)
 
 
 def test_another_mixture_is_not_continued_and_damage_is_named(mixture, corpus, tmp_path):
-    succeeds(train(mixture, folder := tmp_path / "run", KINDS, "max_steps=1"))
+    folder = tmp_path / "run"
+    succeeds(train(mixture, folder, KINDS, "max_steps=1"))
     (tmp_path / "news.jsonl").write_text(json.dumps({"text": "News."}))
     result = train(tmp_path / "news.jsonl", folder, "sources={news: {kind: text}}")
     assert "was trained on another corpus" in result.output

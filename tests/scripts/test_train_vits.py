@@ -1,6 +1,6 @@
 """The training script, called in this process on a tiny model."""
 
-import json
+import itertools
 import shutil
 
 import numpy as np
@@ -9,7 +9,9 @@ import soundfile
 import torch
 from support import (
     RATE,
+    fails,
     read_lines,
+    same_at_step,
     same_checkpoint,
     same_tensors,
     spoken,
@@ -22,7 +24,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import train_vits
 from data.demo import SENTENCES
 from utils import model_folder
-from utils.model_folder import read_notes, read_tensors
+from utils.checkpoint_format import step_of
+from utils.config import load_config
+from utils.model_folder import read_card, read_notes, read_tensors
 
 LOSSES = ["mel", "kl", "duration", "adversarial", "features", "discriminator"]
 
@@ -32,27 +36,16 @@ def copy(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "copy")
 
 
-def fails(result):
-    assert result.exit_code == 1, result.output
-    return result.stderr
-
-
 def checkpoints(folder):
-    return sorted(int(path.name[5:]) for path in (folder / "checkpoints").iterdir())
+    return sorted(map(step_of, (folder / "checkpoints").iterdir()))
 
 
 def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     output = succeeds(train("demo", "null", "max_steps=2", "validation_samples=1"))
-    for expected in (
-        "synthetic",
-        "Kept 224 clips",
-        "hours",
-        "2 speakers",
-        "Parameters",
-        "Device: cpu",
-    ):
+    for expected in ("synthetic", "Kept 224 clips", "hours", "2 speakers", "Parameters"):
         assert expected in output
+    assert "Device: cpu" in output
     assert "precision float32" in output
     assert "audio s/s" in output
     assert "\r" not in output
@@ -62,18 +55,12 @@ def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
     assert "torch " + torch.__version__.split("+")[0] in (folder / "train.log").read_text("utf-8")
     assert "Git commit" in (folder / "train.log").read_text("utf-8")
     for model in ("model", "best", "checkpoints/step_2"):
-        assert json.loads((folder / model / "config.json").read_bytes())["speakers"] == [
-            "high",
-            "low",
-        ]
+        assert read_card(folder / model).speakers == ["high", "low"]
     assert len(list(folder.glob("samples/step_2/*.wav"))) == 2
 
     scalars = {f"{split}/{loss}" for split in ("train", "val") for loss in LOSSES}
-    scalars |= {
-        f"train/{figure}_{n}"
-        for figure in ("lr", "grad_norm")
-        for n in ("generator", "discriminator")
-    }
+    for network in ("generator", "discriminator"):
+        scalars |= {f"train/lr_{network}", f"train/grad_norm_{network}"}
     scalars |= {"perf/step_seconds", "perf/data_wait_seconds", "perf/padding_share"}
     scalars |= {"perf/memory_gigabytes"}
     records = read_lines(folder / "metrics.jsonl")
@@ -84,7 +71,7 @@ def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
     assert {tag.split("/")[1] for tag in tags["audio"]} == {"recording", "synthesised"}
     assert {tag.split("/")[1] for tag in tags["images"]} == {"mel", "alignment"}
 
-    resolved = train_vits.load_config(train_vits.Recipe, folder / "config.yml")
+    resolved = load_config(train_vits.Recipe, folder / "config.yml")
     assert (resolved.max_steps, resolved.model.hidden_channels) == (2, 16)
 
 
@@ -112,23 +99,24 @@ def test_stopping_and_continuing_changes_nothing(corpus, tmp_path, options):
     succeeds(train(corpus, tmp_path / "whole", "max_steps=7", *options))
     succeeds(train(corpus, tmp_path / "parts", "max_steps=2", *options))
     # Neither validation nor loader workers may touch the weights' random stream.
-    others = ["validate_every=3", "dataset_params.loader_workers=2"]
-    assert "Resuming" in succeeds(
-        train(corpus, tmp_path / "parts", "max_steps=7", *options, *others)
-    )
-    assert same_checkpoint(*(tmp_path / name / "checkpoints/step_7" for name in ("whole", "parts")))
+    options += ["validate_every=3", "dataset_params.loader_workers=2"]
+    assert "Resuming" in succeeds(train(corpus, tmp_path / "parts", "max_steps=7", *options))
+    assert same_at_step(7, tmp_path / "whole", tmp_path / "parts")
     assert checkpoints(tmp_path / "parts") == [4, 6, 7]
     assert read_lines(tmp_path / "parts/metrics.jsonl")[-1]["train/lr_generator"] <= 1e-4
 
 
 def test_an_epoch_is_every_training_clip_once(corpus, tmp_path, monkeypatch):
-    seen, backpropagate = [], train_vits.backpropagate
-    monkeypatch.setattr(
-        train_vits, "backpropagate", lambda *a: seen.extend(a[5].ids) or backpropagate(*a)
-    )
-    assert "by epochs" in succeeds(
-        train(corpus, tmp_path, "epochs=2", "gradient_accumulation_steps=2")
-    )
+    backpropagate = train_vits.backpropagate
+    seen = []
+
+    def note_clips(optimizers, spectrograms, config, batch, stage):
+        seen.extend(batch.ids)
+        return backpropagate(optimizers, spectrograms, config, batch, stage)
+
+    monkeypatch.setattr(train_vits, "backpropagate", note_clips)
+    output = succeeds(train(corpus, tmp_path, "epochs=2", "gradient_accumulation_steps=2"))
+    assert "by epochs" in output
     assert len(seen) == 18
     assert len(set(seen[:9])) == 9
     assert set(seen[:9]) == set(seen[9:])
@@ -138,22 +126,20 @@ def test_an_epoch_is_every_training_clip_once(corpus, tmp_path, monkeypatch):
 def test_accumulation_averages_the_batches_gradients(tmp_path, monkeypatch):
     """With one clip and the same noise, two batches must give the gradient of one."""
     compute_losses = train_vits.compute_losses
-    monkeypatch.setattr(
-        train_vits, "compute_losses", lambda *a: torch.manual_seed(0) and compute_losses(*a)
-    )
-    corpus, norms = write_corpus(tmp_path / "corpus", clips=1), []
-    for batches in (1, 2):
-        succeeds(
-            train(
-                corpus,
-                tmp_path / f"{batches}",
-                "max_steps=1",
-                f"gradient_accumulation_steps={batches}",
-            )
-        )
-        record = read_lines(tmp_path / f"{batches}" / "metrics.jsonl")[-1]
-        norms.append([record[f"train/grad_norm_{name}"] for name in ("generator", "discriminator")])
-    assert norms[0] == pytest.approx(norms[1], rel=1e-5)
+    corpus = write_corpus(tmp_path / "corpus", clips=1)
+
+    def with_the_same_noise(*arguments):
+        torch.manual_seed(0)
+        return compute_losses(*arguments)
+
+    def gradient_norms(batches):
+        folder = tmp_path / str(batches)
+        succeeds(train(corpus, folder, "max_steps=1", f"gradient_accumulation_steps={batches}"))
+        record = read_lines(folder / "metrics.jsonl")[-1]
+        return record["train/grad_norm_generator"], record["train/grad_norm_discriminator"]
+
+    monkeypatch.setattr(train_vits, "compute_losses", with_the_same_noise)
+    assert gradient_norms(1) == pytest.approx(gradient_norms(2), rel=1e-5)
 
 
 def test_a_finished_run_is_left_alone(corpus, copy, trained):
@@ -185,13 +171,10 @@ def test_a_corpus_may_move_and_be_mended_but_not_be_swapped(corpus, copy, tmp_pa
 
     other = write_corpus(tmp_path / "other", clips=10, speakers=["ann", "bob"])
     for number in range(10):
-        soundfile.write(
-            other / f"wavs/clip{number}.wav", np.pad(spoken(SENTENCES[number]), 999), RATE
-        )
+        audio = np.pad(spoken(SENTENCES[number]), 999)
+        soundfile.write(other / f"wavs/clip{number}.wav", audio, RATE)
     assert "pretrained_model=" in fails(train(other, copy, "max_steps=8"))
-    assert json.loads((copy / "train_data/manifest.jsonl").read_text().splitlines()[0])[
-        "audio"
-    ].startswith(str(moved))
+    assert read_lines(copy / "train_data/manifest.jsonl")[0]["audio"].startswith(str(moved))
     renamed = write_corpus(tmp_path / "renamed", clips=10, speakers=["ann", "cy"])
     assert "speakers that the model lacks: cy" in fails(train(renamed, copy, "max_steps=8"))
 
@@ -211,7 +194,7 @@ def test_a_damaged_checkpoint_gives_way_loudly_to_the_one_before(corpus, copy, t
     file.write_bytes(file.read_bytes()[:-100])
     output = succeeds(train(corpus, copy, "max_steps=6"))
     assert "Warning: Cannot continue from" in output
-    assert same_checkpoint(copy / "checkpoints/step_6", trained / "checkpoints/step_6")
+    assert same_at_step(6, copy, trained)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(corpus, copy, trained, monkeypatch):
@@ -224,18 +207,21 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(corpus, copy, trained, mon
         save_file(tensors, path, **options)
 
     monkeypatch.setattr(model_folder, "save_file", fill_up)
-    assert "step_7: No space left" in fails(
-        train(corpus, copy, "max_steps=7", "keep_checkpoints=1")
-    )
+    error = fails(train(corpus, copy, "max_steps=7", "keep_checkpoints=1"))
+    assert "step_7: No space left" in error
     assert checkpoints(copy) == [2, 4, 6]
-    assert same_checkpoint(copy / "checkpoints/step_6", trained / "checkpoints/step_6")
+    assert same_at_step(6, copy, trained)
 
 
 def test_best_is_replaced_only_by_better_even_after_resuming(corpus, copy, trained, monkeypatch):
     compute_losses = train_vits.compute_losses
-    monkeypatch.setattr(
-        train_vits, "compute_losses", lambda *a: {k: v + 9 for k, v in compute_losses(*a).items()}
-    )
+
+    def worse(*arguments):
+        losses = compute_losses(*arguments)
+        losses.generator["mel"] = losses.generator["mel"] + 9
+        return losses
+
+    monkeypatch.setattr(train_vits, "compute_losses", worse)
     succeeds(train(corpus, copy, "max_steps=7"))
     assert read_notes(copy / "model/model.safetensors")["step"] == 7
     assert same_tensors(copy / "best/model.safetensors", trained / "model/model.safetensors")
@@ -250,10 +236,8 @@ def test_pretrained_weights_start_a_new_run(
     options = [f"pretrained_model={trained / source}", f"load_only_params={only_params}"]
     succeeds(train(corpus, tmp_path, "max_steps=1", "model.flow_layers=3", *options))
     first = read_lines(tmp_path / "metrics.jsonl")[0]
-    assert (first["step"], first["val/mel"]) == (
-        0,
-        read_lines(trained / "metrics.jsonl")[-1]["val/mel"],
-    )
+    assert first["step"] == 0
+    assert first["val/mel"] == read_lines(trained / "metrics.jsonl")[-1]["val/mel"]
     state = read_tensors(tmp_path / "checkpoints/step_1/training.safetensors")
     assert state["optimizer/generator/speakers.weight/step"] == adam_steps
 
@@ -277,78 +261,66 @@ def test_running_out_of_memory_gives_advice(corpus, copy, monkeypatch):
 
 
 def poison(monkeypatch, calls):
-    """Make the KL loss NaN on these calls in training; returns the ids of the clips that it hit."""
-    compute_losses, count, hit = train_vits.compute_losses, iter(range(1, 99)), []
+    """Make the KL loss NaN on these calls in training. Returns a list that gets their clips."""
+    compute_losses = train_vits.compute_losses
+    call_numbers = itertools.count(1)
+    clips = []
 
-    def poisoned(*arguments):
-        losses = compute_losses(*arguments)
-        if torch.is_grad_enabled() and next(count) in calls:
-            hit.extend(arguments[3].ids)
-            losses["kl"] = losses["kl"] * float("nan")
+    def poisoned(networks, spectrograms, config, batch, *noise):
+        losses = compute_losses(networks, spectrograms, config, batch, *noise)
+        if torch.is_grad_enabled() and next(call_numbers) in calls:
+            clips.extend(batch.ids)
+            losses.generator["kl"] = losses.generator["kl"] * torch.nan
         return losses
 
     monkeypatch.setattr(train_vits, "compute_losses", poisoned)
-    return hit
+    return clips
 
 
 def test_bad_steps_are_skipped_and_counted(corpus, tmp_path, monkeypatch):
     poison(monkeypatch, {2, 4})
     succeeds(train(corpus, tmp_path, "max_steps=4", "max_bad_steps=2"))
     records = read_lines(tmp_path / "metrics.jsonl")
-    assert [(r["step"], r["train/skipped_steps"]) for r in records] == [
-        (0, 0),
-        (1, 0),
-        (2, 1),
-        (3, 2),
-        (4, 2),
-    ]
+    assert [record["step"] for record in records] == [0, 1, 2, 3, 4]
+    assert [record["train/skipped_steps"] for record in records] == [0, 0, 1, 2, 2]
     assert all(np.isfinite(record["train/kl"]) for record in records[1:])
-    assert all(
-        t.isfinite().all() for t in read_tensors(tmp_path / "model/model.safetensors").values()
-    )
+    weights = read_tensors(tmp_path / "model/model.safetensors")
+    assert all(weight.isfinite().all() for weight in weights.values())
 
 
 def test_bad_steps_in_a_row_stop_the_run_and_name_the_clips(corpus, copy, trained, monkeypatch):
-    hit = poison(monkeypatch, range(99))
+    clips = poison(monkeypatch, range(99))
     error = fails(train(corpus, copy, "max_steps=20", "max_bad_steps=3", "save_every=1"))
     assert "3 updates in a row" in error
-    assert all(clip in error for clip in hit)
+    assert all(clip in error for clip in clips)
     assert checkpoints(copy) == [2, 4, 6]
     assert same_tensors(copy / "model/model.safetensors", trained / "model/model.safetensors")
 
 
 def test_one_very_short_clip_and_one_of_thirty_seconds_each_train(tmp_path):
-    long_text = " ".join(SENTENCES[:13])
-    clips = {"Oh.": spoken("Oh.")[: RATE // 4], long_text: np.resize(spoken(long_text), 30 * RATE)}
-    outputs = []
-    for number, (text, audio) in enumerate(clips.items()):
-        (corpus := tmp_path / f"corpus{number}").mkdir()
+    def train_on(name, text, audio):
+        corpus = tmp_path / name
+        corpus.mkdir()
         soundfile.write(corpus / "a.flac", audio, RATE)
         (corpus / "metadata.csv").write_text(f"a|{text}")
-        outputs.append(
-            succeeds(train(corpus, tmp_path / f"run{number}", "max_steps=2", "segment_frames=32"))
-        )
+        result = train(corpus, tmp_path / f"{name}-run", "max_steps=2", "segment_frames=32")
         assert sorted(path.name for path in corpus.iterdir()) == ["a.flac", "metadata.csv"]
-    assert ["Padded with silence" in output for output in outputs] == [True, False]
-    assert "it uses the training clips" in outputs[0]
+        return succeeds(result)
+
+    output = train_on("short", "Oh.", spoken("Oh.")[: RATE // 4])
+    assert "Padded with silence" in output
+    assert "it uses the training clips" in output
+    text = " ".join(SENTENCES[:13])
+    assert "Padded with silence" not in train_on("long", text, np.resize(spoken(text), 30 * RATE))
 
 
 def test_a_44_khz_recipe_keeps_its_rate(corpus, tmp_path):
-    audio = (
-        "audio={sample_rate: 44100, n_fft: 2048, win_length: 2048, hop_length: 512, n_mels: 128}"
-    )
-    decoder = "model.decoder={upsample_rates: [8, 8, 8], upsample_kernels: [16, 16, 16]}"
-    succeeds(
-        train(
-            corpus,
-            tmp_path,
-            "max_steps=1",
-            audio,
-            decoder,
-            "text.phonemizer=characters",
-            "validation_samples=1",
-        )
-    )
+    settings = [
+        "audio={sample_rate: 44100, n_fft: 2048, win_length: 2048, hop_length: 512, n_mels: 128}",
+        "model.decoder={upsample_rates: [8, 8, 8], upsample_kernels: [16, 16, 16]}",
+        "text.phonemizer=characters",
+    ]
+    succeeds(train(corpus, tmp_path, *settings, "max_steps=1", "validation_samples=1"))
     assert {soundfile.info(path).samplerate for path in tmp_path.glob("samples/*/*.wav")} == {44100}
 
 

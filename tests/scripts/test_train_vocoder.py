@@ -1,36 +1,41 @@
 import itertools
 import json
+import re
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import soundfile
 import torch
 from accelerate import Accelerator
-from every_script import job, program
+from every_script import job_with_arguments, program
 from support import (
     LAUNCH,
+    fails,
     prepare,
     read_lines,
-    run,
-    same_checkpoint,
+    run_forked,
+    run_on_two_forks,
+    same_at_step,
     same_tensors,
     succeeds,
-    two_processes,
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from vocoders import TINY, arguments, config_of, sentence, train, untrained, write_audio
 
+import train_vocoder
 from data.batches.segments import SegmentBatch, Segments
-from inference.vocoder import USUAL_MELS
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss
-from train_vocoder import backpropagate, stage_at
-from training.vocoder.setup import build_discriminator
+from train_vocoder import Stage
+from training.vocoder import build_discriminators
 from utils.checkpoint_format import section
 from utils.model_folder import read_tensors
+from utils.run.optimizers import Optimizers
+from utils.settings import USUAL_MELS
 from utils.spectrograms import Spectrograms
 
-NONE = "discriminator={periods: [], scales: 0, resolutions: []}"
+NO_DISCRIMINATOR = "discriminator={periods: [], scales: 0, resolutions: []}"
 EVERY_KIND = (
     "discriminator={periods: [2], scales: 2, resolutions: [256], "
     "dilated_layers: 2, windows: [1024]}"
@@ -39,6 +44,9 @@ UNWEIGHTED = (
     "loss_weights={mel: 0, stft: 0, subband_stft: 0, phase: 0, adversarial: 0, features: 0}"
 )
 LATE = ["discriminator_optimizer_params.start_step=2", "adversarial_start=3"]
+WAITING = Stage(("generator",), with_adversarial=False)
+LEARNING = Stage(("generator", "discriminator"), with_adversarial=False)
+TEACHING = Stage(("generator", "discriminator"), with_adversarial=True)
 
 
 def segments(number):
@@ -46,19 +54,20 @@ def segments(number):
     return Segments(audio, Spectrograms(USUAL_MELS).mel(audio))
 
 
-def gradients(*overrides, step=0):
-    """Of one step: both networks, with their gradients."""
+def after_backward(*overrides, stage=TEACHING):
+    """The generator and the discriminator, with the gradients of one batch."""
     config = config_of("vocoder_vocos_small", *overrides)
-    generator = untrained("vocoder_vocos_small").model
-    discriminator = build_discriminator(config)
+    networks = {"generator": untrained("vocoder_vocos_small").model, **build_discriminators(config)}
+    optimizers = Optimizers(Accelerator())
+    for name, network in networks.items():
+        optimizers.add(name, network, config.optimizer_of(name))
     others = segments(1) if config.separate_discriminator_batch else None
-    batch, spectrograms = SegmentBatch([], 1, 1, segments(0), others), Spectrograms(config.audio)
-    stage = stage_at(step, config)
-    backpropagate(Accelerator(), generator, discriminator, spectrograms, config, batch, stage)
-    return generator, discriminator
+    batch = SegmentBatch([], 1, 1, segments(0), others)
+    train_vocoder.backpropagate(optimizers, Spectrograms(config.audio), config, batch, stage)
+    return networks["generator"], networks.get("discriminator")
 
 
-def flat(network):
+def gradient_of(network):
     return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
 
 
@@ -68,7 +77,8 @@ def flat(network):
 )
 def test_each_loss_reaches_the_generator_by_its_weight(loss, criterion):
     settings = UNWEIGHTED, f"adversarial_criterion={criterion}"
-    once, thrice = (flat(gradients(*settings, f"loss_weights.{loss}={w}")[0]) for w in (1, 3))
+    once = gradient_of(after_backward(*settings, f"loss_weights.{loss}=1")[0])
+    thrice = gradient_of(after_backward(*settings, f"loss_weights.{loss}=3")[0])
     assert once.norm() > 1e-6
     assert (thrice - 3 * once).norm() < 1e-3 * once.norm()
 
@@ -77,10 +87,10 @@ def test_each_loss_reaches_the_generator_by_its_weight(loss, criterion):
     "kind", ["periods=[3]", "scales=2", "resolutions=[256]", "dilated_layers=3", "windows=[2048]"]
 )
 def test_each_discriminator_alone_teaches_and_learns(kind):
-    settings = UNWEIGHTED, "loss_weights.adversarial=1", NONE, f"discriminator.{kind}"
-    generator, discriminator = gradients(*settings, "discriminator.channels=256")
-    assert flat(generator).any()
-    assert flat(discriminator).any()
+    settings = UNWEIGHTED, "loss_weights.adversarial=1", NO_DISCRIMINATOR, f"discriminator.{kind}"
+    generator, discriminator = after_backward(*settings, "discriminator.channels=256")
+    assert gradient_of(generator).any()
+    assert gradient_of(discriminator).any()
 
 
 @pytest.mark.parametrize("criterion", ["least_squares", "hinge"])
@@ -88,25 +98,32 @@ def test_each_discriminator_alone_teaches_and_learns(kind):
 def test_the_shared_pass_gives_the_gradients_of_two_plain_ones(separate, criterion):
     weights = UNWEIGHTED, "loss_weights={adversarial: 1, features: 2}"
     choices = f"separate_discriminator_batch={separate}", f"adversarial_criterion={criterion}"
-    generator, judge = gradients(*weights, *choices)
-    shared = flat(generator), flat(judge)
+    generator, discriminator = after_backward(*weights, *choices)
+    shared = gradient_of(generator), gradient_of(discriminator)
     generator.zero_grad()
-    real, fake = judge(segments(0).audio, generator(segments(0).mel))
+    real, fake = discriminator(segments(0).audio, generator(segments(0).mel))
     (adversarial_loss(fake, criterion) + 2 * feature_loss(real, fake)).backward()
-    judge.zero_grad()
+    discriminator.zero_grad()
     audio, mel = segments(int(separate))
-    discriminator_loss(*judge(audio, generator(mel).detach()), criterion).backward()
-    torch.testing.assert_close(shared, (flat(generator), flat(judge)))
+    discriminator_loss(*discriminator(audio, generator(mel).detach()), criterion).backward()
+    torch.testing.assert_close(shared, (gradient_of(generator), gradient_of(discriminator)))
 
 
-def test_the_discriminator_first_waits_then_learns_and_then_teaches():
-    alone = flat(gradients(NONE)[0])
-    waiting, learning, teaching = (gradients(*LATE, step=step) for step in (1, 2, 3))
-    assert all(parameter.grad is None for parameter in waiting[1].parameters())
-    assert flat(learning[1]).any()
-    assert torch.equal(flat(waiting[0]), alone)
-    torch.testing.assert_close(flat(learning[0]), alone)
-    assert not torch.allclose(flat(teaching[0]), alone)
+def test_the_discriminator_first_waits_then_learns_and_then_teaches(corpus, tmp_path, monkeypatch):
+    alone = gradient_of(after_backward(NO_DISCRIMINATOR, stage=WAITING)[0])
+    generator, discriminator = after_backward(stage=WAITING)
+    assert all(parameter.grad is None for parameter in discriminator.parameters())
+    assert torch.equal(gradient_of(generator), alone)
+    generator, discriminator = after_backward(stage=LEARNING)
+    assert gradient_of(discriminator).any()
+    torch.testing.assert_close(gradient_of(generator), alone)
+    generator, _ = after_backward(stage=TEACHING)
+    assert not torch.allclose(gradient_of(generator), alone)
+
+    spy = Mock(wraps=train_vocoder.backpropagate)
+    monkeypatch.setattr(train_vocoder, "backpropagate", spy)
+    succeeds(train("vocoder_vocos_small", corpus, tmp_path, *LATE, "max_steps=4"))
+    assert [call.args[-1] for call in spy.call_args_list] == [WAITING, WAITING, LEARNING, TEACHING]
 
 
 @pytest.mark.parametrize("recipe", [name for name in TINY if not name.endswith(("v1", "v2"))])
@@ -115,8 +132,8 @@ def test_every_recipe_trains_and_resumes_exactly(recipe, corpus, tmp_path):
     succeeds(train(recipe, corpus, tmp_path / "whole", *settings, "max_steps=4"))
     for steps in (1, 3, 4):
         succeeds(train(recipe, corpus, tmp_path / "parts", *settings, f"max_steps={steps}"))
-    assert same_checkpoint(*(tmp_path / own / "checkpoints/step_4" for own in ("whole", "parts")))
-    weights = (tmp_path / f"whole/checkpoints/step_{n}/model.safetensors" for n in (2, 4))
+    assert same_at_step(4, tmp_path / "whole", tmp_path / "parts")
+    weights = (tmp_path / f"whole/checkpoints/step_{step}/model.safetensors" for step in (2, 4))
     assert not same_tensors(*weights)
 
 
@@ -124,27 +141,26 @@ def test_two_processes_give_one_large_batch_across_a_late_start_and_a_resume(cor
     """Two processes see the very batches that one does with two accumulation steps."""
     updates = {"vocoder_vocos_small": {5, 3}, "vocoder_wavernn": {5}}
     settings = [*LATE, "separate_discriminator_batch=true", "optimizer_params.warmup_steps=0"]
-    settings += [f"{own}optimizer_params.eps=1e-3" for own in ("", "discriminator_")]
+    settings += ["optimizer_params.eps=1e-3", "discriminator_optimizer_params.eps=1e-3"]
     jobs = []
     for recipe, steps in itertools.product(updates, (1, 5)):
-        folder = tmp_path / recipe / "two"
-        given = arguments(recipe, corpus, folder, *settings, f"max_steps={steps}")
-        jobs.append(job("train_vocoder", corpus, folder) | {"arguments": list(map(str, given))})
-    run(*two_processes(), *program(jobs), ACCELERATE_USE_CPU="true")
+        folder = tmp_path / recipe / "shared"
+        options = arguments(recipe, corpus, folder, *settings, f"max_steps={steps}")
+        jobs.append(job_with_arguments("train_vocoder", folder, options))
+    run_on_two_forks(*program(jobs))
+    settings += ["max_steps=5", "gradient_accumulation_steps=2"]
     for recipe, expected in updates.items():
-        alone = *settings, "max_steps=5", "gradient_accumulation_steps=2"
-        succeeds(train(recipe, corpus, tmp_path / recipe / "one", *alone))
+        succeeds(train(recipe, corpus, tmp_path / recipe / "alone", *settings))
         for name in ("model", "training"):
-            one, two = (
-                read_tensors(tmp_path / recipe / own / f"checkpoints/step_5/{name}.safetensors")
-                for own in ("one", "two")
-            )
-            # Batch norms' running statistics are the first process's alone.
-            for key in (k for k in one if not k.startswith("random") and "running" not in k):
-                if not key.endswith("num_batches_tracked"):
-                    torch.testing.assert_close(one[key], two[key], atol=2e-4, rtol=1e-2, msg=key)
-        moments = section("optimizer/", two)
-        assert {int(own) for key, own in moments.items() if key.endswith("/step")} == expected
+            file = f"checkpoints/step_5/{name}.safetensors"
+            alone = read_tensors(tmp_path / recipe / "alone" / file)
+            shared = read_tensors(tmp_path / recipe / "shared" / file)
+            for key, value in alone.items():
+                # Batch norms' running statistics are the first process's alone.
+                if not re.search("^random|running|num_batches_tracked$", key):
+                    torch.testing.assert_close(value, shared[key], atol=2e-4, rtol=1e-2, msg=key)
+        moments = section("optimizer/", shared)
+        assert {int(count) for key, count in moments.items() if key.endswith("/step")} == expected
 
 
 def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
@@ -153,8 +169,9 @@ def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
     settings = ["epochs=2", "log_every=100", "validation_samples=1", "log_parameters=true"]
     settings += ["best_by=stoi", "dataset_params.loader_workers=1"]
     folder = tmp_path / "run"
-    given = arguments("vocoder_vocos_small", tmp_path / "audio", folder, *settings)
-    assert "4 to train on" in run(*LAUNCH, "--mixed_precision=bf16", "train_vocoder.py", *given)
+    options = arguments("vocoder_vocos_small", tmp_path / "audio", folder, *settings)
+    output = run_forked(*LAUNCH, "--mixed_precision=bf16", "train_vocoder.py", *options)
+    assert "4 to train on" in output
 
     first, *epochs = read_lines(folder / "metrics.jsonl")
     assert [record["step"] for record in epochs] == [2, 4]
@@ -169,9 +186,8 @@ def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
     assert "parameters/generator.head.weight" in tags["histograms"]
     assert "parameters/generator.head.weight/std" in tags["scalars"]
     assert "Symbol" not in (folder / "train_data/report.html").read_text(encoding="utf-8")
-    again = train(
-        "vocoder_vocos_small", folder / "train_data/manifest.jsonl", tmp_path / "b", "max_steps=1"
-    )
+    manifest = folder / "train_data/manifest.jsonl"
+    again = train("vocoder_vocos_small", manifest, tmp_path / "again", "max_steps=1")
     assert "Kept 5 clips" in succeeds(again)
 
 
@@ -188,7 +204,11 @@ def test_one_clip_fills_a_batch(tmp_path):
 def test_it_learns_real_speech(speech, tmp_path):
     files = sorted((speech / "kathleen/data").glob("*.flac"))[:24]
     (tmp_path / "list.txt").write_text("".join(f"{file}|Some words.\n" for file in files))
-    sizes = "model.vocos={channels: 64, layers: 2, mel_prior: false}", NONE, "segment_frames=16"
+    sizes = (
+        "model.vocos={channels: 64, layers: 2, mel_prior: false}",
+        NO_DISCRIMINATOR,
+        "segment_frames=16",
+    )
     settings = "max_steps=200", "batch_size=4", "save_every=999", "scoring.scores=[stoi]"
     succeeds(
         train("vocoder_vocos_small", tmp_path / "list.txt", tmp_path / "run", *sizes, *settings)
@@ -227,9 +247,8 @@ def test_fine_tuning_on_teacher_mels_learns_their_bias(corpus, teacher, tmp_path
 
 def test_teacher_mels_of_another_kind_are_refused(corpus, teacher, trained, tmp_path):
     def refusal():
-        result = train("vocoder_vocos_small", corpus, tmp_path / "run", f"teacher_mels={teacher}")
-        assert result.exit_code == 1
-        return result.output
+        setting = f"teacher_mels={teacher}"
+        return fails(train("vocoder_vocos_small", corpus, tmp_path / "run", setting))
 
     for path in teacher.iterdir():
         np.save(path, np.load(path) / np.log(10))
@@ -254,9 +273,7 @@ def test_teacher_mels_of_another_kind_are_refused(corpus, teacher, trained, tmp_
     ],
 )
 def test_mistakes_are_named(recipe, override, expected, corpus, tmp_path):
-    result = train(recipe, corpus, tmp_path, override, "max_steps=1")
-    assert result.exit_code == 1
-    assert expected in result.output
+    assert expected in fails(train(recipe, corpus, tmp_path, override, "max_steps=1"))
 
 
 def test_a_run_may_change_its_inference_schedule_but_not_its_network(corpus, trained, tmp_path):

@@ -13,7 +13,8 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 @pytest.fixture(scope="module")
 def onednn_calls():
     """Routes products to oneDNN on any CPU, small ones too, and lists those that arrive."""
-    calls, product = [], matrix_products._onednn_product
+    calls = []
+    product = matrix_products._onednn_product
 
     def noting(*operands):
         calls.append(operands)
@@ -58,19 +59,21 @@ def test_a_linear_layer_and_its_gradients_go_to_onednn(onednn_calls):
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in [(2, 30, 40), (50, 40), (50,)]]
     onednn_calls.clear()
-    got = torch.autograd.grad(F.linear(*inputs).square().mean(), inputs)
+    gradients = torch.autograd.grad(F.linear(*inputs).square().mean(), inputs)
     in_float64 = F.linear(*(tensor.double() for tensor in inputs))
-    torch.testing.assert_close(got, torch.autograd.grad(in_float64.square().mean(), inputs))
+    torch.testing.assert_close(gradients, torch.autograd.grad(in_float64.square().mean(), inputs))
     assert len(onednn_calls) == 3
 
 
 @pytest.mark.parametrize("rows", [0, 1, 8])
 def test_a_few_rows_go_to_onednn_only_through_a_large_layer(onednn_calls, rows):
     torch.manual_seed(0)
-    x, weight = torch.randn(rows, 768), torch.randn(768, 768)
+    inputs, weight = torch.randn(rows, 768), torch.randn(768, 768)
     onednn_calls.clear()
-    np.testing.assert_allclose(F.linear(x, weight), x.numpy() @ weight.numpy().T, atol=1e-3)
-    F.linear(x, weight[:64])
+    np.testing.assert_allclose(
+        F.linear(inputs, weight), inputs.numpy() @ weight.numpy().T, atol=1e-3
+    )
+    F.linear(inputs, weight[:64])
     assert len(onednn_calls) == min(rows, 1)
 
 

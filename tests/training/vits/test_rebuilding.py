@@ -16,13 +16,16 @@ def test_the_rebuilt_posterior_aligns_and_resynthesises_a_new_sentence(tmp_path)
     )
     published = read_model(JOHN)
     whole = trainable(published, settings, tmp_path, torch.device("cpu"))
-    assert all(torch.equal(whole.weights[name], own) for name, own in published.weights.items())
+    for name, weight in published.weights.items():
+        assert torch.equal(whole.weights[name], weight)
 
     torch.manual_seed(0)
-    vits, spectrograms = build_vits(whole.card).eval(), Spectrograms(whole.card.audio)
+    vits = build_vits(whole.card).eval()
+    spectrograms = Spectrograms(whole.card.audio)
     vits.load_state_dict(published.weights, strict=False)
     tokens = torch.tensor(Voice(vits, whole.card).sentences("Seven wizards juggled frozen plums."))
-    text, speaker = (tokens, torch.tensor([tokens.shape[1]])), torch.tensor([0])
+    text = tokens, torch.tensor([tokens.shape[1]])
+    speaker = torch.tensor([0])
     speech = vits.synthesize(*text, speaker)
     recording = spectrograms.linear(speech.audio), speech.frame_lengths
 

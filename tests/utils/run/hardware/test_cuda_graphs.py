@@ -1,6 +1,7 @@
 """A replayed pass against the same pass run by Python. All but the first test need a CUDA GPU."""
 
 import random
+from collections import OrderedDict
 from typing import NamedTuple
 
 import pytest
@@ -30,14 +31,12 @@ def run_steps(gain_at=lambda step: 1.0, meddle=lambda loss: loss, parts=None, cp
     """The weights after a step for each length, each step's loss, and how often Python ran."""
     torch.manual_seed(0)
     random.seed(0)
-    accelerator, calls = Accelerator(cpu=cpu), []
+    accelerator = Accelerator(cpu=cpu)
     layers = {"first": nn.Linear(4, 8), "dropout": nn.Dropout(), "last": nn.Linear(8, 4)}
-    network = nn.Sequential()
-    for name, layer in layers.items():
-        network.add_module(name, layer)
-    network = accelerator.prepare(network)
-    settings = OptimizerSettings(lr=0.01, parts=parts or {})
-    optimizers = Optimizers(accelerator, network=(network, settings))
+    network = accelerator.prepare(nn.Sequential(OrderedDict(layers)))
+    optimizers = Optimizers(accelerator)
+    optimizers.add("network", network, OptimizerSettings(lr=0.01, parts=parts or {}))
+    calls = []
 
     def backpropagate(batch, gain):
         calls.append(gain)
@@ -45,7 +44,8 @@ def run_steps(gain_at=lambda step: 1.0, meddle=lambda loss: loss, parts=None, cp
         accelerator.backward(loss)
         return {"loss": loss.detach()}
 
-    training_pass, losses = ReplayedPass(backpropagate, optimizers), []
+    training_pass = ReplayedPass(backpropagate, optimizers)
+    losses = []
     for step, length in enumerate(LENGTHS):
         batch = Batch([f"clip {step}"], torch.randn(length, 4).to(accelerator.device))
         losses.append(training_pass(batch, gain_at(step)))

@@ -18,17 +18,15 @@ def second_machine(monkeypatch):
 
 
 def test_gloo_gets_the_interface_that_leads_to_the_main_machine(second_machine):
-    interface, address = next(
-        (
-            (name, entry.address)
-            for name, entries in psutil.net_if_addrs().items()
-            for entry in entries
-            if entry.family == socket.AF_INET and not entry.address.startswith("127.")
-        ),
-        (None, None),
-    )
-    if interface is None:
+    interfaces = [
+        (name, entry.address)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family == socket.AF_INET and not entry.address.startswith("127.")
+    ]
+    if not interfaces:
         pytest.skip("needs a network interface beside the loopback one")
+    interface, address = interfaces[0]
     second_machine["MASTER_ADDR"] = address  # this machine's own
     network.choose_gloo_interface()
     assert second_machine["GLOO_SOCKET_IFNAME"] == interface
