@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
+if __name__ == "__main__":
+    gc.disable()  # during the imports, as in conftest.py
 
 import acoustic_models
 import speech_lms
@@ -141,8 +143,9 @@ def _run(jobs):
     end_training = Accelerator.end_training
     _watch(notes)
     _allow_sharding_on_a_cpu()
-    gc.freeze()  # or each full collection walks all of the imports
-    os.fsync = os.fstat  # as in conftest.py
+    gc.freeze()
+    gc.enable()
+    os.fsync = os.fstat  # do not wait for the disk
     for job in jobs:
         notes.update(train=[], val=[], computed=0, fault=job["fault"])
         os.environ.update(job["environment"])

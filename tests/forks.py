@@ -28,8 +28,8 @@ _LIBRARIES = [
 ]
 TIMEOUT_SECONDS = 600
 
-SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(_LIBRARIES)
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(_LIBRARIES)
 
 
 class Fork:
@@ -41,7 +41,7 @@ class Fork:
     def __init__(self, *command, cwd=ROOT, terminal=None, **environment):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         arguments = list(map(str, command)), cwd, os.environ | environment
-        self.process = SERVER.Process(target=_main, args=(*arguments, terminal or self._log.name))
+        self.process = _context.Process(target=_main, args=(*arguments, terminal or self._log.name))
         self.process.start()
 
     def __enter__(self):

@@ -140,7 +140,11 @@ def run(*command, expect=0, **options):
 def run_forked(*command, **options):
     """Run `python *command`, check that it succeeds, and return its output."""
     with Fork(*command, **options) as fork:
-        assert fork.wait() == 0, fork.output
+        try:
+            assert fork.wait() == 0, fork.output
+        finally:  # a launcher ends its processes on SIGTERM, but SIGKILL would leave them running
+            fork.process.terminate()
+            fork.process.join(10)
         return fork.output
 
 

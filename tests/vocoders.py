@@ -62,8 +62,10 @@ def untrained(recipe, *overrides):
 
 
 def arguments(recipe, corpus, folder, *overrides):
-    settings = [TINY[recipe], *QUICK, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return recipe_arguments(recipe_path(recipe), *settings)
+    settings = [TINY[recipe], *QUICK, f"train_data={corpus}", f"log_dir={folder}"]
+    if recipe == "vocoder_wavernn":  # it takes a step for each sample
+        settings.append("segment_frames=2")
+    return recipe_arguments(recipe_path(recipe), *settings, *overrides)
 
 
 def train(recipe, corpus, folder, *overrides):

@@ -5,7 +5,6 @@ import re
 import shutil
 from functools import cache
 
-import forks
 import pytest
 from every_script import ARGUMENTS, train
 from hypothesis import given
@@ -52,7 +51,7 @@ def after_step(monkeypatch, number, action):
 
 @each_script
 def test_no_fault_changes_the_result(script, corpus, unbroken, tmp_path, monkeypatch):
-    corpus = shutil.copytree(corpus, tmp_path / "corpus")
+    corpus = shutil.copytree(corpus, tmp_path / corpus.name)  # a checkpoint may hold its name
     folder = tmp_path / "faults"
     whole = unbroken(script)
 
@@ -72,15 +71,20 @@ def test_no_fault_changes_the_result(script, corpus, unbroken, tmp_path, monkeyp
     assert same_at_step(4, whole, folder)
 
 
+@pytest.fixture
+def fork_server():
+    """Like spawned workers, those of a fork server have only what they are sent in a pickle."""
+    before = multiprocessing.get_start_method()
+    multiprocessing.set_start_method("forkserver", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
+
+
 @each_script
-def test_workers_that_inherit_no_memory_change_nothing(
-    script, corpus, unbroken, tmp_path, monkeypatch
-):
-    """Like a spawned worker, a fork server's has only what it is sent in a pickle."""
-    whole = unbroken(script)
-    monkeypatch.setattr(multiprocessing.context._default_context, "_actual_context", forks.SERVER)
+@pytest.mark.usefixtures("fork_server")
+def test_workers_that_inherit_no_memory_change_nothing(script, corpus, unbroken, tmp_path):
     succeeds(train(script, corpus, tmp_path, "max_steps=2", "dataset_params.loader_workers=1"))
-    assert same_at_step(2, whole, tmp_path)
+    assert same_at_step(2, unbroken(script), tmp_path)
 
 
 @pytest.fixture(scope="module")
