@@ -74,7 +74,7 @@ def main(
     aligner.model.pauses = aligner.model.pauses.model_copy(update=pauses)
     config = corpus_settings(aligner.card, options)
     front_end = FrontEnd(config.text)
-    front_end.warn_unless(aligner.card.phonemizer_version)
+    front_end.warn_if_version_differs(aligner.card.phonemizer_version)
 
     prepared = with_words(front_end, prepare_clips(corpus, config, front_end))
     clips = prepared.clips

@@ -16,7 +16,7 @@ from inference.any_voice import KINDS_WITH_VOCODER, build_voice
 from inference.edits import edits_option, with_vocoder_and_edits
 from inference.formats.sources import read_model
 from inference.schedule_search import search_schedule
-from inference.scoring.readings import copy_aloud, read_aloud, speaker_for, spread
+from inference.scoring.readings import copy_recordings, evenly_spaced, read_aloud, speaker_for
 from inference.scoring.results import Result, format_table, write_json, write_page
 from inference.scoring.scorer import PACKAGES, Reading, Scorer
 from inference.vocoder import Vocoder, VocoderSource
@@ -187,7 +187,9 @@ def vocoder_candidates(
             vocoders[f"{name}, {counted(len(schedule), 'step')}"] = vocoder
     vocoders["Griffin-Lim"] = Vocoder.griffin_lim(first.audio)
     return {
-        name: Candidate(vocoder.model, partial(copy_aloud, vocoder, sample_rate=rate, seed=seed))
+        name: Candidate(
+            vocoder.model, partial(copy_recordings, vocoder, sample_rate=rate, seed=seed)
+        )
         for name, vocoder in vocoders.items()
     }
 
@@ -229,7 +231,7 @@ def choose_clips(
         raise UserError(prepared.fault)
     if not prepared.clips:
         raise UserError(f"No clip in {corpus} can be used.")
-    clips = spread(prepared.clips, max_clips)
+    clips = evenly_spaced(prepared.clips, max_clips)
     logger.info(f"Using {len(clips)} of {counted(len(prepared.clips), 'clip')} in {corpus}")
     return clips
 

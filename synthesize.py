@@ -64,7 +64,8 @@ def variances(text: str) -> list[float]:
 @click.option("-o", "--out", type=click.Path(path_type=Path), required=True,
               help="The .wav, .flac, .ogg or .mp3 file to write. With --text-file, it is a folder "
               "that receives 0001.wav, 0002.wav and so on.")
-@click.option("--speaker", help="Speak as this speaker. The default is the first one trained.")
+@click.option("--speaker", help="Speak as this speaker. The default is the first speaker of the "
+              "corpus that the model was last trained on.")
 @click.option("--language", help="Read the text in this language, in a model that has several. "
               "The default is the commonest language of its corpus.")
 @click.option("--dictionary", type=FILE,
@@ -133,8 +134,8 @@ def main(
     """Speak a text with MODEL, or send --audio or --mel through a vocoder.
 
     MODEL is a run folder, a model folder, another tool's file, or hf://owner/repo/path. An option
-    that only some kinds of model have names them in brackets. Speed, noise and sampling default to
-    the model's own settings.
+    that only some kinds of model have names them in parentheses, where VITS includes quick voices.
+    Speed, noise and sampling default to the model's own settings.
     """
     inputs = [audio, mel, speech_options["text"], speech_options["text_file"]]
     if sum(value is not None for value in inputs) != 1:

@@ -59,7 +59,7 @@ class Recipe(acoustic.AcousticRunSettings):
         return factors | {"binarisation": min(1.0, max(0.0, ramp))}
 
     def warn_of_late_starts(self) -> None:
-        """The predictors wait for an alignment, which some runs have from their first step."""
+        """Warn if the predictors' losses are delayed, although the durations are known."""
         wait = max(self.loss_starts.get(name, 0) for name in ("pitch", "energy", "duration"))
         if wait and (self.pretrained_model or not self.learns_durations):
             logger.warning(
@@ -117,12 +117,12 @@ def train(run: Run[Recipe]) -> None:
         checkpoints.keep_if_best(results["postnet" if setup.model.postnet else "mel"], results)
 
     with bookkeeping(run, setup, optimizers, bare_losses) as (steps, log, checkpoints):
-        if run.needs_baseline:
+        if run.validates_before_training:
             validate()
             log.write()
         for batches in steps:
             losses = []
-            for batch, weight in zip(batches, steps.clip_weights(), strict=True):
+            for batch, weight in zip(batches, steps.batch_loss_weights(), strict=True):
                 with accelerator.accumulate(model):
                     batch_losses = compute_losses(model, batch, config, steps.number)
                     accelerator.backward(weight * batch_losses["total"])
@@ -137,7 +137,7 @@ def train(run: Run[Recipe]) -> None:
             if steps.saving_due:
                 checkpoints.save()
     if config.write_teacher_mels and accelerator.is_main_process and not steps.interrupted:
-        clips = setup.loaders.val_set.of_all_clips()
+        clips = setup.loaders.val_set.with_training_clips()
         acoustic.write_teacher_mels(setup.voice(), clips, config.write_teacher_mels)
     log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
 

@@ -59,7 +59,7 @@ def train(run: Run[Recipe]) -> None:
         checkpoints.keep_if_best(loss)
 
     with bookkeeping(run, setup, optimizers, trial_losses) as (steps, log, checkpoints):
-        if run.needs_baseline:
+        if run.validates_before_training:
             validate()
             log.write()
         for batches in steps:

@@ -67,7 +67,7 @@ def train(run: Run[Recipe]) -> None:
 
     with bookkeeping(run, setup, optimizers, bare_losses) as (steps, log, checkpoints):
         assert isinstance(log, TokenLog)
-        if run.needs_baseline:
+        if run.validates_before_training:
             validate(log)
             log.write()
         for batches in steps:

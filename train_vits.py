@@ -54,7 +54,7 @@ class Recipe(vits.VitsRunSettings):
 
 
 class Stage(NamedTuple):
-    """All that the step's number decides about a pass. A CUDA graph is recorded for each stage."""
+    """All that the step's number decides about a pass. CUDA graphs, if on, are one per stage."""
 
     networks: tuple[str, ...]  # those that have started
     with_adversarial: bool  # a new discriminator has to learn before it can teach
@@ -113,6 +113,7 @@ def quick_pass(
     generator: nn.Module, spectrograms: Spectrograms, batch: vits.QuickBatch, alignment_noise: float
 ) -> Generated:
     takes, corpus, lesson = generator(batch.corpus, batch.segments, batch.lesson, alignment_noise)
+    # The generalised energy distance, over two random decodings of each segment.
     distances = energy_distances(batch.segments.audio, takes, spectrograms)
     losses = {
         "mel": distances.mel,
@@ -123,7 +124,7 @@ def quick_pass(
         "duration": corpus.duration_loss,
         "alignment": corpus.alignment_loss,
     }
-    if lesson is not None:
+    if lesson is not None:  # sentences that the base voice has spoken
         losses["lesson_flow"] = lesson.flow_loss
         losses["lesson_duration"] = lesson.duration_loss
         losses["lesson_alignment"] = lesson.alignment_loss
@@ -208,7 +209,7 @@ def train(run: Run[Recipe]) -> None:
         checkpoints.keep_if_best(results["mel"], results)
 
     with bookkeeping(run, setup, optimizers, trial_losses) as (steps, log, checkpoints):
-        if run.needs_baseline:
+        if run.validates_before_training:
             validate()
             log.write()
         for batches in steps:

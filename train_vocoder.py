@@ -58,7 +58,7 @@ class Recipe(vocoder.VocoderRunSettings):
 
 
 class Stage(NamedTuple):
-    """All that the step's number decides about a pass. A CUDA graph is recorded for each stage."""
+    """All that the step's number decides about a pass. CUDA graphs, if on, are one per stage."""
 
     networks: tuple[str, ...]  # those that have started
     with_adversarial: bool  # a new discriminator has to learn before it can teach
@@ -79,10 +79,14 @@ def compute_losses(
     if not config.model.is_adversarial:  # WaveGrad and WaveRNN compute their loss themselves
         return GanLosses(weights, {"loss": generator(mel, audio)})
 
-    if discriminator is not None and batch.others:  # it learns from segments of its own
+    if (
+        discriminator is not None and batch.discriminator_segments
+    ):  # it learns from segments of its own
         with torch.no_grad():
-            generated = generator(batch.others.mel)
-        real, fake = discriminator(batch.others.audio, generated, batch.others.mel)
+            generated = generator(batch.discriminator_segments.mel)
+        real, fake = discriminator(
+            batch.discriminator_segments.audio, generated, batch.discriminator_segments.mel
+        )
         separate_loss = discriminator_loss(real, fake, criterion)
 
     if batch.track:  # only the source-filter vocoder's batches have a pitch track
@@ -106,7 +110,11 @@ def compute_losses(
         teaching = {"adversarial": adversarial_loss(fake, criterion)}
         if weights.features:
             teaching["features"] = feature_loss(real, fake)
-        loss = separate_loss if batch.others else discriminator_loss(real, fake, criterion)
+        loss = (
+            separate_loss
+            if batch.discriminator_segments
+            else discriminator_loss(real, fake, criterion)
+        )
         gan_losses.add_discriminator("discriminator", loss, teaching)
     return gan_losses
 
@@ -164,7 +172,7 @@ def train(run: Run[Recipe]) -> None:
         checkpoints.keep_if_best(results["mel" if config.model.is_adversarial else "loss"], results)
 
     with bookkeeping(run, setup, optimizers, trial_losses) as (steps, log, checkpoints):
-        if run.needs_baseline:
+        if run.validates_before_training:
             validate()
             log.write()
         for batches in steps:

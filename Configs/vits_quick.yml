@@ -2,7 +2,7 @@
 # See docs/training.md. Keys that are left out have the defaults in docs/reference.md.
 
 train_data: demo        # your corpus: a folder, a list file, or several in [brackets]
-max_minutes: {demo: 4.5}  # limits only the demo; 30 is enough for a first voice
+max_minutes: {demo: 4.5}  # for the demo only; a plain 30 is enough for a first voice
 max_steps: null         # the run also ends after this many steps; null is no limit
 batch_seconds: 9        # seconds of audio in a batch
 

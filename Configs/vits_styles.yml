@@ -3,7 +3,7 @@
 # See docs/training.md. Keys that are left out have the defaults in docs/reference.md.
 
 train_data: demo        # your corpus: a folder, a list file, or several in [brackets]
-max_minutes: {demo: 5}  # limits only the demo; 60 is enough for the styles to differ
+max_minutes: {demo: 5}  # for the demo only; a plain 60 is enough for the styles to differ
 max_steps: null         # the run also ends after this many steps; null is no limit
 batch_size: 4           # clips in a batch, for each process; raise it on a GPU
 

@@ -3,7 +3,7 @@
 # See docs/other-models.md. Keys that are left out have the defaults in docs/reference.md.
 
 train_data: demo        # any corpus, a folder of audio, or one recording
-max_minutes: {demo: 1}  # limits only the demo; 20 is enough on two CPU cores
+max_minutes: {demo: 1}  # for the demo only; a plain 20 is enough on two CPU cores
 max_steps: null         # the run also ends after this many steps; null is no limit
 batch_size: 5           # segments in a batch, for each process
 pretrained_model: null  # a vocoder to start from, which brings its own sizes

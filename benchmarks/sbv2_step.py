@@ -23,7 +23,7 @@ from data.audio.conversion import resample
 from data.batches.speech import Example, SpeechBatch, collate
 from data.text.front_ends import FrontEnd
 from data.text.symbols import MULTILINGUAL_SYMBOLS
-from inference.conditioning.text_features import TextExtras, spread
+from inference.conditioning.text_features import TextExtras, per_token_tensors
 from inference.formats.sources import read_model
 from inference.formats.style_bert_vits2.config import BERT_CHANNELS, STYLE_CHANNELS, sbv2_config
 from models.vits.losses import kl_loss
@@ -123,7 +123,7 @@ def _batches(corpus: Path, config: VitsRunSettings, size: int, count: int) -> li
         audio = torch.from_numpy(samples)[None]
         (sentence,) = front_end.sentences(row.spoken, "en")
         tokens = torch.tensor(table.encode(sentence.symbols))
-        extras = spread(tones([sentence])) | {"style": torch.randn(STYLE_CHANNELS)}
+        extras = per_token_tensors(tones([sentence])) | {"style": torch.randn(STYLE_CHANNELS)}
         for language in config.model.inputs.bert:
             extras[f"bert_{language}"] = torch.randn(len(tokens), BERT_CHANNELS)
         spectrogram = spectrograms.linear(audio[None])[0]

@@ -24,7 +24,7 @@ def main(model: Path, tokens: Path, batch_size: int, grouped: bool) -> None:
     """Train with Trainer's defaults: fused AdamW, clipping, and PyTorch's fused attention."""
     file = TokenFile(tokens, list)
     rows = []
-    for number, prompt_length in enumerate(file.given):
+    for number, prompt_length in enumerate(file.prompt_lengths):
         ids = file[number].tolist()
         rows.append({"input_ids": ids, "labels": [-100] * prompt_length + ids[prompt_length:]})
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)

@@ -25,16 +25,16 @@ def prepare_clips(
     corpora: Sequence[Path],
     config: CorpusSettings,
     front_end: FrontEnd | None,
-    among_speakers: bool = False,
+    has_other_speakers: bool = False,
 ) -> Prepared:
     """Reads the corpora with `read_clips`, and checks every clip."""
     # At its usual pace, the collector would walk the growing mass of rows again and again.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
     try:
-        prepared = read_clips(corpora, config, front_end, among_speakers)
+        prepared = read_clips(corpora, config, front_end, has_other_speakers)
         prepared = replace(prepared, fault=phonemizer_fault(prepared.clips, config))
-        return prepared.judged(Checks(prepared, config))
+        return prepared.map_clips(Checks(prepared, config))
     finally:
         gc.set_threshold(*thresholds)
 

@@ -80,7 +80,7 @@ class Prepared:
     def rejections(self) -> list[Rejection]:
         return [outcome for outcome in self.outcomes if isinstance(outcome, Rejection)]
 
-    def judged(self, check: Callable[[Clip], Clip | Rejection]) -> "Prepared":
+    def map_clips(self, check: Callable[[Clip], Clip | Rejection]) -> "Prepared":
         """Replaces each clip with what `check` returns for it."""
         outcomes = [check(item) if isinstance(item, Clip) else item for item in self.outcomes]
         return replace(self, outcomes=outcomes)
@@ -90,12 +90,12 @@ def read_clips(
     corpora: Sequence[Path],
     config: CorpusSettings,
     front_end: FrontEnd | None,
-    among_speakers: bool = False,
+    has_other_speakers: bool = False,
 ) -> Prepared:
     """Reads, decodes and phonemises the corpora.
 
-    With `among_speakers`, a corpus that names no speaker is called by its folder's name. Without a
-    `front_end`, no clip needs a transcript, and long recordings are divided.
+    With `has_other_speakers`, a corpus that names no speaker is called by its folder's name.
+    Without a `front_end`, no clip needs a transcript, and long recordings are divided.
     """
     settings = config.dataset_params
     root = cache_root(settings.cache_dir)
@@ -115,7 +115,7 @@ def read_clips(
         if folder not in row_ranges:
             row_ranges[folder] = range(len(rows), len(rows) + len(listed))
             rows += listed
-    rows = with_speakers(with_unique_ids(without_repeats(rows)), among_speakers)
+    rows = with_speakers(with_unique_ids(without_repeats(rows)), has_other_speakers)
 
     outcomes: list[Clip | Rejection] = []
     for folder, indices in row_ranges.items():

@@ -93,7 +93,7 @@ def commonest_language(clips: list[Clip]) -> str | None:
 
 
 def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
-    """`load_clips`, with the symbols and speakers of a model that is to speak."""
+    """`load_clips`, with symbols and speakers. Clips under `min_frames` are only reported."""
     config = run.config
     front_end = FrontEnd(config.text)
     train, val = load_clips(run, front_end)
@@ -121,7 +121,7 @@ def load_clips(
         if config.val_data:
             has_several_speakers = len({clip.row.speaker for clip in train}) > 1
             val = usable_clips(
-                run, "val_data", front_end, refine, among_speakers=has_several_speakers
+                run, "val_data", front_end, refine, has_other_speakers=has_several_speakers
             )
             warn_of_overlap(train, val)
         elif config.validate_every is None:
@@ -162,7 +162,7 @@ def usable_clips(
     key: str,
     front_end: FrontEnd | None,
     refine: Refine | None,
-    among_speakers: bool = False,
+    has_other_speakers: bool = False,
     only: Path | None = None,
 ) -> list[Clip]:
     """The clips of `train_data` or `val_data`, with their records in a folder of that name.
@@ -173,7 +173,7 @@ def usable_clips(
     folder = run.folder / key / (corpus_name(only) if only else "")
     corpora: list[Path] = [only] if only else getattr(config, key)
     names = some_of(map(str, corpora))
-    prepared = prepare_clips(corpora, config, front_end, among_speakers)
+    prepared = prepare_clips(corpora, config, front_end, has_other_speakers)
     prepared = refine(prepared) if refine else prepared
     clips = prepared.clips
     for rejection in prepared.rejections:
@@ -241,7 +241,7 @@ def _symbol_table(
     if len(known.symbols) > len(SPECIALS) and (added := table.symbols[len(known.symbols) :]):
         logger.info(f"Added to the symbol table: {some_of(map(repr, added), 40)}")
     if inherited and inherited.text.phonemizer == front_end.settings.phonemizer:
-        front_end.warn_unless(inherited.phonemizer_version)
+        front_end.warn_if_version_differs(inherited.phonemizer_version)
     return table
 
 

@@ -23,6 +23,12 @@ _EMBEDDED = 150  # clips whose audio is in the page; other players open the file
 _PLAYERS = 500  # browsers refuse many more on one page, so later clips get a link
 _RARE_BELOW = 5
 _BARS = 30
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 class Listing(NamedTuple):
@@ -66,9 +72,7 @@ def write_report(
     is_espeak = config.text.phonemizer == "espeak"
     cache = cache_root(config.dataset_params.cache_dir)
 
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
-    page = environment.from_string(template).generate(
+    page = _TEMPLATES.get_template("report.html.jinja").generate(
         title=title,
         config=config,
         clips=len(clips),

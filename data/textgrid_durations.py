@@ -57,7 +57,7 @@ class TextGridDurations:
             respelt.extend(words)
             return replace(clip, text=clip.text | {"durations": durations})
 
-        prepared = prepared.judged(add_durations)
+        prepared = prepared.map_clips(add_durations)
         if respelt:
             logger.info(
                 f"The TextGrids have more or fewer phones in {counted(len(respelt), 'word')}, so "

@@ -26,7 +26,7 @@ class BaseVoice(Loadable):
         self.sample_rate = card.audio.sample_rate
         self._front_end = FrontEnd(card.text)
         self._symbol_table = SymbolTable(card.symbols, card.token_layout)
-        self._front_end.warn_unless(card.phonemizer_version)
+        self._front_end.warn_if_version_differs(card.phonemizer_version)
 
     @abstractmethod
     def stream(self, text: str, speaker: str | None = None) -> Iterator[Tensor]:

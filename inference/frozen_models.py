@@ -12,7 +12,7 @@ from utils.extras import require
 
 
 @contextmanager
-def loading(name: str, key: str) -> Iterator[Any]:
+def loading_transformers(name: str, key: str) -> Iterator[Any]:
     """Yields the transformers module. A failure to load `name` blames the setting `key`."""
     require(key, "transformers")
     import transformers
@@ -32,6 +32,6 @@ def loading(name: str, key: str) -> Iterator[Any]:
 def frozen_model(name: str, key: str) -> Any:
     """A pretrained model in evaluation mode, for reading its hidden states."""
     logger.info(f"Loading {name}")
-    with loading(name, key) as transformers:
+    with loading_transformers(name, key) as transformers:
         model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
     return model.eval().requires_grad_(False)

@@ -29,7 +29,7 @@ def check_transcripts(
             return clip.row.rejected(f"wrong transcript: {evidence}")
         return clip.doubted(f"doubtful transcript: {evidence}") if share > DOUBT else clip
 
-    return prepared.judged(check)
+    return prepared.map_clips(check)
 
 
 def _recognise_clips(

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from inference.loadable import Loadable
 from models.source_filter.vocoder import PulseKeeper, SourceFilterVocoder
 from models.vocoders.building import build_vocoder
-from models.vocoders.crossfades import joined
+from models.vocoders.crossfades import join_pieces
 from models.vocoders.griffin_lim import GriffinLim
 from models.vocoders.wavegrad import WaveGrad
 from models.vocoders.wavernn import WaveRnn
@@ -128,7 +128,7 @@ class Vocoder(Loadable):
                     start = _CONTEXT_FRAMES
             yield to_audio(pending)[start * hop :]
 
-        return (piece.clamp(-1, 1) for piece in joined(windows(), _FADE_FRAMES * hop))
+        return (piece.clamp(-1, 1) for piece in join_pieces(windows(), _FADE_FRAMES * hop))
 
     def _copy_window(self, generate: Generator, audio: Tensor) -> Tensor:
         whole_frames = F.pad(audio, (0, -len(audio) % self.audio.hop_length))

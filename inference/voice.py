@@ -11,7 +11,7 @@ from torch import Tensor
 from data.text.sentences import Sentence
 from inference.base_voice import BaseVoice
 from inference.conditioning.style_encoders import reference_embedding
-from inference.conditioning.text_features import TextExtras, spread
+from inference.conditioning.text_features import TextExtras, per_token_tensors
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from models.vits.settings import VitsSettings
@@ -126,7 +126,7 @@ class Voice(BaseVoice):
         assist_features = self._assist_features(assist_text, language)
 
         def speak_sentence(sentence: Sentence) -> Tensor:
-            extras = spread(self._extras([sentence])) if self._extras.are_used else {}
+            extras = per_token_tensors(self._extras([sentence])) if self._extras.are_used else {}
             if isinstance(style, Tensor):
                 extras["style"] = style
             if assist_features is not None:

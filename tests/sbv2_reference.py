@@ -52,14 +52,14 @@ def randomised(network, seed=0):
     return network.eval()
 
 
-def their_generator(jp_extra, speakers=2):
+def peer_generator(jp_extra, speakers=2):
     torch.manual_seed(1)
     with warnings.catch_warnings(action="ignore"):
         network = classes(jp_extra).SynthesizerTrn(112, 1025, 32, n_speakers=speakers, **SIZES)
     return randomised(network)
 
 
-def their_config(jp_extra):
+def peer_config(jp_extra):
     data = {"use_jp_extra": jp_extra, "n_speakers": 2, "spk2id": {"ann": 0, "bob": 1}}
     data |= {"num_styles": 2, "style2id": {"Neutral": 0, "Glad": 1}}
     return {"version": "2.5.0-JP-Extra" if jp_extra else "2.5.0", "data": data, "model": SIZES}
@@ -77,10 +77,10 @@ def save(network, path, without=()):
 def write_assets(root, jp_extra):
     """`root/model_assets/voice`, as its trainer leaves it."""
     folder = root / "model_assets" / "voice"
-    network = their_generator(jp_extra)
+    network = peer_generator(jp_extra)
     save(network, folder / "voice_e7_s1000.safetensors", without=("enc_q.",))
     (folder / "voice_e2_s300.safetensors").write_bytes(b"an earlier one, which is not read")
-    (folder / "config.json").write_text(json.dumps(their_config(jp_extra)))
+    (folder / "config.json").write_text(json.dumps(peer_config(jp_extra)))
     styles = np.random.default_rng(0).normal(size=(2, 256))
     np.save(folder / "style_vectors.npy", styles.astype("float32"))
     return folder, network

@@ -8,7 +8,7 @@ import torch
 from data.clips import Clip
 from data.corpus import Recordings
 from inference.base_voice import BaseVoice
-from inference.scoring.readings import copy_aloud, read_aloud, spread
+from inference.scoring.readings import copy_recordings, evenly_spaced, read_aloud
 from inference.scoring.scorer import Reading, Scorer
 from inference.vocoder import Vocoder
 from utils.console import is_main_process
@@ -40,7 +40,7 @@ class ValidationScores:
             with torch.random.fork_rng([]):  # building a scoring model draws random numbers
                 self._scorer = Scorer(
                     config.scores,
-                    spread(corpus.val, config.scoring.clips),
+                    evenly_spaced(corpus.val, config.scoring.clips),
                     config.audio.sample_rate,
                     config.text.language,
                     config.scoring.recogniser,
@@ -61,5 +61,5 @@ class ValidationScores:
     def of_copies(self, vocoder: Vocoder) -> dict[str, float]:
         if self._scorer is None:
             return {}
-        copies = copy_aloud(vocoder, self._scorer.clips, vocoder.sample_rate, self._seed)
+        copies = copy_recordings(vocoder, self._scorer.clips, vocoder.sample_rate, self._seed)
         return self._scorer(copies) | self._of_recordings

@@ -74,7 +74,7 @@ class TeacherMels:
                 return clip.row.rejected(f"bad teacher mel: {error.message}")
             return clip
 
-        prepared = prepared.judged(check)
+        prepared = prepared.map_clips(check)
         if compared := prepared.clips[:_COMPARED_CLIPS]:
             distance = float(np.median([self._distance(clip, self(clip)) for clip in compared]))
             if distance > _MAX_DISTANCE:

@@ -46,7 +46,7 @@ class AcousticDataset(Dataset[AcousticBatch]):
     def __len__(self) -> int:
         return len(self.clips)
 
-    def of_all_clips(self) -> "AcousticDataset":
+    def with_training_clips(self) -> "AcousticDataset":
         clips = {clip.row: clip for clip in self.corpus.train + self.corpus.val}
         return AcousticDataset(self.corpus, self._pitch, list(clips.values()))
 
@@ -95,7 +95,7 @@ def with_tokens(front_end: FrontEnd, prepared: Prepared) -> Prepared:
     prepared = with_words(front_end, prepared)
     settings = TextFeatures(front_end).depends_on | {"words": code_digest(pronunciations)}
     entries = cached(prepared.clips, "tokens", settings, compute)
-    return prepared.judged(lambda clip: replace(clip, text=clip.text | entries[clip.row].facts))
+    return prepared.map_clips(lambda clip: replace(clip, text=clip.text | entries[clip.row].facts))
 
 
 def tokens_of(clip: Clip) -> list[Token]:

@@ -85,7 +85,7 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
     ) -> None:
         """Settle `batch_seconds: auto`, by trying ever larger batches on the bare networks.
 
-        With a given size, try the largest batch if the first step would not show all that it needs.
+        With a given size, try the largest batch if parts that start later need more memory.
         Call on every process.
         """
         config = self._config
@@ -156,10 +156,11 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
 class Loaders(PlannedLoaders[Examples, Batch]):
     """The training and validation loaders of a corpus.
 
-    With `segment_seconds`, the dataset is indexed by visits (see `BatchPlan`), and gives that much
-    of a clip at each. Some clips get more than one in an epoch, so that every batch is full however
-    small the corpus. Validation visits each clip `val_visits` times. `by_speaker` fills each
-    training batch from one speaker. `counts_visits` indexes a dataset of whole clips by visits too.
+    With `segment_seconds`, the dataset gives that much of a clip for each visit: an index that
+    encodes both the clip and the epoch (see `BatchPlan`). Some clips get several visits in an
+    epoch, so that every batch is full however small the corpus. Validation visits each clip
+    `val_visits` times. `counts_visits` indexes a dataset of whole clips by visits too, and
+    `by_speaker` fills each training batch from one speaker.
     """
 
     def __init__(

@@ -100,7 +100,7 @@ def with_words(front_end: FrontEnd, prepared: Prepared) -> Prepared:
         return replace(clip, text=clip.text | entries[clip.row].facts)
 
     entries = cached(prepared.clips, "words", TextFeatures(front_end).depends_on, compute)
-    return prepared.judged(add_words)
+    return prepared.map_clips(add_words)
 
 
 def words_of(clip: Clip) -> list[Pronunciation]:

@@ -39,7 +39,7 @@ class SegmentBatch(NamedTuple):
     seconds: float
     padded_seconds: float
     segments: Segments
-    others: Segments | None = None  # as many more, from other clips
+    discriminator_segments: Segments | None = None  # as many more, from other clips
     track: PitchTrack | None = None  # of `segments`
 
 
@@ -48,7 +48,7 @@ class SegmentDataset(Dataset[SegmentExample]):
 
     A segment's mel is that part of the whole clip's mel, with `context` more frames on each side.
     `teacher` replaces a clip's real mel. `tracks` holds the arrays of each clip's `PitchTrack`.
-    `with_others` adds a second segment, from another clip, to each example.
+    `with_discriminator_segments` adds a second segment, from another clip, to each example.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class SegmentDataset(Dataset[SegmentExample]):
         frames: int,
         seed: int,
         context: int = 0,
-        with_others: bool = False,
+        with_discriminator_segments: bool = False,
         teacher: Callable[[Clip], Tensor] | None = None,
         tracks: Mapping[Row, Entry] | None = None,
     ) -> None:
@@ -68,7 +68,7 @@ class SegmentDataset(Dataset[SegmentExample]):
         self._frames = frames
         self._seed = seed
         self._context = context
-        self._with_others = with_others
+        self._with_discriminator_segments = with_discriminator_segments
         self._tracks = tracks
         self._spectrograms = Spectrograms(audio)
         self._silence = float(self._spectrograms.mel(torch.zeros(1, 1, audio.n_fft)).mean())
@@ -80,7 +80,7 @@ class SegmentDataset(Dataset[SegmentExample]):
         random = np.random.default_rng([self._seed, visit])
         count = len(self.clips)
         clips = [self.clips[visit % count]]
-        if self._with_others:
+        if self._with_discriminator_segments:
             clips.append(self.clips[(visit + int(random.integers(1, max(2, count)))) % count])
         starts = [self._start(clip, random) for clip in clips]
         segments = list(map(self._segment, clips, starts))

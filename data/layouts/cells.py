@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -12,7 +13,7 @@ _SAMPLE_LINES = 200
 _MAX_CELL_LINES = 10
 
 Item = TypeVar("Item")
-NamesAudio = Callable[[str], bool]
+IsAudioName = Callable[[str], bool]
 Numbered = list[tuple[int, str]]
 
 
@@ -26,13 +27,13 @@ def sample_of(items: list[Item]) -> list[Item]:
     return items[:: max(1, len(items) // _SAMPLE_LINES)]
 
 
-def find_separator(lines: Numbered, names_audio: NamesAudio, share: float = 0) -> str | None:
+def find_separator(lines: Numbered, is_audio_name: IsAudioName, share: float = 0) -> str | None:
     """The separator that sets an audio file's name apart on the most lines, above `share`."""
 
     def hits(separator: str) -> int:
         rows = [line.strip().split(separator, 1 if separator == " " else 20) for _, line in sample]
         candidates = [cells[:1] if separator == " " else cells for cells in rows if len(cells) > 1]
-        return sum(any(map(names_audio, cells)) for cells in candidates)
+        return sum(any(map(is_audio_name, cells)) for cells in candidates)
 
     sample = sample_of(lines)
     counts = {separator: hits(separator) for separator in SEPARATORS}
@@ -42,7 +43,7 @@ def find_separator(lines: Numbered, names_audio: NamesAudio, share: float = 0) -
     return best if counts[best] > share * len(sample) else None
 
 
-def divide(lines: Numbered, separator: str, names_audio: NamesAudio) -> list[Line]:
+def divide(lines: Numbered, separator: str, is_audio_name: IsAudioName) -> list[Line]:
     if separator == " ":
         return [Line(number, line.split(None, 1)) for number, line in lines]
     if separator == "|":
@@ -50,14 +51,16 @@ def divide(lines: Numbered, separator: str, names_audio: NamesAudio) -> list[Lin
     plain = [Line(number, line.split(separator)) for number, line in lines]
     if not any('"' in line for _, line in lines):
         return plain
-    unquoted, well_formed = _unquote(lines, separator, names_audio)
+    unquoted, well_formed = _unquote(lines, separator, is_audio_name)
     # In pipe and tab lists quotes are ordinary text, unless the file shows that it escapes them.
-    if separator in ",;" or (well_formed and _escapes(plain, unquoted, separator, names_audio)):
+    if separator in ",;" or (well_formed and _escapes(plain, unquoted, separator, is_audio_name)):
         return unquoted
     return plain
 
 
-def _unquote(lines: Numbered, separator: str, names_audio: NamesAudio) -> tuple[list[Line], bool]:
+def _unquote(
+    lines: Numbered, separator: str, is_audio_name: IsAudioName
+) -> tuple[list[Line], bool]:
     """The lines read as CSV, and whether all of them are valid CSV.
 
     Given the whole file, `csv` would let one unclosed quote swallow the clips after it. Here a cell
@@ -71,7 +74,7 @@ def _unquote(lines: Numbered, separator: str, names_audio: NamesAudio) -> tuple[
         cells = _csv_cells(text, separator)
         used = 1
         for _, following in lines[index + 1 : index + _MAX_CELL_LINES]:
-            if cells is not None or any(map(names_audio, following.split(separator)[:2])):
+            if cells is not None or any(map(is_audio_name, following.split(separator)[:2])):
                 break
             text += f"\n{following}"
             cells = _csv_cells(text, separator)
@@ -98,7 +101,7 @@ def _csv_cells(text: str, separator: str) -> list[str] | None:
 
 
 def _escapes(
-    plain: list[Line], unquoted: list[Line], separator: str, names_audio: NamesAudio
+    plain: list[Line], unquoted: list[Line], separator: str, is_audio_name: IsAudioName
 ) -> bool:
     """Whether the file uses quotes to escape cells, and not only for quoted speech."""
     cells = [cell.strip() for line in plain for cell in line.cells]
@@ -107,16 +110,17 @@ def _escapes(
     return (
         any('""' in cell for cell in quoted)
         or any(separator in cell or "\n" in cell for line in unquoted for cell in line.cells)
-        or any(map(names_audio, sample_of(quoted)))
+        or any(map(is_audio_name, sample_of(quoted)))
         or lines_quoted == len(plain) >= 3
     )
 
 
 def _undo_spreadsheet(lines: Numbered) -> Numbered:
     """A spreadsheet takes a pipe list for CSV, and saves it with quotes and padding of its own."""
-    for mark in ",;\t":
-        wrapped = any(re.match(r'"[^"|]+\|', line) for _, line in lines)
-        padded = 3 * sum(line.endswith(mark) for _, line in lines) >= len(lines) >= 3
+    wrapped = any(re.match(r'"[^"|]+\|', line) for _, line in lines)
+    endings = Counter(line[-1:] for _, line in lines)
+    for mark in sorted(",;\t", key=lambda mark: -endings[mark]):
+        padded = 3 * endings[mark] >= len(lines) >= 3
         if not (wrapped or padded):
             continue
         rows = [next(csv.reader([line], delimiter=mark)) for _, line in lines]

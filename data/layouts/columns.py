@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from data.layouts.cells import NamesAudio, sample_of
+from data.layouts.cells import IsAudioName, sample_of
 
 _FEW_ROWS = 5
 _LANGUAGE = re.compile(r"(?i)(en|ja|jp|zh|de|fr|es|it|pt|ru|ko|nl|pl)([-_][a-z]{2})?")
@@ -13,12 +13,12 @@ _DECIMAL = re.compile(r"\d+[.,]\d+")
 _IDENTIFIER = re.compile(r"[A-Za-z0-9_-]+")
 
 
-def infer_columns(rows: Sequence[Sequence[str]], names_audio: NamesAudio) -> list[str] | None:
+def infer_columns(rows: Sequence[Sequence[str]], is_audio_name: IsAudioName) -> list[str] | None:
     """A field or `skip` for each column of equally long rows, or None if that would be a guess."""
     columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
     roles = ["skip"] * len(columns)
     # Distinct cells count, since a speaker "1" is also the name of a file.
-    audio_counts = [sum(map(names_audio, set(sample_of(column)))) for column in columns]
+    audio_counts = [sum(map(is_audio_name, set(sample_of(column)))) for column in columns]
     audio = audio_counts.index(max(audio_counts))
     roles[audio] = "audio"
     rest = [i for i, column in enumerate(columns) if i != audio and any(column)]

@@ -33,7 +33,7 @@ class Example(NamedTuple):
     id: str
     source: str
     tokens: Tensor
-    given: int  # the length of the prompt, which bears no loss
+    prompt_length: int  # the prompt bears no loss
     seconds: float
 
 
@@ -88,7 +88,9 @@ class TokenDataset(Dataset[Example]):
         row = rows[index - self._firsts[number]]
         tokens = torch.from_numpy(np.array(file[row], np.int64))
         seconds = float(file.frames[row] / self._frame_rate)
-        return Example(item_ids[file.origins[row]], name, tokens, int(file.given[row]), seconds)
+        return Example(
+            item_ids[file.origins[row]], name, tokens, int(file.prompt_lengths[row]), seconds
+        )
 
 
 def collate_tokens(examples: Sequence[Example], packs: bool, fixed: bool = False) -> TokenBatch:

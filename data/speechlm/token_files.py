@@ -21,7 +21,7 @@ class TokenFile:
         self.folder = folder
         if not self._is_whole():
             self._write(compute())
-        self.origins, self.lengths, self.given, self.frames = np.load(folder / _INDEX).T
+        self.origins, self.lengths, self.prompt_lengths, self.frames = np.load(folder / _INDEX).T
         self._ends = self.lengths.cumsum()
 
     def __len__(self) -> int:
@@ -53,5 +53,5 @@ class TokenFile:
                 for origin, rows in enumerate(items):
                     for row in rows:
                         file.write(np.asarray(row.tokens, "<i4").tobytes())
-                        index.append((origin, len(row.tokens), row.given, row.frames))
+                        index.append((origin, len(row.tokens), row.prompt_length, row.frames))
             np.save(aside / _INDEX, np.array(index, np.int64))

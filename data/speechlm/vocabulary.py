@@ -17,7 +17,7 @@ _TEXT_END = "<|endoftext|>"
 
 class TokenRow(NamedTuple):
     tokens: Sequence[int]
-    given: int  # the length of the prompt, which bears no loss
+    prompt_length: int  # the prompt bears no loss
     frames: int  # of speech
 
 

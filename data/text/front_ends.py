@@ -62,7 +62,7 @@ class FrontEnd:
             )
         self.language = default
 
-    def warn_unless(self, trained_with: str) -> None:
+    def warn_if_version_differs(self, trained_with: str) -> None:
         """Warns if a model was trained with another version of the phonemiser."""
         if trained_with and trained_with != self.version:
             logger.warning(
@@ -147,6 +147,7 @@ class FrontEnd:
         sentences = text.splitlines() if phonemizer == "none" else split_sentences(text)
         spoken = []
         for sentence in filter(None, (" ".join(sentence.split()) for sentence in sentences)):
+            # `letters` and `characters` are lower-cased, and the latter also splits accents off.
             symbols = sentence if phonemizer in ("none", "written") else sentence.lower()
             if phonemizer == "characters":
                 symbols = unicodedata.normalize("NFD", symbols)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from data.text.sentences import Word
-from inference.frozen_models import frozen_model, loading
+from inference.frozen_models import frozen_model, loading_transformers
 from utils.errors import UserError
 
 KEY = "model.inputs.bert"
@@ -25,7 +25,7 @@ class Bert:
         self._device = device
 
     def channels(self) -> int:
-        with loading(self.name, KEY) as transformers:
+        with loading_transformers(self.name, KEY) as transformers:
             return int(transformers.AutoConfig.from_pretrained(self.name).hidden_size)
 
     def __call__(self, words: Sequence[Word]) -> tuple[np.ndarray, list[int]]:
@@ -88,7 +88,7 @@ class Bert:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        with loading(self.name, KEY) as transformers:
+        with loading_transformers(self.name, KEY) as transformers:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.name)
         if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
             raise UserError(f"{KEY}: {self.name} has no start and end tokens, as a BERT does.")

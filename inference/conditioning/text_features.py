@@ -65,7 +65,7 @@ class TextExtras:
         return arrays
 
 
-def spread(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+def per_token_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
     """One clip's extras as tensors, with the BERT features repeated to `(tokens, channels)`."""
     return {
         name: torch.from_numpy(array[arrays[_ROWS]] if name.startswith("bert_") else array)

@@ -15,7 +15,7 @@ from utils.console import progress
 from utils.errors import UserError
 
 
-def spread(clips: Sequence[Clip], max_clips: int) -> list[Clip]:
+def evenly_spaced(clips: Sequence[Clip], max_clips: int) -> list[Clip]:
     """At most `max_clips` clips, evenly spaced, so that every part of a corpus has its share."""
     count = min(max_clips, len(clips))
     return [clips[index * len(clips) // count] for index in range(count)]
@@ -52,7 +52,7 @@ def read_aloud(
     return readings
 
 
-def copy_aloud(
+def copy_recordings(
     vocoder: Vocoder, clips: Sequence[Clip], sample_rate: int, seed: int
 ) -> list[Reading]:
     """Rebuilds each recording from its mel. The clips were prepared at `sample_rate`."""

@@ -149,7 +149,7 @@ class Scorer:
             for name, count in _ERROR_COUNTERS.items():
                 wrong, written = count(clip.row.spoken, reading.heard)
                 scores[name] = wrong / max(1, written)
-        is_recording = reading.seconds_taken is None
+        is_recording = reading.seconds_taken is None  # only synthesised readings are timed
         if {"mel_cepstral_distortion", "pitch_error"} & {*self.scores} and not is_recording:
             if clip.row.id not in self._recorded_contours:
                 self._recorded_contours[clip.row.id] = contours(clip.audio(), self._rate)

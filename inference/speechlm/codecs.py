@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from inference.frozen_models import loading
+from inference.frozen_models import loading_transformers
 from inference.vocoder import Vocoder, VocoderSource
 from models.speechlm.mel_quantiser import MelQuantiser
 from models.speechlm.settings import MEL_CODEC, CodecSettings
@@ -105,7 +105,7 @@ class PretrainedCodec(Codec):
 
     def __init__(self, settings: CodecSettings) -> None:
         name = settings.name
-        with loading(name, KEY) as transformers:
+        with loading_transformers(name, KEY) as transformers:
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
             self._kind, hop_length, max_codebooks = _codec_layout(config, name)
             network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)

@@ -9,7 +9,7 @@ import torch
 from packaging.version import Version
 
 from data.speechlm.vocabulary import Vocabulary
-from inference.frozen_models import loading
+from inference.frozen_models import loading_transformers
 from models.speechlm.row_attention import ROWS, attend_in_rows, takes_row_attention
 from models.speechlm.settings import SpeechLmSettings
 from utils.errors import UserError, some_of, suggestion
@@ -18,7 +18,7 @@ from utils.model_folder import ModelCard, has_our_card
 _MIN_TRANSFORMERS = Version("5.27")  # earlier versions have other names for the cache
 
 
-def load_whole() -> None:
+def disable_sharded_loading() -> None:
     """Stops transformers from sharding each model as it loads under ZeRO 3, and awaiting ranks."""
     from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
@@ -35,7 +35,7 @@ def new_config(settings: SpeechLmSettings, max_tokens: int) -> Any:
         raise UserError("Set model.architecture, such as to llama, or name a pretrained_model.")
     model_type = name
     stored_values = {}
-    with loading(name, "model.architecture") as transformers:
+    with loading_transformers(name, "model.architecture") as transformers:
         if name not in transformers.CONFIG_MAPPING:
             stored = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
             model_type = stored.model_type
@@ -64,7 +64,7 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
     config.vocab_size = len(vocabulary.tokenizer)
     config.bos_token_id = config.pad_token_id = None
     config.eos_token_id = vocabulary.end
-    with loading(config.model_type, "model.architecture") as transformers:
+    with loading_transformers(config.model_type, "model.architecture") as transformers:
         try:
             transformer = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
             transformer(torch.arange(4)[None])  # some sizes only clash when they are used
@@ -76,7 +76,7 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
 
 def stored_transformer(source: str, key: str) -> Any:
     """Loads a speech or text model from a folder or the hub. Errors name the setting `key`."""
-    with loading(source, key) as transformers:
+    with loading_transformers(source, key) as transformers:
         transformer, report = transformers.AutoModelForCausalLM.from_pretrained(
             source,
             dtype=torch.float32,
@@ -91,7 +91,7 @@ def stored_transformer(source: str, key: str) -> Any:
 
 
 def stored_tokenizer(source: str, key: str) -> Any:
-    with loading(source, key) as transformers:
+    with loading_transformers(source, key) as transformers:
         # For some model types, AutoTokenizer puts that type's own rules over the stored ones.
         has_card = has_our_card(Path(source))
         reader = transformers.PreTrainedTokenizerFast if has_card else transformers.AutoTokenizer
@@ -142,7 +142,7 @@ def _try_row_attention(transformer: Any) -> None:
     transformer.set_attn_implementation("sdpa")
 
 
-def described(transformer: Any) -> dict[str, Any]:
+def transformers_config(transformer: Any) -> dict[str, Any]:
     """The keys that plain transformers needs in `config.json` to load the model."""
     return _without_card_keys(transformer.config) | {"architectures": [type(transformer).__name__]}
 

@@ -65,6 +65,7 @@ class AcousticModel(nn.Module):
         super().__init__()
         channels, mels = sizes.channels, audio.n_mels
         rows = max(symbols, _MIN_ROWS)
+        # A mark is a stress, a tone or a punctuation mark.
         self.phones, self.marks = (nn.Embedding(rows, channels, padding_idx=0) for _ in range(2))
         nn.init.zeros_(self.marks.weight)  # so that a mark that the corpus lacks does nothing
         embeddings = None if isinstance(speakers, int) else speakers

@@ -39,7 +39,7 @@ class FrameStatistics(NamedTuple):
     voiced_deviation: Tensor
 
     @classmethod
-    def of(cls, frames: Tensor) -> Self:
+    def from_frames(cls, frames: Tensor) -> Self:
         """Measures one speaker's `(frames, FRAME_CHANNELS)`."""
         voiced = frames[frames[:, VOICED] > 0.5]
         if len(voiced) < 2:

@@ -36,7 +36,7 @@ def with_lora(transformer: Any, settings: LoraSettings, new_tokens: range) -> An
     return peft.get_peft_model(transformer, config)
 
 
-def merged(adapted: Any) -> Any:
+def merge_lora(adapted: Any) -> Any:
     """A copy of a peft model on the host, with the LoRA updates merged into its weights."""
     on_host = {
         id(weight): nn.Parameter(weight.detach().to("cpu", copy=True))

@@ -108,7 +108,7 @@ class Vits(nn.Module):
             self.durations = DeterministicDurations(hidden, sizes.duration_dropout, speaker)
         else:
             self.durations = StochasticDurations(hidden, sizes.duration_dropout, speaker)
-        self.steady_durations = None
+        self.steady_durations = None  # the deterministic predictor, in a model that has both
         if sizes.duration_predictor == "both":
             self.steady_durations = DeterministicDurations(hidden, sizes.duration_dropout, speaker)
         inputs = sizes.inputs

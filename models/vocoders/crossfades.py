@@ -23,7 +23,7 @@ def crossfade(ending: Tensor, beginning: Tensor) -> Tensor:
     return (falling * ending + rising * beginning) / level
 
 
-def joined(pieces: Iterable[Tensor], overlap: int) -> Iterator[Tensor]:
+def join_pieces(pieces: Iterable[Tensor], overlap: int) -> Iterator[Tensor]:
     """Yields one signal in parts, from pieces that overlap by `overlap` samples."""
     ending = None
     for piece in pieces:

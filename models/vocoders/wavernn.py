@@ -10,7 +10,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from models.vocoders.conditioning import SmoothUpsampler, repeated, standardised
-from models.vocoders.crossfades import joined
+from models.vocoders.crossfades import join_pieces
 from models.vocoders.sample_distributions import Distribution
 
 CONTEXT_FRAMES = 2  # the extra mel frames that the network reads on each side
@@ -129,5 +129,5 @@ class WaveRnn(nn.Module):
             samples = self.generate(rearrange(folds, "b fold c t -> (fold b) t c"))
             first, *later = self.distribution.decode(samples).chunk(count)
             pieces = [first, *(piece[:, warm_up:] for piece in later)]
-            audio = torch.cat(list(joined(pieces, overlap - warm_up)), dim=1)[:, :length]
+            audio = torch.cat(list(join_pieces(pieces, overlap - warm_up)), dim=1)[:, :length]
         return torchaudio.functional.deemphasis(audio, self.preemphasis)[:, None]

@@ -10,7 +10,7 @@ from data.text.front_ends import FrontEnd
 from data.text.sentences import Phone, Word
 from inference.conditioning.bert import Bert
 from inference.conditioning.style_encoders import style_encoder
-from inference.conditioning.text_features import TextExtras, spread
+from inference.conditioning.text_features import TextExtras, per_token_tensors
 from models.vits.settings import InputSettings
 from training.vits.styles import mean_styles, style_labels
 from utils.errors import UserError
@@ -59,7 +59,7 @@ def test_multilingual_bert_serves_all_three_languages(speech):
             arrays = extras_of([sentence])
             rows = arrays["rows"]
             tokens = table.encode(sentence.symbols)
-            assert {len(tensor) for tensor in spread(arrays).values()} == {len(tokens)}
+            assert {len(tensor) for tensor in per_token_tensors(arrays).values()} == {len(tokens)}
             last = len(arrays[f"bert_{language}"]) - 1
             assert np.bincount(rows)[[0, last]].tolist() == [3, 2]  # the two end marks, with blanks
             assert (np.diff(rows) >= 0).all()

@@ -24,7 +24,7 @@ def frames():
 
 @pytest.fixture(params=[False, True], ids=["phonemes", "letters"])
 def voice(frames, request):
-    statistics = torch.stack(FrameStatistics.of(frames))[None]
+    statistics = torch.stack(FrameStatistics.from_frames(frames))[None]
     sizes = VitsSettings(quick=SIZES)
     return QuickVoice(sizes, 20, statistics, AudioSettings(), reads_letters=request.param).eval()
 
@@ -73,7 +73,7 @@ def test_speed_divides_the_length_even_where_tokens_last_one_frame(voice, speed)
 
 
 def test_contrast_restores_the_range_of_pitch_and_timbre_but_not_of_loudness(frames):
-    statistics = FrameStatistics.of(frames)
+    statistics = FrameStatistics.from_frames(frames)
     mask = torch.ones(1, len(frames), 1, dtype=torch.bool)
     flat = statistics.voiced_mean + 0.8 * (frames - statistics.voiced_mean)
     (restored,) = statistics.with_contrast(flat[None], mask, max_gain=1.4)
@@ -112,7 +112,7 @@ def test_the_flow_draws_one_of_two_readings_and_not_their_mean():
 
 @pytest.mark.parametrize("entries", [0, 1, 3])
 def test_a_card_needs_frame_statistics_for_each_speaker(frames, entries):
-    statistics = torch.stack(FrameStatistics.of(frames)).tolist()
+    statistics = torch.stack(FrameStatistics.from_frames(frames)).tolist()
     card = ModelCard(
         kind="vits",
         audio=AudioSettings(),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from speech_lms import FAMILIES, GATED, examples, plain_model, tiny
 
 from data.speechlm.token_batches import collate_tokens
-from models.speechlm.adapting import grow_vocabulary, merged, with_lora
+from models.speechlm.adapting import grow_vocabulary, merge_lora, with_lora
 from models.speechlm.mel_quantiser import MelQuantiser
 from models.speechlm.row_attention import ROWS
 from models.speechlm.sampling import probabilities, sample_speech
@@ -27,9 +27,11 @@ def reference_loss(model, rows):
     """transformers' own loss, of one row at a time, with every target counting the same."""
     total = 0
     for row in rows:
-        labels = row.tokens.masked_fill(torch.arange(len(row.tokens)) < row.given, -100)
-        total += model(row.tokens[None], labels=labels[None]).loss * (len(labels) - row.given)
-    return total / sum(len(row.tokens) - row.given for row in rows)
+        labels = row.tokens.masked_fill(torch.arange(len(row.tokens)) < row.prompt_length, -100)
+        total += model(row.tokens[None], labels=labels[None]).loss * (
+            len(labels) - row.prompt_length
+        )
+    return total / sum(len(row.tokens) - row.prompt_length for row in rows)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -96,7 +98,7 @@ def test_lora_trains_new_tokens_leaves_old_ones_and_merges(tied):
     adapted = with_lora(model, LoraSettings(rank=2), range(30, 40))
     adapted(tokens, labels=tokens).loss.backward()
     torch.optim.SGD(adapted.parameters(), 0.1).step()
-    plain = merged(adapted)
+    plain = merge_lora(adapted)
     torch.testing.assert_close(plain(tokens).logits, adapted(tokens).logits, atol=1e-4, rtol=1e-4)
     for name, weight in plain.state_dict().items():
         if "embed" in name or "lm_head" in name:

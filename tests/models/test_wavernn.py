@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from vocoders import untrained
 
-from models.vocoders.crossfades import crossfade, joined
+from models.vocoders.crossfades import crossfade, join_pieces
 from models.vocoders.sample_distributions import Bits, Gaussian, LogisticMixture
 
 OUTPUTS = ["bits", "logistic_mixture", "gaussian"]
@@ -86,7 +86,7 @@ def test_pieces_of_one_signal_join_into_that_signal(overlap, strides, level):
     signal, starts = level * torch.randn(sum(strides) + 30), np.cumsum([0, *strides])
     ends = [*(starts[1:] + overlap), len(signal)]
     pieces = (signal[start:end] for start, end in zip(starts, ends, strict=True))
-    torch.testing.assert_close(torch.cat(list(joined(pieces, overlap))), signal)
+    torch.testing.assert_close(torch.cat(list(join_pieces(pieces, overlap))), signal)
 
 
 @given(st.integers(1, 6), st.integers(50, 700), st.integers(2, 90))

@@ -23,8 +23,6 @@ from support import (
 import export
 import synthesize
 from data.demo import SENTENCES
-from inference.conditioning.bert import Bert
-from inference.scoring.similarity import SpeakerEncoder
 from inference.voice import Voice
 from utils.console import shows_bars
 from utils.model_folder import read_card, read_tensors
@@ -102,8 +100,7 @@ def test_it_resumes_exactly_without_computing_a_feature_again(
     styled, data, settings, tmp_path, monkeypatch
 ):
     folder = shutil.copytree(styled, tmp_path / "run")
-    monkeypatch.setattr(Bert, "__call__", None)
-    monkeypatch.setattr(SpeakerEncoder, "__call__", None)
+    monkeypatch.setattr("data.cache.save_file", None)
     options = "max_steps=3", "resume_from=step_2", "dataset_params.loader_workers=1"
     output = succeeds(train(data, folder, *settings, *options, recipe=RECIPE))
     assert "models/step_3" in output  # set aside, with its checkpoint
@@ -215,7 +212,7 @@ def test_training_starts_from_upstreams_files(data, settings, tmp_path, start):
         durations = classes.DurationDiscriminator(16, 16, 3, 0.1, gin_channels=12)
         peer.save(durations, folder / "DUR_0.safetensors")
         peer.save(classes.WavLMDiscriminator(16, 3, 8), folder / "WD_0.safetensors")
-        (tmp_path / "config.json").write_text(json.dumps(peer.their_config(jp_extra=True)))
+        (tmp_path / "config.json").write_text(json.dumps(peer.peer_config(jp_extra=True)))
     rebuild = "rebuild={sentences: 2, posterior_layers: 1, posterior_steps: 2}"
     options = f"pretrained_model={folder}", "max_steps=1", rebuild, "validate_every=null"
     output = succeeds(train(data, tmp_path / "run", *settings, *options, recipe=RECIPE))

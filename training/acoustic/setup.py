@@ -27,7 +27,7 @@ from data.text.symbols import SymbolTable
 from data.textgrid_durations import TextGridDurations
 from inference.acoustic.voice import AcousticVoice, warn_of_stand_ins
 from inference.conditioning.style_encoders import style_encoder
-from inference.scoring.readings import spread
+from inference.scoring.readings import evenly_spaced
 from inference.vocoder import GRIFFIN_LIM, Vocoder
 from models.acoustic.model import AcousticModel, build_acoustic
 from training.acoustic.durations import with_durations
@@ -136,7 +136,7 @@ def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontE
     if not run.inherited:
         return SymbolTable(FIRST_SYMBOLS, "plain").extended(symbols_in(clips))
     if run.inherited.text.phonemizer == front_end.settings.phonemizer:
-        front_end.warn_unless(run.inherited.phonemizer_version)
+        front_end.warn_if_version_differs(run.inherited.phonemizer_version)
     table = SymbolTable(run.inherited.symbols, "plain")
     if not run.config.adapter.is_used:
         return table.extended(symbols_in(clips))
@@ -169,7 +169,9 @@ def _speaker_embeddings(
     by_speaker = defaultdict(list)
     for clip in clips:
         by_speaker[clip.row.speaker].append(clip)
-    chosen = {speaker: spread(by_speaker[speaker], _CLIPS_PER_EMBEDDING) for speaker in by_speaker}
+    chosen = {
+        speaker: evenly_spaced(by_speaker[speaker], _CLIPS_PER_EMBEDDING) for speaker in by_speaker
+    }
     entries = cached(
         [clip for speaker_clips in chosen.values() for clip in speaker_clips],
         "speakers",

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from data.code_digest import code_digest
 
 from data.cache import cache_root, digest
 from data.clips import Clip
+from data.code_digest import code_digest
 from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
-from inference.scoring.readings import spread
+from inference.scoring.readings import evenly_spaced
 from inference.speechlm import networks
 from inference.speechlm.codecs import Codec, MelCodec, open_codec
 from inference.vocoder import GRIFFIN_LIM
@@ -46,7 +46,7 @@ class ModelParts:
             raise UserError("lora adapts a pretrained_model. Name one, or set lora.rank to null.")
         packages = ["transformers", "peft"] if config.lora.rank else ["transformers"]
         require("The speech language model", *packages)
-        networks.load_whole()
+        networks.disable_sharded_loading()
 
         settings = config.model.codec
         device = run.accelerator.device
@@ -92,7 +92,7 @@ class ModelParts:
     def _fit_or_read(self, codec: MelCodec, clips: Sequence[Clip]) -> None:
         config = self._config
         seconds = sum(clip.seconds for clip in clips)
-        chosen = spread(clips, int(len(clips) * _FITTING_SECONDS / seconds))
+        chosen = evenly_spaced(clips, int(len(clips) * _FITTING_SECONDS / seconds))
         contents = [clip.sound.facts["content"] for clip in chosen]
         choices = code_digest(codec.fit), config.seed, config.model.codec.model_dump()
         key = digest([choices, sound_settings(config), contents])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from inference.speechlm.codecs import MelCodec
 from inference.speechlm.voice import SpeechLmVoice
-from models.speechlm.adapting import merged
+from models.speechlm.adapting import merge_lora
 from utils.errors import UserError
 from utils.pretrained import Pretrained
 from utils.run.packaging import Packaging
@@ -28,7 +28,7 @@ class SpeechLmPackaging(Packaging):
         self._has_lora = hasattr(self._transformer, "peft_config")
 
     def weights(self) -> Mapping[str, Tensor]:
-        plain = merged(self._transformer) if self._has_lora else self._transformer
+        plain = merge_lora(self._transformer) if self._has_lora else self._transformer
         repeats = dict(plain.named_parameters(remove_duplicate=False)).keys()
         tied = repeats - dict(plain.named_parameters()).keys()
         return {name: weight for name, weight in plain.state_dict().items() if name not in tied}

@@ -6,7 +6,7 @@ from pathlib import Path
 from accelerate import Accelerator
 
 from inference.formats.sources import read_model
-from inference.frozen_models import loading
+from inference.frozen_models import loading_transformers
 from models.speechlm.settings import SpeechLmSettings
 from training.speechlm.settings import SpeechLmRunSettings
 from utils.checkpoint_format import section
@@ -49,6 +49,6 @@ def _text_model(source: str) -> str | None:
     name = source.removeprefix(HUB).rstrip("/")
     if not re.fullmatch(r"[^/@]+/[^/@]+", name):
         return None
-    with loading(name, KEY) as transformers:
+    with loading_transformers(name, KEY) as transformers:
         values, _ = transformers.PretrainedConfig.get_config_dict(name)
     return name if values and "format_version" not in values else None

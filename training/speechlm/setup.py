@@ -10,7 +10,7 @@ from data.corpus import Recordings, commonest_language, first_speaker_in, speake
 from data.naming import DEFAULT_SPEAKER
 from data.speechlm.token_batches import TokenDataset, TokenLoaders
 from data.text.front_ends import FrontEnd
-from inference.speechlm.networks import described
+from inference.speechlm.networks import transformers_config
 from inference.speechlm.voice import SpeechLmVoice
 from models.speechlm.model import SpeechLm
 from training.setup import Setup
@@ -41,7 +41,7 @@ def set_up(run: Run[SpeechLmRunSettings]) -> SpeechLmSetup:
     front_end = FrontEnd(config.text)
     with in_turn(accelerator.is_local_main_process):
         parts = ModelParts(run)
-        transformer = described(parts.transformer)
+        transformer = transformers_config(parts.transformer)
         network = parts.network()
         sources = Sources(run, parts.vocabulary, parts.codec, parts.max_tokens)
         materials = sources.read(front_end)
@@ -91,7 +91,7 @@ def _card(run: Run[SpeechLmRunSettings], transcribed: Recordings, front_end: Fro
     known = inherited.speakers if inherited and inherited.speakers else [DEFAULT_SPEAKER]
     speakers = speakers_of(clips, transcribed.val, run) if clips else known
     if inherited and inherited.text.phonemizer == config.text.phonemizer:
-        front_end.warn_unless(inherited.phonemizer_version)
+        front_end.warn_if_version_differs(inherited.phonemizer_version)
     return ModelCard(
         kind=config.kind,
         audio=config.audio,

@@ -51,7 +51,7 @@ class Sources:
     run: Run[SpeechLmRunSettings]
     vocabulary: Vocabulary
     codec: Codec
-    max_tokens: int  # in a row
+    max_tokens: int  # of one training sequence
 
     def read(self, front_end: FrontEnd) -> list[Material]:
         config = self.run.config
@@ -98,7 +98,9 @@ class Sources:
         training_source = Source(material.name, weight, file, train, ids)
         return training_source, Source(material.name, 1, file, val, ids)
 
-    def _read(self, corpus: Path, key: str, front_end: FrontEnd, among_speakers: bool) -> Material:
+    def _read(
+        self, corpus: Path, key: str, front_end: FrontEnd, has_other_speakers: bool
+    ) -> Material:
         config = self.run.config
         material = Material(corpus_name(corpus), config.source(corpus))
         only = corpus if len(getattr(config, key)) > 1 else None
@@ -108,11 +110,11 @@ class Sources:
             material.train = usable_clips(self.run, key, None, None, only=only)
         else:
             material.train = usable_clips(
-                self.run, key, front_end, self._fitting, among_speakers, only
+                self.run, key, front_end, self._reject_too_long, has_other_speakers, only
             )
         return material
 
-    def _fitting(self, prepared: Prepared) -> Prepared:
+    def _reject_too_long(self, prepared: Prepared) -> Prepared:
         """A row is never cut, since it would lose its end token, and teach the model to run on."""
 
         def check_length(clip: Clip) -> Clip | Rejection:
@@ -125,7 +127,7 @@ class Sources:
                 f"{self.max_tokens:,}"
             )
 
-        return prepared.judged(check_length)
+        return prepared.map_clips(check_length)
 
     def _held_out(self, file: TokenFile) -> np.ndarray:
         """Rows of text, chosen by a hash of their beginnings, as `split` chooses clips."""

@@ -15,7 +15,7 @@ from data.corpus import Corpus
 from data.features import AudioFeatures, TextFeatures
 from data.rows import Row
 from inference.conditioning.style_encoders import style_encoder
-from inference.conditioning.text_features import TextExtras, spread
+from inference.conditioning.text_features import TextExtras, per_token_tensors
 from inference.formats.style_bert_vits2.style_files import read_style_vectors
 from training.vits.settings import VitsRunSettings
 from training.vits.styles import mean_styles, style_labels
@@ -37,7 +37,7 @@ class CachedExtras:
     def __call__(self, clip: Clip) -> dict[str, Tensor]:
         extras: dict[str, Tensor] = {}
         for cache in self.caches:
-            extras |= spread(load_arrays(cache[clip.row]))
+            extras |= per_token_tensors(load_arrays(cache[clip.row]))
         return extras
 
 

@@ -75,7 +75,7 @@ class Lesson:
                 "tokens": tokens,
                 "durations": durations,
                 "base_states": ((states - centre) / scale).half(),
-                "frames": FrameStatistics.of(frames).normalised(frames).half(),
+                "frames": FrameStatistics.from_frames(frames).normalised(frames).half(),
                 "state_centre": centre,
                 "state_scale": scale,
             }

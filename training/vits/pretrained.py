@@ -16,7 +16,7 @@ from data.clips import Clip
 from data.code_digest import code_digest
 from data.text.front_ends import FrontEnd, language_family
 from inference.formats.sources import read_model
-from inference.scoring.readings import spread
+from inference.scoring.readings import evenly_spaced
 from inference.voice import Voice
 from models.quick.model import QUICK_TRAINING_ONLY
 from models.vits.settings import InputSettings, VitsSettings
@@ -50,7 +50,7 @@ _NEW_PARTS = (
 def load_pretrained(config: VitsRunSettings, accelerator: Accelerator) -> Pretrained | None:
     """The config's `pretrained_model`, ready to train; `None` if `auto` finds none that fits."""
     is_auto = str(config.pretrained_model) == AUTO
-    pretrained = _fitting_voice(config) if is_auto else _named_voice(config)
+    pretrained = _base_chosen_by_pitch(config) if is_auto else _named_voice(config)
     if pretrained is None:
         return None
     if not config.model.quick:
@@ -101,13 +101,13 @@ def _does_without_a_base(config: VitsRunSettings) -> bool:
     return False
 
 
-def _fitting_voice(config: VitsRunSettings) -> Pretrained | None:
+def _base_chosen_by_pitch(config: VitsRunSettings) -> Pretrained | None:
     if config.model.quick and _does_without_a_base(config):
         return None
     clips = _training_clips(config)
     if not clips:  # loading the corpus will say why
         return None
-    pitch = _median_pitch(spread(clips, _CLIPS_FOR_THE_PITCH), config)
+    pitch = _median_pitch(evenly_spaced(clips, _CLIPS_FOR_THE_PITCH), config)
     source = LOW_VOICE if pitch < _LOW_BELOW_HERTZ else HIGH_VOICE
     logger.info(f"Base voice: {Path(source).stem}, for a median pitch of {pitch:.0f} Hz.")
     if language_family(config.text.language) != "en":

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from data.code_digest import code_digest
 from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import pad_sequence
 
 from data.cache import digest
+from data.code_digest import code_digest
 from data.demo import SENTENCES
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable

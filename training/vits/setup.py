@@ -16,7 +16,7 @@ from data.clips import Clip, cached
 from data.corpus import Corpus, load_corpus
 from data.features import TextFeatures
 from data.rows import Row
-from inference.scoring.readings import spread
+from inference.scoring.readings import evenly_spaced
 from models.quick.base_encoder import BaseEncoder
 from models.quick.frames import FrameStatistics
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
@@ -145,9 +145,9 @@ def _speaker_statistics(
         for clip in corpus.train:
             clips_by_speaker[corpus.speaker_id(clip)].append(clip)
         for speaker_id, clips in clips_by_speaker.items():
-            entries = (frames[clip.row] for clip in spread(clips, _CLIPS_FOR_STATISTICS))
+            entries = (frames[clip.row] for clip in evenly_spaced(clips, _CLIPS_FOR_STATISTICS))
             measured = [torch.from_numpy(load_arrays(entry)["frames"]) for entry in entries]
-            statistics[speaker_id] = FrameStatistics.of(torch.cat(measured))
+            statistics[speaker_id] = FrameStatistics.from_frames(torch.cat(measured))
     return [statistics[speaker_id] for speaker_id in range(len(corpus.speakers))]
 
 

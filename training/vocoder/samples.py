@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from data.batches.segments import SegmentDataset
-from inference.scoring.readings import spread
+from inference.scoring.readings import evenly_spaced
 from inference.vocoder import Vocoder
 from training.plots import mel_figure, waveform_figure
 from training.setup import Setup
@@ -21,7 +21,7 @@ def log_samples_and_scores(setup: Setup[Any], config: VocoderRunSettings, log: T
     settings = config.audio
     frames = round(config.sample_seconds * settings.frame_rate)
     spectrograms = Spectrograms(settings.full_band())
-    for clip in spread(dataset.clips, config.validation_samples):
+    for clip in evenly_spaced(dataset.clips, config.validation_samples):
         real = torch.from_numpy(clip.audio())[: frames * settings.hop_length]
         if len(real) < settings.n_fft:  # it has no spectrogram to show
             continue

@@ -53,7 +53,8 @@ def set_up(run: Run[VocoderRunSettings]) -> Setup[nn.Module]:
         frames=config.segment_frames,
         seed=config.seed,
         context=CONTEXT_FRAMES if config.model.wavernn else 0,
-        with_others=config.separate_discriminator_batch and config.model.is_adversarial,
+        with_discriminator_segments=config.separate_discriminator_batch
+        and config.model.is_adversarial,
         teacher=teacher,
         tracks=tracks,
     )

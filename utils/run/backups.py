@@ -24,7 +24,7 @@ from utils.run.corpus_archives import CORPUS, archive_name, pack, unpack
 from utils.run.settings import RunSettings
 from utils.settings import DEMO
 
-# Holds a random `run`, which tells this run from another of its name, and in the hub its `step`.
+# Its random `run` id tells this run from another of its name. The hub's copy adds the `step`.
 MARKER = "backup.json"
 CORPUS_KEYS = ("train_data", "val_data")
 _TIMEOUT = 30

@@ -53,7 +53,7 @@ class Run(Generic[Config_co]):
         return origin.card if origin else None
 
     @property
-    def needs_baseline(self) -> bool:
+    def validates_before_training(self) -> bool:
         """Whether to validate before the first step, so that the curves show where they began."""
         return self.checkpoint is None and self.config.validate_every is not None
 

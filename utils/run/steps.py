@@ -81,7 +81,7 @@ class Steps(Generic[Batch]):
         self._began = 0.0
         self._longest_pause = 0.0  # between two steps, in which a script validates and saves
         self._awaits_count = False
-        self._applied = False  # whether the last update was
+        self._applied = False  # false if the last update was skipped
         self._signalled = False
         self._bad_steps: list[list[str]] = []
 
@@ -136,7 +136,7 @@ class Steps(Generic[Batch]):
                 pause = time.perf_counter() - self._began - self.step_seconds
                 self._longest_pause = max(self._longest_pause, pause)
 
-    def clip_weights(self) -> list[float]:
+    def batch_loss_weights(self) -> list[float]:
         """For each of the step's batches, its number of clips over the mean on all processes.
 
         With these weights, the batches' mean losses add up to that of one large batch. Call on
@@ -223,7 +223,7 @@ class Steps(Generic[Batch]):
                 f"Stopped after step {self.number}: {counted(len(self._bad_steps), 'update')} in a "
                 f"row had gradients that were not finite. Clips: {some_of(named, 40)}.\n"
                 "The last checkpoint is untouched. Check those clips, lower optimizer_params.lr, "
-                "set its max_grad_norm, or leave fp16 for bf16; then run the command again."
+                "set its max_grad_norm, or switch from fp16 to bf16; then run the command again."
             )
 
     @contextmanager

@@ -101,10 +101,12 @@ def test_each_epoch_visits_every_clip_anew():
 
 
 def test_the_other_segments_are_from_other_clips_and_short_clips_are_padded(clips):
-    dataset = SegmentDataset(clips, USUAL_MELS, 40, seed=0, with_others=True)
+    dataset = SegmentDataset(clips, USUAL_MELS, 40, seed=0, with_discriminator_segments=True)
     batch = collate_segments([dataset[visit] for visit in range(12)])
     assert all(first != other for first, other in zip(batch.ids[::2], batch.ids[1::2], strict=True))
-    assert batch.segments.audio.shape == batch.others.audio.shape == (12, 1, 40 * 256)
+    assert (
+        batch.segments.audio.shape == batch.discriminator_segments.audio.shape == (12, 1, 40 * 256)
+    )
     assert not batch.segments.audio[0, 0, 9000:].any()
     assert batch.seconds == pytest.approx(12 * 40 * 256 / RATE)
 

@@ -296,3 +296,9 @@ def test_columns_are_judged_by_all_of_their_rows(tmp_path):
     assert speakers("c{n}.wav|Ben|EN|Sentence {n}.") == {"Ben"}
     with pytest.raises(UserError, match="cannot tell"):
         speakers("c{n}|Sentence {n}.|{most}")
+
+
+def test_a_pipe_list_loses_the_padding_of_a_spreadsheet_that_saves_semicolons(folder):
+    rows = [(name, 'Say "yes" now.') for name in ("a1", "b2", "d4")]
+    lines = saved((["|".join(row), ""] for row in rows), delimiter=";")
+    assert found(read(folder, lines)) == [(name, "", text) for name, text in rows]

@@ -47,8 +47,8 @@ def test_windows_predict_every_token_once_and_fit(length, max_tokens):
         (VOCABULARY.untranscribed(codes, max_tokens), VOCABULARY.speech(codes)),
         (VOCABULARY.document(text, max_tokens), whole),
     ):
-        assert [token for row in rows for token in row.tokens[row.given :]] == expected
-        assert all(row.given < len(row.tokens) <= max_tokens for row in rows)
+        assert [token for row in rows for token in row.tokens[row.prompt_length :]] == expected
+        assert all(row.prompt_length < len(row.tokens) <= max_tokens for row in rows)
 
 
 def test_a_token_file_is_written_once_mapped_and_mended(tmp_path):

@@ -137,14 +137,14 @@ def test_a_model_that_it_cannot_build_is_refused_by_key(trained, tmp_path):
 def test_a_base_models_training_networks_compute_what_its_own_do(tmp_path, wavlm, jp_extra):
     from transformers import WavLMModel
 
-    generator = peer.their_generator(jp_extra)
+    generator = peer.peer_generator(jp_extra)
     durations = peer.classes(jp_extra).DurationDiscriminator(16, 16, 3, 0.1, gin_channels=12)
     head = peer.randomised(peer.models_jp_extra.WavLMDiscriminator(16, 3, 4))
     folder = tmp_path / "Data" / "voice"
     peer.save(generator, folder / "models" / "G_0.safetensors", without=("emb_g.",))
     peer.save(peer.randomised(durations), folder / "models" / "DUR_0.safetensors")
     peer.save(head, folder / "models" / "WD_0.safetensors")
-    (folder / "config.json").write_text(json.dumps(peer.their_config(jp_extra)))
+    (folder / "config.json").write_text(json.dumps(peer.peer_config(jp_extra)))
     stored = read_model(folder, for_training=True)
 
     vits = build_vits(stored.card).eval()
@@ -177,13 +177,13 @@ def test_a_base_models_training_networks_compute_what_its_own_do(tmp_path, wavlm
 
 
 def test_a_training_checkpoint_brings_its_moments(tmp_path):
-    generator = peer.their_generator(False)
+    generator = peer.peer_generator(False)
     optimizer = torch.optim.AdamW(generator.parameters())
     sum(parameter.square().sum() for parameter in generator.parameters()).backward()
     optimizer.step()
     content = {"model": generator.state_dict(), "optimizer": optimizer.state_dict(), "iteration": 3}
     torch.save(content, tmp_path / "G_90.pth")
-    (tmp_path / "config.json").write_text(json.dumps(peer.their_config(False)))
+    (tmp_path / "config.json").write_text(json.dumps(peer.peer_config(False)))
     stored = read_model(tmp_path, for_training=True)
     moment = stored.training["optimizer/generator/inputs.bert.en.weight/exp_avg"]
     assert torch.equal(moment, optimizer.state[generator.enc_p.en_bert_proj.weight]["exp_avg"])

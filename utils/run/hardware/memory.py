@@ -82,7 +82,8 @@ def step_bytes(optimizers: Optimizers, losses: Callable[[], Mapping[str, Tensor]
 
         def step() -> None:
             total = torch.stack([loss.float() for loss in losses().values()]).sum()
-            # A GAN keeps its graph for a second pass. `grad` wakes no other process.
+            # A GAN keeps its graph for a second pass.
+            # Unlike `backward`, `grad` starts no all-reduce.
             torch.autograd.grad(total, weights, retain_graph=True, allow_unused=True)
 
         try:
