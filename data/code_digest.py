@@ -53,10 +53,10 @@ class _Walk:
             lazy = _attributes_set(type(instance), by_init=False)
             names = _attributes_set(type(instance), by_init=True) - lazy
             attributes = [getattr(instance, name, None) for name in sorted(names)]
-            descriptions.append([self._value(value) for value in (function, *attributes)])
+            descriptions.append([self.describe(value) for value in (function, *attributes)])
         return descriptions
 
-    def _value(self, value: Any, is_constant: bool = False) -> object:
+    def describe(self, value: Any, is_constant: bool = False) -> object:
         """A list, set, dict or array counts by its content only if it `is_constant`."""
         if _is_plain(value):
             return repr(value)
@@ -67,16 +67,16 @@ class _Walk:
         if isinstance(value, (tuple, list, set, frozenset, dict)):
             return self._container(value, is_constant)
         if isinstance(value, CodeType):
-            return self._code(value)
+            return _bytecode_digest(value)
         if isinstance(value, (FunctionType, type)) and _is_user_code(value):
             if value in self._visit_numbers:
                 return self._visit_numbers[value]
             self._visit_numbers[value] = len(self._visit_numbers)
             return self._class(value) if isinstance(value, type) else self._function(value)
         if parts := _wrapped_parts(value):
-            return [self._value(part, is_constant) for part in parts]
+            return [self.describe(part, is_constant) for part in parts]
         if _is_user_code(type(value)):
-            return self._value(type(value))
+            return self.describe(type(value))
         return getattr(value, "__name__", None) if callable(value) else None
 
     def _container(self, container: Any, is_constant: bool) -> object:
@@ -85,27 +85,17 @@ class _Walk:
         items = [item for item in container if is_constant or callable(item)]
         if isinstance(container, (set, frozenset)):
             items.sort(key=lambda item: getattr(item, "__name__", repr(item)))
-        return [self._value(item, is_constant) for item in items]
-
-    def _code(self, code: CodeType) -> object:
-        # Constants go by value, since a docstring shifts their indices.
-        steps = [
-            [step.opcode, self._value(code.co_consts[step.arg or 0], is_constant=True)]
-            if step.opcode in dis.hasconst
-            else [step.opcode, step.arg]
-            for step in _instructions(code)
-        ]
-        return [steps, code.co_names, code.co_exceptiontable.hex()]
+        return [self.describe(item, is_constant) for item in items]
 
     def _class(self, cls: type) -> object:
         lazy = _attributes_set(cls, by_init=False)
         members = [
-            [name, self._value(member, is_constant=name.isupper())]
+            [name, self.describe(member, is_constant=name.isupper())]
             for name, member in sorted(vars(cls).items())
             if name not in lazy
             and (not name.startswith("__") or isinstance(member, (FunctionType, staticmethod)))
         ]
-        return [[self._value(base) for base in cls.__bases__], members]
+        return [[self.describe(base) for base in cls.__bases__], members]
 
     def _function(self, function: FunctionType) -> object:
         code = function.__code__
@@ -125,7 +115,7 @@ class _Walk:
         values += _late_imports(function)
         attributes = _names(code, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
         return [
-            self._code(code),
+            _bytecode_digest(code),
             [self._variable(value, attributes, is_constant=False) for value in values],
             self._globals(namespace, _names(code, "LOAD_GLOBAL"), attributes),
         ]
@@ -141,7 +131,20 @@ class _Walk:
         """Of a module, only the `attributes` that the function mentions count."""
         if isinstance(value, ModuleType) and _is_user_code(value):
             return self._globals(vars(value), attributes, attributes)
-        return self._value(value, is_constant)
+        return self.describe(value, is_constant)
+
+
+@cache
+def _bytecode_digest(code: CodeType) -> str:
+    walk = _Walk(set())
+    # Constants go by value, since a docstring shifts their indices.
+    steps = [
+        [step.opcode, walk.describe(code.co_consts[step.arg or 0], is_constant=True)]
+        if step.opcode in dis.hasconst
+        else [step.opcode, step.arg]
+        for step in _instructions(code)
+    ]
+    return digest([steps, code.co_names, code.co_exceptiontable.hex()])
 
 
 def _is_plain(value: object) -> bool:
@@ -188,6 +191,8 @@ def _is_user_file(file: str) -> bool:
 
 def _late_imports(function: FunctionType) -> Iterator[ModuleType]:
     """Imports the user's modules that a function imports in its body. Libraries stay unloaded."""
+    if not _names(function.__code__, "IMPORT_NAME"):
+        return
     steps = [step for step in _all_instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
     for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME" and (level.argval or _is_user_package(step.argval)):
@@ -203,18 +208,21 @@ def _is_user_package(module_name: str) -> bool:
     return any(_is_user_file(str(place)) for place in places)
 
 
-def _modifications(code: CodeType) -> Iterator[tuple[str, str]]:
+@cache
+def _modifications(code: CodeType) -> list[tuple[str, str]]:
     """The instruction and the name of each outer variable in `x = `, `x[i] = ` or `x.append()`."""
     steps = _all_instructions(code)
     # An assignment to `x[i]` starts at the same place in the source as its `x` does.
     item_stores = {_start(step) for step in steps if step.opname in ("STORE_SUBSCR", "STORE_SLICE")}
+    modifications = []
     for step, following in pairwise(steps):
         is_mutated = step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and (
             _start(step) in item_stores
             or (following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in _MUTATORS)
         )
         if is_mutated or step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-            yield step.opname, step.argval
+            modifications.append((step.opname, step.argval))
+    return modifications
 
 
 def _start(step: dis.Instruction) -> object:

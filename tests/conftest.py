@@ -8,6 +8,9 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("VOXLOOP_TEST_GPU", "")
 # The tests use the same few shapes again and again, so oneDNN may keep all of its kernels.
 os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "4096"
+# The tests start dozens of Pythons, which these two make quicker.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["PYTHONPATH"] = str(Path(__file__).with_name("startup"))
 
 import pytest
 from hypothesis import settings

@@ -1,6 +1,6 @@
 """Starts a run's bookkeeping, in the one order that is right."""
 
-import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,7 +31,7 @@ def bookkeeping(
     `trial_losses` gives all the losses of a batch on the bare networks, to measure a step's memory.
     If the block fails, the last whole step is saved.
     """
-    script_frame = inspect.stack(context=0)[2].frame  # past this function and its `__enter__`
+    script_frame = sys._getframe(2)  # past this function and its `__enter__`
     variables = ScriptVariables(script_frame, optimizers)
     _check_model(run, setup, optimizers)
     variables.refuse_early_copies()

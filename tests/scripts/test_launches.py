@@ -153,7 +153,7 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     mine = work / "mine"
     script = (mine / "train_vits.py").read_text()
     loss = '"duration": output.duration_loss,'
-    script = script.replace(loss, loss + '"peak": real_audio.max(),')
+    script = script.replace(loss, loss + '"peak": output.audio.abs().max(),')
     weights = "class LossWeights(Weights):\n"
     script = script.replace(weights, weights + "    peak: NonNegativeFloat = 0.0\n")
     (mine / "experiment.py").write_text(script)

@@ -88,7 +88,8 @@ def test_it_trains_as_one_process_does_and_resumes_exactly(backend, plain, corpu
     if backend == "fsdp":
         output = run_on_two_forks(*program(jobs), launch=launch)
     else:  # Accelerate looks for DeepSpeed when it is imported, so a fork would not have it
-        variables = {"PYTHONPATH": str(DEEPSPEED), "DS_ACCELERATOR": "cpu"}
+        path = os.pathsep.join([str(DEEPSPEED), os.environ["PYTHONPATH"]])
+        variables = {"PYTHONPATH": path, "DS_ACCELERATOR": "cpu"}
         output = run(*launch, *program(jobs), **variables, GLOO_SOCKET_IFNAME="lo")
     assert f"2 processes under {backend.upper()}, precision bf16" in output
 
