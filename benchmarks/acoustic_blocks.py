@@ -27,9 +27,8 @@ def main(repeats: int) -> None:
     for kind in get_args(BlockType):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             parameters, times, memory = pool.apply(measure, (kind, repeats))
-        cells = (
-            f"{short:,.0f} | {long:,.0f} | {long / short:.1f}" for short, long in (times, memory)
-        )
+        pairs = times, memory
+        cells = (f"{short:,.0f} | {long:,.0f} | {long / short:.1f}" for short, long in pairs)
         print(f"| `{kind}` | {parameters / 1e6:.1f}M | {' | '.join(cells)} |", flush=True)
 
 

@@ -44,15 +44,14 @@ VARIANTS: dict[str, list[str]] = {"plain": []} | {
 @click.command()
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--only", type=click.Choice(list(VARIANTS)), multiple=True, help="Train only these.")
-def main(corpus: Path, out: Path, only: tuple[str, ...]) -> None:
+def main(corpus: Path, out: Path) -> None:
     """Train on CORPUS without its last 20 rows. Runs that are finished in OUT are only scored."""
     out.mkdir(parents=True, exist_ok=True)
     data = f"train_data={listed(real_rows(corpus)[:-HELD_OUT], out / 'train.csv')}"
     rows = ["| Variant | Validation mel loss | Word error |", "|---|---|---|"]
-    for name in only or VARIANTS:
+    for name, settings in VARIANTS.items():
         run = out / name
-        train("train_acoustic.py", "acoustic_small", run, data, *SHORT, *VARIANTS[name])
+        train("train_acoustic.py", "acoustic_small", run, data, *SHORT, *settings)
         error = word_error(AcousticVoice.load(run, GRIFFIN_LIM), EVERYDAY)
         rows.append(f"| {name} | {logged(run, 'val/mel')[-1]:.3f} | {error:.1%} |")
     print("\n".join(rows))

@@ -35,11 +35,8 @@ METHODS = {
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--minutes", default=5.0, help="Minutes of the corpus's speech to train on.")
-@click.option("--only", type=click.Choice(list(METHODS)), multiple=True, help="Train only these.")
 @OVERRIDES
-def main(
-    base: Path, corpus: Path, out: Path, minutes: float, only: Strings, overrides: Strings
-) -> None:
+def main(base: Path, corpus: Path, out: Path, minutes: float, overrides: Strings) -> None:
     """Adapt BASE to CORPUS's first minutes. Its last 20 rows test, and the 20 before validate.
 
     Runs that are finished in OUT are only scored.
@@ -52,7 +49,7 @@ def main(
         f"train_data={listed(training_rows, out / 'train.csv')}",
         f"val_data={listed(rows[-2 * HELD_OUT : -HELD_OUT], out / 'val.csv')}",
     ]
-    runs = {name: out / name.replace(" ", "_") for name in only or METHODS}
+    runs = {name: out / name.replace(" ", "_") for name in METHODS}
     for name, run in runs.items():
         settings = f"pretrained_model={base}", "max_minutes=null", *data, *METHODS[name], *overrides
         train("train_acoustic.py", "acoustic_adapter", run, *settings)
@@ -69,7 +66,7 @@ def main(
         scores[name] = scorer(read_aloud(voice, clips, seed=0)) | errors
     real = scorer.recordings()[1]
     base_similarity = scores["base"]["similarity"]
-    full_gain = scores.get("full fine-tuning", real)["similarity"] - base_similarity
+    full_gain = scores["full fine-tuning"]["similarity"] - base_similarity
     print("| Method | Trained | Validation: total | mel | Similarity | Of the gain | Word error |")
     print("|---" * 7 + "|")
     print(f"| recordings | | | | {real['similarity']:.3f} | | |")

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import click
 import numpy as np
 import soundfile
-from common import OVERRIDES, ROOT, measured, real_rows, set_flags
+from common import OVERRIDES, ROOT, Strings, measured, real_rows, set_flags
 from rapidfuzz.distance import Levenshtein
 
 from data.textgrid_reading import read_textgrid
@@ -90,28 +90,16 @@ def main() -> None:
 @click.argument("out", type=click.Path(path_type=Path))
 @click.option("--task", "names", type=click.Choice(list(TASKS)), multiple=True)
 @click.option("--recipe", default="aligner.yml")
-@click.option("--join", type=float, default=0, help="Join clips until they last this many seconds.")
-@click.option("--on-training", is_flag=True, help="Score the training clips, as for tuning.")
 @OVERRIDES
-def boundaries(
-    speech: Path,
-    out: Path,
-    names: Sequence[str],
-    recipe: str,
-    join: float,
-    on_training: bool,
-    overrides: Sequence[str],
-) -> None:
+def boundaries(speech: Path, out: Path, names: Strings, recipe: str, overrides: Strings) -> None:
     """Measure boundary errors. Each task's folder in OUT is made anew, with an empty cache."""
     for name in names or TASKS:
         task = TASKS[name]
         folder = out / name
         shutil.rmtree(folder, ignore_errors=True)
-        (folder / "clips").mkdir(parents=True)
+        folder.mkdir(parents=True)
         clips = task.read(speech)
-        train = list(_joined(clips[: -task.held_out], join, folder / "clips"))
-        test = list(_joined(clips[-task.held_out :], join, folder / "clips"))
-        test = train if on_training else test
+        train, test = clips[: -task.held_out], clips[-task.held_out :]
         settings = [f"train_data={listed(train, folder / 'train.txt')}", "max_minutes=4.5"]
         settings += [f"log_dir={folder / 'run'}", *task.settings, *overrides]
         options = "-p", ROOT / "Configs" / recipe, *set_flags(settings)
@@ -176,27 +164,6 @@ def boundary_errors(
                 if true.start - true_before.end >= PAUSE_SECONDS:
                     pauses.append(span.start > before.end)
     return 1000 * np.abs(errors).round(9), pauses
-
-
-def _joined(clips: Sequence[Labelled], seconds: float, folder: Path) -> Iterator[Labelled]:
-    """Joins clips until they last `seconds`, with nothing in the text to mark where they meet."""
-    waiting = list(clips)
-    while waiting and seconds:
-        name = waiting[0].audio.stem
-        pieces, texts, reference = [], [], []
-        elapsed = 0.0
-        while waiting and elapsed < seconds:
-            audio, text, spans = waiting.pop(0)
-            samples, rate = soundfile.read(audio)
-            pieces.append(samples)
-            texts.append(text)
-            reference += [
-                Interval(start + elapsed, end + elapsed, label) for start, end, label in spans
-            ]
-            elapsed += len(samples) / rate
-        soundfile.write(folder / f"{name}.wav", np.concatenate(pieces), rate)
-        yield Labelled(folder / f"{name}.wav", " ".join(texts), reference)
-    yield from waiting
 
 
 def _with_phones(audio: Path, reference: list[Interval]) -> Labelled:

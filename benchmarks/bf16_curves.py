@@ -29,9 +29,8 @@ def main(corpus: Path, steps: int, batch_size: int) -> None:
             train("train_vits.py", "vits", folder / run, *settings, precision=precision)
         for run in runs:
             memory = logged(folder / run, "perf/memory_gigabytes")
-            print(
-                f"{run}: {memory[steps // 4]:.2f} GB after a quarter, {memory[-1]:.2f} at the end"
-            )
+            early, last = memory[steps // 4], memory[-1]
+            print(f"{run}: {early:.2f} GB after a quarter, {last:.2f} at the end")
         print(f"Means over {STEPS_PER_MEAN} steps each")
         for loss in LOSSES:
             for run in runs:

@@ -1,6 +1,7 @@
 """What the benchmarks share. Importing it puts the project on the import path."""
 
 import json
+import math
 import os
 import shlex
 import subprocess
@@ -34,12 +35,12 @@ class Usage(NamedTuple):
 
     def __str__(self) -> str:
         busy = self.processor_seconds / self.seconds
-        return (
-            f"{self.seconds:.1f} s, {busy:.1f} cores busy, peak memory {self.peak_gigabytes:.2f} GB"
-        )
+        memory = f"peak memory {self.peak_gigabytes:.2f} GB"
+        return f"{self.seconds:.1f} s, {busy:.1f} cores busy, {memory}"
 
 
-def run_script(script: str, *arguments: object, env: dict[str, str] | None = None) -> None:
+def run_script(script: str, *arguments: object, cache: Path | None = None) -> None:
+    env = with_cache_in(cache) if cache else None
     subprocess.run([sys.executable, ROOT / script, *map(str, arguments)], env=env, check=True)
 
 
@@ -50,9 +51,8 @@ def measured(script: str, *arguments: object, cache: Path) -> Usage:
 
 def measured_command(words: Sequence[object], cache: Path) -> Usage:
     command = list(map(str, words))
-    environment = os.environ | {"VOXLOOP_CACHE": str(cache / "cache")}
     began = time.perf_counter()
-    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, env=with_cache_in(cache), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{shlex.join(command)} failed.")
@@ -76,9 +76,16 @@ def first_minutes(rows: Sequence[Row], minutes: float) -> list[Row]:
     return [row for row, end in zip(rows, ends, strict=True) if end <= 60 * minutes]
 
 
-def with_cache_beside(run: Path) -> dict[str, str]:
-    """The environment in which a benchmark starts from an empty feature cache."""
-    return os.environ | {"VOXLOOP_CACHE": str(run.parent / "cache")}
+def split_corpus(corpus: Path, out: Path, minutes: float = math.inf) -> tuple[Path, Path]:
+    """Lists a corpus's first `minutes` for training, and its last rows for testing, in `out`."""
+    rows = real_rows(corpus)
+    training_rows = first_minutes(rows[:-HELD_OUT], minutes)
+    return listed(training_rows, out / "train.csv"), listed(rows[-HELD_OUT:], out / "test.csv")
+
+
+def with_cache_in(folder: Path) -> dict[str, str]:
+    """The environment in which a benchmark has a feature cache of its own."""
+    return os.environ | {"VOXLOOP_CACHE": str(folder / "cache")}
 
 
 def set_flags(settings: Iterable[str]) -> list[str]:
@@ -97,7 +104,7 @@ def train(script: str, recipe: str, run: Path, *settings: str, precision: str = 
     """Launch a recipe as a user would, with the cache beside `run`. Returns the minutes."""
     command = launch_command(script, recipe, run, *settings, precision=precision)
     began = time.perf_counter()
-    subprocess.run(command, env=with_cache_beside(run), check=True)
+    subprocess.run(command, env=with_cache_in(run.parent), check=True)
     return (time.perf_counter() - began) / 60
 
 

@@ -3,17 +3,7 @@
 from pathlib import Path
 
 import click
-from common import (
-    HELD_OUT,
-    OVERRIDES,
-    Strings,
-    first_minutes,
-    listed,
-    real_rows,
-    run_script,
-    train,
-    with_cache_beside,
-)
+from common import OVERRIDES, Strings, run_script, split_corpus, train
 
 JOHN = "hf://rhasspy/piper-voices/en/en_US/john/medium/en_US-john-medium.onnx"
 
@@ -30,18 +20,15 @@ def main(
 ) -> None:
     """Train on one speaker's CORPUS without its last 20 rows, in the new folder OUT."""
     out.mkdir(parents=True)
-    rows = real_rows(corpus)
     run = out / "run"
-    training_list = listed(first_minutes(rows[:-HELD_OUT], audio_minutes), out / "train.csv")
-    test_list = listed(rows[-HELD_OUT:], out / "test.csv")
+    training_list, test_list = split_corpus(corpus, out, audio_minutes)
 
     settings = f"train_data={training_list}", f"pretrained_model={base}", f"max_minutes={minutes}"
     minutes_taken = train("train_vits.py", "vits_finetune", run, *settings, *overrides)
     print(f"Training took {minutes_taken:.1f} minutes in all.", flush=True)
 
     outputs = "--json", out / "scores.json", "--page", out / "scores.html"
-    scoring = base, run, test_list, "--reference", training_list, *outputs
-    run_script("score.py", *scoring, env=with_cache_beside(run))
+    run_script("score.py", base, run, test_list, "--reference", training_list, *outputs, cache=out)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from common import (
     listed,
     real_rows,
     run_script,
-    with_cache_beside,
+    with_cache_in,
 )
 from listening import EVERYDAY, TUNING, misheard
 
@@ -45,16 +45,9 @@ def main() -> None:
 @click.option("--recipe", default="vits_quick")
 @click.option("--minutes", type=float, default=30, help="The command's max_minutes.")
 @click.option("--audio-minutes", type=float, default=10, help="The most audio to train on.")
-@click.option("--precision", default="no", help="Accelerate's mixed precision.")
 @OVERRIDES
 def train(
-    corpus: Path,
-    out: Path,
-    recipe: str,
-    minutes: float,
-    audio_minutes: float,
-    precision: str,
-    overrides: Strings,
+    corpus: Path, out: Path, recipe: str, minutes: float, audio_minutes: float, overrides: Strings
 ) -> None:
     """Train on one speaker's CORPUS without its last 20 rows, from an empty cache, in OUT."""
     out.mkdir(parents=True)
@@ -67,9 +60,9 @@ def train(
 
     run = out / "run"
     settings = f"train_data={training_list}", f"max_minutes={minutes}", *overrides
-    command = launch_command("train_vits.py", recipe, run, *settings, precision=precision)
+    command = launch_command("train_vits.py", recipe, run, *settings)
     began = time.perf_counter()
-    launcher = psutil.Popen(command, env=with_cache_beside(run))
+    launcher = psutil.Popen(command, env=with_cache_in(out))
     peak_bytes = 0
     while launcher.poll() is None:
         peak_bytes = max(peak_bytes, _memory_of_all(launcher))
@@ -81,27 +74,24 @@ def train(
 
 @main.command()
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--model", default="run", help="A path in OUT, such as run/checkpoints/step_1000.")
 @click.option("--tuning", is_flag=True, help="Speak tuning.txt, and spare the test set.")
-@click.option("--recordings/--no-recordings", default=True, help="Score the held-out clips too.")
-def score(out: Path, model: str, tuning: bool, recordings: bool) -> None:
+def score(out: Path, tuning: bool) -> None:
     """Have `piper` speak everyday sentences with the voice that `train` left in OUT."""
     sentences = TUNING if tuning else EVERYDAY
-    run_script("export.py", out / model, "--format=piper", "-o", out / "voice.onnx")
+    run_script("export.py", out / "run", "--format=piper", "-o", out / "voice.onnx")
     spoken = spoken_by_piper(out / "voice.onnx", sentences)
 
     training_rows = real_rows(out / "train.csv")
     references = _read(training_rows[:: -(-len(training_rows) // _REFERENCE_CLIPS)])
     results = {"voice": _scores(spoken, sentences, references)}
-    if recordings:
-        held_out = real_rows(out / "test.csv")
-        texts = [row.spoken for row in held_out]
-        results["recordings"] = _scores(_read(held_out), texts, references)
-        # Pace and melody depend on the text, so the voice reads the recordings' transcripts.
-        next_rows = real_rows(out / "next.csv")
-        next_texts = [row.spoken for row in next_rows]
-        results["next recordings"] = _prosody(_read(next_rows))
-        results["their texts"] = _prosody(spoken_by_piper(out / "voice.onnx", next_texts))
+    held_out = real_rows(out / "test.csv")
+    texts = [row.spoken for row in held_out]
+    results["recordings"] = _scores(_read(held_out), texts, references)
+    # Pace and melody depend on the text, so the voice reads the recordings' transcripts.
+    next_rows = real_rows(out / "next.csv")
+    next_texts = [row.spoken for row in next_rows]
+    results["next recordings"] = _prosody(_read(next_rows))
+    results["their texts"] = _prosody(spoken_by_piper(out / "voice.onnx", next_texts))
     for name, scores in results.items():
         figures = ", ".join(f"{key} {value:.3f}" for key, value in scores.items())
         print(f"{name}: {figures}")

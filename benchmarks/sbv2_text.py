@@ -1,7 +1,6 @@
 """Compares the multilingual front end with Style-Bert-VITS2's, and its guesses with CMUdict."""
 
 import random
-from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -21,8 +20,7 @@ PEERS = {"ja": "japanese", "zh": "chinese"}
 
 @click.command()
 @click.argument("corpora", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--show", is_flag=True, help="List the phones that differ.")
-def main(corpora: tuple[Path, ...], show: bool) -> None:
+def main(corpora: tuple[Path, ...]) -> None:
     """CORPORA are in Japanese or Mandarin."""
     front_end = FrontEnd(TextSettings(phonemizer="multilingual"))
     for corpus in corpora:
@@ -33,23 +31,18 @@ def main(corpora: tuple[Path, ...], show: bool) -> None:
         g2p = import_module(f"{peer}.g2p")
         if language == "ja":  # it asks its BERT's tokenizer for a word's characters
             g2p.bert_models.load_tokenizer = lambda _: _Characters
+        first_tone = FIRST_TONES[language]
         our_phones, peer_phones = [], []  # of each text, as (symbol, tone)
         for row in rows:
             sentences = front_end.sentences(row.spoken, language)
             phones = [phone for sentence in sentences for phone in sentence.phones]
-            ours = [(phone.symbol, phone.tone - FIRST_TONES[language]) for phone in phones]
+            our_phones.append([(phone.symbol, phone.tone - first_tone) for phone in phones])
             symbols, tones, _ = g2p.g2p(normalise(row.spoken))
-            expected = list(zip(symbols, tones, strict=True))[1:-1]
-            our_phones.append(ours)
-            peer_phones.append(expected)
-            if show and ours != expected:
-                print(row.spoken, Counter(ours) - Counter(expected), end=" / ")
-                print(Counter(expected) - Counter(ours))
+            peer_phones.append(list(zip(symbols, tones, strict=True))[1:-1])
         bare = _error(peer_phones, our_phones, lambda phone: phone[0])
         toned = _error(peer_phones, our_phones, lambda phone: f"{phone[0]}{phone[1]}")
-        print(
-            f"{corpus.name}: {len(rows)} texts; {bare:.1%} of phones differ, {toned:.1%} with tones"
-        )
+        differences = f"{bare:.1%} of phones differ, {toned:.1%} with tones"
+        print(f"{corpus.name}: {len(rows)} texts; {differences}")
 
     known = cmudict.dict()
     words = random.Random(0).sample(sorted(word for word in known if word.isalpha()), 2000)

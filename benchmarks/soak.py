@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import click
-from common import OVERRIDES, ROOT, Strings, logged, set_flags, train
+from common import OVERRIDES, ROOT, Strings, logged, set_flags, train, with_cache_in
 
 from training.recipes import recipe_kind
 from utils.checkpoint_format import checkpoint_folders, step_of
@@ -46,15 +46,13 @@ def kill(recipe: str, out: Path, kills: int, steps: int, seed: int, overrides: S
     command = [sys.executable, script_of(recipe), f"-pConfigs/{recipe}.yml"]
     command += set_flags([*settings, f"log_dir={broken.resolve()}"])
     # The same cache, since the demo corpus is spoken into it, and never twice alike.
-    environment = os.environ | {"VOXLOOP_CACHE": str(out.resolve() / "cache")}
+    environment = with_cache_in(out.resolve())
     moments: Counter[str] = Counter()
     for left in range(kills, 0, -1):
         # One kill in five may fall into start-up, and the others are spread over the steps left.
-        is_early = left % 5 == 0
+        cue = "Reading" if left % 5 == 0 else "Run folder"
         delay = draw.uniform(0, 1.6) * step_seconds * (steps - saved_step(broken)) / (left + 1)
-        has_started = kill_after(
-            command, environment, "Reading" if is_early else "Run folder", delay
-        )
+        has_started = kill_after(command, environment, cue, delay)
         was_writing = any(broken.glob(f"**/.*{PARTIAL}"))
         moments["writing" if was_writing else "training" if has_started else "starting"] += 1
         print(f"Killed after the checkpoint of step {saved_step(broken)}", flush=True)

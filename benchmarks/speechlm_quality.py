@@ -75,13 +75,9 @@ def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: Strin
     torch.manual_seed(0)
     spoken = [list(voice.utterances(clip.row.spoken)) for clip in clips]
     recordings = [clip.audio() for clip in clips]
-    sounds = {
-        "recordings": recordings,
-        "round trip": [
-            voice.codec.decode(voice.codec.encode(audio)).numpy() for audio in recordings
-        ],
-        "model": [np.concatenate([piece.audio.numpy() for piece in pieces]) for pieces in spoken],
-    }
+    copies = [voice.codec.decode(voice.codec.encode(audio)).numpy() for audio in recordings]
+    readings = [np.concatenate([piece.audio.numpy() for piece in pieces]) for pieces in spoken]
+    sounds = {"recordings": recordings, "round trip": copies, "model": readings}
     for name, audios in sounds.items():
         print(f"Word error, {name}: {error_rate(clips, audios, voice.sample_rate):.1%}")
     stops = sum(all(piece.stopped for piece in pieces) for pieces in spoken)

@@ -73,22 +73,6 @@ def padding(corpus: Path, clips: int, language: str) -> None:
 
 @main.command()
 @corpus_argument
-@click.option("--minutes", "lengths", multiple=True, default=(10, 180), type=int)
-def memory(corpus: Path, lengths: tuple[int, ...]) -> None:
-    """Peak memory on long files. One sentence a minute and whisper-tiny keep this short."""
-    for minutes in lengths:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            recording, out = folder / "long.wav", folder / "out"
-            seconds = join(real_rows(corpus)[:minutes], np.full(minutes, 57.0), recording)
-            options = "--out", out, "--transcribe", "--recogniser", "openai/whisper-tiny"
-            usage = measured("prepare_data.py", recording, *options, cache=folder)
-            clips = len(records(out / "manifest.jsonl"))
-        print(f"{seconds / 60:.0f} minutes, {clips} clips: {usage}", flush=True)
-
-
-@main.command()
-@corpus_argument
 @click.option("--clips", default=200)
 @click.option("--swapped", default=20)
 def check(corpus: Path, clips: int, swapped: int) -> None:

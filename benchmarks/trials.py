@@ -62,9 +62,8 @@ def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: flo
     with (scratch / f"{folder.name}.log").open("w", encoding="utf-8") as log:
         try:
             with redirect_stdout(log), redirect_stderr(log):
-                return _train_and_resume(
-                    trial, folder, [*_offline_settings(trial.recipe, scratch), *overrides]
-                )
+                settings = [*_offline_settings(trial.recipe, scratch), *overrides]
+                return _train_and_resume(trial, folder, settings)
         except Exception as error:
             traceback.print_exc(file=log)
             return Outcome(failure=f"{type(error).__name__}: {' '.join(str(error).split())[:150]}")

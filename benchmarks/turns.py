@@ -61,7 +61,22 @@ def compare(
 ) -> None:
     """Prints speeds. `commands` has our trainer and then the peer. An epoch does `work` units."""
     ours, peer = commands
-    times, peaks = take_turns(commands, epochs)
+    trainers: dict[str, Trainer] = {}
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    try:
+        for name, command in commands.items():
+            trainers[name] = Trainer(command)
+            start_up = trainers[name].time_epoch(1)
+            print(f"{name}: start-up and first epoch {start_up:.1f} s", flush=True)
+        for epoch in range(2, epochs + 2):
+            for name, trainer in trainers.items():
+                times[name].append(trainer.time_epoch(epoch))
+                print(f"{name}: epoch {epoch} {times[name][-1]:.1f} s", flush=True)
+        peaks = {name: trainer.peak_gigabytes() for name, trainer in trainers.items()}
+    finally:
+        for trainer in trainers.values():
+            trainer.end()
+
     for name, seconds in times.items():
         print(
             f"{name:8} median epoch {median(seconds):6.1f} s ({min(seconds):.1f} to "
@@ -71,23 +86,3 @@ def compare(
     ratios = list(map(truediv, times[peer], times[ours]))
     print(f"Speed ratio: median {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
     print(f"Memory ratio: {peaks[ours] / peaks[peer]:.2f}")
-
-
-def take_turns(
-    commands: dict[str, list[str]], epochs: int
-) -> tuple[dict[str, list[float]], dict[str, float]]:
-    trainers: dict[str, Trainer] = {}
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    try:
-        for name, command in commands.items():
-            trainers[name] = Trainer(command)
-            seconds = trainers[name].time_epoch(1)
-            print(f"{name}: start-up and first epoch {seconds:.1f} s", flush=True)
-        for epoch in range(2, epochs + 2):
-            for name, trainer in trainers.items():
-                times[name].append(trainer.time_epoch(epoch))
-                print(f"{name}: epoch {epoch} {times[name][-1]:.1f} s", flush=True)
-        return times, {name: trainer.peak_gigabytes() for name, trainer in trainers.items()}
-    finally:
-        for trainer in trainers.values():
-            trainer.end()

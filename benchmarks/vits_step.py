@@ -46,11 +46,7 @@ def write_clips(corpus: Path, count: int, scratch: Path) -> float:
 
 
 def our_command(
-    scratch: Path,
-    run: str,
-    batch_size: int,
-    overrides: Sequence[str] = (),
-    launch: Sequence[str] = (),
+    scratch: Path, run: str, batch_size: int, launch: Sequence[str], overrides: Strings = ()
 ) -> list[str]:
     """Trains without end on what `write_clips` wrote, and logs once an epoch, as Piper does."""
     clips = len((scratch / "train.txt").read_text(encoding="utf-8").splitlines())
@@ -89,7 +85,7 @@ def main(
         seconds = write_clips(corpus, clips, scratch)
         launch = [f"--mixed_precision={precision}"]
         commands = {
-            "voxloop": our_command(scratch, "run", batch_size, overrides, launch),
+            "voxloop": our_command(scratch, "run", batch_size, launch, overrides),
             "Piper": piper_command(scratch, batch_size),
         }
         versions = (f"{name} {importlib.metadata.version(name)}" for name in ("torch", "piper-tts"))

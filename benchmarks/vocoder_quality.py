@@ -4,17 +4,7 @@ from pathlib import Path
 
 import click
 import torch
-from common import (
-    HELD_OUT,
-    OVERRIDES,
-    Strings,
-    listed,
-    logged,
-    real_rows,
-    run_script,
-    train,
-    with_cache_beside,
-)
+from common import HELD_OUT, OVERRIDES, Strings, logged, run_script, split_corpus, train
 from stand_ins import write_model
 
 from models.vocoders.building import build_vocoder
@@ -40,10 +30,8 @@ def main(
 ) -> None:
     """Train on CORPUS without its last 20 rows, from an empty cache, in the new folder OUT."""
     out.mkdir(parents=True)
-    rows = real_rows(corpus)
     run = out / "run"
-    kept = listed(rows[:-HELD_OUT], out / "train.csv")
-    test = listed(rows[-HELD_OUT:], out / "test.csv")
+    kept, test = split_corpus(corpus, out)
 
     settings = f"train_data={kept}", f"max_minutes={minutes}", *overrides
     minutes = train("train_vocoder.py", recipe, run, *settings, precision=precision)
@@ -53,7 +41,7 @@ def main(
     untrained = build_vocoder(card)
     write_model(out / "untrained", card, untrained)
     scoring = out / "untrained", run, test, "--json", out / "scores.json", f"--clips={clips}"
-    run_script("score.py", *scoring, env=with_cache_beside(run))
+    run_script("score.py", *scoring, cache=out)
 
     losses = logged(run, "val/mel") or logged(run, "val/loss")
     print(f"{sum(map(torch.numel, untrained.parameters())) / 1e6:.2f}M parameters")

@@ -135,9 +135,8 @@ class Contour(nn.Module):
             predicted = time_means(output[..., SCALES : SCALES + 2], mask)
             loss = loss + (predicted - torch.cat(moments, 2)).abs().sum((1, 2))
         if self.has_voicing:
-            errors = F.binary_cross_entropy_with_logits(
-                output[..., -1:], voiced.float(), reduction="none"
-            )
+            logits = output[..., -1:]
+            errors = F.binary_cross_entropy_with_logits(logits, voiced.float(), reduction="none")
             loss = loss + clip_means(errors, mask)
         return loss
 

@@ -97,8 +97,7 @@ class AttentionAligner(nn.Module):
     ) -> Attention:
         """Aligns `(batch, mels, frames)` with `(batch, tokens)`, without their inner pauses."""
         embedded, kept = self._embedded(tokens, token_lengths)
-        attention: Attention = self.attention(embedded, kept.sum(1), mel, frame_lengths, guidance)
-        return attention
+        return self.attention(embedded, kept.sum(1), mel, frame_lengths, guidance)
 
     @torch.no_grad()
     def align(

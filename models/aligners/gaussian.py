@@ -122,9 +122,8 @@ class GaussianAligner(nn.Module):
         first, middle, last, initial, final = self.states(tokens).chunk(STATES + 2, 2)
         offsets = [first + initial * pauses[:, :-2], middle, last + final * pauses[:, 2:]]
         mean_offset, log_std_offset = (torch.stack(offsets, 2) * ~pauses[:, 1:-1, None]).chunk(2, 3)
-        min_log_std = torch.where(tokens == PAUSE, _MIN_PAUSE_LOG_STD, _MIN_LOG_STD)[
-            ..., None, None
-        ]
+        is_pause = (tokens == PAUSE)[..., None, None]
+        min_log_std = torch.where(is_pause, _MIN_PAUSE_LOG_STD, _MIN_LOG_STD)
         return mean + mean_offset, (log_std + log_std_offset).maximum(min_log_std)
 
     def _context_states(self, tokens: Tensor) -> tuple[Tensor, Tensor]:

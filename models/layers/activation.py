@@ -15,8 +15,7 @@ def leaky_relu(x: Tensor, slope: float) -> Tensor:
     """
     if not (torch.is_grad_enabled() and x.requires_grad) or torch.compiler.is_compiling():
         return F.leaky_relu(x, slope)
-    output: Tensor = _LeakyRelu.apply(x, slope)
-    return output
+    return _LeakyRelu.apply(x, slope)
 
 
 class _LeakyRelu(torch.autograd.Function):

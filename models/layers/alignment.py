@@ -40,8 +40,7 @@ def search_alignment(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> 
 
     Every token gets a frame, so no clip may have fewer frames than tokens.
     """
-    path: Tensor = _search(scores.detach(), frame_mask, token_mask)
-    return path
+    return _search(scores.detach(), frame_mask, token_mask)
 
 
 # torch.compile does not look inside a custom operator, so the search breaks no graph. The tag keeps
@@ -86,12 +85,10 @@ def _search_on_host(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> T
     if sys.version_info >= (3, 12):  # where monotonic-align does not build
         from monotonic_alignment_search import maximum_path
 
-        path: Tensor = maximum_path(scores.mT.contiguous(), valid.mT.contiguous()).mT.contiguous()
-    else:
-        from monotonic_align import maximum_path
+        return maximum_path(scores.mT.contiguous(), valid.mT.contiguous()).mT.contiguous()
+    from monotonic_align import maximum_path
 
-        path: Tensor = maximum_path(scores.contiguous(), valid)
-    return path
+    return maximum_path(scores.contiguous(), valid)
 
 
 def alignment_from_durations(durations: Tensor, frames: int) -> Tensor:

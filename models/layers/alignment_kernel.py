@@ -12,17 +12,10 @@ def search_on_device(scores: Tensor, frame_lengths: Tensor, token_lengths: Tenso
     scores = scores.float().contiguous()
     path = torch.zeros_like(scores)
     entered = torch.empty_like(scores, dtype=torch.int8)  # 1 where a path enters a new token
+    lengths = frame_lengths.int(), token_lengths.int()
+    width = max(32, triton.next_power_of_2(tokens))
     with torch.cuda.device_of(scores):
-        search_kernel[(batch,)](
-            scores,
-            entered,
-            path,
-            frame_lengths.int(),
-            token_lengths.int(),
-            frames,
-            tokens,
-            WIDTH=max(32, triton.next_power_of_2(tokens)),
-        )
+        search_kernel[(batch,)](scores, entered, path, *lengths, frames, tokens, WIDTH=width)
     return path
 
 

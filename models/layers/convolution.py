@@ -138,13 +138,9 @@ class Upsample(nn.ConvTranspose1d):
         super().__init__(inputs, outputs, kernel_size, rate, padding=(kernel_size - rate) // 2)
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        image = F.conv_transpose2d(
-            as_image(input),
-            self.weight.unsqueeze(2),
-            self.bias,
-            stride=(1, self.stride[0]),
-            padding=(0, int(self.padding[0])),
-        )
+        stride, padding = (1, self.stride[0]), (0, int(self.padding[0]))
+        weight = self.weight.unsqueeze(2)
+        image = F.conv_transpose2d(as_image(input), weight, self.bias, stride, padding)
         return as_sequence(image)
 
 

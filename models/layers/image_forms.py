@@ -32,17 +32,13 @@ def folded_convolution(weight: Tensor, bias: Tensor | None, dilation: int) -> Co
     oneDNN trains a depthwise convolution twice as fast that way, and a dilated one 14 times.
     """
     channels, _, kernel = weight.shape
+    padding = kernel // 2, 0
 
     def convolve(x: Tensor) -> Tensor:
         length = x.shape[1]
         columns = F.pad(x, (0, 0, 0, -length % dilation)).unflatten(1, (-1, dilation))
-        image = F.conv2d(
-            columns.permute(0, 3, 1, 2),
-            weight.unsqueeze(3),
-            bias,
-            padding=(kernel // 2, 0),
-            groups=channels,
-        )
+        image = columns.permute(0, 3, 1, 2)
+        image = F.conv2d(image, weight.unsqueeze(3), bias, padding=padding, groups=channels)
         return image.permute(0, 2, 3, 1).flatten(1, 2)[:, :length]
 
     return convolve

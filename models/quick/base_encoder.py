@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from models.layers.transformer import Transformer
 from models.vits.settings import TextEncoderSettings
+from models.vits.transformer import Transformer
 
 
 class BaseEncoder(nn.Module):
@@ -16,7 +16,7 @@ class BaseEncoder(nn.Module):
         super().__init__()
         self.register_buffer("table", torch.zeros(symbols, channels))
         without_dropout = sizes.model_copy(update={"dropout": 0.0})
-        self.layers = Transformer(channels, **without_dropout.model_dump())
+        self.layers = Transformer(channels, without_dropout, speaker_channels=0)
         # The states have a large common part, behind which their differences would be lost.
         self.register_buffer("centre", torch.zeros(channels))
         self.register_buffer("scale", torch.ones(channels))

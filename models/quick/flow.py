@@ -46,10 +46,9 @@ class FrameFlow(nn.Module):
         self.modulations = nn.ModuleList(nn.Linear(64, 2 * channels) for _ in range(layers))
         for parameter in self.modulations.parameters():
             parameter.data *= 0.1
-        dilations = islice(cycle(_DILATIONS), layers)
         self.blocks = nn.ModuleList(
             ConvNextBlock(channels, 2 * channels, 1 / layers, _KERNEL, dropout, dilation)
-            for dilation in dilations
+            for dilation in islice(cycle(_DILATIONS), layers)
         )
         self.norm = nn.LayerNorm(channels)
         self.output = nn.Linear(channels, FRAME_CHANNELS)

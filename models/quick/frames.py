@@ -44,12 +44,9 @@ class FrameStatistics(NamedTuple):
         voiced = frames[frames[:, VOICED] > 0.5]
         if len(voiced) < 2:
             voiced = frames
-        return cls(
-            frames.mean(0),
-            frames.std(0).clamp(min=_MIN_DEVIATION),
-            voiced.mean(0),
-            voiced.std(0).clamp(min=_MIN_DEVIATION),
-        )
+        deviation = frames.std(0).clamp(min=_MIN_DEVIATION)
+        voiced_deviation = voiced.std(0).clamp(min=_MIN_DEVIATION)
+        return cls(frames.mean(0), deviation, voiced.mean(0), voiced_deviation)
 
     def normalised(self, frames: Tensor) -> Tensor:
         """`(..., frames, FRAME_CHANNELS)` with a mean of 0, and deviations of `channel_scales`."""

@@ -73,5 +73,4 @@ def minimum_phase(log_gain: Tensor) -> Tensor:
     folding = torch.zeros(cepstrum.shape[-1])
     folding[: middle + 1] = 1
     folding[1:middle] = 2
-    phase: Tensor = torch.fft.rfft(cepstrum * folding).imag
-    return phase
+    return torch.fft.rfft(cepstrum * folding).imag

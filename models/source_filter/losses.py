@@ -38,9 +38,8 @@ def energy_distances(
         linear_distance = energy_distance(target, generated) / target.mean()
         stft_losses.append(linear_distance + energy_distance(target.log(), generated.log()))
     mel_loss = energy_distance(spectrograms.to_mel(target), spectrograms.to_mel(generated))
-    return EnergyDistances(
-        mel_loss, torch.stack(stft_losses).mean(), _waveform_distance(real, takes)
-    )
+    stft_loss = torch.stack(stft_losses).mean()
+    return EnergyDistances(mel_loss, stft_loss, _waveform_distance(real, takes))
 
 
 def _waveform_distance(real: Tensor, takes: Tensor) -> Tensor:
@@ -48,10 +47,8 @@ def _waveform_distance(real: Tensor, takes: Tensor) -> Tensor:
     target = centred_stft(real, _WAVEFORM_FFT)
     generated = centred_stft(takes.flatten(0, 1), _WAVEFORM_FFT).unflatten(0, (2, -1))
     weights = (magnitudes_of(target) + 1e-3).rsqrt()[..., None]
-    target, generated = (
-        torch.view_as_real(target) * weights,
-        torch.view_as_real(generated) * weights,
-    )
+    target = torch.view_as_real(target) * weights
+    generated = torch.view_as_real(generated) * weights
     return energy_distance(target, generated) / (target.abs().mean() + 1e-3)
 
 

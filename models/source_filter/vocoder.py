@@ -11,6 +11,7 @@ from models.layers.convnext import ConvNextStack
 from models.layers.convolution import Conv
 from models.source_filter.decoder import HIGHEST_PITCH, LOWEST_PITCH, SourceFilterDecoder
 from models.vocoders.conditioning import standardised
+from models.vocoders.settings import SourceFilterSettings
 from utils.settings import AudioSettings
 
 _PITCH_BINS = 160  # a third of a semitone apart
@@ -57,19 +58,11 @@ class PitchReader(nn.Module):
 
 
 class SourceFilterVocoder(nn.Module):
-    def __init__(
-        self,
-        audio: AudioSettings,
-        *,
-        channels: int,
-        layers: int,
-        pitch_channels: int,
-        pitch_layers: int,
-    ) -> None:
+    def __init__(self, audio: AudioSettings, sizes: SourceFilterSettings) -> None:
         super().__init__()
-        self.pitch_reader = PitchReader(audio.n_mels, pitch_channels, pitch_layers)
+        self.pitch_reader = PitchReader(audio.n_mels, sizes.pitch_channels, sizes.pitch_layers)
         self.decoder = SourceFilterDecoder(
-            audio.n_mels, channels, layers, audio.sample_rate, audio.hop_length
+            audio.n_mels, sizes.channels, sizes.layers, audio.sample_rate, audio.hop_length
         )
 
     def forward(self, mel: Tensor, pitch: Tensor, voiced: Tensor, phase: Tensor) -> VocoderPass:

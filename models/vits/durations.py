@@ -48,11 +48,7 @@ class DeterministicDurations(nn.Module):
         return log_duration_error(self.predict(states, mask, speaker), durations, mask)
 
     def predict(
-        self,
-        states: Tensor,
-        mask: Tensor,
-        speaker: Tensor | None,
-        noise_scale: float | Tensor = 0.0,
+        self, states: Tensor, mask: Tensor, speaker: Tensor | None, noise_scale: float | Tensor = 0
     ) -> Tensor:
         x = states.detach()
         if speaker is not None:
@@ -160,11 +156,7 @@ class StochasticDurations(nn.Module):
         return (log_posterior - log_likelihood) / mask.sum()
 
     def predict(
-        self,
-        states: Tensor,
-        mask: Tensor,
-        speaker: Tensor | None,
-        noise_scale: float | Tensor = 0.0,
+        self, states: Tensor, mask: Tensor, speaker: Tensor | None, noise_scale: float | Tensor = 0
     ) -> Tensor:
         noise = torch.randn(*states.shape[:2], 2, device=states.device) * noise_scale
         return self.flow.first_input(noise, mask, self._condition(states, mask, speaker))

@@ -1,14 +1,15 @@
 """The two encoders: text to the prior, and spectrogram to the posterior, of the latent frames."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from models.layers.convolution import Conv
-from models.layers.transformer import Transformer
 from models.layers.wavenet import WaveNet
+from models.vits.settings import VitsSettings
+from models.vits.transformer import Transformer
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
@@ -30,15 +31,13 @@ class Gaussian(NamedTuple):
 
 
 class TextEncoder(nn.Module):
-    def __init__(
-        self, symbols: int, channels: int, latent_channels: int, **transformer: Any
-    ) -> None:
-        """`transformer` holds the other arguments of `Transformer`."""
+    def __init__(self, sizes: VitsSettings, symbols: int, speaker_channels: int) -> None:
         super().__init__()
+        channels = sizes.hidden_channels
         self.embedding = nn.Embedding(symbols, channels)
         nn.init.normal_(self.embedding.weight, std=channels**-0.5)
-        self.layers = Transformer(channels, **transformer)
-        self.output = Conv(channels, 2 * latent_channels)
+        self.layers = Transformer(channels, sizes.text_encoder, speaker_channels)
+        self.output = Conv(channels, 2 * sizes.latent_channels)
 
     def forward(
         self,
@@ -55,20 +54,15 @@ class TextEncoder(nn.Module):
 
 class PosteriorEncoder(nn.Module):
     def __init__(
-        self,
-        bins: int,
-        channels: int,
-        latent_channels: int,
-        layers: int,
-        speaker_channels: int,
-        mel: AudioSettings | None = None,
+        self, sizes: VitsSettings, bins: int, speaker_channels: int, mel: AudioSettings | None
     ) -> None:
         """With `mel` settings, it reads a log-mel spectrogram, and learns in fewer steps."""
         super().__init__()
+        channels = sizes.hidden_channels
         self.spectrograms = None if mel is None else Spectrograms(mel)
         self.input = Conv(bins if mel is None else mel.n_mels, channels)
-        self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
-        self.output = Conv(channels, 2 * latent_channels)
+        self.wavenet = WaveNet(channels, sizes.posterior_layers, 5, speaker_channels)
+        self.output = Conv(channels, 2 * sizes.latent_channels)
 
     def forward(self, spectrogram: Tensor, mask: Tensor, speaker: Tensor | None) -> Gaussian:
         """`(batch, bins, frames)` magnitudes to each frame's posterior."""

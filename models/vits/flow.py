@@ -6,38 +6,27 @@ import torch
 from torch import Tensor, nn
 
 from models.layers.convolution import Conv, zeroed
-from models.layers.transformer import Transformer
 from models.layers.wavenet import WaveNet
-from models.vits.settings import TextEncoderSettings
+from models.vits.settings import VitsSettings
+from models.vits.transformer import Transformer
 
 
 class ShiftCoupling(nn.Module):
     """Adds to the second half of the channels a function of the first half."""
 
-    def __init__(
-        self,
-        latent_channels: int,
-        channels: int,
-        layers: int,
-        speaker_channels: int,
-        attention: TextEncoderSettings | None = None,
-    ) -> None:
-        """The function is a WaveNet, or a transformer with the sizes in `attention`."""
+    def __init__(self, sizes: VitsSettings, speaker_channels: int) -> None:
+        """The function is a WaveNet, or a transformer with the text encoder's sizes."""
         super().__init__()
-        self.input = Conv(latent_channels // 2, channels)
-        self.has_transformer = attention is not None
-        if attention is None:
-            self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
+        channels, layers = sizes.hidden_channels, sizes.flow_layers
+        self.input = Conv(sizes.latent_channels // 2, channels)
+        self.has_transformer = sizes.flow_type == "transformer"
+        if self.has_transformer:
+            changes = {"layers": layers, "kernel_size": 5, "speaker_layer": min(2, layers - 1)}
+            attention = sizes.text_encoder.model_copy(update=changes)
+            self.transformer = Transformer(channels, attention, speaker_channels)
         else:
-            self.transformer = Transformer(
-                channels,
-                layers=layers,
-                kernel_size=5,
-                speaker_layer=min(2, layers - 1),
-                speaker_channels=speaker_channels,
-                **attention.model_dump(include={"heads", "inner_channels", "dropout"}),
-            )
-        self.output = zeroed(Conv(channels, latent_channels // 2))
+            self.wavenet = WaveNet(channels, layers, 5, speaker_channels)
+        self.output = zeroed(Conv(channels, sizes.latent_channels // 2))
 
     def forward(self, x: Tensor, mask: Tensor, speaker: Tensor | None, sign: int) -> Tensor:
         """`(batch, frames, latent_channels)` to the same; a `sign` of -1 undoes one of 1."""

@@ -87,22 +87,13 @@ class Vits(nn.Module):
         mel = audio if sizes.posterior_input == "mel" else None
         if sizes.posterior_input == "mel" and audio is None:
             raise ValueError("posterior_input is mel, which needs `audio`")
-        hidden, latent = sizes.hidden_channels, sizes.latent_channels
+        hidden = sizes.hidden_channels
         speaker = sizes.speaker_channels if speakers > 1 or sizes.lone_speaker_vector else 0
         self.speakers = nn.Embedding(speakers, speaker) if speaker else None
-        rows = max(symbols, MIN_SYMBOL_ROWS)
-        self.text_encoder = TextEncoder(
-            rows, hidden, latent, speaker_channels=speaker, **sizes.text_encoder.model_dump()
-        )
-        self.posterior_encoder = PosteriorEncoder(
-            bins, hidden, latent, sizes.posterior_layers, speaker, mel
-        )
-        attention = sizes.text_encoder if sizes.flow_type == "transformer" else None
-        self.flow = Flow(
-            ShiftCoupling(latent, hidden, sizes.flow_layers, speaker, attention)
-            for _ in range(sizes.flow_couplings)
-        )
-        self.decoder = HifiGan(latent, speaker_channels=speaker, **sizes.decoder.model_dump())
+        self.text_encoder = TextEncoder(sizes, max(symbols, MIN_SYMBOL_ROWS), speaker)
+        self.posterior_encoder = PosteriorEncoder(sizes, bins, speaker, mel)
+        self.flow = Flow(ShiftCoupling(sizes, speaker) for _ in range(sizes.flow_couplings))
+        self.decoder = HifiGan(sizes.latent_channels, sizes.decoder, speaker)
         self.durations: StochasticDurations | DeterministicDurations
         if sizes.duration_predictor == "deterministic":
             self.durations = DeterministicDurations(hidden, sizes.duration_dropout, speaker)

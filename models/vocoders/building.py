@@ -33,23 +33,19 @@ def build_vocoder(card: ModelCard) -> nn.Module:
     sizes = VocoderSettings.model_validate(card.model)
     mels = card.audio.n_mels
     if sizes.source_filter:
-        return SourceFilterVocoder(card.audio, **dict(sizes.source_filter))
+        return SourceFilterVocoder(card.audio, sizes.source_filter)
     if sizes.vocos:
-        return Vocos(card.audio, **dict(sizes.vocos))
+        return Vocos(card.audio, sizes.vocos)
     if sizes.hifigan:
-        return HifiGanVocoder(mels, **dict(sizes.hifigan))
+        return HifiGanVocoder(mels, sizes.hifigan)
     if sizes.melgan:
-        return MelGan(mels, **dict(sizes.melgan))
+        return MelGan(mels, sizes.melgan)
     if sizes.parallel_wavegan:
-        return ParallelWaveGan(mels, **dict(sizes.parallel_wavegan))
+        return ParallelWaveGan(mels, sizes.parallel_wavegan)
     if sizes.wavegrad:
-        arguments = dict(sizes.wavegrad)
-        for key in ("training_schedule", "inference_schedule"):
-            arguments[key] = arguments[key].variances()
-        return WaveGrad(mels, **arguments)
+        return WaveGrad(mels, sizes.wavegrad)
     assert sizes.wavernn
-    core = sizes.wavernn.model_dump(exclude={"output", "bits", "mu_law", "mixtures"})
-    return WaveRnn(mels, _distribution(sizes.wavernn), **core)
+    return WaveRnn(mels, _distribution(sizes.wavernn), sizes.wavernn)
 
 
 def _distribution(sizes: WaveRnnSettings) -> Distribution:

@@ -124,10 +124,8 @@ class SpectrumStack(nn.Module):
         super().__init__()
         self.size = size
         normalise = weight_norm if norm == "weight" else spectral_norm
-        convs = [
-            nn.Conv2d(inputs, channels, (3, 7), (1, 2), (1, 3))
-            for inputs in (1, channels, channels)
-        ]
+        widths = 1, channels, channels
+        convs = [nn.Conv2d(inputs, channels, (3, 7), (1, 2), (1, 3)) for inputs in widths]
         convs += [nn.Conv2d(channels, outputs, 3, padding=1) for outputs in (channels, 1)]
         self.convs = nn.ModuleList(normalise(conv) for conv in convs)
 

@@ -1,7 +1,6 @@
 """The HiFi-GAN generator (Kong, Kim and Bae, 2020, arXiv 2010.05646)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch.nn.utils.parametrizations import weight_norm
 from models.layers.activation import leaky_relu
 from models.layers.convolution import Conv, Upsample
 from models.layers.windows import in_windows
+from models.vocoders.settings import DecoderSettings
 
 _SLOPE = 0.1
 _WINDOW_VALUES = 2**19  # in a stage's output; with fewer, each call's overhead would show
@@ -73,28 +73,21 @@ class HifiGan(nn.Module):
     def __init__(
         self,
         inputs: int,
-        *,
-        channels: int,
-        upsample_rates: Sequence[int],
-        upsample_kernels: Sequence[int],
-        resblock_type: int,
-        resblock_kernels: Sequence[int],
-        resblock_dilations: Sequence[Sequence[int]],
+        sizes: DecoderSettings,
         speaker_channels: int = 0,
         output_bias: bool = False,
     ) -> None:
         super().__init__()
+        channels = sizes.channels
         self.input = Conv(inputs, channels, 7)
         if speaker_channels:
             self.speaker = Conv(speaker_channels, channels)
         self.stages = nn.Sequential()
-        for rate, kernel in zip(upsample_rates, upsample_kernels, strict=True):
+        for rate, kernel in zip(sizes.upsample_rates, sizes.upsample_kernels, strict=True):
             upsample = Upsample(channels, channels // 2, kernel, rate)
             channels //= 2
-            blocks = [
-                ResidualBlock(channels, size, dilations, resblock_type)
-                for size, dilations in zip(resblock_kernels, resblock_dilations, strict=True)
-            ]
+            shapes = zip(sizes.resblock_kernels, sizes.resblock_dilations, strict=True)
+            blocks = [ResidualBlock(channels, *shape, sizes.resblock_type) for shape in shapes]
             self.stages.append(UpsamplingStage(upsample, blocks))
         self.output = Conv(channels, 1, 7, bias=output_bias)
 
@@ -116,9 +109,9 @@ class HifiGanVocoder(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, mels: int, **sizes: Any) -> None:
+    def __init__(self, mels: int, sizes: DecoderSettings) -> None:
         super().__init__()
-        self.decoder = HifiGan(mels, **sizes, output_bias=True)
+        self.decoder = HifiGan(mels, sizes, output_bias=True)
         self.register_buffer("mean", torch.zeros(mels))
         self.register_buffer("scale", torch.ones(mels))
 

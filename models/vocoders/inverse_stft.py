@@ -32,10 +32,8 @@ class InverseStft(nn.Module):
         """Like `forward`, but `(batch, samples)` with the margins that the frames reach into."""
         if torch.onnx.is_in_onnx_export():  # which knows no complex numbers
             unit = np.eye(self.size // 2 + 1)
-            from_real, from_imaginary = (
-                torch.from_numpy(np.fft.irfft(basis, self.size)).float()
-                for basis in (unit, 1j * unit)
-            )
+            from_real = torch.from_numpy(np.fft.irfft(unit, self.size)).float()
+            from_imaginary = torch.from_numpy(np.fft.irfft(1j * unit, self.size)).float()
             frames = real @ from_real + imaginary @ from_imaginary
         else:
             # A real signal has no imaginary part at 0 Hz or Nyquist, but cuFFT would use one.

@@ -1,7 +1,5 @@
 """MelGAN (Kumar et al., arXiv 1910.06711) and its multi-band form (Yang et al., 2005.05106)."""
 
-from collections.abc import Sequence
-
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
@@ -9,6 +7,7 @@ from torch.nn.utils.parametrizations import weight_norm
 from models.layers.convolution import Conv, Upsample
 from models.vocoders.conditioning import standardised
 from models.vocoders.pqmf import BANDS, merge_bands
+from models.vocoders.settings import MelGanSettings
 
 _SLOPE = 0.2
 
@@ -39,25 +38,18 @@ class ResidualBlock(nn.Module):
 
 
 class MelGan(nn.Module):
-    def __init__(
-        self,
-        mels: int,
-        *,
-        channels: int,
-        upsample_rates: Sequence[int],
-        dilations: Sequence[int],
-        multi_band: bool,
-    ) -> None:
+    def __init__(self, mels: int, sizes: MelGanSettings) -> None:
         super().__init__()
-        self.multi_band = multi_band
+        channels = sizes.channels
+        self.multi_band = sizes.multi_band
         self.input = ReflectedConv(mels, channels, 7)
         self.stages = nn.Sequential()
-        for rate in upsample_rates:
+        for rate in sizes.upsample_rates:
             upsample = weight_norm(Upsample(channels, channels // 2, 2 * rate + rate % 2, rate))
             channels //= 2
-            blocks = (ResidualBlock(channels, dilation) for dilation in dilations)
+            blocks = (ResidualBlock(channels, dilation) for dilation in sizes.dilations)
             self.stages.append(nn.Sequential(nn.LeakyReLU(_SLOPE), upsample, *blocks))
-        self.output = ReflectedConv(channels, BANDS if multi_band else 1, 7)
+        self.output = ReflectedConv(channels, BANDS if sizes.multi_band else 1, 7)
 
     def forward(self, mel: Tensor) -> Tensor:
         """`(batch, mels, frames)` to `(batch, 1, samples)`."""

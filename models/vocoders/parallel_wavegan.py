@@ -1,7 +1,6 @@
 """Parallel WaveGAN's generator (Yamamoto et al., arXiv 1910.11480): a WaveNet that shapes noise."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from models.layers.convolution import Conv
 from models.vocoders.conditioning import SmoothUpsampler, standardised
+from models.vocoders.settings import ParallelWaveGanSettings
 
 
 class GatedLayer(nn.Module):
@@ -29,29 +29,19 @@ class GatedLayer(nn.Module):
 
 
 class ParallelWaveGan(nn.Module):
-    def __init__(
-        self,
-        mels: int,
-        *,
-        channels: int,
-        upsample_rates: Sequence[int],
-        layers: int,
-        layers_per_cycle: int,
-    ) -> None:
+    def __init__(self, mels: int, sizes: ParallelWaveGanSettings) -> None:
         super().__init__()
+        channels = sizes.channels
+        layers = sizes.layers
         self.mel_input = weight_norm(Conv(mels, mels, 5, bias=False))
-        self.upsampler = SmoothUpsampler(upsample_rates)
+        self.upsampler = SmoothUpsampler(sizes.upsample_rates)
         self.input = weight_norm(Conv(1, channels))
         self.layers = nn.ModuleList(
-            GatedLayer(channels, mels, 2 ** (index % layers_per_cycle), index == layers - 1)
+            GatedLayer(channels, mels, 2 ** (index % sizes.layers_per_cycle), index == layers - 1)
             for index in range(layers)
         )
-        self.output = nn.Sequential(
-            nn.ReLU(),
-            weight_norm(Conv(channels, channels)),
-            nn.ReLU(),
-            weight_norm(Conv(channels, 1)),
-        )
+        hidden = weight_norm(Conv(channels, channels))
+        self.output = nn.Sequential(nn.ReLU(), hidden, nn.ReLU(), weight_norm(Conv(channels, 1)))
 
     def forward(self, mel: Tensor, noise: Tensor | None = None) -> Tensor:
         """`(batch, mels, frames)` to `(batch, 1, samples)`, the shape of the Gaussian `noise`."""

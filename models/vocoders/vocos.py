@@ -9,6 +9,7 @@ from models.layers.convnext import ConvNextBlock
 from models.layers.convolution import Conv
 from models.vocoders.conditioning import standardised
 from models.vocoders.inverse_stft import InverseStft
+from models.vocoders.settings import VocosSettings
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
@@ -45,20 +46,14 @@ class MelPrior(nn.Module):
 class Vocos(nn.Module):
     """With a `mel_prior`, the network only corrects magnitudes that are roughly right already."""
 
-    def __init__(
-        self,
-        audio: AudioSettings,
-        *,
-        channels: int,
-        inner_channels: int,
-        layers: int,
-        mel_prior: bool,
-    ) -> None:
+    def __init__(self, audio: AudioSettings, sizes: VocosSettings) -> None:
         super().__init__()
+        channels = sizes.channels
+        layers = sizes.layers
         self.backbone = nn.Sequential(
             Conv(audio.n_mels, channels, 7),
             nn.LayerNorm(channels, eps=1e-6),
-            *(ConvNextBlock(channels, inner_channels, 1 / layers) for _ in range(layers)),
+            *(ConvNextBlock(channels, sizes.inner_channels, 1 / layers) for _ in range(layers)),
             nn.LayerNorm(channels, eps=1e-6),
         )
         self.head = nn.Linear(channels, 2 * audio.bins)
@@ -66,7 +61,7 @@ class Vocos(nn.Module):
             if isinstance(module, nn.Linear | Conv):
                 nn.init.trunc_normal_(module.weight, std=0.02)
                 nn.init.zeros_(module.get_parameter("bias"))
-        self.prior = MelPrior(audio) if mel_prior else None
+        self.prior = MelPrior(audio) if sizes.mel_prior else None
         self.inverse = InverseStft(audio)
 
     def forward(self, mel: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from models.layers.convolution import Conv, zeroed
 from models.vocoders.conditioning import repeated, standardised
+from models.vocoders.settings import WaveGradSettings
 
 _SLOPE = 0.2
 
@@ -76,31 +77,22 @@ class WaveGrad(nn.Module):
 
     levels: Tensor
 
-    def __init__(
-        self,
-        mels: int,
-        *,
-        channels: int,
-        upsample_rates: Sequence[int],
-        upsample_channels: Sequence[int],
-        downsample_channels: Sequence[int],
-        training_schedule: Sequence[float],
-        inference_schedule: Sequence[float],
-    ) -> None:
+    def __init__(self, mels: int, sizes: WaveGradSettings) -> None:
         super().__init__()
-        self.hop_length = math.prod(upsample_rates)
-        self.schedule = inference_schedule
-        self.register_buffer("levels", torch.tensor(_levels(training_schedule)), persistent=False)
-        rates = upsample_rates
-        up, down = [channels, *upsample_channels], downsample_channels
-        self.mel_input = Conv(mels, channels, 3)
+        self.hop_length = math.prod(sizes.upsample_rates)
+        self.schedule: Sequence[float] = sizes.inference_schedule.variances()
+        levels = _levels(sizes.training_schedule.variances())
+        self.register_buffer("levels", torch.tensor(levels), persistent=False)
+        rates = sizes.upsample_rates
+        up, down = [sizes.channels, *sizes.upsample_channels], sizes.downsample_channels
+        self.mel_input = Conv(mels, sizes.channels, 3)
         self.up = nn.ModuleList(
             UpBlock(up[i], up[i + 1], rate, (1, 2, 1, 2) if i < 2 else (1, 2, 4, 8))
             for i, rate in enumerate(rates)
         )
         self.down = nn.ModuleList([Conv(1, down[0], 5)])
         self.down.extend(DownBlock(down[i - 1], down[i], rates[-i]) for i in range(1, len(rates)))
-        self.films = nn.ModuleList(map(Film, down, reversed(upsample_channels)))
+        self.films = nn.ModuleList(map(Film, down, reversed(sizes.upsample_channels)))
         self.output = zeroed(Conv(up[-1], 1, 3))
 
     def forward(self, mel: Tensor, audio: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """WaveRNN (Kalchbrenner et al., arXiv 1802.08435), in its common form with two residual GRUs."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from models.vocoders.conditioning import SmoothUpsampler, repeated, standardised
 from models.vocoders.crossfades import join_pieces
 from models.vocoders.sample_distributions import Distribution
+from models.vocoders.settings import WaveRnnSettings
 
 CONTEXT_FRAMES = 2  # the extra mel frames that the network reads on each side
 
@@ -41,27 +41,16 @@ class AuxiliaryNet(nn.Module):
 
 
 class WaveRnn(nn.Module):
-    def __init__(
-        self,
-        mels: int,
-        distribution: Distribution,
-        *,
-        channels: int,
-        upsample_rates: Sequence[int],
-        auxiliary_channels: int,
-        auxiliary_layers: int,
-        preemphasis: float,
-        fold_samples: int,
-        fold_overlap: int,
-    ) -> None:
+    def __init__(self, mels: int, distribution: Distribution, sizes: WaveRnnSettings) -> None:
         super().__init__()
-        self.distribution, self.preemphasis = distribution, preemphasis
-        self.fold_samples, self.fold_overlap = fold_samples, fold_overlap
-        self.hop_length = math.prod(upsample_rates)
-        share = auxiliary_channels // 4
+        channels = sizes.channels
+        self.distribution, self.preemphasis = distribution, sizes.preemphasis
+        self.fold_samples, self.fold_overlap = sizes.fold_samples, sizes.fold_overlap
+        self.hop_length = math.prod(sizes.upsample_rates)
+        share = sizes.auxiliary_channels // 4
         self._shares = [mels + share, share, share, share]  # of the conditioning, for each layer
-        self.upsampler = SmoothUpsampler(upsample_rates)
-        self.auxiliary = AuxiliaryNet(mels, auxiliary_channels, auxiliary_layers)
+        self.upsampler = SmoothUpsampler(sizes.upsample_rates)
+        self.auxiliary = AuxiliaryNet(mels, sizes.auxiliary_channels, sizes.auxiliary_layers)
         self.input = nn.Linear(1 + mels + share, channels)
         self.first_gru = nn.GRU(channels, channels, batch_first=True)
         self.second_gru = nn.GRU(channels + share, channels, batch_first=True)

@@ -117,14 +117,11 @@ def test_duration_losses_of_phones_words_and_the_sentence():
     gaps = torch.tensor([[1, 0, 0, 1, 0, 1]]).bool()
     timing = Timing.from_durations(real, torch.ones(1, 6, 1).bool(), 15)
     losses = duration_losses(predicted.log1p(), gaps, timing)
-    assert {name: float(loss) for name, loss in losses.items()} == pytest.approx(
-        {
-            "phones": (2 * math.log(5 / 3) ** 2 + math.log(2) ** 2) / 6,
-            "words": math.log(9 / 5) ** 2 / 3,
-            "sentence": math.log(20 / 16) ** 2,
-        },
-        rel=1e-4,
-    )
+    assert losses.keys() == {"phones", "words", "sentence"}
+    phones = (2 * math.log(5 / 3) ** 2 + math.log(2) ** 2) / 6
+    assert float(losses["phones"]) == pytest.approx(phones, rel=1e-4)
+    assert float(losses["words"]) == pytest.approx(math.log(9 / 5) ** 2 / 3, rel=1e-4)
+    assert float(losses["sentence"]) == pytest.approx(math.log(20 / 16) ** 2, rel=1e-4)
 
 
 @pytest.mark.parametrize("pitch", ["frame", "phoneme", "cwt"])
@@ -164,9 +161,8 @@ def test_the_mixture_of_prosody_has_torchs_likelihood_and_varies_with_noise():
     timing = Timing.from_durations(speech.durations, mask, int(speech.lengths))
     vectors = prosody._phone_vectors(speech.mel.mT, timing)
     previous = torch.cat([torch.zeros(1, 1, 4), vectors[:, :-1]], 1)
-    log_weights, mean, log_std, _ = prosody._mixture(
-        prosody._encode_text(text, mask), previous, None
-    )
+    encoded = prosody._encode_text(text, mask)
+    log_weights, mean, log_std, _ = prosody._mixture(encoded, previous, None)
     gaussians = Independent(Normal(mean, log_std.exp()), 1)
     mixture = MixtureSameFamily(Categorical(logits=log_weights), gaussians)
     assert_close(prosody(text, speech.mel.mT, timing)[1], -mixture.log_prob(vectors).mean(1))

@@ -64,9 +64,8 @@ def test_full_attention_is_torchs(x, prefixed):
     reference = torch.nn.MultiheadAttention(
         16, 2, bias=False, add_bias_kv=prefixed, batch_first=True
     )
-    reference.in_proj_weight.data = torch.cat(
-        [attention.query.weight, attention.key.weight, attention.value.weight]
-    )
+    layers = attention.query, attention.key, attention.value
+    reference.in_proj_weight.data = torch.cat([layer.weight for layer in layers])
     reference.out_proj.weight = attention.output.weight
     if prefixed:
         reference.bias_k.data, reference.bias_v.data = (part[None] for part in attention.adapter())
@@ -76,9 +75,8 @@ def test_full_attention_is_torchs(x, prefixed):
 
 def test_relative_attention_scores_each_offset(x):
     attention = shaken(RelativeAttention(16, 2))
-    query, key, value = (
-        heads(layer(x)) for layer in (attention.query, attention.key, attention.value)
-    )
+    layers = attention.query, attention.key, attention.value
+    query, key, value = (heads(layer(x)) for layer in layers)
     scores = (query + attention.content_bias) @ key.mT
     for row in range(TIME):
         positions = heads(attention.position(sinusoids(torch.arange(TIME) - row, 16))[None])
@@ -89,9 +87,8 @@ def test_relative_attention_scores_each_offset(x):
 def test_additive_attention_pools_twice(x):
     attention = shaken(AdditiveAttention(16, 2))
     outputs = []
-    for head, (query, key) in enumerate(
-        zip(heads(attention.query(x)), heads(attention.key(x)), strict=True)
-    ):
+    queries, keys = heads(attention.query(x)), heads(attention.key(x))
+    for head, (query, key) in enumerate(zip(queries, keys, strict=True)):
         alpha, beta = attention.scorers[:, head, :, 0] / 8**0.5
         mixed = key * ((query @ alpha).softmax(0) @ query)
         outputs.append(query * ((mixed @ beta).softmax(0) @ mixed))
@@ -107,10 +104,8 @@ def near(places, size):
 def test_long_short_attention_is_one_softmax_over_windows_and_summaries(x):
     attention = shaken(LongShortAttention(16, 2, window=8, summaries=3))
     query, value = heads(attention.query(x)) / 8**0.5, heads(attention.value(x))
-    local, far = (
-        attention.near_norm(value),
-        attention.far_norm(attention.scorer(value).softmax(1).mT @ value),
-    )
+    local = attention.near_norm(value)
+    far = attention.far_norm(attention.scorer(value).softmax(1).mT @ value)
     turns = torch.polar(torch.ones(1), torch.arange(TIME)[:, None] * 1e4 ** -(torch.arange(4) / 4))
     rotated = [torch.complex(*tensor.chunk(2, 2)) * turns for tensor in (query, local)]
     scores = (rotated[0] @ rotated[1].conj().mT).real
@@ -136,7 +131,8 @@ def test_hashed_attention_stays_within_buckets(x):
 @pytest.mark.parametrize("adapter", [None, "hypernetwork", "lora", "prefix"])
 def test_the_reformer_gets_autograds_gradients_by_going_backwards(x, adapter):
     stack, speaker = coder("reformer", adapter, dropout=0.3), torch.randn(1, 1, 16)
-    inputs, direction = [x.requires_grad_(), speaker.requires_grad_()], torch.randn_like(x)
+    inputs = [x.requires_grad_(), speaker.requires_grad_(), *stack.parameters()]
+    direction = torch.randn_like(x)
 
     def plainly(x, mask, speaker):
         first = second = x + sinusoids(torch.arange(TIME), 16)
@@ -148,9 +144,7 @@ def test_the_reformer_gets_autograds_gradients_by_going_backwards(x, adapter):
     for forward in (stack, plainly):
         torch.manual_seed(1)
         loss = (forward(x, ALL, 2 * speaker) * direction).sum()
-        gradients = torch.autograd.grad(
-            loss, [*inputs, *stack.parameters()], materialize_grads=True
-        )
+        gradients = torch.autograd.grad(loss, inputs, materialize_grads=True)
         results.append([loss, *gradients, torch.rand(1)])
     assert_close(*results, atol=1e-3, rtol=1e-3)
 

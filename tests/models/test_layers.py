@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.testing import assert_close
 
 from models.layers import matrix_forms
 from models.layers.activation import leaky_relu
@@ -16,11 +17,12 @@ from models.layers.sequences import length_mask, random_starts, take_segments
 from models.layers.spline import Spline
 from models.layers.windows import in_windows
 from models.vocoders.hifigan import HifiGan
+from models.vocoders.settings import DecoderSettings
 
 
 def assert_same_function(actual, expected, inputs):
     """Checks for equal values, and equal gradients with respect to `inputs`."""
-    torch.testing.assert_close(actual, expected, atol=2e-5, rtol=1e-4)
+    assert_close(actual, expected, atol=2e-5, rtol=1e-4)
     probe = torch.randn_like(expected)
     gradients = (torch.autograd.grad(output, inputs, probe) for output in (actual, expected))
     for gradient, reference in zip(*gradients, strict=True):
@@ -30,9 +32,8 @@ def assert_same_function(actual, expected, inputs):
 def conv1d(conv, x):
     """What PyTorch computes with the layer's weights."""
     padding = conv.dilation[0] * (conv.kernel_size[0] // 2)
-    return F.conv1d(
-        x.mT, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups
-    ).mT
+    geometry = conv.stride, padding, conv.dilation, conv.groups
+    return F.conv1d(x.mT, conv.weight, conv.bias, *geometry).mT
 
 
 @pytest.mark.parametrize(
@@ -156,28 +157,26 @@ def test_windows_give_the_whole_sequences_result_from_few_lengths(length, reach,
 
     windowed = in_windows(network, x, rate=2, reach=reach, largest=largest)
     assert lengths == {length} or all(size.bit_count() == 1 for size in lengths)
-    torch.testing.assert_close(windowed, network(x))
+    assert_close(windowed, network(x))
 
 
 @pytest.mark.parametrize("block_type", [1, 2])
 def test_hifigan_speaks_in_windows_what_it_computes_whole_in_training(block_type, monkeypatch):
     monkeypatch.setattr("models.vocoders.hifigan._WINDOW_VALUES", 1)
     torch.manual_seed(0)
-    decoder = HifiGan(
-        4,
+    sizes = DecoderSettings(
         channels=16,
         upsample_rates=[4, 2],
         upsample_kernels=[8, 4],
         resblock_type=block_type,
         resblock_kernels=[3, 5],
         resblock_dilations=[[1, 2], [1, 3]],
-    ).double()
+    )
+    decoder = HifiGan(4, sizes).double()
     features = torch.randn(2, 4, 150, dtype=torch.float64)
     whole = decoder.stages(decoder.input(features.mT))
     decoder.eval()
-    torch.testing.assert_close(
-        decoder.stages(decoder.input(features.mT)), whole, atol=1e-12, rtol=0
-    )
+    assert_close(decoder.stages(decoder.input(features.mT)), whole, atol=1e-12, rtol=0)
 
 
 @given(dilation=st.integers(1, 4), length=st.integers(1, 40))
@@ -227,9 +226,7 @@ def test_scores_are_gaussian_log_densities_even_under_autocast():
     normal = torch.distributions.Normal(mean[:, None], log_std.exp()[:, None])
     with torch.autocast("cpu", torch.bfloat16):
         scores = gaussian_scores(frames, mean, log_std)
-    torch.testing.assert_close(
-        scores, normal.log_prob(frames[:, :, None]).sum(3), atol=1e-4, rtol=1e-5
-    )
+    assert_close(scores, normal.log_prob(frames[:, :, None]).sum(3), atol=1e-4, rtol=1e-5)
 
 
 @given(seed=st.integers(0, 1000))
@@ -238,8 +235,8 @@ def test_spline_inverts_and_reports_its_own_derivative(seed):
     spline = Spline(*torch.randn(50, 29, dtype=torch.float64).split(10, dim=1), bound=5)
     x = torch.linspace(-7, 7, 50, dtype=torch.float64, requires_grad=True)
     y, log_derivative = spline.forward(x)
-    torch.testing.assert_close(log_derivative, torch.autograd.grad(y.sum(), x)[0].log())
-    torch.testing.assert_close(spline.inverse(y), x)
+    assert_close(log_derivative, torch.autograd.grad(y.sum(), x)[0].log())
+    assert_close(spline.inverse(y), x)
     assert torch.equal(y[x.abs() > 5], x[x.abs() > 5])
 
 

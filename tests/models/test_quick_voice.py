@@ -87,9 +87,8 @@ def test_guidance_moves_a_prediction_away_from_the_textless_one():
     torch.manual_seed(0)
     flow, mask = FrameFlow(16, 2, dropout=0), torch.ones(1, 9, 1, dtype=torch.bool)
     text, textless = torch.randn(2, 1, 9, 16)
-    plain, unconditional = (
-        flow.sample(states, mask, noise=0, steps=1) for states in (text, textless)
-    )
+    plain = flow.sample(text, mask, noise=0, steps=1)
+    unconditional = flow.sample(textless, mask, noise=0, steps=1)
     guided = flow.sample(text, mask, noise=0, steps=1, guidance=Guidance(textless, 0.5))
     torch.testing.assert_close(guided - plain, 0.5 * (plain - unconditional))
 

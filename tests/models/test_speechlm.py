@@ -28,9 +28,8 @@ def reference_loss(model, rows):
     total = 0
     for row in rows:
         labels = row.tokens.masked_fill(torch.arange(len(row.tokens)) < row.prompt_length, -100)
-        total += model(row.tokens[None], labels=labels[None]).loss * (
-            len(labels) - row.prompt_length
-        )
+        targets = len(labels) - row.prompt_length
+        total += model(row.tokens[None], labels=labels[None]).loss * targets
     return total / sum(len(row.tokens) - row.prompt_length for row in rows)
 
 
@@ -60,10 +59,8 @@ def test_padding_may_reach_beyond_learnt_positions(packs):
 
 
 def test_our_attention_is_chosen_only_where_it_computes_the_same():
-    attention = {
-        family: tiny(family).transformer.config._attn_implementation for family in FAMILIES
-    }
-    chosen = {family for family in FAMILIES if attention[family] == ROWS}
+    configs = {family: tiny(family).transformer.config for family in FAMILIES}
+    chosen = {family for family in FAMILIES if configs[family]._attn_implementation == ROWS}
     assert chosen == FAMILIES.keys() - {"gemma2", "mistral", "doge"}
 
 
@@ -114,14 +111,13 @@ def test_lora_trains_new_tokens_leaves_old_ones_and_merges(tied):
 def test_the_filters_are_those_of_transformers(seed, temperature, top_k, top_p, penalty):
     torch.manual_seed(seed)
     logits, before = 3 * torch.randn(30), torch.randint(30, (1, 8))
-    filters = transformers.LogitsProcessorList(
-        [
-            transformers.RepetitionPenaltyLogitsProcessor(penalty),
-            transformers.TemperatureLogitsWarper(temperature),
-            transformers.TopKLogitsWarper(top_k),
-            transformers.TopPLogitsWarper(top_p),
-        ]
-    )
+    processors = [
+        transformers.RepetitionPenaltyLogitsProcessor(penalty),
+        transformers.TemperatureLogitsWarper(temperature),
+        transformers.TopKLogitsWarper(top_k),
+        transformers.TopPLogitsWarper(top_p),
+    ]
+    filters = transformers.LogitsProcessorList(processors)
     settings = SamplingSettings(
         temperature=temperature, top_k=top_k, top_p=top_p, repetition_penalty=penalty
     )

@@ -3,6 +3,7 @@ from unittest import mock
 import pytest
 import torch
 from support import RECIPE, ROOT, TINY
+from torch.testing import assert_close
 
 from models.layers.sequences import length_mask
 from models.vits.losses import kl_loss, pace_loss
@@ -41,16 +42,13 @@ def test_padding_changes_nothing(predictor):
 
     def forward(tokens, spectrogram):
         no_noise = {"randn": torch.zeros, "rand": torch.zeros, "randn_like": torch.zeros_like}
+        inputs = tokens, torch.tensor([9]), spectrogram, torch.tensor([31]), torch.tensor([1])
         with mock.patch.multiple(torch, **no_noise):
-            out = model(
-                tokens, torch.tensor([9]), spectrogram, torch.tensor([31]), torch.tensor([1]), 8
-            )
+            out = model(*inputs, 8)
         kl = kl_loss(out.flowed, out.posterior, out.prior, out.frame_mask)
         return out.audio, out.alignment[:, :31, :9], out.duration_loss, kl
 
-    torch.testing.assert_close(
-        forward(tokens, spectrogram), forward(tokens[:, :9], spectrogram[..., :31])
-    )
+    assert_close(forward(tokens, spectrogram), forward(tokens[:, :9], spectrogram[..., :31]))
 
 
 def test_durations_do_not_train_the_text_encoder_or_the_speakers():
@@ -58,10 +56,8 @@ def test_durations_do_not_train_the_text_encoder_or_the_speakers():
     text = torch.randint(160, (1, 9)), torch.tensor([9])
     spectrogram = torch.rand(1, 513, 31), torch.tensor([31])
     model(*text, *spectrogram, torch.tensor([0]), 8).duration_loss.backward()
-    reached = {
-        name.split(".")[0] for name, weight in model.named_parameters() if weight.grad is not None
-    }
-    assert reached == {"durations"}
+    reached = [name for name, weight in model.named_parameters() if weight.grad is not None]
+    assert {name.split(".")[0] for name in reached} == {"durations"}
 
 
 def test_the_flow_inverts():
@@ -69,7 +65,7 @@ def test_the_flow_inverts():
     mask, speaker = length_mask(torch.tensor([12, 7]), 12), torch.randn(2, 1, 8)
     flowed = model.flow(x * mask, mask, speaker)
     assert not torch.allclose(flowed, x * mask, atol=1e-3)
-    torch.testing.assert_close(model.flow.inverse(flowed, mask, speaker), x * mask)
+    assert_close(model.flow.inverse(flowed, mask, speaker), x * mask)
 
 
 def test_synthesis_gives_every_token_a_frame_and_every_frame_a_token():

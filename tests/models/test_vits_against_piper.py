@@ -17,6 +17,7 @@ from utils.spectrograms import Spectrograms
 
 NO_DROPOUT = ["model.text_encoder.dropout=0", "model.duration_dropout=0"]
 PAPER_DECODER = {
+    "gin_channels": 256,
     "resblock": "1",
     "resblock_kernel_sizes": (3, 7, 11),
     "resblock_dilation_sizes": ((1, 3, 5),) * 3,
@@ -24,27 +25,20 @@ PAPER_DECODER = {
     "upsample_kernel_sizes": (16, 16, 4, 4),
     "upsample_initial_channel": 512,
 }
+SPEAKERS = {"num_speakers": 3}
+DETERMINISTIC = ["model.duration_predictor=deterministic"]
 CASES = {
     "medium": ("vits.yml", [], {}),
-    "large, several speakers": (
-        "vits_large.yml",
-        [],
-        {"num_speakers": 3, "gin_channels": 256, **PAPER_DECODER},
-    ),
-    "deterministic durations": (
-        "vits.yml",
-        ["model.duration_predictor=deterministic"],
-        {"num_speakers": 3, "use_sdp": False},
-    ),
+    "large, several speakers": ("vits_large.yml", [], SPEAKERS | PAPER_DECODER),
+    "deterministic durations": ("vits.yml", DETERMINISTIC, SPEAKERS | {"use_sdp": False}),
 }
 
 
 @pytest.fixture(scope="module", params=CASES)
 def twins(request):
     recipe, overrides, settings = CASES[request.param]
-    config = load_config(
-        Recipe, ROOT / "Configs" / recipe, [*overrides, *NO_DROPOUT, "segment_frames=8"]
-    )
+    overrides = [*overrides, *NO_DROPOUT, "segment_frames=8"]
+    config = load_config(Recipe, ROOT / "Configs" / recipe, overrides)
     torch.manual_seed(0)
     peer = piper(segment_size=8 * 256, **settings).eval()
     generator = Vits(config.model, 166, settings.get("num_speakers", 1), config.audio.bins)

@@ -43,9 +43,8 @@ def test_a_spectrogram_discriminator_tells_quiet_harmonics_from_noise():
     [("least_squares", (1 + 1) / 2 + (4 + 0.25) / 2, (9 + 0.25) / 2), ("hinge", 0.5 + 0.75, 1.75)],
 )
 def test_the_adversarial_criteria_by_hand(criterion, of_discriminator, of_generator):
-    real, fake = (
-        DiscriminatorOutput([torch.tensor(scores)] * 3, []) for scores in ([2.0, 0.0], [-2.0, 0.5])
-    )
+    real = DiscriminatorOutput([torch.tensor([2.0, 0.0])] * 3, [])
+    fake = DiscriminatorOutput([torch.tensor([-2.0, 0.5])] * 3, [])
     assert discriminator_loss(real, fake, criterion) == 3 * of_discriminator
     assert adversarial_loss(fake, criterion) == 3 * of_generator
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.signal import firwin, freqz
 from torch import nn
 from torch.nn.utils import parametrize
+from torch.testing import assert_close
 from vocoders import GANS, card_of, sentence, untrained
 
 from inference.scoring.copies import mel_distance, stoi
@@ -65,7 +66,7 @@ def test_every_weight_is_used_and_batch_items_stay_apart(recipe):
     noise = [torch.randn(2, 1, 9 * 256)] if "parallel" in recipe else []
     audio = generator(mel, *noise)
     assert audio.shape == (2, 1, 9 * 256)
-    torch.testing.assert_close(generator(mel[1:], *(batch[1:] for batch in noise)), audio[1:])
+    assert_close(generator(mel[1:], *(batch[1:] for batch in noise)), audio[1:])
     audio.square().sum().backward()
     assert not [name for name, weight in generator.named_parameters() if weight.grad is None]
 
@@ -92,9 +93,7 @@ def test_melgan_matches_coqui(recipe):
     copy_weights(in_our_order, convolutions(melgan))
     mel = torch.randn(2, 80, 9) - 5
     signals = reference(standardised(mel).mT)
-    torch.testing.assert_close(
-        melgan(mel), merge_bands(signals) if sizes["multi_band"] else signals
-    )
+    assert_close(melgan(mel), merge_bands(signals) if sizes["multi_band"] else signals)
 
 
 def test_parallel_wavegan_hears_noise_as_far_as_its_dilations_reach():
@@ -147,7 +146,7 @@ def test_the_inverse_stft_undoes_librosas(audio):
     padded = np.pad(signal, Spectrograms(audio).margins, "reflect")
     sizes = audio.model_dump(include={"n_fft", "hop_length", "win_length"})
     spectrum = torch.from_numpy(librosa.stft(padded, **sizes, center=False).T)[None]
-    torch.testing.assert_close(InverseStft(audio)(spectrum.real, spectrum.imag)[0, 0], signal)
+    assert_close(InverseStft(audio)(spectrum.real, spectrum.imag)[0, 0], signal)
 
 
 @pytest.mark.parametrize("convention", ["hifigan", "speecht5"])
@@ -184,7 +183,7 @@ def test_melgans_and_parallel_wavegans_discriminators_match_coqui():
     real, fake = torch.randn(2, 1, 1, 1024)
     for audio, output in zip((real, fake), discriminators(real, fake), strict=True):
         expected = [score.mT for score in (*scales(audio)[0], dilated(audio))]
-        torch.testing.assert_close(output.scores, expected)
+        assert_close(output.scores, expected)
 
 
 def test_random_windows_match_coqui_in_size():

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from models.layers.convolution import Conv
 from models.layers.dropout import Dropout
+from models.vits.settings import TextEncoderSettings
 
 
 class RelativeAttention(nn.Module):
@@ -48,16 +49,14 @@ class RelativeAttention(nn.Module):
 
 
 class TransformerLayer(nn.Module):
-    def __init__(
-        self, channels: int, inner_channels: int, heads: int, kernel_size: int, dropout: float
-    ) -> None:
+    def __init__(self, channels: int, sizes: TextEncoderSettings) -> None:
         super().__init__()
-        self.attention = RelativeAttention(channels, heads, dropout)
+        self.attention = RelativeAttention(channels, sizes.heads, sizes.dropout)
         self.attention_norm = nn.LayerNorm(channels)
-        self.expand = Conv(channels, inner_channels, kernel_size)
-        self.contract = Conv(inner_channels, channels, kernel_size)
+        self.expand = Conv(channels, sizes.inner_channels, sizes.kernel_size)
+        self.contract = Conv(sizes.inner_channels, channels, sizes.kernel_size)
         self.output_norm = nn.LayerNorm(channels)
-        self.dropout = Dropout(dropout)
+        self.dropout = Dropout(sizes.dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """`(batch, time, channels)` to the same, with zeros in the padding."""
@@ -67,26 +66,14 @@ class TransformerLayer(nn.Module):
 
 
 class Transformer(nn.Module):
-    """With `speaker_channels`, a speaker vector is added before layer `speaker_layer`."""
+    """With `speaker_channels`, a speaker vector is added before layer `sizes.speaker_layer`."""
 
-    def __init__(
-        self,
-        channels: int,
-        *,
-        layers: int,
-        heads: int,
-        inner_channels: int,
-        kernel_size: int,
-        dropout: float,
-        speaker_layer: int | None = None,
-        speaker_channels: int = 0,
-    ) -> None:
+    def __init__(self, channels: int, sizes: TextEncoderSettings, speaker_channels: int) -> None:
         super().__init__()
-        self.depth = layers
-        self.speaker_layer = speaker_layer if speaker_channels else None
-        for index in range(layers):
-            layer = TransformerLayer(channels, inner_channels, heads, kernel_size, dropout)
-            self.add_module(str(index), layer)
+        self.depth = sizes.layers
+        self.speaker_layer = sizes.speaker_layer if speaker_channels else None
+        for index in range(sizes.layers):
+            self.add_module(str(index), TransformerLayer(channels, sizes))
         if self.speaker_layer is not None:
             self.speaker = nn.Linear(speaker_channels, channels)
 
