@@ -21,6 +21,8 @@ from data.cache import digest
 _PROJECT = Path(__file__).parents[1]
 _STANDARD_LIBRARY = Path(dis.__file__).parent
 _PLAIN = (type(None), Number, str, bytes, range, Enum)
+_WRAPPERS = (MethodType, classmethod, staticmethod, property, cached_property)
+_WRAPPER_ATTRIBUTES = ("__func__", "__self__", "fget", "func")
 _MUTATORS = ("add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update")
 
 
@@ -156,14 +158,8 @@ def _wrapped_parts(value: Any) -> list[object]:
     if isinstance(value, partial):
         keywords = [part for pair in sorted(value.keywords.items()) for part in pair]
         return [value.func, *value.args, *keywords]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, property):
-        return [value.fget]
-    if isinstance(value, cached_property):
-        return [value.func]
-    if isinstance(value, (classmethod, staticmethod)):
-        return [value.__func__]
+    if isinstance(value, _WRAPPERS):
+        return [getattr(value, name) for name in _WRAPPER_ATTRIBUTES if hasattr(value, name)]
     attributes = getattr(value, "__dict__", {})
     return [attributes["__wrapped__"]] if "__wrapped__" in attributes else []
 

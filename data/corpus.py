@@ -119,10 +119,8 @@ def load_clips(
     with in_turn(run.accelerator.is_local_main_process):
         train = usable_clips(run, "train_data", front_end, refine)
         if config.val_data:
-            has_several_speakers = len({clip.row.speaker for clip in train}) > 1
-            val = usable_clips(
-                run, "val_data", front_end, refine, has_other_speakers=has_several_speakers
-            )
+            has_other_speakers = len({clip.row.speaker for clip in train}) > 1
+            val = usable_clips(run, "val_data", front_end, refine, has_other_speakers)
             warn_of_overlap(train, val)
         elif config.validate_every is None:
             val = []

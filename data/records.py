@@ -20,11 +20,7 @@ LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py --transcribe
 
 
 def write_records(
-    folder: Path,
-    title: str,
-    prepared: Prepared,
-    config: CorpusSettings,
-    front_end: FrontEnd | None,
+    folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd | None
 ) -> list[str]:
     """Writes the manifest, the rejections and the report, and returns the `findings`."""
     summary = list(findings(prepared, config))

@@ -5,14 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
 import numpy as np
 
 from data.audio.excerpts import excerpt_addresses
 from data.cache import cache_root
-from data.clips import Clip, Prepared
+from data.clips import Prepared
 from data.rows import Rejection, Row, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS
@@ -29,21 +28,6 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-
-
-class Listing(NamedTuple):
-    id: str
-    source: Path
-    line: int
-    reason: str
-    row: Row | None
-
-
-class Histogram(NamedTuple):
-    title: str
-    counts: list[int]
-    edges: list[float]
-    median: float
 
 
 def write_report(
@@ -67,8 +51,9 @@ def write_report(
         "Loudness as recorded, LUFS": [clip.sound.facts["loudness"] for clip in clips],
         "Speaking rate, symbols a second": [clip.speaking_rate for clip in clips if front_end],
     }
-    rejected = _listings(prepared.rejections)
-    doubtful = _listings(clips)
+    rejected = _by_kind(prepared.rejections)
+    # The page lists a doubt in the same form as a rejection.
+    doubtful = _by_kind([clip.row.rejected(doubt) for clip in clips for doubt in clip.row.doubts])
     is_espeak = config.text.phonemizer == "espeak"
     cache = cache_root(config.dataset_params.cache_dir)
 
@@ -92,21 +77,17 @@ def write_report(
     write_pieces(path, page)
 
 
-def _listings(outcomes: Sequence[Clip] | Sequence[Rejection]) -> dict[str, list[Listing]]:
+def _by_kind(faults: list[Rejection]) -> dict[str, list[Rejection]]:
     """Groups the faults by kind, the rarest first, so that no long table hides a short one."""
     by_kind = defaultdict(list)
-    for outcome in outcomes:
-        origin = outcome if isinstance(outcome, Rejection) else outcome.row
-        reasons = [outcome.reason] if isinstance(outcome, Rejection) else outcome.row.doubts
-        for reason in reasons:
-            listing = Listing(origin.id, origin.source, origin.line, reason, outcome.row)
-            by_kind[kind_of(reason)].append(listing)
+    for fault in faults:
+        by_kind[kind_of(fault.reason)].append(fault)
     return dict(sorted(by_kind.items(), key=lambda group: len(group[1])))
 
 
-def _histogram(title: str, values: list[float]) -> Histogram:
+def _histogram(title: str, values: list[float]) -> dict[str, object]:
     counts, edges = np.histogram(values, _BARS)
-    return Histogram(title, counts.tolist(), edges.tolist(), float(np.median(values)))
+    return {"title": title, "counts": counts.tolist(), "edges": edges, "median": np.median(values)}
 
 
 def _shown(symbol: str) -> str:
@@ -115,7 +96,7 @@ def _shown(symbol: str) -> str:
     return "␣" if symbol == " " else symbol
 
 
-def _players(groups: list[list[Listing]], cache: Path) -> dict[Listing, str]:
+def _players(groups: list[list[Rejection]], cache: Path) -> dict[Rejection, str]:
     """The source of each listing's player, taking from every kind of fault in turn."""
     in_turn = (listing for turn in zip_longest(*groups) for listing in turn if listing)
     chosen = list(islice(((listing, listing.row) for listing in in_turn if listing.row), _PLAYERS))

@@ -148,9 +148,7 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
             collate_fn=self._collate,
             generator=torch.Generator(),
         )
-        self._served = _Served(
-            plan, self._accelerator.prepare(train), self._accelerator.prepare(val)
-        )
+        self._served = _Served(plan, *self._accelerator.prepare(train, val))
 
 
 class Loaders(PlannedLoaders[Examples, Batch]):

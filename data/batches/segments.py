@@ -1,6 +1,7 @@
 """Batches of short, equally long segments of audio, each with its mel."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class SegmentBatch(NamedTuple):
     track: PitchTrack | None = None  # of `segments`
 
 
+@dataclass(eq=False)
 class SegmentDataset(Dataset[SegmentExample]):
     """Indexed by visits (see `BatchPlan`). The seed and the visit decide the segment.
 
@@ -51,59 +53,49 @@ class SegmentDataset(Dataset[SegmentExample]):
     `with_discriminator_segments` adds a second segment, from another clip, to each example.
     """
 
-    def __init__(
-        self,
-        clips: Sequence[Clip],
-        audio: AudioSettings,
-        frames: int,
-        seed: int,
-        context: int = 0,
-        with_discriminator_segments: bool = False,
-        teacher: Callable[[Clip], Tensor] | None = None,
-        tracks: Mapping[Row, Entry] | None = None,
-    ) -> None:
-        self.clips = clips
-        self.audio = audio
-        self.teacher = teacher
-        self._frames = frames
-        self._seed = seed
-        self._context = context
-        self._with_discriminator_segments = with_discriminator_segments
-        self._tracks = tracks
-        self._spectrograms = Spectrograms(audio)
-        self._silence = float(self._spectrograms.mel(torch.zeros(1, 1, audio.n_fft)).mean())
+    clips: Sequence[Clip]
+    audio: AudioSettings
+    frames: int
+    seed: int
+    context: int = 0
+    with_discriminator_segments: bool = False
+    teacher: Callable[[Clip], Tensor] | None = None
+    tracks: Mapping[Row, Entry] | None = None
+
+    def __post_init__(self) -> None:
+        self._spectrograms = Spectrograms(self.audio)
+        self._silence = float(self._spectrograms.mel(torch.zeros(1, 1, self.audio.n_fft)).mean())
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def __getitem__(self, visit: int) -> SegmentExample:
-        random = np.random.default_rng([self._seed, visit])
+        random = np.random.default_rng([self.seed, visit])
         count = len(self.clips)
         clips = [self.clips[visit % count]]
-        if self._with_discriminator_segments:
+        if self.with_discriminator_segments:
             clips.append(self.clips[(visit + int(random.integers(1, max(2, count)))) % count])
         starts = [self._start(clip, random) for clip in clips]
         segments = list(map(self._segment, clips, starts))
-        seconds = self._frames / self.audio.frame_rate  # what the generator learns from
-        return SegmentExample(
-            [clip.row.id for clip in clips], seconds, segments, self._track(clips[0], starts[0])
-        )
+        seconds = self.frames / self.audio.frame_rate  # what the generator learns from
+        ids = [clip.row.id for clip in clips]
+        return SegmentExample(ids, seconds, segments, self._track(clips[0], starts[0]))
 
     def _start(self, clip: Clip, random: np.random.Generator) -> int:
         """A segment's first sample. A teacher's mel has frames only at whole hops."""
         hop = self.audio.hop_length
-        start = int(random.integers(max(0, clip.samples - self._frames * hop) + 1))
+        start = int(random.integers(max(0, clip.samples - self.frames * hop) + 1))
         return start - start % hop if self.teacher else start
 
     def _track(self, clip: Clip, start: int) -> PitchTrack | None:
-        if self._tracks is None:
+        if self.tracks is None:
             return None
-        arrays = load_arrays(self._tracks[clip.row])
-        places = start / self.audio.hop_length + np.arange(self._frames)
+        arrays = load_arrays(self.tracks[clip.row])
+        places = start / self.audio.hop_length + np.arange(self.frames)
         frames = np.arange(len(arrays["pitch"]))
         pitch = np.interp(places, frames, arrays["pitch"])
         voiced = np.interp(places, frames, arrays["voiced"])
-        size = self._frames * self.audio.hop_length
+        size = self.frames * self.audio.hop_length
         phase = arrays["phase"][start : start + size]
         # Half a period from any pulse, in the samples that no whole frame covers.
         phase = np.pad(phase, (0, size - len(phase)), constant_values=0.5)
@@ -111,8 +103,8 @@ class SegmentDataset(Dataset[SegmentExample]):
 
     def _segment(self, clip: Clip, start: int) -> Segments:
         hop = self.audio.hop_length
-        context = self._context
-        size = self._frames * hop
+        context = self.context
+        size = self.frames * hop
         samples = clip.audio()
         samples = np.pad(samples, (0, max(0, size - len(samples))))
         if self.teacher:
@@ -120,7 +112,7 @@ class SegmentDataset(Dataset[SegmentExample]):
             whole = self.teacher(clip)
             whole = F.pad(whole, (0, len(samples) // hop - whole.shape[1]), value=self._silence)
             mel = F.pad(whole, (context, context), mode="replicate")
-            mel = mel[:, first : first + self._frames + 2 * context]
+            mel = mel[:, first : first + self.frames + 2 * context]
         else:
             before, after = (context * hop + margin for margin in self._spectrograms.margins)
             reflected = np.pad(samples, (before, after), "reflect")

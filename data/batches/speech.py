@@ -56,11 +56,7 @@ class SpeechDataset(Dataset[Example]):
     """Nothing here is random, so results do not depend on the number of loader workers."""
 
     def __init__(
-        self,
-        corpus: Corpus,
-        clips: Sequence[Clip],
-        min_frames: int,
-        extras: ExtrasOf | None = None,
+        self, corpus: Corpus, clips: Sequence[Clip], min_frames: int, extras: ExtrasOf | None = None
     ) -> None:
         self.corpus = corpus
         self.clips = clips

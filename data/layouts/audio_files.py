@@ -85,15 +85,6 @@ class AudioFiles:
         known = {_search_key(stem) for stem in listed}
         return [files[0][1] for stem, files in searched.items() if stem not in known]
 
-    def _at(self, path: str, base: Path) -> Path | None:
-        """The file at exactly this path. A bare id is left to the search, which ranks folders."""
-        if not is_audio(path) and "/" not in path:
-            return None
-        for name in [path] if is_audio(path) else [path + suffix for suffix in AUDIO_SUFFIXES]:
-            if os.path.isfile(file := os.path.join(base, name)):
-                return Path(os.path.abspath(file))
-        return None
-
     def _search(self, path: str, speaker: str) -> tuple[list[Path], bool]:
         """The best matches, and whether they lie in other folders than the line says."""
         *folders, name = path.split("/")
@@ -102,12 +93,12 @@ class AudioFiles:
         bases = [self.root, *self.root.parents[:2], Path.cwd()] if folders else [self.root]
         # A path such as `wavs/1.wav` fits any corpus, so this one is searched before those above.
         first, later = (bases, []) if wanted else (bases[:1], bases[1:])
-        if found := self._first_at(path, first):
+        if found := _first_at(path, first):
             return [found], False
         named = self._by_stem.get(_search_key(audio_stem(name)), [])
         files = [file for file in named if _distinctive_folders(file[0]) == wanted]
         if not files:
-            if found := self._first_at(path, later):
+            if found := _first_at(path, later):
                 return [found], False
             # The corpus may have moved. But if the folder is there, the file is simply missing.
             if wanted and any(os.path.isdir(base / os.path.dirname(path)) for base in bases):
@@ -118,9 +109,6 @@ class AudioFiles:
         expected = {*wanted, folded(speaker)}
         elsewhere = any(set(_distinctive_folders(parts)) - expected for parts, _ in files)
         return [self._folder_paths[parts] / file for parts, file in files], elsewhere
-
-    def _first_at(self, path: str, bases: list[Path]) -> Path | None:
-        return next((found for base in bases if (found := self._at(path, base))), None)
 
     def _may_stand_for(self, parts: tuple[str, ...], wanted: tuple[str, ...], speaker: str) -> bool:
         """`ann/1.wav` is never `bob/1.wav`, nor the `1` of a speaker who has a folder."""
@@ -144,6 +132,15 @@ class AudioFiles:
             for name in filter(is_audio, names):
                 index[_search_key(audio_stem(name))].append((parts, name))
         return index
+
+
+def _first_at(path: str, bases: list[Path]) -> Path | None:
+    """The first file at exactly this path. A bare id is left to the search, which ranks folders."""
+    if not is_audio(path) and "/" not in path:
+        return None
+    names = [path] if is_audio(path) else [path + suffix for suffix in AUDIO_SUFFIXES]
+    candidates = (os.path.join(base, name) for base in bases for name in names)
+    return next((Path(os.path.abspath(file)) for file in candidates if os.path.isfile(file)), None)
 
 
 def _preferred(files: list[_File], name: str, speaker: str) -> list[_File]:

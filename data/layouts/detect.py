@@ -8,7 +8,7 @@ from pathlib import Path
 from data.layouts.audio_files import AudioFiles, is_audio, walk
 from data.layouts.cells import find_separator
 from data.layouts.fields import numbered_lines
-from data.layouts.lists import read_lines, read_list
+from data.layouts.lists import read_list
 from data.layouts.manifests import read_manifest
 from data.layouts.sidecars import has_sidecars, is_document, is_vctk, read_sidecars, read_vctk
 from data.layouts.toolkits import read_festvox, read_kaldi
@@ -59,7 +59,7 @@ def _read_file(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
         return read_festvox(path, settings)
     if suffix in (".jsonl", ".json", ".ndjson"):
         return read_manifest(path, settings)
-    return read_list(path, settings)
+    return read_list(path, list(numbered_lines(path, settings)), AudioFiles(path.parent), settings)
 
 
 def _is_kaldi(folder: Path) -> bool:
@@ -134,7 +134,7 @@ def _read_lone_list(
             return rows.copy if any(isinstance(row, Row) for row in rows) else None
         lines = list(numbered_lines(path, settings))
         is_list = find_separator(lines, files.has, share=1 / 3)  # notes may mention a clip or two
-        return partial(read_lines, path, lines, files, settings) if is_list else None
+        return partial(read_list, path, lines, files, settings) if is_list else None
 
     lists = {}
     for name in names:

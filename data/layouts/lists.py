@@ -8,7 +8,7 @@ from pathlib import Path
 from data.layouts.audio_files import AudioFiles
 from data.layouts.cells import SEPARATORS, Line, divide, find_separator, sample_of
 from data.layouts.columns import infer_columns, is_respelling
-from data.layouts.fields import fields_named, make_row, numbered_lines, stem_of
+from data.layouts.fields import fields_named, make_row, stem_of
 from data.rows import Rejection, Row
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
@@ -19,14 +19,9 @@ _MAX_TITLE_LINES = 20
 _PHONEMISED = re.compile(r"[^|]+\|[^|]*\|(ZH|JP|EN)\|[^|]*\|_ [^|]+\|[\d ]+\|[\d ]+")
 
 
-def read_list(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
-    return read_lines(path, list(numbered_lines(path, settings)), AudioFiles(path.parent), settings)
-
-
-def read_lines(
+def read_list(
     path: Path, numbered: list[tuple[int, str]], files: AudioFiles, settings: DatasetSettings
 ) -> list[Row | Rejection]:
-    """Like `read_list`, for a list whose lines have been read already."""
     separator = settings.separator or find_separator(numbered, files.has)
     if separator is None or not numbered:
         raise UserError(_no_clips(path, numbered))

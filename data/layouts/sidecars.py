@@ -85,11 +85,9 @@ def read_vctk(root: Path, settings: DatasetSettings) -> list[Row | Rejection]:
             if clips.setdefault(utterance, name) != name:
                 second_takes += 1
         by_utterance = transcripts_in(root / "txt" / place, texts.get(place, []), clips)
-        transcripts = {
-            audio_stem(clips.get(stem, stem)): files for stem, files in by_utterance.items()
-        }
+        by_stem = {audio_stem(clips.get(name, name)): files for name, files in by_utterance.items()}
         speaker = place.parts[0] if place.parts else ""
-        rows += _pair(audio_root / place, list(clips.values()), transcripts, speaker, settings)
+        rows += _pair(audio_root / place, list(clips.values()), by_stem, speaker, settings)
     if second_takes:
         logger.info(f"Not used: {counted(second_takes, 'file')} of a second microphone or format.")
     return rows

@@ -88,9 +88,8 @@ class TokenDataset(Dataset[Example]):
         row = rows[index - self._firsts[number]]
         tokens = torch.from_numpy(np.array(file[row], np.int64))
         seconds = float(file.frames[row] / self._frame_rate)
-        return Example(
-            item_ids[file.origins[row]], name, tokens, int(file.prompt_lengths[row]), seconds
-        )
+        item_id = item_ids[file.origins[row]]
+        return Example(item_id, name, tokens, int(file.prompt_lengths[row]), seconds)
 
 
 def collate_tokens(examples: Sequence[Example], packs: bool, fixed: bool = False) -> TokenBatch:

@@ -10,7 +10,7 @@ import re
 import shutil
 import tempfile
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -95,12 +95,8 @@ def speak(text: str, voice: str) -> np.ndarray:
     return np.concatenate(chunks)
 
 
-_current_voice: list[str] = []
-
-
+@lru_cache(maxsize=1)  # the library keeps the voice until another is set
 def _use_voice(name: str) -> None:
-    if _current_voice == [name]:
-        return
     _, plus, variant = name.partition("+")
     voice = _voice_file(name)
     if not voice or _library().espeak_SetVoiceByName(f"{voice}{plus}{variant}".encode()):
@@ -108,7 +104,6 @@ def _use_voice(name: str) -> None:
             f"text.language: espeak-ng has no language '{name}'.{suggestion(name, _voices())} "
             "For a language that it lacks, set text.phonemizer to characters."
         )
-    _current_voice[:] = [name]
 
 
 def _voice_file(name: str) -> str:

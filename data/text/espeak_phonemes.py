@@ -60,11 +60,8 @@ def _stand_in_phonemes(language: str) -> re.Pattern[str]:
 
 def _sentences(text: str, language: str) -> list[Spoken]:
     sentences = [Spoken("", "", False)]
-    clauses = [
-        clause
-        for clause in espeak.clauses(text, language)
-        if _LANGUAGE_SWITCH.sub("", clause.phonemes).strip()
-    ]
+    clauses = espeak.clauses(text, language)
+    clauses = [clause for clause in clauses if _LANGUAGE_SWITCH.sub("", clause.phonemes).strip()]
     for number, clause in enumerate(clauses, 1):
         phonemes, switches = _LANGUAGE_SWITCH.subn("", clause.phonemes)
         ending = _ending(clause.text, is_last=number == len(clauses))

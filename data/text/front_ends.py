@@ -34,10 +34,9 @@ class FrontEnd:
         self.settings = settings
         self.version = "1"  # stored with a model, which warns when it is read by another version
         self.is_multilingual = settings.phonemizer == "multilingual"
-        languages = settings.languages
         self._dictionaries = {
             language: Dictionary(settings.dictionary, language, self.language_of)
-            for language in languages
+            for language in settings.languages
         }
         # For each language, the dictionary's entries that give phones and not a respelling.
         self._lexicons = {
@@ -45,9 +44,9 @@ class FrontEnd:
             for language, dictionary in self._dictionaries.items()
         }
         if settings.phonemizer == "espeak":
-            for language in languages:
+            for language, lexicon in self._lexicons.items():
                 espeak.check_language(language)
-                for word, ipa in self._lexicons[language].entries.items():
+                for word, ipa in lexicon.entries.items():
                     if re.search("[A-WYZ]", ipa):  # Piper's table has an X
                         raise UserError(f"text.dictionary: /{ipa}/, for {word!r}, must be IPA.")
             self.version = espeak.version()
@@ -63,7 +62,6 @@ class FrontEnd:
         self.language = default
 
     def warn_if_version_differs(self, trained_with: str) -> None:
-        """Warns if a model was trained with another version of the phonemiser."""
         if trained_with and trained_with != self.version:
             logger.warning(
                 f"The model was trained with {trained_with}, and this is {self.version}: "

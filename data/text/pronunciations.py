@@ -30,10 +30,9 @@ def pronunciations(text: str, language: str, front_end: FrontEnd) -> list[Pronun
         phones = _phones(text, language, front_end)
         return [Pronunciation(phone, [phone]) for phone in phones]
     if front_end.is_multilingual and language != "en":  # only the front end can tell their words
-        sentences = front_end.sentences(text, language)
         found = [
             (word.text, [phone.symbol for phone in word.phones if is_phone(phone.symbol)])
-            for sentence in sentences
+            for sentence in front_end.sentences(text, language)
             for word in sentence.words
         ]
     else:

@@ -78,9 +78,8 @@ def test_any_recording_gives_the_same_clip(tmp_path, kind):
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.ogg"])
 def test_a_file_that_was_cut_short_is_never_taken_for_whole(tmp_path, name):
-    cut = outcome(
-        tmp_path, np.tile(VOICE, 3), name=name, damage=lambda raw: raw[: len(raw) * 2 // 3]
-    )
+    audio = np.tile(VOICE, 3)
+    cut = outcome(tmp_path, audio, name=name, damage=lambda raw: raw[: len(raw) * 2 // 3])
     assert cut.reason.startswith("undecodable")
 
 
@@ -187,9 +186,8 @@ def test_segments_are_cut_from_their_recording(tmp_path):
 
 def test_stray_writing_rejects_its_row_but_a_whole_corpus_of_it_blames_the_phonemiser(tmp_path):
     write_corpus(tmp_path)
-    (tmp_path / "metadata.csv").write_text(
-        "clip0|おはよう。\nclip1|ー、はい。\nclip2|こんにちは。", "utf-8"
-    )
+    lines = "clip0|おはよう。\nclip1|ー、はい。\nclip2|こんにちは。"
+    (tmp_path / "metadata.csv").write_text(lines, "utf-8")
     japanese = prepare(tmp_path, text={"language": "ja"})
     assert [isinstance(item, Clip) for item in japanese.outcomes] == [True, False, True]
     assert japanese.rejections[0].reason == "unknown symbols: espeak-ng's 'ja' cannot read 'ー'"
@@ -205,9 +203,8 @@ def test_a_corpus_marked_as_another_language_blames_the_setting(tmp_path):
 
 def test_the_split_is_stable_and_never_takes_a_speakers_last_clip():
     def clips(numbers, speaker=lambda n: "one"):
-        return [
-            Clip(Row(f"c{n}", None, "", None, 0, speaker(n)), None, None, None) for n in numbers
-        ]
+        rows = (Row(f"c{n}", None, "", None, 0, speaker(n)) for n in numbers)
+        return [Clip(row, None, None, None) for row in rows]
 
     def held(clips):
         train, val = split(clips, DatasetSettings())

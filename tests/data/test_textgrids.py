@@ -74,9 +74,8 @@ def test_real_mfa_files_are_read_as_praatio_reads_them(speech):
     assert len(files) == 100
     for file in files:
         reference = praatio.openTextgrid(str(file), True, reportingMode="silence")
-        assert read_textgrid(file).tiers == {
-            tier.name: list(tier.entries) for tier in reference.tiers
-        }
+        expected = {tier.name: list(tier.entries) for tier in reference.tiers}
+        assert read_textgrid(file).tiers == expected
 
 
 @pytest.mark.parametrize("form", [form for form in FORMS if "chronological" not in form])

@@ -16,16 +16,13 @@ _VOWELS = "AA|AE|AH|AO|AW|AY|EH|ER|EY|IH|IY|OW|OY|UH|UW"
 _PHONE = f"(?:(?:{_VOWELS})[012]|CH|DH|HH|JH|NG|SH|TH|ZH|[BDFGKLMNPRSTVWYZ])"
 _CONSONANT_TONE = 3
 
-_FROM_IPA = dict(
-    pair.split("=")
-    for pair in re.split(
-        r"\s+",
-        "aɪ=AY aʊ=AW eɪ=EY oʊ=OW ɔɪ=OY ɜːɹ=ER ɚɹ=ER ɜ=ER ɚ=ER ɑ=AA a=AE æ=AE ɐ=AH ə=AH ʌ=AH ɔ=AO "
-        "o=AO ɒ=AA ɛ=EH e=EH ɪ=IH ᵻ=IH i=IY ʊ=UH u=UW tʃ=CH dʒ=JH ʔn̩=T+AH+N n̩=AH+N ð=DH θ=TH "
-        "ŋ=NG ʃ=SH ʒ=ZH ɹ=R r=R ɾ=T ʔ=T j=Y ɡ=G h=HH x=K ɬ=L b=B d=D f=F k=K l=L m=M n=N p=P s=S "
-        "t=T v=V w=W z=Z",
-    )
-)
+_IPA_AND_ARPABET = """
+    aɪ=AY aʊ=AW eɪ=EY oʊ=OW ɔɪ=OY ɜːɹ=ER ɚɹ=ER ɜ=ER ɚ=ER ɑ=AA a=AE æ=AE ɐ=AH ə=AH ʌ=AH ɔ=AO
+    o=AO ɒ=AA ɛ=EH e=EH ɪ=IH ᵻ=IH i=IY ʊ=UH u=UW tʃ=CH dʒ=JH ʔn̩=T+AH+N n̩=AH+N ð=DH θ=TH
+    ŋ=NG ʃ=SH ʒ=ZH ɹ=R r=R ɾ=T ʔ=T j=Y ɡ=G h=HH x=K ɬ=L b=B d=D f=F k=K l=L m=M n=N p=P s=S
+    t=T v=V w=W z=Z
+"""
+_FROM_IPA = dict(pair.split("=") for pair in _IPA_AND_ARPABET.split())
 _IPA = re.compile(f"([ˈˌ]?)({'|'.join(sorted(_FROM_IPA, key=len, reverse=True))})")
 
 

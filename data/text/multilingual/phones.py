@@ -6,19 +6,16 @@ from data.text.sentences import Phone, Word
 from utils.settings import FIRST_TONES
 
 # Every mark becomes one of the model's seven. Texts are in NFKC by now.
-_MARKS = {
-    mark: symbol
-    for symbol, marks in {
-        ".": ".。",
-        ",": ",、;:·・",
-        "!": "!",
-        "?": "?",
-        "…": "…",
-        "'": "'\"‘’“”„«»()[]{}「」『』【】《》〈〉〔〕",
-        "-": "-‐‒–—―−─~〜ー",
-    }.items()
-    for mark in marks
+_MARKS_BY_SYMBOL = {
+    ".": ".。",
+    ",": ",、;:·・",
+    "!": "!",
+    "?": "?",
+    "…": "…",
+    "'": "'\"‘’“”„«»()[]{}「」『』【】《》〈〉〔〕",
+    "-": "-‐‒–—―−─~〜ー",
 }
+_MARKS = {mark: symbol for symbol, marks in _MARKS_BY_SYMBOL.items() for mark in marks}
 
 
 def phones(language: str, symbols: Iterable[str], tone: int = 0) -> list[Phone]:

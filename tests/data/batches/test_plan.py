@@ -22,13 +22,8 @@ def plan(seconds=LENGTHS, **settings):
     epoch=st.integers(0, 2),
 )
 def test_an_epoch_is_whole_steps_that_hold_every_clip(seconds, size, per_step, grouped, epoch):
-    batches = plan(
-        seconds,
-        batch_size=size,
-        batch_seconds=25,
-        batches_per_step=per_step,
-        group_by_length=grouped,
-    ).batches(epoch)
+    sizes = {"batch_size": size, "batch_seconds": 25, "batches_per_step": per_step}
+    batches = plan(seconds, **sizes, group_by_length=grouped).batches(epoch)
     clips = [clip for batch in batches for clip in batch]
     assert len(batches) % per_step == 0
     assert set(clips) == set(range(len(seconds)))

@@ -31,9 +31,8 @@ def mel_of(samples):
 
 def start_of(segment, samples):
     windows = np.lib.stride_tricks.sliding_window_view(samples, len(segment))
-    (start,) = [
-        i for i in np.flatnonzero(windows[:, 0] == segment[0]) if (windows[i] == segment).all()
-    ]
+    candidates = np.flatnonzero(windows[:, 0] == segment[0])
+    (start,) = [index for index in candidates if (windows[index] == segment).all()]
     return start
 
 
@@ -104,9 +103,8 @@ def test_the_other_segments_are_from_other_clips_and_short_clips_are_padded(clip
     dataset = SegmentDataset(clips, USUAL_MELS, 40, seed=0, with_discriminator_segments=True)
     batch = collate_segments([dataset[visit] for visit in range(12)])
     assert all(first != other for first, other in zip(batch.ids[::2], batch.ids[1::2], strict=True))
-    assert (
-        batch.segments.audio.shape == batch.discriminator_segments.audio.shape == (12, 1, 40 * 256)
-    )
+    assert batch.segments.audio.shape == (12, 1, 40 * 256)
+    assert batch.discriminator_segments.audio.shape == (12, 1, 40 * 256)
     assert not batch.segments.audio[0, 0, 9000:].any()
     assert batch.seconds == pytest.approx(12 * 40 * 256 / RATE)
 

@@ -30,9 +30,8 @@ def test_clips_of_any_length_give_batches_of_few_shapes():
     for frames in range(86, 860, 3):  # one to ten seconds
         tokens = torch.ones(int(frames * random.uniform(0.3, 0.45)))
         extras = {"bert_en": torch.ones(len(tokens), 4), "style": torch.ones(7)}
-        example = Example(
-            "a", frames / 86, tokens, torch.ones(1, 1), torch.ones(1, frames), 0, extras
-        )
+        spectrogram = torch.ones(1, frames)
+        example = Example("a", frames / 86, tokens, torch.ones(1, 1), spectrogram, 0, extras)
         batch = collate([example], fixed=True)
         assert batch.extras["bert_en"].shape[:2] == batch.tokens.shape
         assert batch.extras["style"].shape == (1, 7)

@@ -95,13 +95,8 @@ LAYOUTS = {
         {
             "train_manifest.json": jsonl(
                 {"audio_filepath": "a.wav", "text": "One.", "duration": 2, "speaker": 3},
-                {
-                    "audio_filepath": "b.wav",
-                    "text": "Two.",
-                    "offset": 1.5,
-                    "duration": 2,
-                    "speaker": 3.0,
-                },
+                {"audio_filepath": "b.wav", "text": "Two.", "speaker": 3.0}
+                | {"offset": 1.5, "duration": 2},
                 {"audio_filepath": "b.wav", "speaker": 3},
                 {"audio_filepath": "b.wav", "text": "Who?"},
             )
@@ -118,10 +113,8 @@ LAYOUTS = {
         ],
     ),
     "wav_path": (
-        {
-            "x.jsonl": jsonl({"wav_path": "a.wav", "transcript": "One.", "speaker_id": "s"}),
-            "a.wav": "",
-        },
+        {"x.jsonl": jsonl({"wav_path": "a.wav", "transcript": "One.", "speaker_id": "s"})}
+        | {"a.wav": ""},
         [("a", "s", "One.")],
     ),
     "kaldi": (
@@ -161,19 +154,13 @@ LAYOUTS = {
         [("a", "a", "Hi."), ("b", "b", "Hi.")],
     ),
     "notes above the clips": (
-        {
-            "todo.txt": "Recorded in May.\na is noisy\nBuy a stand.",
-            "wavs/a.wav": "",
-            "wavs/a.txt": "Hi.",
-        },
+        {"todo.txt": "Recorded in May.\na is noisy\nBuy a stand."}
+        | {"wavs/a.wav": "", "wavs/a.txt": "Hi."},
         [("a", "default", "Hi.")],
     ),
     "a list with any name": (
-        {
-            "lines.txt": "a|One.\na.wav|Again.",
-            "notes.txt": "Recorded in May, at home.",
-            "wavs/a.wav": "",
-        },
+        {"lines.txt": "a|One.\na.wav|Again.", "notes.txt": "Recorded in May, at home."}
+        | {"wavs/a.wav": ""},
         [("a", "default", "One."), ("a", "duplicate")],
     ),
 }

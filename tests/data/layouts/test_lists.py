@@ -245,11 +245,8 @@ def test_a_file_is_never_taken_for_another_of_its_name(tmp_path):
         (tmp_path / name).touch()
     lines = "BOB\\1.wav|A b.\nbob/2.wav|C d.\n1|E f.\n7|G h.\n0007.mp3|I j."
     bob, missing, ambiguous, unpadded, mp3 = read(tmp_path, lines)
-    assert [row.audio.relative_to(tmp_path).as_posix() for row in (bob, unpadded, mp3)] == [
-        "bob/1.wav",
-        "wavs/0007.wav",
-        "wavs/0007.mp3",
-    ]
+    paths = [row.audio.relative_to(tmp_path).as_posix() for row in (bob, unpadded, mp3)]
+    assert paths == ["bob/1.wav", "wavs/0007.wav", "wavs/0007.mp3"]
     assert missing.reason.startswith("missing audio")
     assert ambiguous.reason.startswith("ambiguous audio")
     by_speaker = read(tmp_path, "1|ann|Hello there.\n1|bob|Good day.\n2|ann|Yes, it is.")

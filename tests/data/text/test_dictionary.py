@@ -28,17 +28,15 @@ def test_phonemes_are_placed_in_other_languages(language):
 @pytest.mark.parametrize("phonemizer", ["espeak", "characters"])
 def test_respellings_match_whole_words_and_mind_capitals(phonemizer):
     entries = {"US": "United States", "gif": "jif", "gif file": "picture"}
-    sentences = phonemized(
-        "Us, US gifts. GIF, gif file.", phonemizer=phonemizer, dictionary=entries
-    )
+    text = "Us, US gifts. GIF, gif file."
+    sentences = phonemized(text, phonemizer=phonemizer, dictionary=entries)
     assert sentences == phonemized("Us, United States gifts. Jif, picture.", phonemizer=phonemizer)
 
 
 def test_apostrophes_and_language_prefixes():
     entries = {"won": "wan", "en:O'Shea": "Shay"}
-    assert phonemized("O’Shea's won, or won't.", dictionary=entries) == phonemized(
-        "Shay's wan, or won't."
-    )
+    sentences = phonemized("O’Shea's won, or won't.", dictionary=entries)
+    assert sentences == phonemized("Shay's wan, or won't.")
     with pytest.raises(UserError, match="must be IPA"):
         phonemized("A cat.", dictionary={"cat": "/K AE1 T/"})
 
