@@ -105,10 +105,9 @@ def main(
 def corpus_settings(card: ModelCard, options: CorpusSettings) -> CorpusSettings:
     """The model's settings under the user's. Silence is kept, so that times match the files."""
     for key, value in options.audio.model_dump(exclude_unset=True).items():
-        if value != getattr(card.audio, key):
-            raise UserError(
-                f"audio.{key} is {value}, but the model's is {getattr(card.audio, key)}."
-            )
+        model_value = getattr(card.audio, key)
+        if value != model_value:
+            raise UserError(f"audio.{key} is {value}, but the model's is {model_value}.")
     dataset = options.dataset_params.model_copy(update={"trim_silence": False})
     text = options.text.over(card.text)
     return CorpusSettings(audio=card.audio, text=text, dataset_params=dataset)

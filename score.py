@@ -186,11 +186,9 @@ def vocoder_candidates(
             logger.info(f"Found for {name}: --schedule {','.join(map(str, schedule))}")
             vocoders[f"{name}, {counted(len(schedule), 'step')}"] = vocoder
     vocoders["Griffin-Lim"] = Vocoder.griffin_lim(first.audio)
+    copy = partial(copy_recordings, sample_rate=rate, seed=seed)
     return {
-        name: Candidate(
-            vocoder.model, partial(copy_recordings, vocoder, sample_rate=rate, seed=seed)
-        )
-        for name, vocoder in vocoders.items()
+        name: Candidate(vocoder.model, partial(copy, vocoder)) for name, vocoder in vocoders.items()
     }
 
 
@@ -198,9 +196,8 @@ def choose_scores(only: Sequence[Score], for_vocoders: bool) -> Sequence[Score]:
     """The scores of --only, or else all that suit the models and are installed."""
     for score in only:
         if score in (TEXT_SCORES if for_vocoders else COPY_SCORES):
-            raise click.UsageError(
-                f"--only {score} is for {'voices' if for_vocoders else 'vocoders'}."
-            )
+            other_kind = "voices" if for_vocoders else "vocoders"
+            raise click.UsageError(f"--only {score} is for {other_kind}.")
     if only:
         return only
     scores = [

@@ -86,9 +86,8 @@ class Voice(BaseVoice):
 
     def sentences(self, text: str, language: str | None = None) -> list[list[int]]:
         """The token ids of each sentence that `read` finds."""
-        return [
-            self._symbol_table.encode(sentence.symbols) for sentence in self.read(text, language)
-        ]
+        sentences = self.read(text, language)
+        return [self._symbol_table.encode(sentence.symbols) for sentence in sentences]
 
     def stream(
         self,
@@ -143,10 +142,8 @@ class Voice(BaseVoice):
     def synthesis_settings(self, **overrides: Any) -> dict[str, Any]:
         """The model's own speed, noises and `sdp_ratio`, except where `overrides` has a value."""
         defaults = self.card.synthesis.model_dump()
-        return {
-            name: default if overrides.get(name) is None else overrides[name]
-            for name, default in defaults.items()
-        }
+        given = {name: overrides[name] for name in defaults if overrides.get(name) is not None}
+        return defaults | given
 
     @property
     def reads_only_symbols(self) -> bool:

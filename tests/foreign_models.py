@@ -110,9 +110,8 @@ def write_transformers(folder, speakers=1, **settings):
     # As in MMS-TTS, id 0 is both the blank and a letter.
     letters = "k'abcdefghijlmnopqrstuvwxyzä -"
     folder.mkdir(exist_ok=True)
-    (folder / "vocab.json").write_text(
-        json.dumps({letter: index for index, letter in enumerate(letters)})
-    )
+    ids = {letter: index for index, letter in enumerate(letters)}
+    (folder / "vocab.json").write_text(json.dumps(ids))
     tokenizer = transformers.VitsTokenizer(
         str(folder / "vocab.json"), pad_token="k", language="eng", phonemize=False
     )

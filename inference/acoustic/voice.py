@@ -92,8 +92,7 @@ class AcousticVoice(BaseVoice):
 
 def warn_of_stand_ins(symbols: Iterable[str], table: SymbolTable) -> None:
     """Says which symbols the table lacks, and what is read in their place."""
-    unknown = sorted({symbol for symbol in symbols if symbol not in table})
-    if unknown:
+    if unknown := sorted({symbol for symbol in symbols if symbol not in table}):
         pairs = (f"{symbol!r} as {stand_in(symbol, table) or 'a blank'}" for symbol in unknown)
         logger.warning(f"The model lacks some symbols, and reads {some_of(pairs, 20)}.")
 

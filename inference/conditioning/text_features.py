@@ -23,8 +23,7 @@ class TextExtras:
         languages: Sequence[str],
         device: torch.device | str = "cpu",
     ) -> None:
-        unknown = [language for language in inputs.bert if language not in languages]
-        if unknown:
+        if unknown := [language for language in inputs.bert if language not in languages]:
             raise UserError(
                 f"model.inputs.bert: the text's languages are {some_of(languages)}, without "
                 f"'{unknown[0]}'.{suggestion(unknown[0], languages)}"

@@ -1,7 +1,7 @@
 """Measures how far an exported graph's audio is from PyTorch's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from models.source_filter.excitation import Oscillator, offset_from_pulse
+from utils.errors import UserError
 
 TOLERANCE = 1e-3  # of full scale; float32 rounding alone can reach 2e-4
 _PHASE_TOLERANCE = 0.02  # in pitch periods, after the few seconds that are checked
@@ -59,6 +60,20 @@ class ExportCheck:
         if audio.shape == exported_audio.shape:
             error = float((audio - exported_audio).abs().max())
         return Comparison(tuple(audio.shape), tuple(exported_audio.shape), error)
+
+    def largest_error(self, examples: Iterable[Sequence[Tensor]]) -> float:
+        """The largest error over several sets of inputs. Fails if it exceeds `TOLERANCE`."""
+        errors = []
+        for inputs in examples:
+            pytorch_shape, exported_shape, error = self(inputs)
+            if not error <= TOLERANCE:
+                raise UserError(
+                    f"Nothing was exported: for input of shape {tuple(inputs[0].shape)}, the audio "
+                    f"has shape {exported_shape} in onnxruntime and {pytorch_shape} in PyTorch, "
+                    f"and differs by {error:.2g}. Check the model with synthesize.py."
+                )
+            errors.append(error)
+        return max(errors)
 
 
 def _adopt_phase(

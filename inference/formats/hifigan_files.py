@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pydantic import PositiveInt, ValidationError
+from pydantic import Field, PositiveInt, ValidationError
 from torch import Tensor
 
 from inference.formats.foreign_json import Foreign, invalid_file, read_foreign_json
@@ -60,14 +60,14 @@ class _Sizes(Foreign):
     resblock_dilation_sizes: list[list[PositiveInt]] = [[1, 3, 5]] * 3
 
 
-class _OfficialConfig(_Sizes):
-    sampling_rate: int
-    num_mels: int
+class _OfficialMels(Foreign):
+    sample_rate: int = Field(validation_alias="sampling_rate")
+    n_mels: int = Field(validation_alias="num_mels")
     n_fft: int
-    hop_size: int
-    win_size: int
-    fmin: float
-    fmax: float | None
+    hop_length: int = Field(validation_alias="hop_size")
+    win_length: int = Field(validation_alias="win_size")
+    f_min: float = Field(validation_alias="fmin")
+    f_max: float | None = Field(validation_alias="fmax")
 
 
 class _SpeechT5Config(_Sizes):
@@ -97,18 +97,8 @@ def read_official_hifigan(
     discriminators: Mapping[str, Any] | None,
 ) -> Pretrained:
     """`tensors` are those of a `g_*` file, and `discriminators` is the content of its `do_*`."""
-    config = read_foreign_json(config_path, _OfficialConfig)
-    audio = {
-        "sample_rate": config.sampling_rate,
-        "n_fft": config.n_fft,
-        "win_length": config.win_size,
-        "hop_length": config.hop_size,
-        "n_mels": config.num_mels,
-        "f_min": config.fmin,
-        "f_max": config.fmax,
-        "mel_convention": "hifigan",
-    }
-    vocoder = _to_pretrained(path, tensors, config, config_path, audio)
+    audio = read_foreign_json(config_path, _OfficialMels).model_dump()
+    vocoder = _to_pretrained(path, tensors, config_path, audio | {"mel_convention": "hifigan"})
     if discriminators is None:
         return vocoder
     sizes = VocoderDiscriminatorSettings()
@@ -150,16 +140,13 @@ def read_speecht5_hifigan(folder: Path) -> Pretrained:
     tensors = read_transformers_weights(folder)
     if not config.normalize_before:
         tensors = {name: tensors[name] for name in tensors if name not in ("mean", "scale")}
-    return _to_pretrained(folder, tensors, config, folder / CARD, audio)
+    return _to_pretrained(folder, tensors, folder / CARD, audio)
 
 
 def _to_pretrained(
-    path: Path,
-    tensors: Mapping[str, Tensor],
-    config: _Sizes,
-    config_path: Path,
-    audio: Mapping[str, Any],
+    path: Path, tensors: Mapping[str, Tensor], config_path: Path, audio: Mapping[str, Any]
 ) -> Pretrained:
+    config = read_foreign_json(config_path, _Sizes)
     names = list(tensors)
     pairs = count(names, "resblocks.0.convs1.")
     layers = pairs or count(names, "resblocks.0.convs.")

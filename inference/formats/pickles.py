@@ -26,7 +26,9 @@ def read_pickle(path: Path) -> dict[str, Any]:
         # Files from before torch 1.6 are no archives, and cannot be asked what they name.
         is_archive = zipfile.is_zipfile(path)
         unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
-        stand_ins: list[Any] = [(_stand_in(name), name) for name in unsafe]
+        stand_ins: list[Any] = [  # Lightning keeps its settings in a subclass of dict
+            (dict if name.endswith(".AttributeDict") else _Inert, name) for name in unsafe
+        ]
         with torch.serialization.safe_globals(stand_ins):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
@@ -41,8 +43,3 @@ def read_pickle(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path} holds no named tensors.")
     return content
-
-
-def _stand_in(name: str) -> type:
-    # Lightning keeps its settings in a subclass of dict.
-    return dict if name.endswith(".AttributeDict") else _Inert

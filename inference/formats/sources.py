@@ -6,18 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
+from inference.formats import hub
 from inference.formats.adapter_files import is_adapter_file, read_adapter
 from inference.formats.hifigan_files import (
     SPEECHT5_TYPES,
     read_official_hifigan,
     read_speecht5_hifigan,
-)
-from inference.formats.hub import (
-    MODEL_SUFFIXES,
-    config_names,
-    discriminator_files,
-    is_model_file,
-    local_path,
 )
 from inference.formats.pickles import read_pickle
 from inference.formats.style_bert_vits2.model_files import TONE_TABLE, newest_voice, read_sbv2
@@ -31,16 +25,16 @@ from utils.pretrained import Pretrained, read_own_model
 
 def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
     """Reads a model in any format. `for_training` adds any discriminators and optimiser state."""
-    path = local_path(source, for_training)
+    path = hub.local_path(source, for_training)
     if is_adapter_file(path):
         return read_adapter(path, read_model)
     if path.is_dir() and not (path / "model" / CARD).exists():
         path = _model_in(path)
-    if path.suffix == ".json" and Path(path.stem).suffix in MODEL_SUFFIXES:
+    if path.suffix == ".json" and Path(path.stem).suffix in hub.MODEL_SUFFIXES:
         path = path.with_suffix("")
     if path.is_file() and path.name in (CARD, WEIGHTS) and _is_sbv2(path.parent):
         return _read_file(path if path.name == WEIGHTS else newest_voice(path.parent), for_training)
-    if is_model_file(path.name) and not path.is_dir():
+    if hub.is_model_file(path.name) and not path.is_dir():
         return _read_file(path, for_training)
     folder = path.parent if path.is_file() else path
     config = _peek_json(folder / CARD)
@@ -55,7 +49,7 @@ def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
 
 def read_adapted(base: str, adapter: Path | str) -> Pretrained:
     """Reads `base` with an adapter: its file, or a run or model folder that holds one."""
-    path = local_path(adapter)
+    path = hub.local_path(adapter)
     path = find_model_folder(path) / ADAPTER if path.is_dir() else path
     if not is_adapter_file(path):
         raise UserError(f"{adapter} is no adapter. An adapter's run keeps it as model/{ADAPTER}.")
@@ -68,7 +62,8 @@ def _model_in(folder: Path) -> Path:
         return folder
     if _is_sbv2(folder) or (folder.name == "models" and _is_sbv2(folder.parent)):
         return newest_voice(folder)
-    files = sorted(path for path in folder.iterdir() if is_model_file(path.name) and path.is_file())
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    files = [path for path in files if hub.is_model_file(path.name)]
     files = [path for path in files if not path.name.startswith(("D_", "DUR_", "WD_", "."))]
     if len(files) > 1:
         names = some_of(file.name for file in files)
@@ -80,7 +75,7 @@ def _read_file(path: Path, for_training: bool) -> Pretrained:
     """Reads another tool's model file, and tells whose it is by the names of its tensors."""
     if not path.is_file():
         raise UserError(f"{path} does not exist.")
-    config_path = _first_beside(path, config_names(path.name))
+    config_path = _first_beside(path, hub.config_names(path.name))
 
     def required_config() -> Path:
         if config_path is None:
@@ -88,7 +83,7 @@ def _read_file(path: Path, for_training: bool) -> Pretrained:
         return config_path
 
     def discriminator() -> dict[str, Any] | None:
-        file = _first_beside(path, discriminator_files(path.name)[:1])
+        file = _first_beside(path, hub.discriminator_files(path.name)[:1])
         return read_pickle(file) if file and for_training else None
 
     if path.suffix == ".onnx":

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from inference.formats.export_check import TOLERANCE, ExportCheck
+from inference.formats.export_check import ExportCheck
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from models.source_filter.vocoder import SourceFilterVocoder
 from models.vocoders.building import build_vocoder
@@ -41,15 +41,12 @@ def export_vocoder(generator: nn.Module, card: ModelCard, path: Path) -> float:
     copy = build_vocoder(card)
     copy.load_state_dict(generator.state_dict())
     inputs = _example_inputs(card, batch=2, frames=20)
-    axes = {
-        name: {0: "batch", 2: "frames" if name == "mel" else "samples"}
-        for name in (*inputs, "audio")
-    }
+    axes = {name: {0: "batch", 2: "samples"} for name in (*inputs, "audio")}
+    axes["mel"][2] = "frames"
     with written_aside(path) as aside:
         trace(_Graph(copy), inputs, "audio", axes, {AUDIO_KEY: card.audio.model_dump_json()}, aside)
-        compare = ExportCheck(_Graph(generator), aside)
-        examples = (_example_inputs(card, *shape) for shape in CHECKED_SHAPES)
-        return max(_checked_error(compare, example) for example in examples)
+        examples = (list(_example_inputs(card, *shape).values()) for shape in CHECKED_SHAPES)
+        return ExportCheck(_Graph(generator), aside).largest_error(examples)
 
 
 def _example_inputs(card: ModelCard, batch: int, frames: int) -> dict[str, Tensor]:
@@ -58,14 +55,3 @@ def _example_inputs(card: ModelCard, batch: int, frames: int) -> dict[str, Tenso
     noise = torch.randn(batch, 1, samples, generator=torch.Generator().manual_seed(frames))
     mel = Spectrograms(card.audio).mel(noise * torch.linspace(0, 0.05, samples))
     return {"mel": mel, "noise": noise} if card.model.get("parallel_wavegan") else {"mel": mel}
-
-
-def _checked_error(compare: ExportCheck, inputs: dict[str, Tensor]) -> float:
-    result = compare(list(inputs.values()))
-    if not result.error <= TOLERANCE:
-        raise UserError(
-            f"Nothing was exported: onnxruntime gives audio of shape {result.exported_shape} and "
-            f"PyTorch {result.pytorch_shape}, which differ by {result.error:.2g}. "
-            "Check the model with synthesize.py."
-        )
-    return result.error

@@ -11,6 +11,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,12 +68,9 @@ def rate_in_windows(
     with warnings.catch_warnings(action="ignore"):  # Audiobox's attention masks are deprecated
         ratings = np.array([rate(torch.from_numpy(window)) for window in windows])
 
-    per_clip = []
-    start = 0
-    for clip in clips:
-        window_of_each_sample = np.arange(start, start + len(clip)) // window_samples
-        per_clip.append(float(ratings[window_of_each_sample].mean()))
-        start += len(clip)
+    sample_ratings = ratings.repeat(window_samples)
+    clip_spans = pairwise(accumulate(map(len, clips), initial=0))
+    per_clip = [float(sample_ratings[start:end].mean()) for start, end in clip_spans]
     return Ratings(float(ratings.mean()), per_clip)
 
 

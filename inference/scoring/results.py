@@ -68,29 +68,17 @@ def write_json(
         return {"name": result.name, **_json_scores(result.scores), "clips": clip_records}
 
     recordings, *models = map(record, results)
-    content = {
-        "format_version": FORMAT_VERSION,
-        **method,
-        "recordings": recordings,
-        "models": models,
-    }
+    content = {"format_version": FORMAT_VERSION, **method}
+    content |= {"recordings": recordings, "models": models}
     write_text(path, json.dumps(content, ensure_ascii=False, indent=2) + "\n")
 
 
 def write_page(path: Path, title: str, clips: Sequence[Clip], results: Sequence[Result]) -> None:
     """Writes one HTML file with the audio inside it, so that it can be moved and sent."""
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(
-        Path(__file__).with_name("results.html.jinja").read_text(encoding="utf-8")
-    )
-    pieces = template.generate(
-        title=title,
-        rows=_table_cells(results),
-        clips=clips,
-        results=results,
-        embedded=_audio_data_url,
-    )
-    write_pieces(path, pieces)
+    source = Path(__file__).with_name("results.html.jinja").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    values = {"title": title, "rows": _table_cells(results), "clips": clips, "results": results}
+    write_pieces(path, template.generate(values, embedded=_audio_data_url))
 
 
 def _format_score(name: str, value: float | None) -> str:

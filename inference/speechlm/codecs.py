@@ -125,16 +125,14 @@ class PretrainedCodec(Codec):
             codes = self.network.encode(audio[None, None], bandwidth=widest).audio_codes[0]
         else:
             codes = self.network.encode(audio[None, None]).audio_codes
-        kept_codes: Tensor = codes[0, : self.codebooks].T
-        return kept_codes
+        return codes[0, : self.codebooks].T
 
     def _decode(self, codes: Tensor) -> Tensor:
         if self._kind == "encodec":
             output = self.network.decode(codes.T[None, None], [None])
         else:
             output = self.network.decode(audio_codes=codes.T[None])
-        audio: Tensor = output.audio_values.flatten()
-        return audio
+        return output.audio_values.flatten()
 
 
 def _codec_layout(config: Any, name: str) -> tuple[str, int, int]:

@@ -112,9 +112,8 @@ class SpeechLmVoice(BaseVoice):
         """Yields `(samples,)` for each of `utterances`, and for the `pause` seconds between."""
 
         def pieces() -> Iterator[Tensor]:
-            for number, (audio, stopped) in enumerate(
-                self.utterances(text, speaker, **controls), 1
-            ):
+            utterances = self.utterances(text, speaker, **controls)
+            for number, (audio, stopped) in enumerate(utterances, 1):
                 if not stopped:
                     logger.warning(
                         f"Cut off at the length cap, {len(audio) / self.sample_rate:.1f} s: the "
@@ -133,7 +132,8 @@ class SpeechLmVoice(BaseVoice):
         settings = self._sampling_settings(sampling)
         opening = [] if codes is None else vocabulary.speech(codes)
         prompt = vocabulary.prompt(text, speaker_name) + opening
-        context = context_of(self.model.transformer.config) or math.inf
+        transformer = self.model.transformer
+        context = context_of(transformer.config) or math.inf
         free_frames = (context - len(prompt)) / codec.codebooks
         if free_frames < 1:
             raise UserError(
@@ -142,12 +142,7 @@ class SpeechLmVoice(BaseVoice):
             )
         max_frames = int(min(free_frames, max(1, (settings.max_seconds or 600) * codec.frame_rate)))
         tokens, stopped = sample_speech(
-            self.model.transformer,
-            prompt,
-            vocabulary.codebooks,
-            vocabulary.end,
-            max_frames,
-            settings,
+            transformer, prompt, vocabulary.codebooks, vocabulary.end, max_frames, settings
         )
         # The opening is decoded too, so that the new speech has its context.
         audio = codec.decode(vocabulary.codes(opening + tokens))

@@ -55,9 +55,8 @@ def write_edited(name, stock_folder, part, gain=0.5):
     script = Path(f"train_{name}.py")
     script.write_text(SCRIPT.format(part=part))
     card = read_card(stock_folder).model_copy(update={"edited_by": f"{script}:edit_network"})
-    write_model(
-        Path(name), card, read_tensors(stock_folder / WEIGHTS) | {"gain": torch.tensor(gain)}
-    )
+    weights = read_tensors(stock_folder / WEIGHTS) | {"gain": torch.tensor(gain)}
+    write_model(Path(name), card, weights)
 
 
 @pytest.fixture
@@ -156,9 +155,8 @@ def test_mistakes_with_edits_are_named(voice, trained):
         ("voice", "other.py", "other.py has no function edit_network"),
         ("voice", "voice/config.json", "a .py file"),
     ]:
-        assert expected in refusal(
-            synthesize, model, "--text=Hi.", "-o", "x.wav", "--edits", script
-        )
+        output = refusal(synthesize, model, "--text=Hi.", "-o", "x.wav", "--edits", script)
+        assert expected in output
     assert not Path("ran").exists()
     with pytest.raises(UserError, match="leave edit= out"):
         Voice.load(trained, edit=print)

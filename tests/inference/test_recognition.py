@@ -112,10 +112,9 @@ def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_pa
 
 
 def test_speech_in_another_language_is_not_silently_translated(speech, tmp_path):
-    join_clips(sorted((speech / "emodb" / "wav").glob("03b*N*.wav"))[:3], tmp_path / "german.wav")
-    result = prepare(
-        tmp_path / "german.wav", "--out", tmp_path / "out", "--transcribe", *SMALL_WHISPER
-    )
+    german = tmp_path / "german.wav"
+    join_clips(sorted((speech / "emodb" / "wav").glob("03b*N*.wav"))[:3], german)
+    result = prepare(german, "--out", tmp_path / "out", "--transcribe", *SMALL_WHISPER)
     assert "--set text.language=de" in result.stderr
 
 

@@ -82,7 +82,6 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
             "win_length": 4 * hop_length,
         },
         "text": {"phonemizer": phonemizer, "language": config.espeak.voice},
-        "phonemizer_version": "",
         "symbols": symbols,
         "token_layout": layout,
         "speakers": names if len(names) > 1 else [config.dataset or "default"],

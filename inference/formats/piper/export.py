@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from inference.formats.export_check import TOLERANCE, ExportCheck
+from inference.formats.export_check import ExportCheck
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from inference.formats.piper.config import piper_config
 from inference.formats.piper.onnx_weights import CARD_KEY, SIZES_KEY
@@ -48,15 +48,9 @@ class _QuickGraph(nn.Module):
         self, tokens: Tensor, lengths: Tensor, scales: Tensor, speaker_ids: Tensor | None = None
     ) -> Tensor:
         speaker_ids = lengths * 0 if speaker_ids is None else speaker_ids
+        controls = {"speed": 1 / scales[1], "noise": scales[0], "duration_noise": scales[2]}
         with PlainTransposes():
-            speech = self.voice.synthesize(
-                tokens,
-                lengths,
-                speaker_ids,
-                speed=1 / scales[1],
-                noise=scales[0],
-                duration_noise=scales[2],
-            )
+            speech = self.voice.synthesize(tokens, lengths, speaker_ids, **controls)
         return speech.audio.unsqueeze(1)
 
 
@@ -95,7 +89,10 @@ def write_graph(
     axes = {name: {0: "batch_size"} for name in inputs if name != "scales"}
     axes |= {"input": {0: "batch_size", 1: "phonemes"}, "output": {0: "batch_size", 3: "time"}}
     trace(traced_graph, inputs, "output", axes, metadata, path)
-    return _checked_error(graph, card, path)
+    return ExportCheck(graph, path).largest_error(
+        _example_inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn)
+        for turn, length in enumerate(CHECKED_LENGTHS)
+    )
 
 
 @torch.no_grad()
@@ -130,19 +127,3 @@ def _example_inputs(
     if len(card.speakers) > 1:
         inputs.append(torch.tensor([speaker_id % len(card.speakers)]))
     return inputs
-
-
-def _checked_error(graph: nn.Module, card: ModelCard, path: Path) -> float:
-    compare = ExportCheck(graph, path)
-    errors = []
-    for turn, length in enumerate(CHECKED_LENGTHS):
-        result = compare(_example_inputs(card, length, stretch=2 - turn / 2, speaker_id=-turn))
-        if not result.error <= TOLERANCE:
-            raise UserError(
-                f"Nothing was exported: for {length} tokens, onnxruntime gives "
-                f"{result.exported_shape[-1]:,} samples and PyTorch {result.pytorch_shape[-1]:,}, "
-                f"which differ by {result.error:.2g}. "
-                "Check that synthesize.py speaks with this model."
-            )
-        errors.append(result.error)
-    return max(errors)

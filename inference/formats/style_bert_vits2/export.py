@@ -61,9 +61,8 @@ def export_sbv2(vits: Vits, card: ModelCard, folder: Path, epoch: int, step: int
     with written_aside(folder) as aside:
         aside.mkdir()
         config = sbv2_config(card, name, list(styles), jp_extra)
-        config["voxloop"]["styles"] = {
-            style: digest(vector.tolist()) for style, vector in model_styles.items()
-        }
+        digests = {style: digest(vector.tolist()) for style, vector in model_styles.items()}
+        config["voxloop"]["styles"] = digests
         text = json.dumps(config, ensure_ascii=False, indent=2)
         (aside / CARD).write_text(text, encoding="utf-8")
         np.save(aside / STYLE_VECTORS, np.stack(list(styles.values())))
@@ -99,11 +98,10 @@ def _unmet_needs(card: ModelCard, sizes: VitsSettings, jp_extra: bool) -> list[s
 
 def _input_mismatches(card: ModelCard, inputs: InputSettings, jp_extra: bool) -> Iterator[str]:
     """Warnings of where Style-Bert-VITS2 will feed the model other inputs than training did."""
-    other_berts = {
-        bert
-        for language, bert in inputs.bert.items()
-        if model_name(bert) != model_name(BERTS[language])
-    }
+    other_berts = set()
+    for language, bert in inputs.bert.items():
+        if model_name(bert) != model_name(BERTS[language]):
+            other_berts.add(bert)
     if other_berts:
         yield (
             f"The model was trained on {some_of(sorted(other_berts))}, and Style-Bert-VITS2 feeds "

@@ -85,7 +85,6 @@ def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pre
     fields: dict[str, Any] = {
         "audio": config.data.audio(),
         "text": {"phonemizer": "multilingual", "language": "ja", "merge_n": not jp_extra},
-        "phonemizer_version": "",
         "synthesis": _SYNTHESIS,
     } | config.voxloop.card
     fields |= {
@@ -100,7 +99,7 @@ def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pre
     voice = vits_from(path, weights, *decoder, {"inputs": inputs}, **fields)
     if not for_training:
         return voice
-    moments = _moments("generator", names, content, voice.weights, path)
+    moments = _moments("generator", names, content.get("optimizer"), voice.weights, path)
     return _with_discriminators(replace(voice, training=moments), path)
 
 
@@ -184,9 +183,8 @@ def _with_discriminators(voice: Pretrained, path: Path) -> Pretrained:
         ("duration_discriminator", read_beside("DUR"), DURATION_DISCRIMINATOR),
         ("wavlm_discriminator", read_beside("WD"), WAVLM_DISCRIMINATOR),
     ):
-        weights = {
-            renamed(name, rules): tensor.float() for name, tensor in content["model"].items()
-        }
+        tensors = content["model"]
+        weights = {renamed(name, rules): tensor.float() for name, tensor in tensors.items()}
         names = list(weights)
         if f"input.{MAGNITUDE}" in weights:
             sections[network] = {"channels": len(weights[f"input.{MAGNITUDE}"])}
@@ -196,19 +194,14 @@ def _with_discriminators(voice: Pretrained, path: Path) -> Pretrained:
             sections[network] = {"kind": "conv"}
             weights = {name: tensor for name, tensor in weights.items() if "speaker" not in name}
         training |= prefixed(f"network/{network}/", weights)
-        training |= _moments(network, names, content, weights, path)
+        training |= _moments(network, names, content.get("optimizer"), weights, path)
     return replace(voice, training=training, sections=sections)
 
 
 def _moments(
-    network: str,
-    names: list[str],
-    content: Mapping[str, Any],
-    weights: Mapping[str, Tensor],
-    path: Path,
+    network: str, names: list[str], optimizer: Any, weights: Mapping[str, Tensor], path: Path
 ) -> dict[str, Tensor]:
     """Adam's state for one network, or nothing if it cannot be matched to the tensors."""
-    optimizer = content.get("optimizer")
     if optimizer and len(optimizer["param_groups"][0]["params"]) != len(names):
         logger.warning(f"{path}: parts were frozen, so its {network}'s moments cannot be placed.")
         return {}

@@ -78,8 +78,7 @@ def read_piper_checkpoint(
         decoder = _Decoder.model_validate(content.get("hyper_parameters"))
     except ValidationError as invalid:
         raise invalid_file(path, invalid) from None
-    generator = section("model_g.", content["state_dict"])
-    weights = _with_our_names(generator)
+    weights = _with_our_names(section("model_g.", content["state_dict"]))
     if config_path:
         fields = read_piper_config(config_path, speaker_count(weights), audio.hop_length)
     else:
@@ -88,12 +87,8 @@ def read_piper_checkpoint(
             f"{path} has no config.json beside it, so it is taken to use Piper's usual symbols "
             f"and espeak-ng's '{language}'."
         )
-        fields = {
-            "text": {"language": language},
-            "phonemizer_version": "",
-            "symbols": PIPER_SYMBOLS,
-            "speakers": by_id({}, speaker_count(weights)),
-        }
+        speakers = by_id({}, speaker_count(weights))
+        fields = {"text": {"language": language}, "symbols": PIPER_SYMBOLS, "speakers": speakers}
     fields["audio"] = audio.model_dump()
     voice = vits_from(
         path, weights, decoder.upsample_rates, decoder.resblock_dilation_sizes, **fields
@@ -140,7 +135,6 @@ def read_original_checkpoint(
         config.model.resblock_dilation_sizes,
         audio=config.data.model_dump(include=set(_Audio.model_fields)),
         text={"phonemizer": phonemizer},
-        phonemizer_version="",
         symbols=config.symbols,
         token_layout="blanks" if config.data.add_blank else "plain",
         speakers=by_id(speaker_ids, speaker_count(weights)),
@@ -165,13 +159,9 @@ def with_discriminator(
     sizes = DiscriminatorSettings()
     weights = dict(zip(names, tensors.values(), strict=True))
     weights = fitted(weights, Discriminators(**sizes.model_dump()), path)
-    training = prefixed("network/discriminator/", weights)
+    training = {**voice.training, **prefixed("network/discriminator/", weights)}
     training |= adam_moments("discriminator", names, optimizer, weights)
-    return replace(
-        voice,
-        training={**voice.training, **training},
-        sections={"discriminator": sizes.model_dump()},
-    )
+    return replace(voice, training=training, sections={"discriminator": sizes.model_dump()})
 
 
 def adam_moments(

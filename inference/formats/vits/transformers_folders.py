@@ -1,7 +1,6 @@
 """A folder that transformers' `VitsModel` and `VitsTokenizer` saved, such as an MMS-TTS voice."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -87,7 +86,10 @@ def read_transformers_vits(folder: Path) -> Pretrained:
     vocabulary = read_foreign_json(folder / VOCABULARY, RootModel[dict[str, Id]]).root
     if tokenizer.is_uroman:
         logger.warning(f"{folder} reads only text that was romanised, as the uroman tool does.")
-    weights = _with_our_names(read_transformers_weights(folder))
+    tensors = read_transformers_weights(folder)
+    names = list(tensors)
+    blocks = numbered_blocks(names, "decoder.resblocks.", count(names, "decoder.upsampler."))
+    weights = {renamed(name, [*blocks, *_NAMES]): tensor for name, tensor in tensors.items()}
     letters = {"phonemizer": "letters", "language": tokenizer.language}
     window = 2 * (config.spectrogram_bins - 1)
     return vits_from(
@@ -102,7 +104,6 @@ def read_transformers_vits(folder: Path) -> Pretrained:
             "hop_length": math.prod(config.upsample_rates),
         },
         text={} if tokenizer.phonemize else letters,
-        phonemizer_version="",
         symbols=by_id(vocabulary),
         token_layout="blanks" if tokenizer.add_blank else "plain",
         speakers=by_id({}, speaker_count(weights)),
@@ -117,9 +118,3 @@ def read_transformers_vits(folder: Path) -> Pretrained:
 def read_transformers_weights(folder: Path) -> dict[str, Tensor]:
     pickled = (folder / PICKLED_WEIGHTS).exists() and not (folder / WEIGHTS).exists()
     return read_pickle(folder / PICKLED_WEIGHTS) if pickled else read_tensors(folder / WEIGHTS)
-
-
-def _with_our_names(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    names = list(tensors)
-    blocks = numbered_blocks(names, "decoder.resblocks.", count(names, "decoder.upsampler."))
-    return {renamed(name, [*blocks, *_NAMES]): tensor for name, tensor in tensors.items()}

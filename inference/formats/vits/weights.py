@@ -29,6 +29,7 @@ def vits_from(
     """The model that `weights` make up. The arguments give the sizes that no shape shows."""
     if "speakers.weight" not in weights:  # some tools build a speaker's layers and never use them
         weights = {name: tensor for name, tensor in weights.items() if ".speaker." not in name}
+    card_fields.setdefault("phonemizer_version", "")  # other tools' files do not say
     try:
         rows = len(weights[SYMBOL_TABLE])
         sizes = _infer_sizes(weights, upsample_rates, dilations, known or {})

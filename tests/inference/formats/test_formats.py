@@ -163,24 +163,19 @@ def piper_voice(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda config: config.pop("espeak"), "voice.onnx.json: espeak: Field required"),
-        (lambda config: config.update(phoneme_type="pinyin"), "phoneme_type is 'pinyin'"),
-        (lambda config: config.update(vowel_clusters=[["a", "ɪ"]]), "its vowel_clusters"),
-        (lambda config: config["phoneme_id_map"].update(a=[14, 15]), "does not for 'a'"),
-        (lambda config: config["phoneme_id_map"].update({"^": [7]}), "the ids 0, 1 and 2"),
-        (
-            lambda config: config["phoneme_id_map"].update({"¤": [300]}),
-            "256 symbols, but its config",
-        ),
-        (
-            lambda config: config.update(speaker_id_map={"x": 0, "y": 1}),
-            "1 speaker, but its config names 2",
-        ),
-    ],
-)
+TWO_SPEAKERS = {"x": 0, "y": 1}
+BAD_CONFIGS = {
+    "voice.onnx.json: espeak: Field required": lambda config: config.pop("espeak"),
+    "phoneme_type is 'pinyin'": lambda config: config.update(phoneme_type="pinyin"),
+    "its vowel_clusters": lambda config: config.update(vowel_clusters=[["a", "ɪ"]]),
+    "does not for 'a'": lambda config: config["phoneme_id_map"].update(a=[14, 15]),
+    "the ids 0, 1 and 2": lambda config: config["phoneme_id_map"].update({"^": [7]}),
+    "256 symbols, but its config": lambda config: config["phoneme_id_map"].update({"¤": [300]}),
+    "1 speaker, but its config names 2": lambda config: config.update(speaker_id_map=TWO_SPEAKERS),
+}
+
+
+@pytest.mark.parametrize(("message", "change"), BAD_CONFIGS.items())
 def test_a_config_that_cannot_be_followed_is_named(piper_voice, tmp_path, change, message):
     shutil.copy(piper_voice / "voice.onnx", tmp_path)
     config = json.loads((piper_voice / "voice.onnx.json").read_text())

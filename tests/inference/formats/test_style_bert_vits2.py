@@ -56,9 +56,8 @@ def test_our_output_equals_that_of_its_own_class(tmp_path, jp_extra):
     tokens, tones, languages = (torch.randint(count, (1, 23)) for count in (112, 12, 3))
     lengths = torch.tensor([23])
     speaker = torch.tensor([1])
-    berts = {
-        name: torch.randn(1, 23, 1024) for name in (["ja"] if jp_extra else ["zh", "ja", "en"])
-    }
+    bert_languages = ["ja"] if jp_extra else ["zh", "ja", "en"]
+    berts = {name: torch.randn(1, 23, 1024) for name in bert_languages}
     style = torch.randn(1, 256)
     extras = {"tones": tones, "languages": languages, "style": style}
     extras |= {f"bert_{name}": features for name, features in berts.items()}
@@ -91,9 +90,8 @@ def test_its_program_speaks_our_export_as_we_do(tmp_path, wide_bert, jp_extra, l
     program = sbv2_program(tmp_path / "out", wide_bert)
     rate, expected = program.infer(text, {"ja": "JP", "zh": "ZH"}[language], 1, **controls)
     assert rate == 44100
-    np.testing.assert_allclose(
-        audio / audio.abs().max(), expected / 32767, atol=1e-3
-    )  # it normalises
+    # The program normalises its audio.
+    np.testing.assert_allclose(audio / audio.abs().max(), expected / 32767, atol=1e-3)
 
 
 @both_kinds
@@ -103,9 +101,8 @@ def test_an_export_has_the_tensors_that_it_saves(tmp_path, jp_extra):
     written = load_file(tmp_path / "out" / "out_e0_s0.safetensors")
     expected = load_file(folder / "voice_e7_s1000.safetensors")
     assert written.keys() == expected.keys()
-    assert all(
-        torch.equal(written[name], expected[name]) for name in written.keys() - {"iteration"}
-    )
+    for name in written.keys() - {"iteration"}:
+        assert torch.equal(written[name], expected[name])
 
 
 def test_styles_in_the_target_folder_are_kept_and_another_model_is_not_touched(tmp_path):
@@ -156,9 +153,8 @@ def test_a_base_models_training_networks_compute_what_its_own_do(tmp_path, wavlm
     _, mean, *_ = generator.enc_q(spectrogram, lengths, g=speaker.mT)
     torch.testing.assert_close(vits.posterior_encoder(spectrogram, mask, speaker).mean, mean.mT)
 
-    discriminator = DurationDiscriminator(
-        16, 12, **stored.sections["duration_discriminator"]
-    ).eval()
+    sizes = stored.sections["duration_discriminator"]
+    discriminator = DurationDiscriminator(16, 12, **sizes).eval()
     discriminator.load_state_dict(stored.network("duration_discriminator"))
     states, real, fake = torch.randn(2, 9, 16), torch.randn(2, 9, 1), torch.randn(2, 9, 1)
     speaker_input = speaker.mT if jp_extra else None  # as each of its two trainers calls it
@@ -167,9 +163,8 @@ def test_a_base_models_training_networks_compute_what_its_own_do(tmp_path, wavlm
     torch.testing.assert_close([verdict.scores[0] for verdict in verdicts], expected)
 
     listener = WavLMModel.from_pretrained(wavlm)
-    discriminator = WavLmDiscriminator(
-        listener, 16000, **stored.sections["wavlm_discriminator"]
-    ).eval()
+    sizes = stored.sections["wavlm_discriminator"]
+    discriminator = WavLmDiscriminator(listener, 16000, **sizes).eval()
     discriminator.load_state_dict(stored.network("wavlm_discriminator"))
     audio = torch.randn(2, 1, 4000)
     hidden = torch.cat(listener(audio[:, 0], output_hidden_states=True).hidden_states, dim=2)

@@ -66,11 +66,8 @@ def write_official(folder, config=V1, name="g_00001000"):
     for key, parameter in generator.named_parameters():
         if key.endswith("original0"):
             parameter.data *= 1 + torch.rand_like(parameter)
-    torch.save(
-        {"generator": with_old_weight_norm_names(generator)},
-        folder / name,
-        _use_new_zipfile_serialization=False,
-    )
+    content = {"generator": with_old_weight_norm_names(generator)}
+    torch.save(content, folder / name, _use_new_zipfile_serialization=False)
     (folder / "config.json").write_text(json.dumps(config))
     return generator
 
@@ -136,12 +133,8 @@ def test_official_discriminators_score_as_they_did_and_go_on_training(tmp_path, 
     reference = HifiganDiscriminator()
     real, fake = torch.randn(2, 1, 1, 1000)
     reference(real)  # a step of the spectral norm's estimate
-    parts = {
-        "mpd": with_old_weight_norm_names(reference.mpd),
-        "msd": with_old_weight_norm_names(reference.msd),
-        "steps": 1000,
-    }
-    torch.save(parts, tmp_path / "do_00001000")
+    parts = {name: with_old_weight_norm_names(getattr(reference, name)) for name in ("mpd", "msd")}
+    torch.save(parts | {"steps": 1000}, tmp_path / "do_00001000")
     stored = read_model(tmp_path, for_training=True)
     loaded = Discriminators(**stored.sections["discriminator"]).eval()
     loaded.load_state_dict(stored.network("discriminator"))
