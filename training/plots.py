@@ -12,9 +12,8 @@ def alignment_figure(alignment: Tensor, title: str) -> Figure:
     """`(frames, tokens)` weights; a trained model shows an uneven diagonal."""
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
-    axes.imshow(
-        alignment.T.float().cpu().numpy(), origin="lower", aspect="auto", interpolation="nearest"
-    )
+    image = alignment.T.float().cpu().numpy()
+    axes.imshow(image, origin="lower", aspect="auto", interpolation="nearest")
     axes.set(xlabel="frame", ylabel="token", title=title)
     return figure
 
@@ -48,9 +47,8 @@ def mel_figure(mels: Mapping[str, Tensor]) -> Figure:
     figure = Figure(figsize=(8, 2.2 * len(mels)), layout="constrained")
     rows = figure.subplots(len(mels), squeeze=False, sharex=True)[:, 0]
     for axes, (title, mel) in zip(rows, mels.items(), strict=True):
-        axes.imshow(
-            mel.float().cpu().numpy(), origin="lower", aspect="auto", vmin=-9, vmax=2, cmap="magma"
-        )
+        image = mel.float().cpu().numpy()
+        axes.imshow(image, origin="lower", aspect="auto", vmin=-9, vmax=2, cmap="magma")
         axes.set(ylabel="mel band", title=title)
     rows[-1].set(xlabel="frame", xlim=(0, max(mel.shape[1] for mel in mels.values())))
     return figure

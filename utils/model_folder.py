@@ -179,15 +179,9 @@ def read_texts(path: Path) -> dict[str, str]:
 
 def load_weights(model: nn.Module, weights: Mapping[str, Tensor], source: Path) -> None:
     """Load every tensor, or fail naming those that do not fit."""
-    expected = model.state_dict()
-    misfits = [
-        name
-        for name in expected.keys() | weights.keys()
-        if name not in expected
-        or name not in weights
-        or expected[name].shape != weights[name].shape
-    ]
-    if misfits:
+    expected = {(name, tensor.shape) for name, tensor in model.state_dict().items()}
+    found = {(name, tensor.shape) for name, tensor in weights.items()}
+    if misfits := {name for name, _ in expected ^ found}:
         raise UserError(
             f"The weights in {source} do not fit the configured networks: "
             f"{some_of(sorted(misfits), 3)}."

@@ -46,10 +46,8 @@ def with_durations(clips: Sequence[Clip], config: CorpusSettings, steps: int) ->
     def compute(clip: Clip) -> Features:
         return Features({"durations": durations()[clip.row]})
 
-    corpus = digest(
-        [[clip.sound.facts["content"], clip.samples, places_in(clip)] for clip in clips]
-    )
-    settings = {"steps": steps, "corpus": corpus, **config.audio.model_dump()}
+    contents = [[clip.sound.facts["content"], clip.samples, places_in(clip)] for clip in clips]
+    settings = {"steps": steps, "corpus": digest(contents), **config.audio.model_dump()}
     entries = cached(clips, "durations", settings, compute)
     return [replace(clip, text=clip.text | entries[clip.row].facts) for clip in clips]
 

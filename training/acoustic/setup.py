@@ -10,7 +10,6 @@ import torch
 
 from data.audio.pitch import cached_pitch
 from data.batches.acoustic import (
-    AcousticBatch,
     AcousticDataset,
     collate_acoustic,
     symbols_in,
@@ -38,7 +37,7 @@ from training.validation import ValidationScores
 from utils.acoustic_inputs import FIRST_SYMBOLS
 from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
-from utils.model_folder import AdapterCard, ModelCard
+from utils.model_folder import AdapterCard
 from utils.run.folder import Run
 from utils.run.hardware.processes import in_turn
 from utils.run.optimizers import trained_parameters
@@ -60,24 +59,6 @@ def set_up(run: Run[AcousticRunSettings]) -> AcousticSetup:
     config = run.config
     device = run.accelerator.device
     vocoder = Vocoder.paired(config.vocoder or GRIFFIN_LIM, config.audio, "this run", device)
-    corpus, card, loaders = _load_corpus(run)
-    torch.manual_seed(config.seed + run.accelerator.process_index)  # whatever the caches held
-    model = build_acoustic(card)
-    _freeze(model, card.adapter, config)
-    return AcousticSetup(
-        model=model,
-        card=card,
-        loaders=loaders,
-        clip_digests=corpus.identity(),
-        scores=ValidationScores(corpus),
-        vocoder=vocoder,
-    )
-
-
-def _load_corpus(
-    run: Run[AcousticRunSettings],
-) -> tuple[Corpus, ModelCard, Loaders[AcousticDataset, AcousticBatch]]:
-    config = run.config
     front_end = FrontEnd(config.text)
     if config.adapter.is_used and not run.inherited:
         raise UserError("adapter: name the model to adapt in pretrained_model.")
@@ -107,7 +88,18 @@ def _load_corpus(
     dataset = partial(AcousticDataset, corpus, pitch)
     by_speaker = config.batch_by_speaker
     loaders = Loaders(corpus, run.accelerator, dataset, collate_acoustic, by_speaker=by_speaker)
-    return corpus, card, loaders
+
+    torch.manual_seed(config.seed + run.accelerator.process_index)  # whatever the caches held
+    model = build_acoustic(card)
+    _freeze(model, card.adapter, config)
+    return AcousticSetup(
+        model=model,
+        card=card,
+        loaders=loaders,
+        clip_digests=corpus.identity(),
+        scores=ValidationScores(corpus),
+        vocoder=vocoder,
+    )
 
 
 def _freeze(model: AcousticModel, adapter: AdapterCard | None, config: AcousticRunSettings) -> None:

@@ -77,7 +77,7 @@ class Sources:
         config = self.run.config
         clips = material.clips
         if material.documents:
-            file = self._file(material.name, material.documents, self._text_rows(material))
+            file = self._text_file(material.name, material.documents)
             ids = [document.id for document in material.documents]
             rows = np.arange(len(file))
             val = rows if material.is_held_out else self._held_out(file)
@@ -141,13 +141,12 @@ class Sources:
         hashes = [digest(file[row][:64].tolist()) for row in range(len(file))]
         return np.sort(np.argsort(hashes)[:count])
 
-    def _text_rows(self, material: Material) -> Callable[[], Iterator[list[TokenRow]]]:
+    def _text_file(self, name: str, documents: Sequence[Document]) -> TokenFile:
         def rows() -> Iterator[list[TokenRow]]:
-            documents = material.documents
             for document in progress(documents, len(documents), "Preparing tokens"):
                 yield self.vocabulary.document(document.text, self.max_tokens)
 
-        return rows
+        return self._file(name, documents, rows)
 
     def _speech_file(self, name: str, clips: Sequence[Clip], names_speakers: bool) -> TokenFile:
         sound = sound_settings(self.run.config) | {"codec": self.codec.digest()}

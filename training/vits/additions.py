@@ -60,6 +60,5 @@ def _without_replaced(voice: Pretrained, wanted: VitsSettings) -> Pretrained:
             usual = torch.tensor(card.style_vectors[0]) if card.styles else centre
             weights["inputs.style.bias"] = weights["inputs.style.bias"] + weight @ (usual - centre)
             card = card.model_copy(update={"styles": [], "style_vectors": []})
-    return replace(
-        voice, card=card.model_copy(update={"feature_channels": channels}), weights=weights
-    )
+    card = card.model_copy(update={"feature_channels": channels})
+    return replace(voice, card=card, weights=weights)

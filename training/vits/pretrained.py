@@ -1,6 +1,5 @@
 """What a run of train_vits.py starts from, and how `auto` chooses a base voice."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -107,7 +106,9 @@ def _base_chosen_by_pitch(config: VitsRunSettings) -> Pretrained | None:
     clips = _training_clips(config)
     if not clips:  # loading the corpus will say why
         return None
-    pitch = _median_pitch(evenly_spaced(clips, _CLIPS_FOR_THE_PITCH), config)
+    chosen = evenly_spaced(clips, _CLIPS_FOR_THE_PITCH)
+    pitches = (track_pitch(clip.audio(), config.audio)[0] for clip in chosen)
+    pitch = np.median([np.median(clip_pitch) for clip_pitch in pitches])
     source = LOW_VOICE if pitch < _LOW_BELOW_HERTZ else HIGH_VOICE
     logger.info(f"Base voice: {Path(source).stem}, for a median pitch of {pitch:.0f} Hz.")
     if language_family(config.text.language) != "en":
@@ -120,12 +121,6 @@ def _base_chosen_by_pitch(config: VitsRunSettings) -> Pretrained | None:
     except UserError as error:
         remedy = "To train without a base voice, add --set pretrained_model=null."
         raise UserError(f"{error.message}\n{remedy}") from None
-
-
-def _median_pitch(clips: Sequence[Clip], config: VitsRunSettings) -> float:
-    """The median of the clips' median pitches, in Hz."""
-    pitches = (track_pitch(clip.audio(), config.audio)[0] for clip in clips)
-    return float(np.median([np.median(pitch) for pitch in pitches]))
 
 
 def _training_clips(config: VitsRunSettings) -> list[Clip]:

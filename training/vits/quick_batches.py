@@ -18,6 +18,7 @@ from models.quick.frames import FrameStatistics
 from models.quick.model import Segments, Utterances
 from training.vits.analysis import padded_audio
 from training.vits.lesson import Lesson, Utterance
+from training.vits.settings import VitsRunSettings
 
 
 class QuickExample(NamedTuple):
@@ -40,24 +41,16 @@ class QuickBatch(NamedTuple):
     lesson: Utterances | None
 
 
+@dataclass(eq=False)
 class QuickDataset(Dataset[QuickExample]):
     """Indexed by visits (see `BatchPlan`)."""
 
-    def __init__(
-        self,
-        corpus: Corpus,
-        clips: Sequence[Clip],
-        frames: Mapping[Row, Entry],
-        base_states: Mapping[Row, Entry] | None,
-        statistics: Sequence[FrameStatistics],
-        min_samples: int,
-    ) -> None:
-        self.corpus = corpus
-        self.clips = clips
-        self._frames = frames
-        self._base_states = base_states
-        self._statistics = statistics
-        self._min_samples = min_samples
+    corpus: Corpus
+    frames: Mapping[Row, Entry]
+    base_states: Mapping[Row, Entry] | None
+    statistics: Sequence[FrameStatistics]
+    min_samples: int
+    clips: Sequence[Clip]
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -67,13 +60,13 @@ class QuickDataset(Dataset[QuickExample]):
         speaker_id = self.corpus.speaker_id(clip)
         tokens = torch.tensor(self.corpus.tokens(clip))
         states = torch.zeros(len(tokens), 0)
-        if self._base_states is not None:
-            states = torch.from_numpy(load_arrays(self._base_states[clip.row])["states"]).float()
-        measured = load_arrays(self._frames[clip.row])
+        if self.base_states is not None:
+            states = torch.from_numpy(load_arrays(self.base_states[clip.row])["states"]).float()
+        measured = load_arrays(self.frames[clip.row])
         frames = torch.from_numpy(measured["frames"])
         phase = torch.from_numpy(measured["phase"])
-        utterance = Utterance(tokens, states, self._statistics[speaker_id].normalised(frames))
-        audio = torch.from_numpy(padded_audio(clip, self._min_samples))
+        utterance = Utterance(tokens, states, self.statistics[speaker_id].normalised(frames))
+        audio = torch.from_numpy(padded_audio(clip, self.min_samples))
         return QuickExample(
             clip.row.id, visit, clip.seconds, speaker_id, utterance, frames, audio, phase
         )
@@ -83,20 +76,18 @@ class QuickDataset(Dataset[QuickExample]):
 class QuickCollator:
     """The seed and the visits decide the segments and the lesson's sentences."""
 
-    seed: int
-    hop_length: int
-    segment_frames: int
-    segment_count: int
+    config: VitsRunSettings
     lesson: Lesson | None
-    lesson_count: int
 
     def __call__(self, examples: Sequence[QuickExample], fixed: bool = False) -> QuickBatch:
-        generator = np.random.default_rng([self.seed, *(example.visit for example in examples)])
+        config = self.config
+        generator = np.random.default_rng([config.seed, *(example.visit for example in examples)])
         speaker_ids = torch.tensor([example.speaker_id for example in examples])
         corpus = pad_utterances([example.utterance for example in examples], speaker_ids, fixed)
         lesson = None
         if self.lesson is not None:
-            lesson = pad_utterances(self.lesson.draw(self.lesson_count, generator), None, fixed)
+            sentences = self.lesson.draw(config.lesson.batch_size, generator)
+            lesson = pad_utterances(sentences, None, fixed)
         seconds = [example.seconds for example in examples]
         return QuickBatch(
             [example.id for example in examples],
@@ -110,13 +101,14 @@ class QuickCollator:
     def _segments(
         self, examples: Sequence[QuickExample], generator: np.random.Generator
     ) -> Segments:
+        config = self.config
         frames, audio, phases, speaker_ids = [], [], [], []
-        for number in range(self.segment_count):
+        for number in range(config.segments_per_batch):
             example = examples[number % len(examples)]
-            start = int(generator.integers(len(example.frames) - self.segment_frames + 1))
-            end = start + self.segment_frames
+            start = int(generator.integers(len(example.frames) - config.segment_frames + 1))
+            end = start + config.segment_frames
             frames.append(example.frames[start:end])
-            samples = slice(start * self.hop_length, end * self.hop_length)
+            samples = slice(start * config.audio.hop_length, end * config.audio.hop_length)
             audio.append(example.audio[None, samples])
             phases.append(example.phase[samples].float())
             speaker_ids.append(example.speaker_id)

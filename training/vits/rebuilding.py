@@ -184,9 +184,8 @@ def _speak(vits: Vits, card: ModelCard, count: int, draw: random.Random) -> list
         draft = vits.draft(tokens, lengths, speaker, 1.0, draw.uniform(0.7, 1.05), 0.8)
         spectrogram = spectrograms.linear(vits.decoder(draft.latent.mT, speaker))[0].T
         durations = draft.alignment.sum(1).T
-        speech.append(
-            Utterance(speaker_id, draft.states[0], durations, draft.latent[0], spectrogram)
-        )
+        utterance = Utterance(speaker_id, draft.states[0], durations, draft.latent[0], spectrogram)
+        speech.append(utterance)
     return speech
 
 

@@ -41,9 +41,8 @@ def log_samples_and_scores(model: nn.Module, setup: VitsSetup, log: TrainingLog)
             log.add_audio(f"{name}/{kind}", signal[0, 0], config.audio.sample_rate)
         mels = {kind: spectrograms.mel(signal.cpu())[0] for kind, signal in audio.items()}
         log.add_figure(f"{name}/mel", mel_figure(mels))
-        log.add_figure(
-            f"{name}/alignment", alignment_figure(alignment, "alignment of the recording")
-        )
+        figure = alignment_figure(alignment, "alignment of the recording")
+        log.add_figure(f"{name}/alignment", figure)
     if config.scores:
         log.add_validation(setup.scores.of_voice(Voice(model, setup.card)), clips=1)
 

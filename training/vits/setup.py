@@ -101,22 +101,8 @@ def _build_quick_voice(run: Run[VitsRunSettings], corpus: Corpus) -> _Built:
     # Without a lesson it gets no gradient, for which several processes would wait.
     network.base_voice_vector.requires_grad_(lesson is not None)
 
-    dataset = partial(
-        QuickDataset,
-        corpus,
-        frames=frames,
-        base_states=base_states,
-        statistics=statistics,
-        min_samples=min_samples,
-    )
-    collator = QuickCollator(
-        config.seed,
-        config.audio.hop_length,
-        config.segment_frames,
-        config.segments_per_batch,
-        lesson,
-        config.lesson.batch_size,
-    )
+    dataset = partial(QuickDataset, corpus, frames, base_states, statistics, min_samples)
+    collator = QuickCollator(config, lesson)
     loaders = Loaders(corpus, accelerator, dataset, collator, counts_visits=True)
     packaging_class = partial(
         Packaging, training_only=QUICK_TRAINING_ONLY, extra_tensors=prefixed(LESSON, lesson_tensors)

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelInfo, get_token
 from huggingface_hub.errors import RepositoryNotFoundError
@@ -91,13 +92,13 @@ class Backup:
                 for name in files:
                     if not name.startswith((f"{CORPUS}/", "models/")):
                         self._download(name, info, aside)
-                self._move_in(aside / self._name)
+                self._move_in(Path(aside, self._name))
 
     def offer(self) -> None:
         """Have the newest checkpoint and the models sent, in place of any that still wait."""
         with self._warning("Cannot back up to"):
             checkpoint = checkpoint_folders(self._folder)[-1]
-            staged = self._aside()
+            staged = self._folder / f".backup.{secrets.token_hex(4)}{PARTIAL}"
             models = checkpoint_folders(self._folder, "models")
             for folder in (checkpoint, self._folder / "model", self._folder / "best", *models):
                 if folder.exists():
@@ -186,11 +187,10 @@ class Backup:
         names = (file.rfilename for file in info.siblings or [])
         return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
-    def _download(self, name: str, info: ModelInfo, folder: Path) -> Path:
+    def _download(self, name: str, info: ModelInfo, folder: str) -> Path:
         place = f"{self._name}/{name}"
-        return Path(
-            self._api.hf_hub_download(self._repo, place, revision=info.sha, local_dir=folder)
-        )
+        file = self._api.hf_hub_download(self._repo, place, revision=info.sha, local_dir=folder)
+        return Path(file)
 
     def _move_in(self, fetched: Path) -> None:
         """The checkpoint comes last, so that a kill before that leads to fetching again."""
@@ -201,16 +201,8 @@ class Backup:
             if not target.is_dir():
                 path.replace(target)
 
-    def _aside(self) -> Path:
-        return self._folder / f".backup.{secrets.token_hex(4)}{PARTIAL}"
-
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        aside = self._aside()
-        try:
-            yield aside
-        finally:
-            remove(aside)
+    def _scratch(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix=".backup.", suffix=PARTIAL, dir=self._folder)
 
     @contextmanager
     def _warning(self, what: str, then: str = " The next save tries again.") -> Iterator[None]:

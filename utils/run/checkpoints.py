@@ -27,13 +27,7 @@ from utils.checkpoint_format import (
 from utils.console import logger
 from utils.errors import UserError
 from utils.files import PARTIAL, remove, write_text, written_aside
-from utils.model_folder import (
-    WEIGHTS,
-    load_weights,
-    read_notes,
-    read_tensors,
-    write_tensors,
-)
+from utils.model_folder import WEIGHTS, load_weights, read_notes, read_tensors, write_tensors
 from utils.pretrained import Pretrained
 from utils.run.folder import Run
 from utils.run.hardware.processes import from_all, on_any
@@ -308,24 +302,19 @@ class Checkpoints:
             return
         models = (folder / "model", folder / "best")
         later += [path for path in models if _notes(path).get("step", 0) > step]
-        later_models = [
-            path for path in checkpoint_folders(folder, "models") if step_of(path) > step
-        ]
-        if not later + later_models:
+        later += [path for path in checkpoint_folders(folder, "models") if step_of(path) > step]
+        if not later:
             return
         shelf = folder / "set_aside" / time.strftime("%Y%m%d-%H%M%S")
-        shelf.mkdir(parents=True, exist_ok=True)
-        for path in later:
-            path.rename(shelf / path.name)
-        for path in later_models:
-            (shelf / "models").mkdir(exist_ok=True)
-            path.rename(shelf / "models" / path.name)
+        names = [path.relative_to(folder).as_posix().removeprefix("checkpoints/") for path in later]
+        for path, name in zip(later, names, strict=True):
+            (shelf / name).parent.mkdir(parents=True, exist_ok=True)
+            path.rename(shelf / name)
         if (folder / "metrics.jsonl").exists():
             shutil.copy(folder / "metrics.jsonl", shelf)
         if self._run.checkpoint:
             self._packaging.write(folder / "model", self._packaging.weights(), step=step)
-        moved = [path.name for path in later] + [f"models/{path.name}" for path in later_models]
-        logger.warning(f"Moved {', '.join(moved)} to {shelf}.")
+        logger.warning(f"Moved {', '.join(names)} to {shelf}.")
 
 
 def _note_name(score: str) -> str:

@@ -259,9 +259,8 @@ class TrainingLog:
         """Drop the records of steps that are about to be taken again, and a line cut by a kill."""
         if self._metrics.exists():
             lines = self._metrics.read_text(encoding="utf-8").splitlines(keepends=True)
-            kept = [
-                line for line in lines if line.endswith("}\n") and json.loads(line)["step"] < step
-            ]
+            whole = (line for line in lines if line.endswith("}\n"))
+            kept = (line for line in whole if json.loads(line)["step"] < step)
             write_text(self._metrics, "".join(kept))
 
 

@@ -38,9 +38,8 @@ class Packaging:
         self.training_only = training_only
         self.stored_model = model  # the network whose weights a model folder holds
         if average_steps:  # the average validates in float32, as it will speak
-            self.stored_model = extract_model_from_parallel(
-                copy.deepcopy(model), keep_fp32_wrapper=False
-            )
+            average = copy.deepcopy(model)
+            self.stored_model = extract_model_from_parallel(average, keep_fp32_wrapper=False)
         self._average_steps = average_steps
         self._extra_tensors = extra_tensors
 

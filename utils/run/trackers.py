@@ -25,12 +25,9 @@ class Trackers:
         # Each launch is a run of its own in the folder's group. A continued one could neither go
         # back to an earlier step nor work offline.
         wandb = {"name": run.folder.name, "group": run.folder.name, "dir": str(run.folder)}
+        project = os.environ.get("WANDB_PROJECT", "voxloop")
         try:
-            self._accelerator.init_trackers(
-                os.environ.get("WANDB_PROJECT", "voxloop"),
-                settings,
-                {"wandb": wandb},
-            )
+            self._accelerator.init_trackers(project, settings, {"wandb": wandb})
         except Exception as error:  # each library has its own kinds
             raise UserError(f"trackers: cannot start {self._names}: {error}") from None
 

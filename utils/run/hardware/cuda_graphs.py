@@ -103,18 +103,15 @@ class ReplayedPass(Generic[Batch, Stage]):
             # "thread_local" lets the loader's thread go on pinning batches.
             with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"), _no_waiting():
                 losses = self._backpropagate(kept_batch, stage)
-                gradients = {
-                    parameter: parameter.grad
-                    for parameter in self._parameters
-                    if parameter.grad is not None
-                }
-                kept_gradients = [self._gradients[parameter] for parameter in gradients]
-                torch._foreach_copy_(kept_gradients, list(gradients.values()))
+                reached = [weight for weight in self._parameters if weight.grad is not None]
+                gradients: list[Any] = [weight.grad for weight in reached]
+                kept_gradients = [self._gradients[weight] for weight in reached]
+                torch._foreach_copy_(kept_gradients, gradients)
         finally:
             for parameter in self._parameters:
                 parameter.grad = None
         logger.debug(f"{RECORDED} {len(self._recordings) + 1}, for {stage}.")
-        return Recording(graph, _tensors_of(kept_batch), losses, list(gradients))
+        return Recording(graph, _tensors_of(kept_batch), losses, reached)
 
     def _replay(self, recording: Recording, tensors: list[Tensor]) -> Losses:
         for kept, tensor in zip(recording.inputs, tensors, strict=True):

@@ -67,16 +67,10 @@ def set_up_sharding(name: str, accelerator: Accelerator, config: RunSettings) ->
     if zero.get("stage") not in (1, 2, 3) or accelerator.deepspeed_plugin.zero3_init_flag:
         raise UserError("Set DeepSpeed's zero_stage to 1, 2 or 3, and zero3_init_flag to false.")
     offloads = (zero.get(f"offload_{what}", {}).get("device") for what in ("optimizer", "param"))
-    if (
-        "optimizer" in deepspeed_config
-        or "scheduler" in deepspeed_config
-        or set(offloads) - {None, "none"}
-    ):
+    if deepspeed_config.keys() & {"optimizer", "scheduler"} or set(offloads) - {None, "none"}:
         raise UserError(
             "optimizer_params sets the optimiser and its schedule, and nothing is offloaded. "
             "Remove optimizer, scheduler and offloading from DeepSpeed's config."
         )
     deepspeed_config["gradient_accumulation_steps"] = config.gradient_accumulation_steps
-    deepspeed_config["train_micro_batch_size_per_gpu"] = (
-        1  # it must be a number, but only feeds reports
-    )
+    deepspeed_config["train_micro_batch_size_per_gpu"] = 1  # required, but only feeds reports

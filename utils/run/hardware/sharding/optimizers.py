@@ -30,13 +30,12 @@ class ShardedOptimizers(Optimizers, ABC):
         self._whole = whole.cpu()
         network = copy.deepcopy(whole)
         optimizer = build_optimizer(name, network, settings, accelerator.device)
-        for group in optimizer.param_groups:
+        groups = optimizer.param_groups
+        for group in groups:
             if group["start_step"]:  # frozen for good, since nothing starts late here
                 for parameter in group["params"]:
                     parameter.requires_grad_(False)
-        optimizer.param_groups[:] = [
-            group for group in optimizer.param_groups if not group["start_step"]
-        ]
+        groups[:] = [group for group in groups if not group["start_step"]]
         self.model, self._optimizer = accelerator.prepare(network, optimizer)
         self.prepared[name] = self.model
         self.networks[name] = whole

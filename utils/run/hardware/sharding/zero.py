@@ -59,11 +59,10 @@ class ZeroOptimizers(ShardedOptimizers):
         device = self.accelerator.device
         if not any(zero.optimizer.state.values()):  # only a step would create what is to be set
             is_stage_3 = self.model.zero_optimization_partition_weights()
-            flats = (
-                zero.fp32_partitioned_groups_flat
-                if is_stage_3
-                else zero.single_partition_of_fp32_groups
-            )
+            if is_stage_3:
+                flats = zero.fp32_partitioned_groups_flat
+            else:
+                flats = zero.single_partition_of_fp32_groups
             for flat in flats:
                 zero.optimizer.state[flat] = {name: torch.zeros_like(flat) for name in _MOMENTS}
                 zero.optimizer.state[flat]["step"] = moments["step"].to(device, copy=True)
