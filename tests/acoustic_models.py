@@ -3,7 +3,7 @@
 from typing import get_args
 
 import torch
-from support import ROOT, call, recipe_arguments
+from support import IN_EVERY_RUN, call, recipe_arguments
 
 from data.batches.acoustic import AcousticBatch, collate_acoustic
 from models.acoustic.model import AcousticModel
@@ -23,15 +23,7 @@ SIZES = {
     "postnet": {"layers": 2, "channels": 8, "dropout": 0},
 }
 PROSODY = {"channels": 8, "components": 3, "style_tokens": 4, "dropout": 0, "blur": 0}
-QUICK = [
-    "aligner_steps=10",
-    "batch_size=2",
-    "max_minutes=null",
-    "log_every=1",
-    "save_every=2",
-    "validation_samples=0",
-    "optimizer_params.warmup_steps=0",
-]
+QUICK = [*IN_EVERY_RUN, "aligner_steps=10", "batch_size=2", "optimizer_params.warmup_steps=0"]
 
 
 def tiny(adapter=None, prosody=None, **sizes):
@@ -81,8 +73,7 @@ def together(*lengths, supervised=True):
 
 def arguments(corpus, folder, *overrides, recipe="acoustic_small"):
     sizes = [] if recipe == "acoustic_adapter" else [f"model={SIZES}"]
-    settings = [*sizes, *QUICK, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return recipe_arguments(ROOT / f"Configs/{recipe}.yml", *settings)
+    return recipe_arguments(recipe, corpus, folder, *sizes, *QUICK, *overrides)
 
 
 def train(corpus, folder, *overrides, recipe="acoustic_small"):

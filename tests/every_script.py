@@ -24,7 +24,7 @@ import vocoders
 from accelerate import Accelerator, DistributedType, PartialState
 from accelerate.data_loader import DataLoaderShard
 from accelerate.state import AcceleratorState
-from support import ROOT, call, recipe_arguments, reset_accelerate, training_arguments
+from support import IN_EVERY_RUN, call, recipe_arguments, reset_accelerate, training_arguments
 
 from data.cache import FeatureCache
 from utils.run.logs import TrainingLog
@@ -32,9 +32,7 @@ from utils.run.steps import Steps
 
 
 def _aligner_arguments(corpus, folder, *overrides):
-    settings = [f"train_data={corpus}", f"log_dir={folder}", "max_minutes=null", "batch_size=2"]
-    settings += ["log_every=1", "save_every=2", "validation_samples=0", *overrides]
-    return recipe_arguments(ROOT / "Configs/aligner.yml", *settings)
+    return recipe_arguments("aligner", corpus, folder, *IN_EVERY_RUN, "batch_size=2", *overrides)
 
 
 ARGUMENTS = {

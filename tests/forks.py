@@ -6,11 +6,13 @@ import all of the project anew. To test how Python starts or exits, use `support
 
 import atexit
 import gc
-import multiprocessing
+import multiprocessing.connection
 import os
 import runpy
+import socket
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -27,6 +29,8 @@ _LIBRARIES = [
     "transformers.models.llama.modeling_llama",
 ]
 TIMEOUT_SECONDS = 600
+LAUNCH = ("-m", "accelerate.commands.launch")
+ON_CPU = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(_LIBRARIES)
@@ -61,6 +65,42 @@ class Fork:
         self.process.join(TIMEOUT_SECONDS)
         assert self.process.exitcode is not None, self.output
         return self.process.exitcode
+
+
+def two_processes(how="--multi_gpu"):
+    """The start of a command that launches two processes, on a free port."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address = ("--main_process_ip=127.0.0.1", f"--main_process_port={port}")
+    return (*LAUNCH, how, "--num_processes=2", *address)
+
+
+def rank_environments(*launches):
+    """The variables that these launchers, one for each machine, give to each of two processes."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        dump = "--no_python", "sh", "-c", f'env -0 > "{folder}/$RANK"'
+        launchers = [stack.enter_context(Fork(*launch, *dump, **ON_CPU)) for launch in launches]
+        for launcher in launchers:
+            assert launcher.wait() == 0, launcher.output
+        dumps = [Path(folder, rank).read_text().split("\0")[:-1] for rank in "01"]
+    environments = [dict(entry.split("=", 1) for entry in entries) for entries in dumps]
+    # The launchers have ended, so the first process has to host the meeting point.
+    return [variables | {"TORCHELASTIC_USE_AGENT_STORE": "False"} for variables in environments]
+
+
+def run_on_two_forks(*command, launch=None):
+    """Run a command as `launch` would, check that it succeeds, and return both forks' output."""
+    environments = rank_environments(launch or two_processes())
+    with ExitStack() as stack:
+        forks = [stack.enter_context(Fork(*command, **variables)) for variables in environments]
+        running = {fork.process.sentinel: fork for fork in forks}
+        while running:  # a failure must not wait for the other process, which may hang
+            ended = multiprocessing.connection.wait(running, TIMEOUT_SECONDS)
+            assert ended, forks[0].output
+            fork = running.pop(ended[0])
+            assert fork.wait() == 0, fork.output
+        return "".join(fork.output for fork in forks)
 
 
 def _main(command, cwd, environment, output_path):

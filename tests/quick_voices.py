@@ -1,8 +1,7 @@
 """A tiny quick voice, and a way to train it."""
 
-from support import ROOT, call
+from support import IN_EVERY_RUN, call, recipe_arguments
 
-RECIPE = ROOT / "Configs" / "vits_quick.yml"
 TINY = [
     "model.quick={channels: 16, text_layers: 1, flow_layers: 2, flow_steps: 2}",
     "model.quick={decoder_channels: 16, decoder_layers: 1}",
@@ -11,16 +10,12 @@ TINY = [
     "segment_frames=8",
     "segments_per_batch=2",
     "batch_size=2",
-    "max_minutes=null",
-    "log_every=1",
-    "save_every=2",
-    "validation_samples=0",
+    *IN_EVERY_RUN,
 ]
 
 
 def arguments(corpus, folder, *overrides):
-    settings = [*TINY, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return ["-p", str(RECIPE), *(f"--set={setting}" for setting in settings)]
+    return recipe_arguments("vits_quick", corpus, folder, *TINY, *overrides)
 
 
 def train(corpus, folder, *overrides):

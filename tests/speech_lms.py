@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 import transformers
-from support import ROOT, call, recipe_arguments
+from support import IN_EVERY_RUN, call, recipe_arguments
 
 from data.speechlm.token_batches import Example
 from data.speechlm.vocabulary import plain_tokenizer
@@ -25,10 +25,7 @@ QUICK = [
     f"model.sizes={SIZES | {'intermediate_size': 32}}",
     "model.codec={codebooks: 2, codebook_size: 16, stacked_frames: 8}",
     "batch_seconds=12",
-    "max_minutes=null",
-    "log_every=1",
-    "save_every=2",
-    "validation_samples=0",
+    *IN_EVERY_RUN,
     "phrases=[]",
     "optimizer_params.warmup_steps=0",
 ]
@@ -50,9 +47,8 @@ def tiny(family="llama", attention=None, **config_keys):
 def write_text_model(folder, family="llama", **config_keys):
     tokenizer = plain_tokenizer()
     tokenizer.save_pretrained(folder)
-    plain_model(family, len(tokenizer), initializer_range=0.02, **config_keys).save_pretrained(
-        folder
-    )
+    model = plain_model(family, len(tokenizer), initializer_range=0.02, **config_keys)
+    model.save_pretrained(folder)
     return folder
 
 
@@ -89,8 +85,7 @@ def examples(lengths=(9, 3, 14, 7), sources="abab"):
 
 
 def arguments(corpus, folder, *overrides, recipe="speechlm"):
-    settings = [*QUICK, f"train_data={corpus}", f"log_dir={folder}", *overrides]
-    return recipe_arguments(ROOT / f"Configs/{recipe}.yml", *settings)
+    return recipe_arguments(recipe, corpus, folder, *QUICK, *overrides)
 
 
 def train(corpus, folder, *overrides, recipe="speechlm"):

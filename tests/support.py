@@ -1,28 +1,21 @@
 """Small corpora, a tiny recipe, and ways to run the scripts."""
 
 import json
-import multiprocessing.connection
 import os
-import socket
 import subprocess
 import sys
-import tempfile
-from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 
 import soundfile
 from click.testing import CliRunner
-from forks import TIMEOUT_SECONDS, Fork
+from forks import ROOT, TIMEOUT_SECONDS, Fork
 
 from data.demo import SENTENCES
 from data.text import espeak
 
-ROOT = Path(__file__).parent.parent
 RECIPE = ROOT / "Configs" / "vits.yml"
 RATE = espeak.SAMPLE_RATE
-LAUNCH = ("-m", "accelerate.commands.launch")
-ON_CPU = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
+IN_EVERY_RUN = ["max_minutes=null", "log_every=1", "save_every=2", "validation_samples=0"]
 TINY = [
     "model={hidden_channels: 16, latent_channels: 8, speaker_channels: 8, posterior_layers: 2}",
     "model={flow_couplings: 2, flow_layers: 1}",
@@ -31,10 +24,7 @@ TINY = [
     "discriminator={channels: 64, periods: [2, 3]}",
     "segment_frames=8",
     "batch_size=2",
-    "max_minutes=null",
-    "log_every=1",
-    "save_every=2",
-    "validation_samples=0",
+    *IN_EVERY_RUN,
 ]
 
 
@@ -90,16 +80,17 @@ def fails(result):
     return result.stderr
 
 
-def recipe_arguments(recipe, *settings):
-    """The command line that runs the recipe at this path with these `key=value` settings."""
-    return ["-p", str(recipe), *(f"--set={setting}" for setting in settings)]
+def recipe_arguments(recipe, corpus, folder, *overrides):
+    """The command line that trains the recipe of this name, with these `key=value` settings."""
+    settings = f"train_data={corpus}", f"log_dir={folder}", *overrides
+    return ["-p", f"{ROOT}/Configs/{recipe}.yml", *(f"--set={setting}" for setting in settings)]
 
 
-def training_arguments(corpus, folder, *overrides, recipe=RECIPE):
-    return recipe_arguments(recipe, *TINY, f"train_data={corpus}", f"log_dir={folder}", *overrides)
+def training_arguments(corpus, folder, *overrides, recipe="vits"):
+    return recipe_arguments(recipe, corpus, folder, *TINY, *overrides)
 
 
-def train(corpus, folder, *overrides, recipe=RECIPE):
+def train(corpus, folder, *overrides, recipe="vits"):
     import train_vits
 
     return call(train_vits.main, *training_arguments(corpus, folder, *overrides, recipe=recipe))
@@ -146,58 +137,3 @@ def run_forked(*command, **options):
             fork.process.terminate()
             fork.process.join(10)
         return fork.output
-
-
-def two_processes(how="--multi_gpu"):
-    """The start of a command that launches two processes, on a free port."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    address = ("--main_process_ip=127.0.0.1", f"--main_process_port={port}")
-    return (*LAUNCH, how, "--num_processes=2", *address)
-
-
-def rank_environments(*launches):
-    """The variables that these launchers, one for each machine, give to each of two processes."""
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        dump = "--no_python", "sh", "-c", f'env -0 > "{folder}/$RANK"'
-        launchers = [stack.enter_context(Fork(*launch, *dump, **ON_CPU)) for launch in launches]
-        for launcher in launchers:
-            assert launcher.wait() == 0, launcher.output
-        dumps = [Path(folder, rank).read_text().split("\0")[:-1] for rank in "01"]
-    environments = [dict(entry.split("=", 1) for entry in entries) for entries in dumps]
-    # The launchers have ended, so the first process has to host the meeting point.
-    return [variables | {"TORCHELASTIC_USE_AGENT_STORE": "False"} for variables in environments]
-
-
-def run_on_two_forks(*command, launch=None):
-    """Run a command as `launch` would, check that it succeeds, and return both forks' output."""
-    environments = rank_environments(launch or two_processes())
-    with ExitStack() as stack:
-        forks = [stack.enter_context(Fork(*command, **variables)) for variables in environments]
-        running = {fork.process.sentinel: fork for fork in forks}
-        while running:  # a failure must not wait for the other process, which may hang
-            ended = multiprocessing.connection.wait(running, TIMEOUT_SECONDS)
-            assert ended, forks[0].output
-            fork = running.pop(ended[0])
-            assert fork.wait() == 0, fork.output
-        return "".join(fork.output for fork in forks)
-
-
-def same_tensors(first_file, second_file):
-    from safetensors.numpy import load_file
-
-    first, second = load_file(first_file), load_file(second_file)
-    return first.keys() == second.keys() and all(
-        first[name].tobytes() == second[name].tobytes() for name in first
-    )
-
-
-def same_checkpoint(first, second):
-    names = ("model.safetensors", "training.safetensors")
-    return all(same_tensors(first / name, second / name) for name in names)
-
-
-def same_at_step(step, first_run, second_run):
-    checkpoint = f"checkpoints/step_{step}"
-    return same_checkpoint(first_run / checkpoint, second_run / checkpoint)

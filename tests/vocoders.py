@@ -2,7 +2,7 @@
 
 import soundfile
 import torch
-from support import RATE, ROOT, call, recipe_arguments, spoken
+from support import IN_EVERY_RUN, RATE, ROOT, call, recipe_arguments, spoken
 
 from data.demo import SENTENCES
 from inference.vocoder import Vocoder
@@ -31,23 +31,16 @@ QUICK = [
     "adversarial_start=0",
     "segment_frames=8",
     "batch_size=2",
-    "max_minutes=null",
-    "log_every=1",
-    "save_every=2",
     "validation_segments=1",
-    "validation_samples=0",
+    *IN_EVERY_RUN,
 ]
-
-
-def recipe_path(recipe):
-    return ROOT / "Configs" / f"{recipe}.yml"
 
 
 def config_of(recipe, *overrides, tiny=True):
     import train_vocoder
 
     sizes = [TINY[recipe], *QUICK] if tiny else []
-    return load_config(train_vocoder.Recipe, recipe_path(recipe), [*sizes, *overrides])
+    return load_config(train_vocoder.Recipe, ROOT / f"Configs/{recipe}.yml", [*sizes, *overrides])
 
 
 def card_of(recipe, *overrides, tiny=True):
@@ -62,10 +55,10 @@ def untrained(recipe, *overrides):
 
 
 def arguments(recipe, corpus, folder, *overrides):
-    settings = [TINY[recipe], *QUICK, f"train_data={corpus}", f"log_dir={folder}"]
+    settings = [TINY[recipe], *QUICK]
     if recipe == "vocoder_wavernn":  # it takes a step for each sample
         settings.append("segment_frames=2")
-    return recipe_arguments(recipe_path(recipe), *settings, *overrides)
+    return recipe_arguments(recipe, corpus, folder, *settings, *overrides)
 
 
 def train(recipe, corpus, folder, *overrides):

@@ -4,13 +4,14 @@ import shutil
 import pytest
 import torch
 from acoustic_models import METHODS, adapt, arguments, train
-from support import call, fails, run_on_two_forks, same_at_step, succeeds, write_corpus
+from forks import run_on_two_forks
+from run_folders import model_weights, same_at_step
+from support import call, fails, succeeds, write_corpus
 
 import synthesize
 from inference.acoustic.voice import AcousticVoice
 from utils.model_folder import read_tensors
 
-WEIGHTS = "model/model.safetensors"
 ADAPTER = "model/adapter.safetensors"
 
 
@@ -25,19 +26,18 @@ def mel(model):
 
 
 def changed(base, adapted):
-    before, after = read_tensors(base / WEIGHTS), read_tensors(adapted / WEIGHTS)
+    before, after = model_weights(base), model_weights(adapted)
     return {name for name in before if not torch.equal(before[name], after[name])}
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_an_adapter_trains_alone_and_is_saved_alone(acoustic, new_speakers, tmp_path, method):
-    output = succeeds(
-        adapt(acoustic, new_speakers, tmp_path, f"adapter.method={method}", "max_steps=8")
-    )
+    settings = f"adapter.method={method}", "max_steps=8"
+    output = succeeds(adapt(acoustic, new_speakers, tmp_path, *settings))
     assert "The model lacks some symbols" in output
     assert not changed(acoustic, tmp_path)
-    whole, adapter = read_tensors(tmp_path / WEIGHTS), read_tensors(tmp_path / ADAPTER)
-    assert adapter.keys() == whole.keys() - read_tensors(acoustic / WEIGHTS).keys()
+    whole, adapter = model_weights(tmp_path), read_tensors(tmp_path / ADAPTER)
+    assert adapter.keys() == whole.keys() - model_weights(acoustic).keys()
     earlier = read_tensors(tmp_path / "checkpoints/step_4/adapter.safetensors")
     assert not any(torch.equal(adapter[name], earlier[name]) for name in adapter)
     trained, total = (sum(map(torch.numel, tensors.values())) for tensors in (adapter, whole))
@@ -48,7 +48,7 @@ def test_an_adapter_trains_alone_and_is_saved_alone(acoustic, new_speakers, tmp_
 def test_train_only_frees_the_names_that_contain_a_pattern(acoustic, new_speakers, tmp_path):
     setting = "adapter={method: null, train_only: [norm, head.b]}"
     succeeds(adapt(acoustic, new_speakers, tmp_path, setting))
-    names = {name for name in read_tensors(acoustic / WEIGHTS) if re.search(r"norm|head\.b", name)}
+    names = {name for name in model_weights(acoustic) if re.search(r"norm|head\.b", name)}
     assert changed(acoustic, tmp_path) == names
     assert read_tensors(tmp_path / ADAPTER).keys() == names | {"adapter.weight"}
     assert torch.equal(mel(tmp_path / ADAPTER), mel(tmp_path))
@@ -110,10 +110,8 @@ def test_adapters_share_a_base_that_may_move_but_not_change(
     assert "is no adapter" in speak(moved, "--adapter", moved).output
     lora.write_bytes(lora.read_bytes()[:-9])
     assert "lora.safetensors is missing or damaged" in speak(lora).output
-    assert (
-        "has an adapter already"
-        in adapt(tmp_path / "lora", new_speakers, tmp_path / "again").output
-    )
+    again = adapt(tmp_path / "lora", new_speakers, tmp_path / "again")
+    assert "has an adapter already" in again.output
 
 
 def test_adapting_resumes_exactly_without_its_base_and_not_as_another_method(

@@ -10,20 +10,10 @@ import parselmouth
 import pytest
 import soundfile
 from alignment import boundary_errors, listed, slt
+from forks import ON_CPU, two_processes
 from parselmouth.praat import call as praat
-from support import (
-    ON_CPU,
-    ROOT,
-    call,
-    fails,
-    read_lines,
-    recipe_arguments,
-    run,
-    run_forked,
-    same_at_step,
-    succeeds,
-    two_processes,
-)
+from run_folders import metrics, same_at_step
+from support import call, fails, read_lines, recipe_arguments, run, run_forked, succeeds
 
 import align
 import synthesize
@@ -47,14 +37,8 @@ gaussian_alone = pytest.mark.parametrize("learnt", ["aligner"], indirect=True)
 
 
 def arguments(corpus, folder, *overrides, recipe="aligner"):
-    settings = [f"train_data={corpus}", f"log_dir={folder}", "max_minutes=null", *SHORT]
-    settings += [
-        "text.phonemizer=characters",
-        "validation_samples=0",
-        *RECIPE_SETTINGS[recipe],
-        *overrides,
-    ]
-    return recipe_arguments(ROOT / f"Configs/{recipe}.yml", *settings)
+    settings = "max_minutes=null", "text.phonemizer=characters", "validation_samples=0", *SHORT
+    return recipe_arguments(recipe, corpus, folder, *settings, *RECIPE_SETTINGS[recipe], *overrides)
 
 
 def train(corpus, folder, *overrides, recipe="aligner"):
@@ -136,7 +120,7 @@ def test_it_finds_the_boundaries_and_the_pauses(learnt, tones, tmp_path):
 def test_each_epoch_has_its_losses_and_the_best_is_kept(learnt):
     recipe, folder = learnt
     name = "likelihood" if recipe == "aligner" else "forward_sum"
-    records = read_lines(folder / "metrics.jsonl")
+    records = metrics(folder)
     epochs = [record for record in records if f"train/epoch_{name}" in record]
     assert [record["train/epoch"] for record in epochs] == list(range(1, 36))
     assert epochs[-1][f"val/{name}"] < epochs[0][f"val/{name}"]

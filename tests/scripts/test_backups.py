@@ -6,7 +6,8 @@ import speech_lms
 import torch
 from huggingface_hub import constants
 from mock_hub import MockHub
-from support import read_lines, same_at_step, succeeds, train
+from run_folders import metrics, same_at_step
+from support import succeeds, train
 
 from inference.speechlm.voice import SpeechLmVoice
 from utils.run.steps import Steps
@@ -45,7 +46,7 @@ def test_a_run_continues_exactly_on_a_machine_that_has_nothing(hub, corpus, trai
     output = succeeds(train(old_corpus, folder, "max_steps=6", *settings))
     assert "the backup's copy is used" in output
     assert same_at_step(6, folder, trained)
-    assert [line["step"] for line in read_lines(folder / "metrics.jsonl")] == list(range(7))
+    assert [line["step"] for line in metrics(folder)] == list(range(7))
     assert {name for name in folders(hub) if "checkpoints" in name} == {"run/checkpoints/step_6"}
     assert "run/models/step_2" in folders(hub)
     assert len([name for name in hub.files if name.endswith(".tar")]) == 1

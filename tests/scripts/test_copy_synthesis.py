@@ -8,9 +8,10 @@ import numpy as np
 import pystoi
 import pytest
 import soundfile
+import soxr
 import torch
 from stand_ins import write_model
-from support import RATE, call, run, succeeds, train
+from support import RATE, call, fails, run, succeeds, train
 from vocoders import card_of, sentence, untrained, write_audio
 
 import score
@@ -47,12 +48,9 @@ def test_a_long_file_is_copied_sample_for_sample(folder):
 
 
 def test_other_rates_and_stereo_keep_their_timing(folder):
-    import soxr
-
     stereo = soxr.resample(sentence().numpy(), RATE, 48000)[:, None] * [1, 0.5]
-    audio, _ = synthesized(
-        "griffin-lim", "--audio", write_audio(folder / "stereo.wav", stereo, 48000)
-    )
+    path = write_audio(folder / "stereo.wav", stereo, 48000)
+    audio, _ = synthesized("griffin-lim", "--audio", path)
     assert len(audio) == len(sentence())
     assert stoi(sentence().numpy(), audio, RATE) > 0.9
 
@@ -71,14 +69,12 @@ def test_a_models_mels_go_through_griffin_lim_or_a_vocoder_that_suits_them(folde
     audio, output = synthesized(trained, "--audio=audio/in.wav")
     assert "this uses Griffin-Lim" in output
     assert stoi(sentence().numpy(), audio, RATE) > 0.9
-    result = call(
-        synthesize.main, trained, "--audio=audio/in.wav", "--vocoder=vocos", "-o", "x.wav"
-    )
-    assert result.exit_code == 1
-    assert f"{trained} and vocos define their mels differently: audio.f_max" in result.output
+    options = "--audio=audio/in.wav", "--vocoder=vocos"
+    error = fails(call(synthesize.main, trained, *options, "-o", "x.wav"))
+    assert f"{trained} and vocos define their mels differently: audio.f_max" in error
     mels = "audio={f_max: 8000, mel_convention: hifigan}"
     succeeds(train(corpus, folder / "suits", mels, "max_steps=1"))
-    paired, _ = synthesized("suits", "--audio=audio/in.wav", "--vocoder=vocos")
+    paired, _ = synthesized("suits", *options)
     assert (paired == synthesized("vocos", "--audio=audio/in.wav")[0]).all()
 
 
@@ -139,9 +135,8 @@ def test_the_schedule_search_runs_on_the_stored_weights(folder):
     write_model(folder / "wavegrad", card_of("vocoder_wavegrad"), model)
     distances = re.search("Mel distance: .*", output)[0]
     assert distances not in succeeds(call(score.main, "wavegrad", *options))
-    synthesized(
-        "wavegrad", "--audio=audio/in.wav", *re.search(r"--schedule \S+", output)[0].split()
-    )
+    schedule = re.search(r"--schedule \S+", output)[0]
+    synthesized("wavegrad", "--audio=audio/in.wav", *schedule.split())
 
 
 def test_scores_that_do_not_apply_are_refused(folder, trained, corpus):

@@ -9,7 +9,8 @@ import pytest
 import soundfile
 import torch
 from every_script import ARGUMENTS
-from support import ROOT, call, read_lines, same_checkpoint, same_tensors, succeeds
+from run_folders import metrics, model_weights, same_at_step, same_tensors
+from support import ROOT, call, fails, succeeds
 
 import synthesize
 from inference.voice import Voice
@@ -92,19 +93,14 @@ class Copy:
         return self.folder / run
 
     def refusal(self, *overrides):
-        result = self.launch(*overrides)
-        assert result.exit_code == 1, result.output
+        error = fails(self.launch(*overrides))
         assert not (self.folder / "run/model").exists()
-        return result.output
+        return error
 
 
 @pytest.fixture
 def edit(corpus, tmp_path):
     return lambda *diffs, script="train_vits": Copy(corpus, tmp_path, diffs, script)
-
-
-def metrics(run):
-    return read_lines(run / "metrics.jsonl")
 
 
 def training_tensors(run, prefix, step=2):
@@ -118,7 +114,7 @@ def test_the_manuals_edits_train_together_resume_exactly_and_speak(edit, tmp_pat
     whole = script.train(*settings, "max_steps=4", run="whole")
     script.train(*settings)
     continued = script.train(*settings, "max_steps=4")
-    assert same_checkpoint(whole / "checkpoints/step_4", continued / "checkpoints/step_4")
+    assert same_at_step(4, whole, continued)
 
     last = metrics(whole)[-1]
     assert {"train/level", "val/level", "train/peak", "train/speaker"} <= last.keys()
@@ -201,9 +197,8 @@ def test_a_new_discriminator_trains_and_teaches(edit):
 
 
 def test_a_network_listed_before_the_generator_is_not_taken_for_the_model(edit):
-    first = before(
-        "    optimizers = Optimizers(accelerator)", "networks = dict(sorted(networks.items()))"
-    )
+    sorting = "networks = dict(sorted(networks.items()))"
+    first = before("    optimizers = Optimizers(accelerator)", sorting)
     run = edit(DIFFS["A new network"], first).train()
     assert len(Voice.load(run).speak("Hello.")) > 1000
     assert set(training_tensors(run, "network/classifier/")) == {"weight", "bias"}
@@ -213,10 +208,7 @@ def test_an_edited_network_keeps_the_pretrained_weights_of_its_other_parts(edit,
     script = edit(DIFFS["Another decoder"])
     result = script.launch(f"pretrained_model={trained}", "optimizer_params.freeze=flow")
     assert "New decoder" in succeeds(result)
-    base, tuned = (
-        section("flow.", read_tensors(run / "model/model.safetensors"))
-        for run in (trained, script.folder / "run")
-    )
+    base, tuned = (section("flow.", model_weights(run)) for run in (trained, script.folder / "run"))
     torch.testing.assert_close(tuned, base, rtol=0, atol=0)
     assert read_card(script.folder / "run/model").edited_by == "my_train.py:edit_network"
 
@@ -281,7 +273,7 @@ def with_optimiser(optimiser):
 def test_a_wrapped_part_keeps_its_pretrained_weights(edit, trained):
     wrapping = "model.decoder.input = nn.Sequential(model.decoder.input.requires_grad_(False))"
     run = edit(*editing(wrapping)).train(f"pretrained_model={trained}")
-    base, tuned = (read_tensors(folder / "model/model.safetensors") for folder in (trained, run))
+    base, tuned = (model_weights(folder) for folder in (trained, run))
     assert torch.equal(tuned["decoder.input.0.weight"], base["decoder.input.weight"])
 
 
@@ -291,16 +283,14 @@ model.decoder.input = nn.Sequential(model.decoder.input, nn.Flatten(0, 1), nn.Ba
 model.decoder.input.append(nn.Unflatten(0, (2, -1)))
 model.twin = model.decoder.output"""
     run = edit(*editing(code)).train("average_steps=5", "max_steps=1")
-    weights = read_tensors(run / "model/model.safetensors")
+    weights = model_weights(run)
     assert weights["decoder.input.2.num_batches_tracked"] == 1
     assert torch.equal(weights["twin.weight"], weights["decoder.output.weight"])
 
 
 def test_other_random_generators_and_optimisers_resume_exactly(edit):
-    noisy = instead(
-        LOSS, '"duration": output.duration_loss * random.gauss() * numpy.random.randn(),'
-    )
-    script = edit(noisy, with_optimiser("torch.optim.Adafactor"))
+    noisy = '"duration": output.duration_loss * random.gauss() * numpy.random.randn(),'
+    script = edit(instead(LOSS, noisy), with_optimiser("torch.optim.Adafactor"))
     whole = script.train("max_steps=3", "validate_every=2", run="whole")
     script.train("max_steps=1", "validate_every=2")
     continued = script.train("max_steps=3", "validate_every=2")
@@ -310,9 +300,8 @@ def test_other_random_generators_and_optimisers_resume_exactly(edit):
 def test_a_continued_optimiser_follows_the_script_and_the_recipe(edit):
     edit(with_optimiser("partial(torch.optim.SGD, momentum=0.9)")).train()
     noting = 'SEEN.extend(optimizers._optimizers["generator"].param_groups)'
-    script = edit(
-        with_optimiser("partial(torch.optim.SGD, momentum=0.1)"), after(COUNT, noting), SEEN
-    )
+    less_momentum = with_optimiser("partial(torch.optim.SGD, momentum=0.1)")
+    script = edit(less_momentum, after(COUNT, noting), SEEN)
     script.train("max_steps=3", "optimizer_params.freeze=flow")
     assert [group["momentum"] for group in script.names["SEEN"]] == [0.1, 0.1]
 
@@ -321,6 +310,7 @@ SWAP = "setup.model.decoder.output = copy.deepcopy(setup.model.decoder.output)"
 EMA_UPDATE = (
     "torch._foreach_lerp_(list(ema.values()), list(setup.model.state_dict().values()), 0.1)"
 )
+LONG_FIELD = 'setup.add_field("f", "frame", lambda c: torch.ones(c.samples // 256 + 1))'
 ADD = "        optimizers.add(name, accelerator.prepare(network), config.optimizer_of(name))"
 STEP = "            update = optimizers.step(losses, steps.number, steps.epoch)"
 REFUSED = {
@@ -385,11 +375,7 @@ REFUSED = {
         "use setup.add_field",
     ),
     "a field with a frame too many": (
-        [
-            after(
-                SET_UP, 'setup.add_field("f", "frame", lambda c: torch.ones(c.samples // 256 + 1))'
-            )
-        ],
+        [after(SET_UP, LONG_FIELD)],
         "must have a row for each of the clip's",
     ),
     "an optimiser of the script's own": (
@@ -412,10 +398,7 @@ REFUSED = {
         'checkpoints.track("ema", ema)',
     ),
     "an average in a dict": (
-        [
-            after(BLOCK, "ema = copy.deepcopy(setup.model.state_dict())"),
-            after(COUNT, EMA_UPDATE),
-        ],
+        [after(BLOCK, "ema = copy.deepcopy(setup.model.state_dict())"), after(COUNT, EMA_UPDATE)],
         "`ema` changes during training",
     ),
     "batches before their size is known": (

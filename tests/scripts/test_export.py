@@ -6,7 +6,7 @@ import pytest
 import soundfile
 import torch
 from foreign_models import JOHN, assert_same_audio, onnx_audio, write_transformers
-from support import call, run, succeeds, train, write_clip
+from support import call, fails, run, succeeds, train, write_clip
 
 import export
 from data.demo import SENTENCES
@@ -40,15 +40,14 @@ def piper_file(trained, tmp_path_factory):
 
 
 def test_piper_speaks_each_speaker_as_we_do(trained, piper_file):
-    file = piper_file
-    config = json.loads(file.with_name("voice.onnx.json").read_text(encoding="utf-8"))
+    config = json.loads(piper_file.with_name("voice.onnx.json").read_text(encoding="utf-8"))
     assert config["speaker_id_map"] == {"ann": 0, "bob": 1}
     voice = Voice.load(trained)
     for number, speaker in enumerate(["ann", "bob"]):
         audio = voice.speak(TEXT, speaker, **QUIET)
-        assert_same_audio(audio, spoken_by_piper(file, f"--speaker={number}"))
+        assert_same_audio(audio, spoken_by_piper(piper_file, f"--speaker={number}"))
 
-    reloaded = Voice.load(file)
+    reloaded = Voice.load(piper_file)
     assert reloaded.card.model_dump(exclude={"model"}) == voice.card.model_dump(exclude={"model"})
     assert_same_audio(reloaded.speak(TEXT, "bob", **QUIET), audio)
 
@@ -121,9 +120,7 @@ def test_an_export_that_differs_fails_and_leaves_the_earlier_one(trained, tmp_pa
         trace(graph, *arguments)
 
     monkeypatch.setattr(piper_export, "trace", trace_a_louder_voice)
-    result = call(export.main, trained, "--format=piper", "-o", file)
-    assert result.exit_code == 1
-    assert "Nothing was exported" in result.output
+    assert "Nothing was exported" in fails(call(export.main, trained, "--format=piper", "-o", file))
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 

@@ -9,7 +9,8 @@ import pytest
 from every_script import ARGUMENTS, train
 from hypothesis import given
 from hypothesis import strategies as st
-from support import fails, same_at_step, succeeds, write_corpus
+from run_folders import same_at_step
+from support import fails, succeeds, write_corpus
 
 from utils.errors import UserError
 from utils.run.hardware import memory

@@ -13,19 +13,9 @@ from foreign_models import (
     write_piper_onnx,
     write_transformers,
 )
-from support import (
-    ROOT,
-    call,
-    fails,
-    read_lines,
-    recipe_arguments,
-    run_on_two_forks,
-    same_at_step,
-    succeeds,
-    train,
-    training_arguments,
-    write_corpus,
-)
+from forks import run_on_two_forks
+from run_folders import metrics, same_at_step
+from support import call, fails, recipe_arguments, succeeds, train, training_arguments, write_corpus
 
 import export
 import train_vits
@@ -66,9 +56,9 @@ def test_the_shipped_recipe_trains_an_exported_voice_and_continues_without_it(
     exported, corpus, tmp_path
 ):
     source = shutil.copytree(exported.parent, tmp_path / "base") / "voice.onnx"
-    settings = [f"pretrained_model={source}", f"train_data={corpus}", f"log_dir={tmp_path}/run"]
-    settings += [f"dataset_params.cache_dir={tmp_path}/cache", QUICK_REBUILD]
-    arguments = recipe_arguments(ROOT / "Configs/vits_finetune.yml", *settings)
+    settings = [f"pretrained_model={source}", f"dataset_params.cache_dir={tmp_path}/cache"]
+    settings += [QUICK_REBUILD]
+    arguments = recipe_arguments("vits_finetune", corpus, tmp_path / "run", *settings)
     output = succeeds(call(train_vits.main, *arguments, "--set=max_steps=2"))
     assert "Loaded decoder, durations, flow, text_encoder" in output
     assert "Rebuilt the training half of durations, posterior_encoder" in output
@@ -169,7 +159,7 @@ def test_each_stage_begins_at_its_step_and_survives_a_resume(trained, corpus, tm
     # Adam's first step is the rate itself.
     moved = states[3]["text_encoder.output.bias"] - states[2]["text_encoder.output.bias"]
     assert moved.abs().max() == pytest.approx(2e-5, rel=0.02)
-    records = read_lines(tmp_path / "run/metrics.jsonl")
+    records = metrics(tmp_path / "run")
     assert ["train/discriminator" in record for record in records[1:]] == [False, True, True, True]
 
     for steps in (1, 4):
@@ -213,7 +203,7 @@ def test_a_score_chooses_the_best_and_stops_the_run(corpus, tmp_path, monkeypatc
         assert "Stopped at step 5 by patience" in succeeds(train(corpus, tmp_path, *settings))
     notes = read_notes(tmp_path / "best/model.safetensors")
     assert (notes["step"], notes[score]) == (3, sign * 0.3)
-    assert read_lines(tmp_path / "metrics.jsonl")[-1][f"val/{score}"] == sign * 0.3
+    assert metrics(tmp_path)[-1][f"val/{score}"] == sign * 0.3
     state = json.loads((tmp_path / "checkpoints/step_5/training.json").read_text())
     assert state["position"]["step"] == 5
 
@@ -222,7 +212,7 @@ def test_scores_leave_training_as_it_was(corpus, trained, tmp_path):
     scoring = "scoring.scores=[similarity, mel_cepstral_distortion]"
     succeeds(train(corpus, tmp_path, "max_steps=2", "validate_every=1", scoring))
     assert same_at_step(2, tmp_path, trained)
-    last = read_lines(tmp_path / "metrics.jsonl")[-1]
+    last = metrics(tmp_path)[-1]
     assert 0 < last["val/similarity"] < 0.9
     assert last["val/mel_cepstral_distortion"] > 5
 

@@ -7,8 +7,9 @@ import gpu_check
 import pytest
 import torch
 from every_script import ARGUMENTS, train
+from run_folders import metrics
 from safetensors.torch import load_file
-from support import call, fails, read_lines, run_forked, succeeds
+from support import call, fails, run_forked, succeeds
 from torch._dynamo.utils import counters
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -26,7 +27,7 @@ SCRIPT_OPTIONS = {"train_aligner": ["model.method=attention", "optimizer_params=
 
 def figures(folder, prefix):
     """The figures whose names start with `prefix`, from the first record that has any."""
-    records = read_lines(folder / "metrics.jsonl")
+    records = metrics(folder)
     record = next(record for record in records if prefix in "".join(record))
     return {name: value for name, value in record.items() if name.startswith(prefix)}
 
@@ -66,7 +67,7 @@ def test_half_precision_trains_with_losses_in_float32(script, corpus, tmp_path, 
         assert dtype in output_types
         expected = figures(tmp_path / "float32", "val/")
         assert figures(folder, "val/") == pytest.approx(expected, rel=0.1, abs=0.02)
-        last = read_lines(folder / "metrics.jsonl")[-1]
+        last = metrics(folder)[-1]
         assert last["step"] == 2
         assert (last["train/skipped_steps"] > 0) == (precision == "fp16")
 
@@ -148,8 +149,8 @@ def test_a_compiled_gan_takes_the_steps_of_a_plain_one(compiler, corpus, tmp_pat
         monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", backend)
         succeeds(train("train_vocoder", corpus, tmp_path / backend, "max_steps=3"))
     assert compiler["unique_graphs"] == 2
-    compiled = read_lines(tmp_path / "aot_eager/metrics.jsonl")[-1]
-    plain = read_lines(tmp_path / "no/metrics.jsonl")[-1]
+    compiled = metrics(tmp_path / "aot_eager")[-1]
+    plain = metrics(tmp_path / "no")[-1]
     for name in ("val/mel", "train/grad_norm_generator", "train/grad_norm_discriminator"):
         assert compiled[name] == pytest.approx(plain[name], rel=1e-3)
 

@@ -10,21 +10,9 @@ from functools import partial
 
 import filelock
 import pytest
-from forks import Fork
-from support import (
-    LAUNCH,
-    ROOT,
-    fails,
-    read_lines,
-    run,
-    run_forked,
-    same_at_step,
-    same_tensors,
-    start,
-    succeeds,
-    train,
-    training_arguments,
-)
+from forks import LAUNCH, Fork
+from run_folders import metrics, same_at_step, same_tensors
+from support import ROOT, fails, run, run_forked, start, succeeds, train, training_arguments
 
 from utils.cores import usable_cores
 
@@ -70,7 +58,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(corpus,
     assert same_at_step(14, killed, whole)
     for weights in ("model/model.safetensors", "best/model.safetensors"):
         assert same_tensors(killed / weights, whole / weights)
-    assert [record["step"] for record in read_lines(killed / "metrics.jsonl")] == list(range(15))
+    assert [record["step"] for record in metrics(killed)] == list(range(15))
     assert not list(killed.glob("**/*.partial"))
 
 
@@ -158,4 +146,4 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     script = script.replace(weights, weights + "    peak: NonNegativeFloat = 0.0\n")
     (mine / "experiment.py").write_text(script)
     run_forked("experiment.py", *arguments, cwd=mine)
-    assert 0 < read_lines(mine / "run/metrics.jsonl")[-1]["train/peak"] <= 1
+    assert 0 < metrics(mine / "run")[-1]["train/peak"] <= 1

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 import soundfile
-from support import RATE, prepare, read_lines, run, spoken, train, write_corpus
+from support import RATE, fails, prepare, read_lines, run, spoken, succeeds, train, write_corpus
 
 from data.demo import SENTENCES
 
@@ -75,20 +75,11 @@ def test_the_script_writes_its_three_files_and_leaves_the_corpus_alone(faulty, t
 
 def test_a_manifest_reads_back_as_itself_and_trains(tmp_path):
     corpus = write_corpus(tmp_path / "corpus")
+    clip0, clip1 = {"audio_filepath": "wavs/clip0.wav"}, {"audio_filepath": "wavs/clip1.wav"}
     records = [
-        {
-            "audio_filepath": "wavs/clip0.wav",
-            "text": "No. 1 sang.",
-            "normalized_text": "Number one sang.",
-        },
-        {
-            "audio_filepath": "wavs/clip1.wav",
-            "text": "Please.",
-            "offset": 0,
-            "duration": 0.8,
-            "style": "calm",
-        },
-        {"audio_filepath": "wavs/clip1.wav", "text": "My chair.", "offset": 1.0, "lang": "EN"},
+        clip0 | {"text": "No. 1 sang.", "normalized_text": "Number one sang."},
+        clip1 | {"text": "Please.", "offset": 0, "duration": 0.8, "style": "calm"},
+        clip1 | {"text": "My chair.", "offset": 1.0, "lang": "EN"},
     ]
     (corpus / "nemo.json").write_text("\n".join(map(json.dumps, records)))
     prepare(corpus / "nemo.json", "--out", tmp_path / "first")
@@ -108,19 +99,12 @@ def test_the_report_works_alone_in_a_real_browser(faulty, tmp_path):
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
     probed = tmp_path / "probed.html"
     probed.write_text(page.replace("default-src 'none';", "") + PROBE, encoding="utf-8")
-    flags = (
-        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    )
-    flags += " disable-component-update virtual-time-budget=60000 dump-dom"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-sync disable-component-update virtual-time-budget=60000 dump-dom"
     flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [
-        browser,
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    dom = subprocess.run(
-        [*command, probed.as_uri()], capture_output=True, encoding="utf-8", timeout=120
-    ).stdout
+    command = [browser, *(f"--{flag}" for flag in flags.split())]
+    command += [f"--user-data-dir={tmp_path / 'profile'}", probed.as_uri()]
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
     found = json.loads(html.unescape(dom.split("FOUND")[1]))
 
     assert found["title"].endswith("corpus report")
@@ -134,9 +118,7 @@ def test_the_report_works_alone_in_a_real_browser(faulty, tmp_path):
 
 def test_failures_exit_with_their_cause(faulty, tmp_path):
     def error(*arguments):
-        result = prepare(*arguments)
-        assert result.exit_code == 1
-        return result.stderr
+        return fails(prepare(*arguments))
 
     assert "would write into the corpus" in error(faulty, "--out", faulty / "report")
     assert "would write into the corpus" in error(faulty / "metadata.csv", "--out", faulty)
@@ -158,8 +140,7 @@ def test_a_missing_extra_gives_its_install_command(faulty, tmp_path, monkeypatch
 
 def test_common_voice_mp3s_go_through(speech, tmp_path):
     corpora = speech / "common_voice_ja", speech / "common_voice_zh-CN"
-    result = prepare(*corpora, "--out", tmp_path, "--set", "text.phonemizer=characters")
-    assert result.exit_code == 0
+    succeeds(prepare(*corpora, "--out", tmp_path, "--set", "text.phonemizer=characters"))
     kept = read_lines(tmp_path / "manifest.jsonl")
     assert len(kept) == 100
     assert {row["language"] for row in kept} == {"ja", "zh-cn"}

@@ -6,28 +6,15 @@ from collections import Counter
 
 import pytest
 from every_script import ARGUMENTS, job, notes_of, program, train
-from forks import Fork
-from support import (
-    ON_CPU,
-    fails,
-    rank_environments,
-    read_lines,
-    run_forked,
-    run_on_two_forks,
-    same_at_step,
-    succeeds,
-    two_processes,
-)
+from forks import ON_CPU, Fork, rank_environments, run_on_two_forks, two_processes
+from run_folders import metrics, same_at_step
+from support import fails, run_forked, succeeds
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs gloo on the loopback interface")
 
 # Six clips to train on, and four for the two processes to share in validation.
 OPTIONS = ["max_steps=5", "batch_size=1", "validate_every=100", "keep_checkpoints=9"]
 OPTIONS += ["dataset_params={val_fraction: 0.99, val_max_clips: 4}"]
-
-
-def metrics(folder):
-    return read_lines(folder / "metrics.jsonl")
 
 
 def two_machines(jobs, tmp_path):

@@ -9,19 +9,10 @@ import soundfile
 import torch
 from every_script import job_with_arguments, notes_of, program
 from foreign_models import assert_same_audio
+from forks import run_on_two_forks
 from quick_voices import arguments, train
-from support import (
-    RATE,
-    ROOT,
-    call,
-    fails,
-    read_lines,
-    run,
-    run_on_two_forks,
-    same_at_step,
-    succeeds,
-    write_corpus,
-)
+from run_folders import metrics, model_weights, same_at_step
+from support import RATE, ROOT, call, fails, run, succeeds, write_corpus
 from support import train as train_vits
 
 import export
@@ -45,14 +36,10 @@ def quick(corpus, trained, tmp_path_factory):
     return folder
 
 
-def weights_of(folder):
-    return read_tensors(folder / "model.safetensors")
-
-
 def test_the_base_lends_a_frozen_text_encoder_and_a_lesson(quick, trained):
-    lent = section("base_encoder.layers.", weights_of(quick / "model"))
-    torch.testing.assert_close(lent, section("text_encoder.layers.", weights_of(trained / "model")))
-    assert read_lines(quick / "metrics.jsonl")[-1]["train/lesson_flow"] > 0
+    lent = section("base_encoder.layers.", model_weights(quick))
+    torch.testing.assert_close(lent, section("text_encoder.layers.", model_weights(trained)))
+    assert metrics(quick)[-1]["train/lesson_flow"] > 0
     assert len(list((quick / "samples/step_4").iterdir())) == 4
     assert str(trained) not in (quick / "model/config.json").read_text(encoding="utf-8")
 
@@ -69,12 +56,12 @@ def test_a_run_resumes_exactly_without_its_base_and_its_cache(quick, corpus, tra
 
 def test_the_model_is_the_moving_average_of_the_trained_weights(corpus, tmp_path):
     succeeds(train(corpus, tmp_path, "max_steps=13", "save_every=1", "average_steps=2"))
-    before, after = (tmp_path / f"checkpoints/step_{step}" for step in (12, 13))
-    trained = section("unpackaged/trained/", read_tensors(after / "training.safetensors"))
+    folders = [tmp_path / f"checkpoints/step_{step}" for step in (12, 13)]
     name = "flow.output.weight"
-    assert not torch.allclose(weights_of(before)[name], trained[name])
-    expected = (weights_of(before)[name] + trained[name]) / 2
-    torch.testing.assert_close(weights_of(after)[name], expected)
+    before, after = (read_tensors(folder / "model.safetensors")[name] for folder in folders)
+    trained = read_tensors(folders[1] / "training.safetensors")[f"unpackaged/trained/{name}"]
+    assert not torch.allclose(before, trained)
+    torch.testing.assert_close(after, (before + trained) / 2)
 
 
 def test_piper_speaks_each_speaker_as_we_do_and_the_export_is_a_model(quick, tmp_path):
@@ -100,7 +87,7 @@ def test_a_quick_voice_gains_a_speaker_and_keeps_the_others(quick, tmp_path):
     assert after.speakers == ["ann", "bob", "cy"]
     assert after.frame_statistics[0] == before.frame_statistics[0]
     assert after.frame_statistics[1] != before.frame_statistics[1]
-    assert "train/lesson_flow" in read_lines(tmp_path / "run/metrics.jsonl")[-1]
+    assert "train/lesson_flow" in metrics(tmp_path / "run")[-1]
 
 
 @pytest.mark.parametrize(("speaker", "base"), [("en-us", "LOW"), ("en-us+f3", "HIGH")])
@@ -141,7 +128,7 @@ def test_other_languages_start_from_a_base_and_letters_from_nothing(
         monkeypatch.setattr(pretrained, name, str(trained))
     settings = "pretrained_model=auto", f"text.{text}"
     assert message in succeeds(train(corpus, tmp_path, *settings, "max_steps=1"))
-    assert ("train/lesson_flow" in read_lines(tmp_path / "metrics.jsonl")[-1]) == has_lesson
+    assert ("train/lesson_flow" in metrics(tmp_path)[-1]) == has_lesson
     assert "Resuming" in succeeds(train(corpus, tmp_path, *settings, "max_steps=2"))
     succeeds(call(export.main, tmp_path, "--format=piper", "-o", tmp_path / "voice.onnx"))
     config = json.loads((tmp_path / "voice.onnx.json").read_text(encoding="utf-8"))
@@ -162,7 +149,7 @@ def test_bf16_gives_nearly_the_same_losses(quick, corpus, trained, tmp_path, mon
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
     output = succeeds(train(corpus, tmp_path, f"pretrained_model={trained}", "max_steps=4"))
     assert "precision bf16" in output
-    bf16, plain = (read_lines(folder / "metrics.jsonl")[-1] for folder in (tmp_path, quick))
+    bf16, plain = (metrics(folder)[-1] for folder in (tmp_path, quick))
     for name in ("val/mel", "val/stft", "val/flow"):
         assert bf16[name] == pytest.approx(plain[name], rel=0.1)
 

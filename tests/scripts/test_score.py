@@ -6,7 +6,7 @@ import re
 import pytest
 import soundfile
 from foreign_models import JOHN
-from support import call, run, write_corpus
+from support import call, fails, run, write_corpus
 
 import score
 
@@ -18,9 +18,8 @@ def test_a_published_voice_is_intelligible_but_another_speaker(speech, trained, 
     rows = (speech / "kathleen/metadata.csv").read_text().splitlines()[-4:]
     (tmp_path / "test.csv").write_text("".join(f"{speech}/kathleen/data/{row}\n" for row in rows))
     output = run("score.py", JOHN, tmp_path / "test.csv", "--json", tmp_path / "scores.json")
-    assert re.search(
-        r"Word error +Character error +Similarity +MCD.*MOS +Enjoyment +Real-time", output
-    )
+    headings = r"Word error +Character error +Similarity +MCD.*MOS +Enjoyment +Real-time"
+    assert re.search(headings, output)
     report = json.loads((tmp_path / "scores.json").read_text())
     recordings = report["recordings"]
     (john,) = report["models"]
@@ -61,7 +60,5 @@ def test_checkpoints_are_heard_side_by_side(trained, tmp_path):
 
 def test_a_speaker_that_the_model_lacks_is_named(trained, tmp_path):
     corpus = write_corpus(tmp_path, clips=2, speakers=["cy", "ann"])
-    result = call(score.main, trained, corpus, *CHEAP)
-    assert result.exit_code == 1
-    assert "no speaker 'cy'" in result.output
+    assert "no speaker 'cy'" in fails(call(score.main, trained, corpus, *CHEAP))
     assert call(score.main, trained, corpus, *CHEAP, "--speaker=bob").exit_code == 0

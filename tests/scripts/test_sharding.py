@@ -9,17 +9,10 @@ import pytest
 import speech_lms
 import torch
 from every_script import ARGUMENTS, job, notes_of, program, train
+from forks import run_on_two_forks, two_processes
+from run_folders import metrics, same_at_step
 from safetensors.torch import load_file
-from support import (
-    ROOT,
-    fails,
-    read_lines,
-    run,
-    run_on_two_forks,
-    same_at_step,
-    succeeds,
-    two_processes,
-)
+from support import ROOT, fails, run, succeeds
 
 from utils.errors import UserError
 from utils.run.hardware.sharding import launch as sharded_launch
@@ -57,7 +50,7 @@ def assert_alike(folder, reference):
 
 
 def figures(folder):
-    first, *_, last = read_lines(folder / "metrics.jsonl")
+    first, *_, last = metrics(folder)
     names = "train/loss", "train/grad_norm_speechlm", "train/lr_speechlm"
     return [first["val/loss"] - last["val/loss"], *(last[name] for name in names)]
 
@@ -102,7 +95,7 @@ def test_it_trains_as_one_process_does_and_resumes_exactly(backend, plain, corpu
         assert figures(tmp_path / variant) == pytest.approx(expected, rel=1e-3)
         assert figures(tmp_path / f"{variant}-bf16") == pytest.approx(expected, rel=0.05)
         assert same_at_step(4, tmp_path / f"{variant}-bf16", tmp_path / f"{variant}-resumed")
-    assert read_lines(tmp_path / "nan/metrics.jsonl")[-1]["train/skipped_steps"] == 1
+    assert metrics(tmp_path / "nan")[-1]["train/skipped_steps"] == 1
     weights = load_file(tmp_path / "nan/model/model.safetensors")
     assert all(weight.isfinite().all() for weight in weights.values())
     alone = speech_lms.train(corpus, tmp_path / "full", *variants["full"], "max_steps=5")

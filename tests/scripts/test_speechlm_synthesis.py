@@ -5,8 +5,10 @@ import json
 import pytest
 import soundfile
 import torch
+import vocoders
+from run_folders import metrics
 from speech_lms import train
-from support import RATE, call, read_lines, run, succeeds, write_corpus
+from support import RATE, call, run, succeeds, write_corpus
 
 import score
 import synthesize
@@ -22,14 +24,10 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recited")
     corpus = write_corpus(folder / "corpus")
     schedule = "optimizer_params={lr: 1e-2, warmup_steps: 10, decay_start: 10, decay_steps: 190}"
-    settings = "model.sizes={hidden_size: 48, intermediate_size: 96}", "batch_size=3", schedule
-    run_settings = (
-        "max_steps=200",
-        "save_every=200",
-        f"val_data={corpus}",
-        f"phrases=['{SENTENCES[0]}']",
-    )
-    succeeds(train(corpus, folder / "run", *settings, *run_settings, "validation_samples=1"))
+    settings = ["model.sizes={hidden_size: 48, intermediate_size: 96}", "batch_size=3", schedule]
+    settings += ["max_steps=200", "save_every=200", "validation_samples=1"]
+    settings += [f"val_data={corpus}", f"phrases=['{SENTENCES[0]}']"]
+    succeeds(train(corpus, folder / "run", *settings))
     return folder
 
 
@@ -60,7 +58,7 @@ def test_it_says_each_recordings_tokens_and_stops(folder, drawn):
         assert stopped
         assert drawn[-1][1] == tokens_of(voice, folder / f"corpus/wavs/clip{number}.wav")
         assert len(audio) == len(drawn[-1][1]) // 2 * 8 * 256
-    assert read_lines(folder / "run/metrics.jsonl")[-1]["val/stop_rate"] == 1
+    assert metrics(folder / "run")[-1]["val/stop_rate"] == 1
 
 
 def test_cloning_goes_on_from_the_reference_and_leaves_it_out(folder, drawn, tmp_path):
@@ -94,8 +92,6 @@ def test_long_texts_are_divided_and_nothing_is_lost(folder):
 
 
 def test_the_mels_can_go_through_a_trained_vocoder_and_be_scored(folder, tmp_path):
-    import vocoders
-
     succeeds(vocoders.train("vocoder", folder / "corpus", tmp_path / "vocoder", "max_steps=1"))
     sounds = []
     for vocoder in (GRIFFIN_LIM, tmp_path / "vocoder"):
@@ -104,20 +100,15 @@ def test_the_mels_can_go_through_a_trained_vocoder_and_be_scored(folder, tmp_pat
     assert sounds[0].shape == sounds[1].shape
     assert not torch.allclose(*sounds)
     options = "--only=real_time_factor", "--clips=1", f"--vocoder={tmp_path / 'vocoder'}"
-    succeeds(
-        call(score.main, folder / "run", folder / "corpus", *options, "--json", tmp_path / "s")
-    )
+    report = "--json", tmp_path / "s"
+    succeeds(call(score.main, folder / "run", folder / "corpus", *options, *report))
     assert "real_time_factor" in json.loads((tmp_path / "s").read_text())["models"][0]
 
 
 def test_options_of_other_models_are_refused(folder, trained, tmp_path):
     for model, option, expected in (
         (folder / "run", "--speed=2", "--speed is for VITS and acoustic models"),
-        (
-            folder / "run",
-            "--reference-text=Hi",
-            "give both a reference clip and its transcript",
-        ),
+        (folder / "run", "--reference-text=Hi", "give both a reference clip and its transcript"),
         (folder / "run", "--speaker=eve", "no speaker 'eve'"),
         (trained, "--top-k=3", "--top-k is for speech language models"),
     ):

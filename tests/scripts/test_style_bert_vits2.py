@@ -7,18 +7,9 @@ import numpy as np
 import pytest
 import sbv2_reference as peer
 import torch
-from support import (
-    ROOT,
-    call,
-    read_lines,
-    run_on_two_forks,
-    same_at_step,
-    succeeds,
-    train,
-    training_arguments,
-    two_processes,
-    write_clip,
-)
+from forks import run_on_two_forks, two_processes
+from run_folders import metrics, model_weights, same_at_step
+from support import call, fails, succeeds, train, training_arguments, write_clip
 
 import export
 import synthesize
@@ -28,7 +19,7 @@ from utils.console import shows_bars
 from utils.model_folder import read_card, read_tensors
 from utils.run.checkpoints import Checkpoints
 
-RECIPE = ROOT / "Configs" / "style_bert_vits2.yml"
+RECIPE = "style_bert_vits2"
 QUIET = {"noise": 0.0, "duration_noise": 0.0}
 TEXTS = [("JP", peer.JAPANESE), ("ZH", peer.MANDARIN), ("EN", SENTENCES[2])] * 2 + [("JP", "はい♪")]
 SMALL = [
@@ -75,13 +66,12 @@ def test_every_network_and_input_trains(styled):
     assert "3 styles: Neutral (the mean), glad (4 clips), sad (3 clips)" in output
     assert "marked 'de'" in output
     assert "unspoken signs" in output
-    last = read_lines(styled / "metrics.jsonl")[-1]
+    last = metrics(styled)[-1]
     for name in ("duration_adversarial", "wavlm_adversarial", "wavlm_features"):
         assert last[f"train/{name}"] > 0 < last[f"val/{name}"]
     for name in ("model.safetensors", "training.safetensors"):
-        before, after = (
-            read_tensors(styled / f"checkpoints/step_{step}/{name}") for step in (2, 3)
-        )
+        files = (styled / f"checkpoints/step_{step}/{name}" for step in (2, 3))
+        before, after = map(read_tensors, files)
         same = [key for key in before if torch.equal(before[key], after[key])]
         trained = ("inputs.", "steady_", "network/duration", "network/wavlm")
         assert [key for key in same if key.startswith(trained)] in ([], ["inputs.style.centre"])
@@ -115,7 +105,7 @@ def test_it_launches_on_two_processes_in_bf16_with_frozen_parts(styled, data, se
     launch = *two_processes(), "--mixed_precision=bf16"
     output = run_on_two_forks("train_vits.py", *arguments, launch=launch)
     assert "duration_discriminator, wavlm_discriminator" in output
-    before, after = (read_tensors(run / "model/model.safetensors") for run in (styled, tmp_path))
+    before, after = (model_weights(run) for run in (styled, tmp_path))
     moved = [name for name in before if not torch.equal(before[name], after[name])]
     assert "inputs.bert.zh.weight" in moved
     assert not [name for name in moved if name.startswith(frozen)]
@@ -130,12 +120,8 @@ def test_each_control_changes_the_speech_as_its_formula_says(styled, data):
     plain = speak()
     for same in ({"style": "sad", "style_weight": 0}, {"assist_text": "元気", "assist_weight": 0}):
         assert torch.equal(speak(**same), plain)
-    for other in (
-        {"style": "sad"},
-        {"assist_text": "元気"},
-        {"sdp_ratio": 1.0},
-        {"language": "zh"},
-    ):
+    others = {"style": "sad"}, {"assist_text": "元気"}, {"sdp_ratio": 1.0}, {"language": "zh"}
+    for other in others:
         assert not torch.equal(speak(**other), plain)
     clips = sorted(data.glob("raw/glad/*.wav"))
     mean = torch.stack([voice.style_vector(clip) for clip in clips]).mean(0)
@@ -167,8 +153,7 @@ def test_synthesize_takes_the_controls(styled, data, tmp_path, options, message)
 
 @pytest.mark.parametrize("option", ["--style=sad", "--assist-text=Oh", "--sdp-ratio=1"])
 def test_a_control_that_a_model_lacks_is_refused(trained, tmp_path, option):
-    result = call(synthesize.main, trained, "--text=Hi", "-o", tmp_path / "a.wav", option)
-    assert result.exit_code == 1
+    fails(call(synthesize.main, trained, "--text=Hi", "-o", tmp_path / "a.wav", option))
 
 
 def test_the_export_loads_in_upstreams_class_and_reads_back(styled, tmp_path):
@@ -220,10 +205,8 @@ def test_training_starts_from_upstreams_files(data, settings, tmp_path, start):
     loaded = next(line for line in output.splitlines() if line.split()[:1] == ["Loaded"])
     assert ("duration_discriminator, wavlm_discriminator" in loaded) == (start == "base")
     assert "model.inputs.bert.ja is" in output  # another BERT than the voice's
-    weights = read_tensors(tmp_path / "run/model/model.safetensors")
-    torch.testing.assert_close(
-        weights["decoder.input.weight"], generator.dec.conv_pre.weight, atol=1e-3, rtol=0
-    )
+    weight = model_weights(tmp_path / "run")["decoder.input.weight"]
+    torch.testing.assert_close(weight, generator.dec.conv_pre.weight, atol=1e-3, rtol=0)
     assert read_card(tmp_path / "run/model").styles == ["Neutral", "glad", "sad"]
 
 

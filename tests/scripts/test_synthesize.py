@@ -1,10 +1,9 @@
-import json
 import shutil
 
 import numpy as np
 import pytest
 import soundfile
-from support import call, succeeds
+from support import call, fails, succeeds
 
 import export
 import synthesize
@@ -87,12 +86,14 @@ def test_every_kind_of_model_path_speaks_alike(speak, trained):
 
 def test_a_text_file_gives_numbered_files_and_names_the_lines_that_fail(trained, tmp_path):
     (tmp_path / "lines.txt").write_bytes("One.\r\n\r\n...\r\nCafé two.\r\n".encode("utf-16"))
-    result = call(
-        synthesize.main, trained, "--text-file", tmp_path / "lines.txt", "--out", tmp_path / "out"
-    )
+    options = "--text-file", tmp_path / "lines.txt", "--out", tmp_path / "out"
+    error = fails(call(synthesize.main, trained, *options))
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0001.wav", "0003.wav"]
-    assert result.exit_code == 1
-    assert "lines.txt, line 3: There is nothing to pronounce" in result.stderr
+    assert "lines.txt, line 3: There is nothing to pronounce" in error
+
+
+def overwriting(name, text):
+    return lambda model: (model / name).write_text(text)
 
 
 @pytest.mark.parametrize(
@@ -101,17 +102,9 @@ def test_a_text_file_gives_numbered_files_and_names_the_lines_that_fail(trained,
         (None, ["--speaker=anne"], "Did you mean 'ann'?"),
         (None, ["-o", "out.txt"], "end the name in one of .wav"),
         (shutil.rmtree, [], "does not exist"),
-        (
-            lambda model: (model / "model.safetensors").write_bytes(b"x"),
-            [],
-            "model.safetensors is missing or damaged",
-        ),
-        (lambda model: (model / "config.json").write_text("{"), [], "config.json, line 1"),
-        (
-            lambda model: (model / "config.json").write_text(json.dumps({"format_version": 99})),
-            [],
-            "Update voxloop",
-        ),
+        (overwriting("model.safetensors", "x"), [], "model.safetensors is missing or damaged"),
+        (overwriting("config.json", "{"), [], "config.json, line 1"),
+        (overwriting("config.json", '{"format_version": 99}'), [], "Update voxloop"),
     ],
 )
 def test_mistakes_are_named_and_an_earlier_file_is_kept(
@@ -122,6 +115,5 @@ def test_mistakes_are_named_and_an_earlier_file_is_kept(
         damage(model)
     (tmp_path / "out.wav").write_text("earlier")
     result = call(synthesize.main, model, "--text=Hi.", "-o", tmp_path / "out.wav", *options)
-    assert result.exit_code == 1
-    assert expected in result.stderr
+    assert expected in fails(result)
     assert (tmp_path / "out.wav").read_text() == "earlier"

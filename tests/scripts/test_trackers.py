@@ -3,7 +3,8 @@ import struct
 
 import pytest
 from accelerate import Accelerator
-from support import read_lines, run_forked, train, training_arguments
+from run_folders import metrics
+from support import run_forked, train, training_arguments
 
 pytest.importorskip("wandb", reason="needs requirements-dev.txt")
 
@@ -43,7 +44,7 @@ def test_wandb_gets_every_metric_and_the_config(corpus, tmp_path):
     assert settings["max_steps"] == "2"
 
     rows = [record.history.item for record in records if record.HasField("history")]
-    for row, logged in zip(rows, read_lines(folder / "metrics.jsonl"), strict=True):
+    for row, logged in zip(rows, metrics(folder), strict=True):
         sent = {item.key or item.nested_key[0]: json.loads(item.value_json) for item in row}
         assert sent["_step"] == logged.pop("step")
         assert all(sent[name] == value for name, value in logged.items() if name != "time")

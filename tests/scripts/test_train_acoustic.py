@@ -8,15 +8,14 @@ import soundfile
 import torch
 import vocoders
 from acoustic_models import PROSODY, arguments, train
+from forks import LAUNCH, run_on_two_forks
+from run_folders import metrics, model_weights, same_at_step
 from support import (
-    LAUNCH,
     ROOT,
     call,
     read_lines,
     recipe_arguments,
     run_forked,
-    run_on_two_forks,
-    same_at_step,
     succeeds,
     write_clip,
     write_corpus,
@@ -27,7 +26,7 @@ import score
 import synthesize
 import train_aligner
 from inference.acoustic.voice import MAX_SENTENCE_TOKENS, AcousticVoice
-from utils.model_folder import read_card, read_tensors
+from utils.model_folder import read_card
 from utils.run.schedules import learning_rate
 from utils.run.settings import DroppingSettings
 
@@ -54,15 +53,11 @@ train_acoustic.main()
 """
 
 
-def weights(folder):
-    return read_tensors(folder / "model/model.safetensors")
-
-
 def test_a_real_launch_logs_nine_losses_from_their_starts_and_resumes_exactly(corpus, tmp_path):
     settings = [*STAGED, "max_steps=4", "validation_samples=1", "dataset_params.loader_workers=1"]
     options = arguments(corpus, tmp_path / "whole", *settings, recipe="acoustic")
     assert "Durations: learnt with the model" in run_forked(*LAUNCH, "train_acoustic.py", *options)
-    first, *records = read_lines(tmp_path / "whole/metrics.jsonl")
+    first, *records = metrics(tmp_path / "whole")
     assert all(first[f"val/{name}"] > 0 for name in ["total", *LOSSES])
     factors = dict.fromkeys(LOSSES, (1, 1, 1, 1))  # at each step
     factors |= dict.fromkeys(["pitch", "energy", "duration"], (0, 1, 1, 1))
@@ -96,9 +91,8 @@ def test_accumulation_and_two_processes_each_equal_one_large_batch(tmp_path):
         assert sorted(step) == [[0, 0, 0, 0], [1, 1, 1]]
     for other in ("summed", "shared"):
         both = tmp_path / "large", tmp_path / other
-        torch.testing.assert_close(*map(weights, both), atol=2e-5, rtol=1e-4)
-        logs = (read_lines(folder / "metrics.jsonl") for folder in both)
-        for large, record in zip(*logs, strict=True):
+        torch.testing.assert_close(*map(model_weights, both), atol=2e-5, rtol=1e-4)
+        for large, record in zip(*map(metrics, both), strict=True):
             for name in ("total", "ctc", "grad_norm_acoustic"):
                 assert record[f"train/{name}"] == pytest.approx(large[f"train/{name}"], rel=1e-3)
 
@@ -122,8 +116,8 @@ def test_a_run_is_the_same_whether_or_not_its_features_were_cached(corpus, tmp_p
 
 def test_textgrids_of_align_py_supervise_and_teacher_mels_train_a_vocoder(corpus, tmp_path):
     aligner, grids, mels = tmp_path / "aligner", tmp_path / "grids", tmp_path / "mels"
-    settings = [f"train_data={corpus}", f"log_dir={aligner}", "max_steps=5", "validate_every=null"]
-    succeeds(call(train_aligner.main, *recipe_arguments(ROOT / "Configs/aligner.yml", *settings)))
+    options = recipe_arguments("aligner", corpus, aligner, "max_steps=5", "validate_every=null")
+    succeeds(call(train_aligner.main, *options))
     succeeds(call(align.main, aligner, corpus, "--out", grids))
     (grids / "clip3.TextGrid").unlink()
     settings = [f"textgrids={grids}", f"write_teacher_mels={mels}", "max_steps=60"]
@@ -133,7 +127,7 @@ def test_textgrids_of_align_py_supervise_and_teacher_mels_train_a_vocoder(corpus
     assert "more or fewer phones" not in output
     (rejected,) = read_lines(tmp_path / "run/train_data/rejected.jsonl")
     assert rejected["id"] == "clip3"
-    first, *_, last = read_lines(tmp_path / "run/metrics.jsonl")
+    first, *_, last = metrics(tmp_path / "run")
     assert last["val/mel"] < 0.7 * first["val/mel"]
     assert last["val/ctc"] == 0
     frames = soundfile.info(corpus / "wavs/clip0.wav").frames // 256
@@ -190,9 +184,8 @@ def test_an_encoders_embeddings_are_stored_and_a_reference_replaces_them(corpus,
 def test_the_controls_reach_the_audio(acoustic, tmp_path):
     def spoken(*options):
         out = tmp_path / "out.wav"
-        succeeds(
-            call(synthesize.main, acoustic, "--text=A thin fog.", "--seed=1", "-o", out, *options)
-        )
+        options = "--text=A thin fog.", "--seed=1", *options
+        succeeds(call(synthesize.main, acoustic, "-o", out, *options))
         return soundfile.read(out)[0]
 
     plain = spoken()

@@ -7,21 +7,10 @@ import shutil
 import pytest
 import torch
 import transformers
+from forks import LAUNCH, run_on_two_forks
+from run_folders import metrics, model_weights, same_at_step, same_tensors
 from speech_lms import arguments, train, write_codec, write_text_model
-from support import (
-    LAUNCH,
-    ROOT,
-    call,
-    fails,
-    read_lines,
-    run_forked,
-    run_on_two_forks,
-    same_at_step,
-    same_tensors,
-    succeeds,
-    write_clip,
-    write_corpus,
-)
+from support import ROOT, call, fails, read_lines, run_forked, succeeds, write_clip, write_corpus
 
 import synthesize
 import train_speechlm
@@ -62,10 +51,6 @@ def mixture(tmp_path_factory):
     return f"[{folder}/read, {folder}/talks, {folder}/books.txt]"
 
 
-def weights(folder):
-    return read_tensors(folder / "model/model.safetensors")
-
-
 def watch_passes(monkeypatch):
     """Return a list that gets the model and the batch of every pass."""
     compute_losses = train_speechlm.compute_losses
@@ -84,8 +69,8 @@ def test_a_real_launch_mixes_three_kinds_counts_them_and_resumes_exactly(mixture
     settings = [KINDS, NOISY, "epochs=2", "health_figures=true", "validate_every=2"]
     extras = ["validation_samples=1", "phrases=[Hello.]", "dataset_params.loader_workers=1"]
     run_forked(*LAUNCH, "train_speechlm.py", *arguments(mixture, whole, *settings, *extras))
-    first, *records, last = read_lines(whole / "metrics.jsonl")
-    vocabulary_size = len(weights(whole)["model.embed_tokens.weight"])
+    first, *records, last = metrics(whole)
+    vocabulary_size = len(model_weights(whole)["model.embed_tokens.weight"])
     assert first["val/loss"] == pytest.approx(math.log(vocabulary_size), abs=0.1)
     rows = {name: last[f"train/rows/{name}"] for name in ("read", "talks", "books")}
     assert rows == {"read": 2 * 6, "talks": 2 * 2 * 2, "books": 2 * 2}
@@ -107,7 +92,7 @@ def test_a_real_launch_mixes_three_kinds_counts_them_and_resumes_exactly(mixture
     for steps in (1, 3, "null"):
         succeeds(train(mixture, cut, *settings, f"max_steps={steps}"))
     assert same_at_step(last["step"], whole, cut)
-    assert read_lines(cut / "metrics.jsonl")[-1]["train/tokens"] == last["train/tokens"]
+    assert metrics(cut)[-1]["train/tokens"] == last["train/tokens"]
 
 
 def test_accumulation_padding_and_two_processes_each_equal_one_large_batch(mixture, tmp_path):
@@ -123,9 +108,8 @@ def test_accumulation_padding_and_two_processes_each_equal_one_large_batch(mixtu
     assert read_lines(tmp_path / "rank0") == read_lines(tmp_path / "rank1") == [0, 1, 0, 1]
     for other in ("summed", "shared"):
         both = tmp_path / "large", tmp_path / other
-        torch.testing.assert_close(*map(weights, both), atol=2e-6, rtol=1e-4)
-        logs = (read_lines(folder / "metrics.jsonl") for folder in both)
-        for large, record in zip(*logs, strict=True):
+        torch.testing.assert_close(*map(model_weights, both), atol=2e-6, rtol=1e-4)
+        for large, record in zip(*map(metrics, both), strict=True):
             for name in large:
                 if name.startswith(("train/", "val/")):
                     assert record[name] == pytest.approx(large[name], rel=1e-4), name
@@ -140,9 +124,7 @@ def test_the_rate_is_that_of_transformers_cosine_schedule():
         optimizer, 10, 100, min_lr_rate=0.1
     ).lr_lambdas
     for step in range(101):
-        expected = reference(
-            step + 1 if step < 10 else step
-        )  # their warm-up begins with a rate of 0
+        expected = reference(step + 1 if step < 10 else step)  # their warm-up begins at 0
         assert learning_rate(settings, step, 0) == pytest.approx(expected)
     assert learning_rate(settings, 500, 0) == pytest.approx(0.1)
 
@@ -191,7 +173,7 @@ def test_pretraining_without_transcripts_hands_on_its_weights_and_codec(corpus, 
     for name, only, step in (("weights", "true", 1), ("moments", "false", 3)):
         still = f"load_only_params={only}", "optimizer_params.lr=1e-9", "model.codec.codebooks=3"
         succeeds(train(other, tmp_path / name, start, *still, "max_steps=1"))
-        torch.testing.assert_close(weights(tmp_path / name), weights(first))
+        torch.testing.assert_close(model_weights(tmp_path / name), model_weights(first))
         assert same_tensors(first / CODEC, tmp_path / name / CODEC)
         state = read_tensors(tmp_path / name / "checkpoints/step_1/training.safetensors")
         assert {int(count) for key, count in state.items() if key.endswith("/step")} == {step}
@@ -227,7 +209,7 @@ def test_the_best_is_not_replaced_by_a_worse_one_after_a_resume(corpus, tmp_path
     succeeds(train(corpus, tmp_path, "max_steps=2", "validate_every=1"))
     best = read_notes(tmp_path / "best/model.safetensors")
     succeeds(train(corpus, tmp_path, "max_steps=3", "optimizer_params.lr=5"))
-    assert read_lines(tmp_path / "metrics.jsonl")[-1]["val/loss"] > best["loss"]
+    assert metrics(tmp_path)[-1]["val/loss"] > best["loss"]
     assert read_notes(tmp_path / "best/model.safetensors") == best
 
 

@@ -7,18 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from support import (
-    RATE,
-    fails,
-    read_lines,
-    same_at_step,
-    same_checkpoint,
-    same_tensors,
-    spoken,
-    succeeds,
-    train,
-    write_corpus,
-)
+from run_folders import metrics, model_weights, same_at_step, same_checkpoint, same_tensors
+from support import RATE, fails, read_lines, spoken, succeeds, train, write_corpus
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import train_vits
@@ -29,6 +19,7 @@ from utils.config import load_config
 from utils.model_folder import read_card, read_notes, read_tensors
 
 LOSSES = ["mel", "kl", "duration", "adversarial", "features", "discriminator"]
+WARM_UP = "optimizer_params.warmup_steps=4"
 
 
 @pytest.fixture
@@ -63,7 +54,7 @@ def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
         scalars |= {f"train/lr_{network}", f"train/grad_norm_{network}"}
     scalars |= {"perf/step_seconds", "perf/data_wait_seconds", "perf/padding_share"}
     scalars |= {"perf/memory_gigabytes"}
-    records = read_lines(folder / "metrics.jsonl")
+    records = metrics(folder)
     assert [record["step"] for record in records] == [0, 1, 2]
     assert all(np.isfinite(records[-1][name]) for name in [*scalars, "time"])
     tags = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()
@@ -78,7 +69,7 @@ def test_the_demo_trains_and_reports_everything(tmp_path, monkeypatch):
 def test_a_tiny_model_learns_real_speech(speech, tmp_path):
     faster = ["optimizer_params.lr=5e-3", "segment_frames=16", "save_every=100", "seed=1"]
     succeeds(train(speech / "emodb", tmp_path, "text.language=de", "max_steps=60", *faster))
-    first, *_, last = read_lines(tmp_path / "metrics.jsonl")
+    first, *_, last = metrics(tmp_path)
     assert last["val/mel"] < 0.8 * first["val/mel"]
     assert last["val/kl"] < 0.5 * first["val/kl"]
 
@@ -86,11 +77,7 @@ def test_a_tiny_model_learns_real_speech(speech, tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        [
-            "gradient_accumulation_steps=2",
-            "discriminator.norm=spectral",
-            "optimizer_params.warmup_steps=4",
-        ],
+        ["gradient_accumulation_steps=2", "discriminator.norm=spectral", WARM_UP],
         ["batch_size=null", "batch_seconds=6", "model.duration_predictor=deterministic"],
     ],
 )
@@ -103,7 +90,7 @@ def test_stopping_and_continuing_changes_nothing(corpus, tmp_path, options):
     assert "Resuming" in succeeds(train(corpus, tmp_path / "parts", "max_steps=7", *options))
     assert same_at_step(7, tmp_path / "whole", tmp_path / "parts")
     assert checkpoints(tmp_path / "parts") == [4, 6, 7]
-    assert read_lines(tmp_path / "parts/metrics.jsonl")[-1]["train/lr_generator"] <= 1e-4
+    assert metrics(tmp_path / "parts")[-1]["train/lr_generator"] <= 1e-4
 
 
 def test_an_epoch_is_every_training_clip_once(corpus, tmp_path, monkeypatch):
@@ -135,7 +122,7 @@ def test_accumulation_averages_the_batches_gradients(tmp_path, monkeypatch):
     def gradient_norms(batches):
         folder = tmp_path / str(batches)
         succeeds(train(corpus, folder, "max_steps=1", f"gradient_accumulation_steps={batches}"))
-        record = read_lines(folder / "metrics.jsonl")[-1]
+        record = metrics(folder)[-1]
         return record["train/grad_norm_generator"], record["train/grad_norm_discriminator"]
 
     monkeypatch.setattr(train_vits, "compute_losses", with_the_same_noise)
@@ -145,7 +132,7 @@ def test_accumulation_averages_the_batches_gradients(tmp_path, monkeypatch):
 def test_a_finished_run_is_left_alone(corpus, copy, trained):
     assert "Stopped at step 6 by max_steps" in succeeds(train(corpus, copy, "max_steps=6"))
     assert same_tensors(copy / "model/model.safetensors", trained / "model/model.safetensors")
-    assert read_lines(copy / "metrics.jsonl") == read_lines(trained / "metrics.jsonl")
+    assert metrics(copy) == metrics(trained)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +172,7 @@ def test_going_back_sets_later_work_aside(corpus, copy, trained):
     (shelf,) = (copy / "set_aside").iterdir()
     assert same_checkpoint(shelf / "step_6", trained / "checkpoints/step_6")
     assert read_notes(shelf / "best/model.safetensors")["step"] == 6
-    assert [record["step"] for record in read_lines(copy / "metrics.jsonl")] == [0, 1, 2, 3]
+    assert [record["step"] for record in metrics(copy)] == [0, 1, 2, 3]
     assert "step_2, step_3" in fails(train(corpus, copy, "resume_from=step_9"))
 
 
@@ -235,9 +222,9 @@ def test_pretrained_weights_start_a_new_run(
 ):
     options = [f"pretrained_model={trained / source}", f"load_only_params={only_params}"]
     succeeds(train(corpus, tmp_path, "max_steps=1", "model.flow_layers=3", *options))
-    first = read_lines(tmp_path / "metrics.jsonl")[0]
+    first = metrics(tmp_path)[0]
     assert first["step"] == 0
-    assert first["val/mel"] == read_lines(trained / "metrics.jsonl")[-1]["val/mel"]
+    assert first["val/mel"] == metrics(trained)[-1]["val/mel"]
     state = read_tensors(tmp_path / "checkpoints/step_1/training.safetensors")
     assert state["optimizer/generator/speakers.weight/step"] == adam_steps
 
@@ -280,11 +267,11 @@ def poison(monkeypatch, calls):
 def test_bad_steps_are_skipped_and_counted(corpus, tmp_path, monkeypatch):
     poison(monkeypatch, {2, 4})
     succeeds(train(corpus, tmp_path, "max_steps=4", "max_bad_steps=2"))
-    records = read_lines(tmp_path / "metrics.jsonl")
+    records = metrics(tmp_path)
     assert [record["step"] for record in records] == [0, 1, 2, 3, 4]
     assert [record["train/skipped_steps"] for record in records] == [0, 0, 1, 2, 2]
     assert all(np.isfinite(record["train/kl"]) for record in records[1:])
-    weights = read_tensors(tmp_path / "model/model.safetensors")
+    weights = model_weights(tmp_path)
     assert all(weight.isfinite().all() for weight in weights.values())
 
 

@@ -10,17 +10,9 @@ import soundfile
 import torch
 from accelerate import Accelerator
 from every_script import job_with_arguments, program
-from support import (
-    LAUNCH,
-    fails,
-    prepare,
-    read_lines,
-    run_forked,
-    run_on_two_forks,
-    same_at_step,
-    same_tensors,
-    succeeds,
-)
+from forks import LAUNCH, run_on_two_forks
+from run_folders import metrics, same_at_step, same_tensors
+from support import fails, prepare, read_lines, run_forked, succeeds
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from vocoders import TINY, arguments, config_of, sentence, train, untrained, write_audio
 
@@ -173,7 +165,7 @@ def test_a_real_launch_on_bare_audio_logs_what_it_should(tmp_path):
     output = run_forked(*LAUNCH, "--mixed_precision=bf16", "train_vocoder.py", *options)
     assert "4 to train on" in output
 
-    first, *epochs = read_lines(folder / "metrics.jsonl")
+    first, *epochs = metrics(folder)
     assert [record["step"] for record in epochs] == [2, 4]
     for record in epochs:
         assert record["train/epoch_mel"] == pytest.approx(record["train/mel"])
@@ -196,7 +188,7 @@ def test_one_clip_fills_a_batch(tmp_path):
     assert "train_vocoder.py" in succeeds(prepare(clip.parent, "--audio-only", "--out", tmp_path))
     settings = "batch_size=null", "batch_seconds=1", "max_steps=1"
     succeeds(train("vocoder_vocos_small", tmp_path / "manifest.jsonl", tmp_path / "run", *settings))
-    record = read_lines(tmp_path / "run/metrics.jsonl")[-1]
+    record = metrics(tmp_path / "run")[-1]
     seconds = record["perf/audio_seconds_per_second"] * record["perf/step_seconds"]
     assert seconds == pytest.approx(10 * 8 * 256 / 22050)
 
@@ -204,16 +196,11 @@ def test_one_clip_fills_a_batch(tmp_path):
 def test_it_learns_real_speech(speech, tmp_path):
     files = sorted((speech / "kathleen/data").glob("*.flac"))[:24]
     (tmp_path / "list.txt").write_text("".join(f"{file}|Some words.\n" for file in files))
-    sizes = (
-        "model.vocos={channels: 64, layers: 2, mel_prior: false}",
-        NO_DISCRIMINATOR,
-        "segment_frames=16",
-    )
-    settings = "max_steps=200", "batch_size=4", "save_every=999", "scoring.scores=[stoi]"
-    succeeds(
-        train("vocoder_vocos_small", tmp_path / "list.txt", tmp_path / "run", *sizes, *settings)
-    )
-    first, *_, last = read_lines(tmp_path / "run/metrics.jsonl")
+    settings = ["model.vocos={channels: 64, layers: 2, mel_prior: false}", NO_DISCRIMINATOR]
+    settings += ["segment_frames=16", "max_steps=200", "batch_size=4", "save_every=999"]
+    settings += ["scoring.scores=[stoi]"]
+    succeeds(train("vocoder_vocos_small", tmp_path / "list.txt", tmp_path / "run", *settings))
+    first, *_, last = metrics(tmp_path / "run")
     assert last["val/mel"] < 0.7 * first["val/mel"]
     assert last["val/stoi"] > first["val/stoi"] + 0.2
 
@@ -238,7 +225,7 @@ def test_fine_tuning_on_teacher_mels_learns_their_bias(corpus, teacher, tmp_path
     settings += ["optimizer_params={lr: 0.01, warmup_steps: 0}", "validation_samples=1"]
     settings += ["validation_segments=16", "save_every=99"]
     succeeds(train("vocoder_vocos_small", corpus, tmp_path / "tuned", *settings))
-    first, *_, last = read_lines(tmp_path / "tuned/metrics.jsonl")
+    first, *_, last = metrics(tmp_path / "tuned")
     assert last["val/mel"] < 0.85 * first["val/mel"]
     short, missing = read_lines(tmp_path / "tuned/train_data/rejected.jsonl")
     assert "frames, and its audio has" in short["reason"]

@@ -14,9 +14,8 @@ from utils.settings import USUAL_MELS, CorpusSettings
 
 RECIPES = sorted(ROOT.glob("Configs/*.yml"))
 # vits.yml, with a few keys spelled out at their defaults for the tests to rewrite.
-SHIPPED = (
-    RECIPE.read_text(encoding="utf-8") + "seed: 1234\nprogress_bar: true\naudio:\n  f_min: 0\n"
-)
+SHIPPED = RECIPE.read_text(encoding="utf-8")
+SHIPPED += "seed: 1234\nprogress_bar: true\naudio:\n  f_min: 0\n"
 MINIMAL = "train_data: demo\nbatch_size: 4\n"
 
 
@@ -108,12 +107,7 @@ def test_other_ways_to_save_a_config_read_alike(tmp_path, content):
 
 
 def test_overrides_take_yaml_values_and_keep_the_rest_of_a_section(tmp_path):
-    overrides = [
-        "train_data=[a, b c]",
-        "text.language=no",
-        "audio={n_mels: 64}",
-        "max_minutes=null",
-    ]
+    overrides = "train_data=[a, b c]", "text.language=no", "audio={n_mels: 64}", "max_minutes=null"
     config = load(tmp_path, SHIPPED.replace("f_min: 0", "f_min: 40"), *overrides)
     assert [str(path) for path in config.train_data] == ["a", "b c"]
     assert (config.text.language, config.max_minutes) == ("no", None)
