@@ -9,6 +9,7 @@ import time
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Outcome(NamedTuple):
     failure: str = ""
 
 
+@cache
 def keys_of(recipe: str) -> Mapping[str, object]:
     """Every dotted key of a recipe, with the defaults that its file leaves out."""
     schema = importlib.import_module(f"train_{recipe_kind(recipe)}").Recipe

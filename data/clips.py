@@ -21,7 +21,7 @@ from data.untranscribed import divided, without_need_of_text
 from utils.console import logger
 from utils.errors import UserError, counted
 from utils.names import corpus_name
-from utils.settings import CorpusSettings
+from utils.settings import DEMO, CorpusSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +103,7 @@ def read_clips(
     rows: list[Row | Rejection] = []
     row_ranges: dict[Path, range] = {}
     for corpus in dict.fromkeys(corpora):
-        corpus = demo_corpus(root) if str(corpus) == "demo" else corpus
+        corpus = demo_corpus(root) if str(corpus) == DEMO else corpus
         folder = root / f"{corpus_name(corpus)}-{digest(str(corpus.resolve()))}"
         listed = read_corpus(corpus, settings, needs_text=front_end is not None)
         if front_end is None:

@@ -36,8 +36,7 @@ class Recordings:
 
     @property
     def clips(self) -> list[Clip]:
-        """All clips, each once."""
-        return self.train if self.val is self.train else self.train + self.val
+        return all_clips(self.train, self.val)
 
     def identity(self) -> list[str]:
         """A digest of each clip, which a checkpoint keeps in order to know this corpus again."""
@@ -82,6 +81,11 @@ class Corpus(Recordings):
         )
 
 
+def all_clips(train: list[Clip], val: list[Clip]) -> list[Clip]:
+    """Each clip once. A corpus that can spare none validates on its training clips."""
+    return train if val is train else train + val
+
+
 def first_speaker_in(clips: list[Clip], speakers: list[str]) -> int:
     """The id of the first of a model's `speakers` who has any of these clips."""
     present = {clip.row.speaker for clip in clips}
@@ -97,7 +101,7 @@ def load_corpus(run: Run[RunSettings], min_frames: int = 1) -> Corpus:
     config = run.config
     front_end = FrontEnd(config.text)
     train, val = load_clips(run, front_end)
-    clips = train if val is train else train + val
+    clips = all_clips(train, val)
     symbols = _symbol_table(clips, front_end, run.inherited)
     speakers = speakers_of(train, val, run)
     hop = config.audio.hop_length
@@ -126,7 +130,7 @@ def load_clips(
             val = []
         else:
             train, val = split(train, config.dataset_params)
-    clips = train if val is train else train + val
+    clips = all_clips(train, val)
     logger.info(
         f"Kept {counted(len(clips), 'clip')}, {duration(sum(clip.seconds for clip in clips))}: "
         f"{len(train):,} to train on and {len(val):,} to validate on"

@@ -31,7 +31,7 @@ def with_edits(models: Sequence[Pretrained], scripts: Sequence[Path]) -> list[Pr
     """Gives each edited model the function that its card names, from one of the user's scripts."""
     if not scripts:
         return list(models)
-    named_scripts = {_editor(model)[0] for model in models if model.card.edited_by}
+    named_scripts = {model.card.editor[0] for model in models if model.card.edited_by}
     if not named_scripts:
         raise UserError("No model here has an edited network, so leave --edits out.")
     scripts_by_name = {script.name: script for script in scripts}
@@ -42,7 +42,7 @@ def with_edits(models: Sequence[Pretrained], scripts: Sequence[Path]) -> list[Pr
     namespaces = {name: _run(scripts_by_name[name]) for name in sorted(named_scripts)}
 
     def with_edit(model: Pretrained) -> Pretrained:
-        script_name, function_name = _editor(model)
+        script_name, function_name = model.card.editor
         edit = namespaces[script_name].get(function_name)
         if not callable(edit):
             raise UserError(
@@ -62,12 +62,6 @@ def with_vocoder_and_edits(
         return with_edits(models, scripts), vocoder
     *edited_models, edited_vocoder = with_edits([*models, read_model(vocoder)], scripts)
     return edited_models, edited_vocoder
-
-
-def _editor(model: Pretrained) -> tuple[str, str]:
-    """The names of the script and of the function that edited a model."""
-    script, _, function = str(model.card.edited_by).rpartition(":")
-    return Path(script).name, function
 
 
 def _run(script: Path) -> dict[str, Any]:

@@ -51,8 +51,7 @@ def bookkeeping(
 
     steps.check_script = check_script
     with setup.log_class(run, steps, optimizers) as log, checkpoints.rescuing():
-        if setup.card.edited_by:
-            log.edits_script = setup.card.edited_by.rpartition(":")[0]
+        log.edits_script, _ = setup.card.editor
         yield steps, log, checkpoints
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic
 
 from torch import nn
 
@@ -11,12 +11,10 @@ from data.batches.loaders import PlannedLoaders
 from training.validation import ValidationScores
 from utils.errors import UserError, some_of
 from utils.model_folder import ModelCard
-from utils.pretrained import Edit, Pretrained
+from utils.pretrained import Edit, Network, Pretrained, apply_edit
 from utils.run.logs import TrainingLog
 from utils.run.packaging import Packaging
 from utils.run.parts import within
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(kw_only=True)
@@ -47,8 +45,7 @@ class Setup(Generic[Network]):
         self.check_model()
         stock = self.model.state_dict(keep_vars=True)
         stock_names = {tensor: key for key, tensor in stock.items()}
-        replacement = function(self.model, self.card)
-        self.model = self.model if replacement is None else cast(Network, replacement)
+        self.model = apply_edit(function, self.model, self.card)
         self._structure = _structure_of(self.model)
         for key, tensor in self.model.state_dict(keep_vars=True).items():
             has_namesake = key in stock and stock[key].shape == tensor.shape

@@ -74,6 +74,12 @@ class ModelCard(Settings):
     # A language model's config. In the file, its keys stand beside ours, where transformers looks.
     transformer: dict[str, Any] = {}
 
+    @property
+    def editor(self) -> tuple[str, str]:
+        """The names of the script and of the function in `edited_by`; empty without an edit."""
+        script, _, function = (self.edited_by or "").rpartition(":")
+        return Path(script).name, function
+
     def as_json(self) -> str:
         fields = self.model_dump(mode="json")
         transformer = fields.pop("transformer")

@@ -26,6 +26,11 @@ Network = TypeVar("Network", bound=nn.Module)
 Edit = Callable[[Any, ModelCard], nn.Module | None]
 
 
+def apply_edit(edit: Edit, model: Network, card: ModelCard) -> Network:
+    replacement = edit(model, card)
+    return model if replacement is None else cast(Network, replacement)
+
+
 @dataclass(frozen=True)
 class Pretrained:
     source: str
@@ -61,14 +66,13 @@ class Pretrained:
         if self.card.edited_by is None:
             return model
         if self.edit is None:
-            script, _, function = self.card.edited_by.rpartition(":")
+            script, function = self.card.editor
             raise UserError(
                 f"The network of {self.source} was edited by {function} in {script}. If you trust "
                 "that script, give it to --edits, or the function to load(..., edit=). Training "
                 "cannot use such a model as its vocoder or base voice."
             )
-        replacement = self.edit(model, self.card)
-        return model if replacement is None else cast(Network, replacement)
+        return apply_edit(self.edit, model, self.card)
 
 
 def read_own_model(path: Path, for_training: bool = False) -> Pretrained:

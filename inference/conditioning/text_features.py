@@ -37,7 +37,8 @@ class TextExtras:
     def __call__(self, sentences: Sequence[Sentence]) -> dict[str, np.ndarray]:
         """The extras of sentences in one language, end to end. Each is `(tokens,)`.
 
-        Only the BERT features are `(bert_tokens, channels)`, to keep caches small; see `spread`.
+        Only the BERT features are `(bert_tokens, channels)`, to keep caches small; see
+        `per_token_tensors`.
         """
         laid_out = self._table.laid_out
         tones: list[int] = []

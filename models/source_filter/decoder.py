@@ -72,7 +72,7 @@ class SourceFilterDecoder(nn.Module):
     def forward(self, frames: Tensor, pitch: Tensor, phase: Tensor | None = None) -> Tensor:
         """`(batch, frames, inputs)` and `(batch, frames)` in Hz to `(batch, 1, samples)`.
 
-        The same input always gives the same audio. A given `phase` indices the pulses.
+        The same input always gives the same audio. A given `phase` places the pulses.
         """
         phase = self.phase(pitch) if phase is None else phase
         indices = torch.arange(phase.shape[1], device=pitch.device) % _STORED_NOISE_SAMPLES
@@ -84,7 +84,7 @@ class SourceFilterDecoder(nn.Module):
         return self.oscillator(self._frequency(pitch))
 
     def two_takes(self, frames: Tensor, pitch: Tensor, phase: Tensor) -> Tensor:
-        """Decodes twice with fresh noise, to `(2, batch, 1, samples)`. `phase` indices pulses."""
+        """Decodes twice with fresh noise, to `(2, batch, 1, samples)`. `phase` places pulses."""
         noise = torch.randn(2, *phase.shape, device=pitch.device)
         return self._audio(frames, pitch, phase, noise)[:, :, None]
 

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import torch
 from stand_ins import write_model
-from support import ROOT, call, succeeds
+from support import ROOT, call, recipe_arguments, succeeds
 from vocoders import card_of, untrained
 
 import align
@@ -129,9 +129,7 @@ def test_a_model_and_its_vocoder_each_take_their_own_script(vocoder, acoustic, c
 def test_an_edited_aligner_aligns(corpus):
     import train_aligner
 
-    settings = f"train_data={corpus}", "log_dir=run", "max_steps=1"
-    recipe = ROOT / "Configs/aligner.yml"
-    succeeds(call(train_aligner.main, "-p", recipe, *(f"--set={setting}" for setting in settings)))
+    succeeds(call(train_aligner.main, *recipe_arguments("aligner", corpus, "run", "max_steps=1")))
     write_edited("aligner", Path("run/model"), "", gain=1.0)
     assert "--edits" in refusal(align, "aligner", corpus, "--out=grids")
     succeeds(call(align.main, "aligner", corpus, "--out=grids", "--edits=train_aligner.py"))

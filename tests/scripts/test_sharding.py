@@ -10,7 +10,7 @@ import speech_lms
 import torch
 from every_script import ARGUMENTS, job, notes_of, program, train
 from forks import run_on_two_forks, two_processes
-from run_folders import metrics, same_at_step
+from run_folders import metrics, model_weights, same_at_step
 from safetensors.torch import load_file
 from support import ROOT, fails, run, succeeds
 
@@ -86,7 +86,7 @@ def test_it_trains_as_one_process_does_and_resumes_exactly(backend, plain, corpu
         output = run(*launch, *program(jobs), **variables, GLOO_SOCKET_IFNAME="lo")
     assert f"2 processes under {backend.upper()}, precision bf16" in output
 
-    size = sum(map(torch.numel, load_file(reference / "full/model/model.safetensors").values()))
+    size = sum(map(torch.numel, model_weights(reference / "full").values()))
     assert all(notes["held"] < 0.55 * size for notes in notes_of(tmp_path / "full"))
     for name, variant in {"full": "full", "continued": "lora", "lora": "lora"}.items():
         assert_alike(tmp_path / name, reference / variant)
@@ -96,7 +96,7 @@ def test_it_trains_as_one_process_does_and_resumes_exactly(backend, plain, corpu
         assert figures(tmp_path / f"{variant}-bf16") == pytest.approx(expected, rel=0.05)
         assert same_at_step(4, tmp_path / f"{variant}-bf16", tmp_path / f"{variant}-resumed")
     assert metrics(tmp_path / "nan")[-1]["train/skipped_steps"] == 1
-    weights = load_file(tmp_path / "nan/model/model.safetensors")
+    weights = model_weights(tmp_path / "nan")
     assert all(weight.isfinite().all() for weight in weights.values())
     alone = speech_lms.train(corpus, tmp_path / "full", *variants["full"], "max_steps=5")
     assert "Resuming" in succeeds(alone)

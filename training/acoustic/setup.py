@@ -19,7 +19,7 @@ from data.batches.acoustic import (
 from data.batches.loaders import Loaders
 from data.cache import Features
 from data.clips import Clip, Prepared, cached
-from data.corpus import Corpus, load_clips, speakers_of
+from data.corpus import Corpus, all_clips, load_clips, speakers_of
 from data.features import AudioFeatures
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
@@ -69,7 +69,7 @@ def set_up(run: Run[AcousticRunSettings]) -> AcousticSetup:
         return grids.added_to(prepared) if grids else prepared
 
     train, val = load_clips(run, front_end, refine)
-    clips = train if val is train else train + val
+    clips = all_clips(train, val)
     speakers = speakers_of(train, val, run)
     if config.write_teacher_mels:
         check_mel_target(config.write_teacher_mels, run, clips)

@@ -10,7 +10,14 @@ import numpy as np
 from data.cache import Features, cache_root, digest, load_arrays
 from data.clips import Clip, Prepared, cached
 from data.code_digest import code_digest
-from data.corpus import identity_of, refuse_another_corpus, split, usable_clips, warn_of_overlap
+from data.corpus import (
+    all_clips,
+    identity_of,
+    refuse_another_corpus,
+    split,
+    usable_clips,
+    warn_of_overlap,
+)
 from data.features import AudioFeatures
 from data.rows import Rejection
 from data.speechlm.documents import Document, read_documents
@@ -43,7 +50,7 @@ class Material:
 
     @property
     def clips(self) -> list[Clip]:
-        return self.train if self.val is self.train else self.train + self.val
+        return all_clips(self.train, self.val)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class TrainingLog:
     """Enter it once the position is restored. Only the main process writes."""
 
     def __init__(self, run: Run[RunSettings], steps: Steps[Any], optimizers: Optimizers) -> None:
-        self.edits_script: str | None = None  # the script that loading an edited model needs
+        self.edits_script = ""  # the script that loading an edited model needs
         self._run = run
         self._steps = steps
         self._networks = optimizers.networks

@@ -74,7 +74,8 @@ class Packaging:
 
     def resume(self, folder: Path, unpackaged: Mapping[str, Tensor]) -> None:
         weights = read_tensors(folder / WEIGHTS)
-        load_weights(self.stored_model, weights, folder)
+        if self._average_steps:
+            load_weights(self.stored_model, weights, folder)
         load_weights(self.model, section(_TRAINED, unpackaged) or weights, folder)
 
     def start_from(self, pretrained: Pretrained) -> Account:

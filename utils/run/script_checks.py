@@ -74,12 +74,13 @@ class ScriptVariables:
 
     def _holds_a_copy(self, value: Any, known: set[Tensor]) -> bool:
         """Whether a module in `value` has the very weights of a network, or of one of its parts."""
-        for module in (leaf for leaf in tree_leaves(value) if isinstance(leaf, nn.Module)):
-            unknown = [tensor for tensor in module.parameters() if tensor not in known]
-            originals = _tensors_in(self._optimizers.networks)
-            if unknown and _fingerprints(unknown) <= _fingerprints(originals):
-                return True
-        return False
+        modules = (leaf for leaf in tree_leaves(value) if isinstance(leaf, nn.Module))
+        unknown_weights = (set(module.parameters()) - known for module in modules)
+        candidates = [_fingerprints(weights) for weights in unknown_weights if weights]
+        if not candidates:
+            return False
+        originals = _fingerprints(_tensors_in(self._optimizers.networks))
+        return any(candidate <= originals for candidate in candidates)
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:

@@ -4,19 +4,18 @@ A VITS pass is thousands of small kernels, each of which Python would otherwise 
 """
 
 import os
-import random
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from utils.console import logger
 from utils.run.hardware.compiling import compiles
+from utils.run.hardware.randomness import random_state
 from utils.run.optimizers import Optimizers
 
 Batch = TypeVar("Batch")
@@ -82,10 +81,10 @@ class ReplayedPass(Generic[Batch, Stage]):
 
     def _rehearse(self, batch: Batch, stage: Stage) -> Losses:
         """An ordinary pass, in which cuDNN and cuFFT make the plans that a recording needs."""
-        random_state = _host_random_state()
+        state_before = _host_random_state()
         losses = self._backpropagate(batch, stage)
         total_memory = torch.cuda.get_device_properties(self._device).total_memory
-        if _host_random_state() != random_state:
+        if _host_random_state() != state_before:
             self._switch_off("the pass draws random numbers on the CPU, which a graph would repeat")
         elif torch.cuda.max_memory_allocated(self._device) > _MOST_MEMORY_SHARE * total_memory:
             self._switch_off("they would need twice this batch's memory")
@@ -143,10 +142,8 @@ def _tensors_of(batch: Any) -> list[Tensor]:
     return [leaf for leaf in pytree.tree_leaves(batch) if isinstance(leaf, Tensor)]
 
 
-def _host_random_state() -> tuple[object, ...]:
-    numpy_state = np.random.get_state(legacy=False)["state"]
-    torch_state = torch.get_rng_state().numpy().tobytes()
-    return random.getstate(), numpy_state["key"].tobytes(), numpy_state["pos"], torch_state
+def _host_random_state() -> list[bytes]:
+    return [state.numpy().tobytes() for state in random_state(torch.device("cpu")).values()]
 
 
 @contextmanager
