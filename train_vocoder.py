@@ -131,7 +131,7 @@ def backpropagate(
     networks = {name: optimizers.prepared[name] for name in ("generator", *stage.networks)}
     with accelerator.accumulate(*networks.values()):
         losses = compute_losses(networks, spectrograms, config, batch)
-        generator_loss = losses.generator_loss(stage.with_adversarial)
+        generator_loss = losses.generator_loss(stage.with_adversarial, skip_zero_weights=True)
         # One discriminator pass serves both losses: `inputs` sends each to its own networks alone.
         for name, loss in losses.discriminators.items():
             accelerator.backward(loss, inputs=trained_parameters(networks[name]), retain_graph=True)

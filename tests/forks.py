@@ -60,9 +60,9 @@ class Fork:
     def output(self):
         return Path(self._log.name).read_text(encoding="utf-8")
 
-    def wait(self):
+    def wait(self, timeout=TIMEOUT_SECONDS):
         """Return the exit code."""
-        self.process.join(TIMEOUT_SECONDS)
+        self.process.join(timeout)
         assert self.process.exitcode is not None, self.output
         return self.process.exitcode
 

@@ -51,8 +51,13 @@ class GanLosses:
         self.discriminators[name] = loss
         self.adversarial |= teaching
 
-    def generator_loss(self, with_adversarial: bool) -> Tensor:
-        return self._weights.total(self.generator | (self.adversarial if with_adversarial else {}))
+    def generator_loss(self, with_adversarial: bool, skip_zero_weights: bool = False) -> Tensor:
+        """A skipped loss costs no backward pass, but what only it reaches gets no gradient."""
+        losses = self.generator | (self.adversarial if with_adversarial else {})
+        if skip_zero_weights:
+            skipped = {name for name, weight in self._weights if weight == 0}
+            losses = {name: loss for name, loss in losses.items() if name not in skipped}
+        return self._weights.total(losses)
 
     def generator_parameters(self, networks: Mapping[str, nn.Module]) -> list[nn.Parameter]:
         """All that learns from the generator's loss: every network that is no discriminator."""

@@ -129,12 +129,13 @@ def collate(examples: Sequence[Example], fixed: bool = False) -> SpeechBatch:
 
 
 def _stacked(name: str, tensors: Sequence[Tensor | None], rows: int | None) -> Tensor:
-    """With `rows`, zeros pad each tensor's first axis to so many, and stand for an absent one."""
+    """Zeros stand for an absent tensor, and pad each one's first axis to `rows`, if given."""
     present = [tensor for tensor in tensors if tensor is not None]
     if rows is None:
         if len({tensor.shape for tensor in present}) > 1:
             raise UserError(f"'{name}' differs in shape between clips. Add it per token or frame.")
-        return torch.stack(present)
+        zeros = torch.zeros_like(present[0])
+        return torch.stack([zeros if tensor is None else tensor for tensor in tensors])
     stacked = present[0].new_zeros(len(tensors), rows, *present[0].shape[1:])
     for target, tensor in zip(stacked, tensors, strict=True):
         if tensor is not None:

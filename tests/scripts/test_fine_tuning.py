@@ -15,7 +15,16 @@ from foreign_models import (
 )
 from forks import run_on_two_forks
 from run_folders import metrics, same_at_step
-from support import call, fails, recipe_arguments, succeeds, train, training_arguments, write_corpus
+from support import (
+    call,
+    fails,
+    recipe_arguments,
+    run_forked,
+    succeeds,
+    train,
+    training_arguments,
+    write_corpus,
+)
 
 import export
 import train_vits
@@ -69,8 +78,8 @@ def test_the_shipped_recipe_trains_an_exported_voice_and_continues_without_it(
 
     shutil.rmtree(source.parent)
     shutil.rmtree(tmp_path / "cache")
-    resumed = call(train_vits.main, *arguments, "--set=max_steps=3", "--set=pretrained_model=null")
-    assert "Stopped at step 3" in succeeds(resumed)
+    arguments += ["--set=max_steps=3", "--set=pretrained_model=null"]
+    assert "Stopped at step 3" in run_forked("train_vits.py", *arguments)
 
 
 def test_rebuilt_parts_are_cached_and_the_cache_changes_nothing(exported, corpus, tmp_path):

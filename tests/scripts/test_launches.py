@@ -19,10 +19,10 @@ from utils.cores import usable_cores
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and terminals")
 
 
-def wait_until(condition, is_running):
+def wait_until(condition, is_running, read_output):
     deadline = time.monotonic() + 300
     while not condition():
-        assert is_running()
+        assert is_running(), read_output()
         assert time.monotonic() < deadline
         time.sleep(0.002)
 
@@ -51,7 +51,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(corpus,
 
     for moment, step, delay in [(is_saving, 3, 0), (has_saved, 6, 0.17), (is_saving, 11, 0)]:
         with Fork("train_vits.py", *training_arguments(corpus, killed, *options)) as fork:
-            wait_until(partial(moment, step), fork.process.is_alive)
+            wait_until(partial(moment, step), fork.process.is_alive, lambda: fork.output)
             time.sleep(delay)
     assert "Resuming" in succeeds(train(corpus, killed, *options))
 
@@ -88,7 +88,7 @@ def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(
         os.kill(fork.process.pid, signal.SIGCONT)
         os.killpg(fork.process.pid, signal.SIGTERM)  # as a scheduler does: the workers get it too
         read_until(b"Continue")
-        assert fork.wait() == 0
+        assert fork.wait(60) == 0
     os.close(terminal)
     os.close(screen)
     bar = next(part for part in shown.decode().split("\r") if "step 3 " in part)
@@ -102,7 +102,8 @@ def test_a_cache_that_vanishes_under_the_workers_ends_the_run_without_a_hang(cor
     arguments = training_arguments(corpus, tmp_path / "run", "max_steps=5000", *options)
     with start("train_vits.py", *arguments) as process:
         try:
-            wait_until((tmp_path / "run" / "model").exists, lambda: process.poll() is None)
+            has_model = (tmp_path / "run" / "model").exists
+            wait_until(has_model, lambda: process.poll() is None, process.stdout.read)
             shutil.rmtree(tmp_path / "cache")
             output, _ = process.communicate(timeout=60)
         finally:

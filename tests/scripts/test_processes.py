@@ -25,7 +25,7 @@ def two_machines(jobs, tmp_path):
         variables["VOXLOOP_CACHE"] = str(tmp_path / f"cache{rank}")
     command = program(jobs)
     with Fork(*command, **environments[0]) as first, Fork(*command, **environments[1]) as second:
-        return [first.wait(), second.wait()], [first.output, second.output]
+        return [first.wait(240), second.wait(240)], [first.output, second.output]
 
 
 def test_every_script_shares_its_work_resumes_exactly_and_survives_a_nan(corpus, tmp_path):
