@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from data.text.front_ends import FrontEnd
+from data.text.nearest_sounds import stands_for_speech
 from data.text.symbols import SymbolTable
 from inference.loadable import Loadable
 from inference.vocoder import Vocoder
@@ -70,13 +71,16 @@ class BaseVoice(Loadable):
             yield audio
 
     def _checked_language(self, text: str, name: str | None) -> str:
-        """Like `language`, but also warns of any part of `text` that cannot be read in it."""
+        """Like `language`, but refuses a `text` with words that cannot be read in it."""
         front_end = self._front_end
         language = self.language(name, text)
-        if unreadable := front_end.unreadable(text, language):
-            outcome = "leaves it out" if front_end.is_multilingual else "spells it out"
-            logger.warning(f"The model's language cannot read {unreadable[:60]!r}, and {outcome}.")
         signs = front_end.phonemize(text, language).unspoken if front_end.is_multilingual else ""
+        unreadable = front_end.unreadable(text, language)
+        if lost := unreadable or "".join(filter(stands_for_speech, signs)):
+            raise UserError(
+                f"The model's language, {language}, cannot read {lost[:60]!r}. Respell that in the "
+                "text or with --dictionary."
+            )
         if signs:
             logger.warning(f"Left out signs that have no pronunciation: {signs[:60]!r}")
         return language

@@ -1,6 +1,7 @@
 """Text of any length to audio, with a trained VITS model or a quick voice."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, Self
@@ -8,14 +9,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from data.text.sentences import Sentence
+from data.text.nearest_sounds import substitutions
+from data.text.sentences import Sentence, Word
 from inference.base_voice import BaseVoice
 from inference.conditioning.style_encoders import reference_embedding
 from inference.conditioning.text_features import TextExtras, per_token_tensors
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
 from models.vits.settings import VitsSettings
-from utils.console import logger
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
@@ -70,16 +71,11 @@ class Voice(BaseVoice):
         """The text's sentences in the model's symbols, with very long sentences divided."""
         language = self._checked_language(text, language)
         sentences = self._front_end.sentences(text, language, by_word=bool(self._inputs.bert))
-        symbols = {symbol for sentence in sentences for symbol in sentence.symbols}
-        unknown = {symbol for symbol in symbols if symbol not in self._symbol_table}
-        if unknown:
-            listed = some_of(map(repr, sorted(unknown)))
-            logger.warning(f"Left out symbols that the model lacks: {listed}")
+        symbols = (symbol for sentence in sentences for symbol in sentence.symbols)
+        substitutes = substitutions(symbols, self._symbol_table, self.card.text.phonemizer)
         pieces = []
         for sentence in sentences:
-            places = {i for i, symbol in enumerate(sentence.symbols) if symbol not in unknown}
-            readable = sentence.only(places)
-            pieces += [readable.only(span) for span in _piece_spans(readable)]
+            pieces += _pieces(_with_substitutes(sentence, substitutes))
         if not pieces:
             raise UserError(f"There is nothing to pronounce in {text[:60]!r}.")
         return pieces
@@ -157,6 +153,32 @@ class Voice(BaseVoice):
         if language not in self._extras.berts:
             raise UserError(f"Assist text needs BERT features. The model has none for {language}.")
         return torch.from_numpy(self._extras.berts[language].mean(text))
+
+
+def _with_substitutes(sentence: Sentence, substitutes: Mapping[str, list[str]]) -> Sentence:
+    words = []
+    for text, phones in sentence.words:
+        spoken = [
+            phone._replace(symbol=symbol)
+            for phone in phones
+            for symbol in substitutes.get(phone.symbol, [phone.symbol])
+        ]
+        if spoken:
+            words.append(Word(text, spoken))
+    return Sentence(words, sentence.edge)
+
+
+def _pieces(sentence: Sentence) -> Iterator[Sentence]:
+    """The sentence in pieces of at most `MAX_SENTENCE_SYMBOLS`."""
+    word_starts = [0, *accumulate(len(word.phones) for word in sentence.words)]
+    for span in _piece_spans(sentence):
+        first_word = bisect_right(word_starts, span.start) - 1
+        words = []
+        for index in range(first_word, bisect_right(word_starts, span.stop - 1)):
+            text, phones = sentence.words[index]
+            start = word_starts[index]
+            words.append(Word(text, phones[max(0, span.start - start) : span.stop - start]))
+        yield Sentence(words, sentence.edge)
 
 
 def _piece_spans(sentence: Sentence) -> Iterator[range]:

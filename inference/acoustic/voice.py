@@ -1,22 +1,21 @@
 """Text of any length to audio, with an acoustic model and a vocoder."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from data.text.marked_phones import Token, as_text, marked_phones, stand_in
+from data.text.marked_phones import Token, as_text, marked_phones
+from data.text.nearest_sounds import substitutions
 from data.text.pronunciations import pronunciations
-from data.text.symbols import SymbolTable
 from inference.base_voice import BaseVoice
 from inference.conditioning.style_encoders import reference_embedding
 from inference.vocoder import Vocoder, VocoderSource
 from models.acoustic.model import AcousticModel, Prediction, build_acoustic
 from utils.acoustic_inputs import BLANK, END, GAPS, START, Text
-from utils.console import logger
-from utils.errors import UserError, some_of
+from utils.errors import UserError
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 
@@ -47,8 +46,14 @@ class AcousticVoice(BaseVoice):
         if not words:
             raise UserError(f"There is nothing to pronounce in {text[:60]!r}.")
         tokens = marked_phones(text, language, self._front_end, words)
-        warn_of_stand_ins((symbol for token in tokens for symbol in token), self._symbol_table)
-        return list(_split_sentences(tokens))
+        phones = (token.symbol for token in tokens)
+        substitutes = substitutions(phones, self._symbol_table, self.card.text.phonemizer)
+        spoken = [
+            Token(symbol, token.mark)
+            for token in tokens
+            for symbol in substitutes.get(token.symbol, [token.symbol])
+        ]
+        return list(_split_sentences(spoken))
 
     def predictions(
         self,
@@ -88,13 +93,6 @@ class AcousticVoice(BaseVoice):
         """Yields `(samples,)` for each of `predictions`, and for the `pause` seconds between."""
         mels = (prediction.mel[0] for prediction in self.predictions(text, speaker, **controls))
         return self.with_pauses(map(self.vocoder.vocode, mels), pause)
-
-
-def warn_of_stand_ins(symbols: Iterable[str], table: SymbolTable) -> None:
-    """Says which symbols the table lacks, and what is read in their place."""
-    if unknown := sorted({symbol for symbol in symbols if symbol not in table}):
-        pairs = (f"{symbol!r} as {stand_in(symbol, table) or 'a blank'}" for symbol in unknown)
-        logger.warning(f"The model lacks some symbols, and reads {some_of(pairs, 20)}.")
 
 
 def _split_sentences(tokens: Sequence[Token]) -> Iterator[list[Token]]:

@@ -21,11 +21,12 @@ from inference.vocoder import VocoderSource
 from models.speechlm.model import SpeechLm, context_of
 from models.speechlm.sampling import sample_speech
 from models.speechlm.settings import SpeechLmSettings
-from utils.console import logger
 from utils.errors import UserError
 from utils.model_folder import ModelCard, invalid_card
 from utils.pretrained import Pretrained
 from utils.settings import SamplingSettings
+
+_ATTEMPTS = 3
 
 
 class Utterance(NamedTuple):
@@ -92,9 +93,13 @@ class SpeechLmVoice(BaseVoice):
         language: str | None = None,
         reference: Path | None = None,
         reference_text: str | None = None,
+        attempts: int = 1,
         **sampling: Any,
     ) -> Iterator[Utterance]:
-        """Speaks each piece of the text. A `reference` clip is continued, to clone its voice."""
+        """Speaks each piece of the text. A `reference` clip is continued, to clone its voice.
+
+        A piece that reaches the length cap is drawn up to `attempts` times in all.
+        """
         if (reference is None) != (reference_text is None):
             raise UserError("To clone a voice, give both a reference clip and its transcript.")
         speaker_name = self.name_of(speaker) if speaker or not reference else None
@@ -103,22 +108,34 @@ class SpeechLmVoice(BaseVoice):
         if reference and reference_text is not None:
             transcript = self.read(reference_text, language)
             codes = self.codec.encode(resample(*read_reference(reference), self.sample_rate))
-        for piece in self.read(text, language, self._sampling_settings(sampling).max_characters):
-            yield self.continued(" ".join([*transcript, piece]), speaker_name, codes, **sampling)
+        settings = self._sampling_settings(sampling)
+        if settings.temperature == 0:  # every attempt would draw the same tokens
+            attempts = 1
+        for piece in self.read(text, language, settings.max_characters):
+            prompt_text = " ".join([*transcript, piece])
+            for _ in range(attempts):
+                utterance = self.continued(prompt_text, speaker_name, codes, **sampling)
+                if utterance.stopped:
+                    break
+            yield utterance
 
     def stream(
         self, text: str, speaker: str | None = None, *, pause: float = 0.2, **controls: Any
     ) -> Iterator[Tensor]:
-        """Yields `(samples,)` for each of `utterances`, and for the `pause` seconds between."""
+        """Yields `(samples,)` for each of `utterances`, and for the `pause` seconds between.
+
+        Speech that the length cap cut off is an error.
+        """
 
         def pieces() -> Iterator[Tensor]:
-            utterances = self.utterances(text, speaker, **controls)
+            utterances = self.utterances(text, speaker, attempts=_ATTEMPTS, **controls)
             for number, (audio, stopped) in enumerate(utterances, 1):
                 if not stopped:
-                    logger.warning(
-                        f"Cut off at the length cap, {len(audio) / self.sample_rate:.1f} s: the "
-                        f"model did not stop in part {number} of {text[:60]!r}. Try another "
-                        "--seed, a lower --temperature or a higher --max-seconds."
+                    raise UserError(
+                        f"The model never finished part {number} of {text[:60]!r} within the "
+                        f"length cap of {len(audio) / self.sample_rate:.1f} s. Try a higher "
+                        "--max-seconds, a lower --max-characters or another --temperature, or "
+                        "train it longer."
                     )
                 yield audio
 

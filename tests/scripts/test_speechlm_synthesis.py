@@ -8,14 +8,14 @@ import torch
 import vocoders
 from run_folders import metrics
 from speech_lms import train
-from support import RATE, call, run, succeeds, write_corpus
+from support import call, fails, run, succeeds, write_corpus
 
 import score
 import synthesize
 from data.audio.conversion import from_pcm16, to_pcm16
 from data.demo import SENTENCES
 from inference.speechlm import voice as voice_module
-from inference.speechlm.voice import SpeechLmVoice
+from inference.speechlm.voice import SpeechLmVoice, Utterance
 from inference.vocoder import GRIFFIN_LIM
 
 
@@ -64,22 +64,35 @@ def test_it_says_each_recordings_tokens_and_stops(folder, drawn):
 def test_cloning_goes_on_from_the_reference_and_leaves_it_out(folder, drawn, tmp_path):
     reference, out = folder / "corpus/wavs/clip1.wav", tmp_path / "out.wav"
     options = "--text=Yes.", f"--reference={reference}", "--reference-text", SENTENCES[1]
-    succeeds(call(synthesize.main, folder / "run", *options, "--max-seconds=1", "-o", out))
-    ((prompt, tokens),) = drawn
+    succeeds(call(synthesize.main, folder / "run", *options, "--seed=1", "-o", out))
+    prompt, tokens = drawn[-1]
     voice = SpeechLmVoice.load(folder / "run")
     (joined_text,) = voice.read(f"{SENTENCES[1]} Yes.")
     assert prompt == voice.vocabulary.prompt(joined_text) + tokens_of(voice, reference)
     assert soundfile.info(out).frames == len(tokens) // 2 * 8 * 256
 
 
-def test_a_real_launch_reports_the_cap_and_a_seed_repeats(folder, tmp_path):
-    options = ["--text", SENTENCES[0], "--max-seconds=0.5", "--seed=1"]
-    options += ["--temperature=3", "--top-k=9", "--top-p=0.99", "--repetition-penalty=1.2"]
-    output = run("synthesize.py", folder / "run", *options, "-o", tmp_path / "a.wav")
-    assert "Cut off at the length cap, 0.5 s" in output
+def test_a_real_launch_speaks_and_a_seed_repeats(folder, tmp_path):
+    options = ["--text", SENTENCES[0], "--seed=1", "--temperature=0.7"]
+    options += ["--top-k=9", "--top-p=0.99", "--repetition-penalty=1.02"]
+    run("synthesize.py", folder / "run", *options, "-o", tmp_path / "a.wav")
     succeeds(call(synthesize.main, folder / "run", *options, "-o", tmp_path / "b.wav"))
     assert (tmp_path / "a.wav").read_bytes() == (tmp_path / "b.wav").read_bytes()
-    assert soundfile.info(tmp_path / "a.wav").frames <= RATE / 2
+
+
+def test_speech_that_hits_the_cap_is_tried_again_and_then_refused(folder, drawn, tmp_path):
+    options = "--text", SENTENCES[0], "--max-seconds=0.5", "--temperature=0.5", "--seed=1"
+    error = fails(call(synthesize.main, folder / "run", *options, "-o", tmp_path / "a.wav"))
+    assert "within the length cap of 0.5 s" in error
+    assert len(drawn) == 3
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_second_attempt_that_ends_is_the_one_that_is_spoken(folder, monkeypatch):
+    voice = SpeechLmVoice.load(folder / "run")
+    attempts = iter([Utterance(torch.zeros(9), False), Utterance(torch.ones(4), True)])
+    monkeypatch.setattr(voice, "continued", lambda *_, **__: next(attempts))
+    assert voice.speak("Yes.", temperature=1).tolist() == [1, 1, 1, 1]
 
 
 def test_long_texts_are_divided_and_nothing_is_lost(folder):

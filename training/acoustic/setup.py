@@ -22,9 +22,10 @@ from data.clips import Clip, Prepared, cached
 from data.corpus import Corpus, all_clips, load_clips, speakers_of
 from data.features import AudioFeatures
 from data.text.front_ends import FrontEnd
+from data.text.marked_phones import stand_in
 from data.text.symbols import SymbolTable
 from data.textgrid_durations import TextGridDurations
-from inference.acoustic.voice import AcousticVoice, warn_of_stand_ins
+from inference.acoustic.voice import AcousticVoice
 from inference.conditioning.style_encoders import style_encoder
 from inference.scoring.readings import evenly_spaced
 from inference.vocoder import GRIFFIN_LIM, Vocoder
@@ -141,7 +142,9 @@ def _symbols(run: Run[AcousticRunSettings], clips: list[Clip], front_end: FrontE
             f"{some_of(sorted(set(unknown)))}.\nUse the base's text "
             "settings, or fine-tune the whole model, with adapter.method null."
         )
-    warn_of_stand_ins(symbols_in(clips), table)
+    if missing := sorted(symbol for symbol in symbols_in(clips) if symbol not in table):
+        pairs = (f"{symbol!r} as {stand_in(symbol, table) or 'a blank'}" for symbol in missing)
+        logger.warning(f"The model lacks some symbols, and trains on {some_of(pairs, 20)}.")
     return table
 
 
