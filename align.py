@@ -9,9 +9,10 @@ import torch
 
 from data.batches.phones import with_words
 from data.checks import prepare_clips
-from data.records import REJECTED, duration, refuse_writing_into, write_lines, write_rejections
+from data.clips import Clip
+from data.records import REJECTED, duration, refuse_writing_into, rejection_records, write_lines
 from data.text.front_ends import FrontEnd
-from data.textgrids import write_textgrid
+from data.textgrids import textgrid_name, write_textgrid
 from inference.aligning import Aligned, Aligner
 from inference.edits import edits_option, with_edits
 from inference.formats.sources import read_model
@@ -20,6 +21,7 @@ from utils.config import config_options, load_sections
 from utils.console import logger, progress
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
+from utils.outputs import OutputFolder
 from utils.run.hardware.cpu_tuning import tune_cpu
 from utils.settings import CorpusSettings
 
@@ -64,9 +66,8 @@ def main(
     dataset_params and model.pauses.
     """
     refuse_writing_into(corpus, out)
-    earlier_ids = {path.stem for path in out.glob("*.TextGrid")}
-    if earlier_ids and not (out / REJECTED).exists():
-        raise UserError(f"--out {out} holds TextGrids that align.py did not write. Choose another.")
+    outputs = OutputFolder(out, "align.py")
+    outputs.refuse_replacing([RESULTS, REJECTED])
     options = load_sections(Options, config_path, overrides)
     [stored] = with_edits([read_model(model)], edits)
     aligner = Aligner.from_stored(stored, "cuda" if torch.cuda.is_available() else "cpu")
@@ -80,26 +81,50 @@ def main(
     clips = prepared.clips
     if prepared.fault:
         raise UserError(prepared.fault)
-    write_rejections(out, prepared)
+    names = [textgrid_name(clip.row.id) for clip in clips]
+    outputs.refuse_replacing(name for name in names if not outputs.wrote(name))
+    with outputs.writing(REJECTED) as aside:
+        write_lines(aside, rejection_records(prepared))
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")
     if not clips:
         raise UserError("No clip can be aligned.")
 
     tune_cpu()
-    aligned_by_id = {}
-    for aligned in progress(aligner.align(clips), len(clips), "Aligning"):
-        write_textgrid(out / f"{aligned.clip.row.id}.TextGrid", aligned.textgrid())
-        aligned_by_id[aligned.clip.row.id] = aligned
-    results = [aligned_by_id[clip.row.id] for clip in clips]
-    write_lines(out / RESULTS, map(json_record, results))
-    total_time = duration(sum(clip.seconds for clip in clips))
-    logger.info(f"Wrote {counted(len(clips), 'TextGrid')} and {RESULTS} to {out}: {total_time}")
+    results = write_alignments(aligner, clips, outputs)
     if prepared.rejections:
         logger.info(f"Left out {len(prepared.rejections):,}, which are in {out / REJECTED}")
-    if stale := sorted(earlier_ids - aligned_by_id.keys()):
-        logger.warning(f"These TextGrids are an earlier run's, not this one's: {some_of(stale)}")
+    if others := sorted({path.name for path in out.glob("*.TextGrid")} - set(names)):
+        logger.warning(f"These TextGrids are an earlier run's, not this one's: {some_of(others)}")
     list_worst(results, worst)
+
+
+def write_alignments(
+    aligner: Aligner, clips: Sequence[Clip], outputs: OutputFolder
+) -> list[Aligned]:
+    """Aligns the clips, and writes their TextGrids. One that the user has corrected stays."""
+    aligned_by_id = {}
+    corrected = []
+    for aligned in progress(aligner.align(clips), len(clips), "Aligning"):
+        aligned_by_id[aligned.clip.row.id] = aligned
+        name = textgrid_name(aligned.clip.row.id)
+        if outputs.belongs_to_user(name):
+            corrected.append(name)
+            continue
+        with outputs.writing(name) as aside:
+            write_textgrid(aside, aligned.textgrid())
+    results = [aligned_by_id[clip.row.id] for clip in clips]
+    with outputs.writing(RESULTS) as aside:
+        write_lines(aside, map(json_record, results))
+
+    written = counted(len(clips) - len(corrected), "TextGrid")
+    total_time = duration(sum(clip.seconds for clip in clips))
+    logger.info(f"Aligned {total_time}, and wrote {written} and {RESULTS} to {outputs.folder}")
+    if corrected:
+        logger.info(
+            f"Kept your corrections; delete a file to renew it: {some_of(sorted(corrected))}"
+        )
+    return results
 
 
 def corpus_settings(card: ModelCard, options: CorpusSettings) -> CorpusSettings:

@@ -3,25 +3,26 @@
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 import torch
 from click.core import ParameterSource
 
 from inference.any_voice import KINDS_WITH_VOCODER, build_voice
-from inference.audio_output import vocode_file, write_audio
+from inference.audio_output import vocode_file
 from inference.base_voice import BaseVoice
 from inference.edits import edits_option, with_edits, with_vocoder_and_edits
 from inference.formats.sources import read_adapted, read_model
 from inference.loadable import KIND_NAMES
 from inference.long_texts import stream_texts
+from inference.speaking_jobs import FilePerLine, OneFile
 from inference.vocoder import GRIFFIN_LIM, Vocoder
 from inference.voice import Voice
 from utils.console import logger
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError, some_of
-from utils.files import read_text
+from utils.outputs import refuse_replacing_inputs
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.settings import USUAL_MELS, SamplingSettings
 
@@ -36,12 +37,6 @@ CONTROLS = {
     "speechlm": {*SamplingSettings.model_fields, "reference_text"},
 }
 FAMILY_NAMES = {"vits": "VITS", "acoustic": "acoustic models", "speechlm": "speech language models"}
-
-
-class Job(NamedTuple):
-    origin: str  # where the text came from, for error messages
-    text: str
-    out: Path
 
 
 def variances(text: str) -> list[float]:
@@ -64,8 +59,8 @@ def variances(text: str) -> list[float]:
 @click.option("-o", "--out", type=click.Path(path_type=Path), required=True,
               help="The .wav, .flac, .ogg or .mp3 file to write. With --text-file, it is a folder "
               "that receives 0001.wav, 0002.wav and so on.")
-@click.option("--speaker", help="Speak as this speaker. The default is the first speaker of the "
-              "corpus that the model was last trained on.")
+@click.option("--speaker", help="Speak as this speaker. The default is the one with the most "
+              "speech in the corpus that the model was last trained on.")
 @click.option("--language", help="Read the text in this language, in a model that has several. "
               "The default is the commonest language of its corpus.")
 @click.option("--dictionary", type=FILE,
@@ -119,7 +114,8 @@ def variances(text: str) -> list[float]:
 @click.option("--max-characters", type=click.IntRange(10),
               help="Speak the text in pieces of at most this length (speech language models).")
 @click.option("--max-seconds", type=click.FloatRange(0, 600, min_open=True),
-              help="Cut off a piece's speech after this many seconds (speech language models).")
+              help="Give up on a piece whose speech passes this many seconds (speech language "
+              "models).")
 def main(
     model: str,
     out: Path,
@@ -149,8 +145,7 @@ def main(
         speak(model, out, vocoder, schedule, edits, seed, **speech_options)
         return
     refuse_options(speech_options, "is for speaking a text")
-    if out.resolve() == source.resolve():
-        raise UserError(f"-o {out} is the input itself. Choose another name.")
+    refuse_replacing_inputs("-o", out, [source])
     chosen_vocoder = choose_vocoder(model, vocoder, edits)
     if schedule:
         chosen_vocoder.wavegrad.schedule = schedule
@@ -172,7 +167,9 @@ def speak(
     dictionary: Path | None,
     **controls: Any,
 ) -> None:
-    jobs = jobs_in_file(text_file, out) if text_file else [Job("--text", text or "", out)]
+    inputs = [text_file, dictionary, controls["reference"]]
+    refuse_replacing_inputs("-o", out, inputs)
+    job = FilePerLine(text_file, out, inputs) if text_file else OneFile(text or "", out)
     if controls["style"] is not None and controls["reference"] is not None:
         raise click.UsageError("Give either --style or --reference.")
     for name, value in controls.items():
@@ -197,28 +194,8 @@ def speak(
     if speaker is None and len(speakers) > 1 and not controls.get("reference"):
         logger.info(f"Speaking as {speaker_name}; --speaker chooses from {some_of(speakers)}.")
 
-    failures = []
-    texts = [job.text for job in jobs]
-    streams = stream_texts(voice, Path(stored.source), texts, speaker, controls, seed)
-    for job, stream in zip(jobs, streams, strict=True):
-        try:
-            seconds = write_audio(job.out, stream, voice.sample_rate)
-            logger.info(f"Wrote {job.out} ({seconds:.1f} s)")
-        except UserError as error:
-            failures.append(f"{job.origin}: {error.message}")
-    if failures:
-        raise UserError("\n".join(failures[:10]))
-
-
-def jobs_in_file(text_file: Path, folder: Path) -> list[Job]:
-    jobs: list[Job] = []
-    for number, line in enumerate(read_text(text_file).split("\n"), start=1):
-        if line.strip():
-            out = folder / f"{len(jobs) + 1:04}.wav"
-            jobs.append(Job(f"{text_file}, line {number}", line, out))
-    if not jobs:
-        raise UserError(f"{text_file} holds no text.")
-    return jobs
+    streams = stream_texts(voice, Path(stored.source), job.texts, speaker, controls, seed)
+    job.write(streams, voice.sample_rate)
 
 
 def choose_vocoder(model: str, vocoder: str | None, edits: Sequence[Path]) -> Vocoder:

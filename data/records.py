@@ -25,17 +25,14 @@ def write_records(
     """Writes the manifest, the rejections and the report, and returns the `findings`."""
     summary = list(findings(prepared, config))
     write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
-    write_rejections(folder, prepared)
+    write_lines(folder / REJECTED, rejection_records(prepared))
     write_report(folder / REPORT, title, prepared, summary, config, front_end)
     return summary
 
 
-def write_rejections(folder: Path, prepared: Prepared) -> None:
-    rejected = (
-        {"id": item.id, "source": str(item.source), "line": item.line, "reason": item.reason}
-        for item in prepared.rejections
-    )
-    write_lines(folder / REJECTED, rejected)
+def rejection_records(prepared: Prepared) -> Iterator[dict[str, Any]]:
+    for item in prepared.rejections:
+        yield {"id": item.id, "source": str(item.source), "line": item.line, "reason": item.reason}
 
 
 def refuse_writing_into(corpora: Sequence[Path], out: Path, key: str = "--out") -> None:

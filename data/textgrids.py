@@ -8,7 +8,7 @@ from typing import NamedTuple
 from praatio import textgrid as praatio
 
 from utils.errors import UserError, some_of
-from utils.files import written_aside
+from utils.outputs import safe_stem
 
 _SILENCES = ("sil", "sp", "<eps>")  # MFA's; its `spn` is a word that it could not pronounce
 
@@ -53,10 +53,13 @@ def frame_durations(intervals: Sequence[Interval], frame_rate: float, frames: in
     return [end - start for start, end in pairwise([0, *ends, frames])]
 
 
+def textgrid_name(clip_id: str) -> str:
+    return f"{safe_stem(clip_id)}.TextGrid"
+
+
 def write_textgrid(path: Path, grid: TextGrid) -> None:
     """Writes Praat's long form, as UTF-8."""
     document = praatio.Textgrid(0, grid.seconds)
     for name, intervals in grid.tiers.items():
         document.addTier(praatio.IntervalTier(name, intervals, 0, grid.seconds))
-    with written_aside(path, durable=False) as aside:
-        document.save(str(aside), "long_textgrid", includeBlankSpaces=True)
+    document.save(str(path), "long_textgrid", includeBlankSpaces=True)

@@ -1,5 +1,6 @@
 """Writes audio files piece by piece, as a voice or a vocoder makes the audio."""
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,17 +16,32 @@ from utils.console import logger
 from utils.errors import UserError
 from utils.files import written_aside
 
+# libvorbis copies each write to the stack, which a long one would overflow.
+_BLOCK_SAMPLES = 2**14
+_MAX_WAV_SAMPLES = 2**31 - 64  # of 16 bits each: a WAV's header counts its bytes in 32 bits
+_PROGRESS_SECONDS = 10
+
 
 def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
     """Writes `(samples,)` pieces as they come, so that memory stays flat. Returns the seconds."""
-    with (
-        written_aside(path, durable=False) as aside,
-        soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file,
-    ):
+    with written_aside(path, durable=False) as aside:
+        return encode_audio(aside, path, pieces, sample_rate)
+
+
+def encode_audio(aside: Path, path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
+    """Like `write_audio`, for a caller that moves the file from `aside` to `path` itself."""
+    last_line = time.monotonic()
+    with soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file:
         for piece in pieces:
             if not piece.isfinite().all():
                 raise UserError(f"{path} was not written: the model's output is not finite.")
-            file.write(piece.numpy())
+            if file.format == "WAV" and file.frames + len(piece) > _MAX_WAV_SAMPLES:
+                raise UserError(f"{path} was not written: a WAV file ends at 4 GB. Use .flac.")
+            for block in piece.split(_BLOCK_SAMPLES):
+                file.write(block.numpy())
+            if time.monotonic() - last_line >= _PROGRESS_SECONDS:
+                logger.info(f"{path}: {file.frames / sample_rate:,.0f} s of audio so far")
+                last_line = time.monotonic()
         return float(file.frames / sample_rate)
 
 

@@ -69,8 +69,8 @@ class OutputFolder:
         """Stops if any of these files is the user's. Call it before the work begins."""
         if taken := [name for name in names if self.belongs_to_user(name)]:
             raise UserError(
-                f"{self.folder} holds files that {self._command} did not write, or that were edited "
-                f"since: {some_of(taken)}. Move them away, or choose another folder."
+                f"{self.folder} holds files that {self._command} did not write, or that were "
+                f"edited since: {some_of(taken)}. Move them away, or choose another folder."
             )
 
     @contextmanager
@@ -87,7 +87,7 @@ class OutputFolder:
         self._written_now[name] = digest
 
     def remove_stale(self) -> list[str]:
-        """Removes what only earlier commands wrote. Returns the names of edited files, which stay."""
+        """Removes what only earlier commands wrote. Edited files stay, and are returned."""
         entries = list(self._written_now.items())
         edited = []
         for name in sorted(self._digests.keys() - self._written_now.keys()):

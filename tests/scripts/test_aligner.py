@@ -1,5 +1,6 @@
 """train_aligner.py and align.py, on tones whose boundaries are known, and on real speech."""
 
+import json
 import shutil
 from functools import partial
 from pathlib import Path
@@ -170,13 +171,30 @@ def test_align_takes_a_runs_config_and_other_pauses_and_minds_what_is_there(
 ):
     config = learnt.folder / "config.yml"
     align_with = partial(run_align, learnt.folder, tones.corpus, tmp_path, "-p", config)
-    (tmp_path / "mine.TextGrid").write_text("corrected")
-    assert "did not write" in align_with().output
-    (tmp_path / "mine.TextGrid").unlink()
-    succeeds(align_with("--set=model.pauses.cost=1e6"))
+    grid = tmp_path / f"{next(iter(tones.phones))}.TextGrid"
+    grid.write_text("another tool's")
+    assert f"edited since: {grid.name}" in fails(align_with())
+    grid.unlink()
+    succeeds(align_with())
+    grid.write_text("corrected")
+    assert "wrote 31 TextGrids" in succeeds(align_with("--set=model.pauses.cost=1e6"))
+    assert grid.read_text() == "corrected"
     assert not any("" in clip["phones"][1:-1] for clip in read_lines(tmp_path / "alignments.jsonl"))
     assert "an earlier run's" in succeeds(align_with("--set=dataset_params.max_seconds=1.4"))
     assert "the model's is 160" in align_with("--set=audio.hop_length=256").output
+
+
+@gaussian_alone
+def test_no_id_leads_a_textgrid_out_of_its_folder(learnt, tones, tmp_path):
+    ids = ["../other/talk", "x" * 300, str(tmp_path / "absolute")]
+    with (tmp_path / "manifest.jsonl").open("w") as manifest:
+        for clip_id, line in zip(ids, tones.absolute_lines(), strict=False):
+            audio, text, _ = line.split("|")
+            record = {"id": clip_id, "audio": audio, "text": text, "offset": 0}
+            print(json.dumps(record), file=manifest)
+    succeeds(run_align(learnt.folder, tmp_path / "manifest.jsonl", tmp_path / "a/out"))
+    assert [path.parent for path in tmp_path.rglob("*.TextGrid")] == [tmp_path / "a/out"] * 3
+    assert [clip["id"] for clip in read_lines(tmp_path / "a/out/alignments.jsonl")] == ids
 
 
 @gaussian_alone

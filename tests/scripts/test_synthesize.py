@@ -3,10 +3,12 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+import torch
 from support import call, fails, succeeds
 
 import export
 import synthesize
+from inference.audio_output import write_audio
 from inference.voice import MAX_SENTENCE_SYMBOLS, Voice
 
 QUIET = ("--noise=0", "--duration-noise=0")
@@ -57,7 +59,7 @@ def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
         text = "--text-file", tmp_path / "lines.txt"
         result = call(synthesize.main, model, *text, "-o", tmp_path / out, *options)
         assert "line 2: There is nothing to pronounce" in result.stderr
-        return {path.name: soundfile.read(path)[0] for path in (tmp_path / out).iterdir()}
+        return {path.name: soundfile.read(path)[0] for path in (tmp_path / out).glob("*.wav")}
 
     monkeypatch.setattr("inference.long_texts._MIN_CHARACTERS", {"piper": 50, "vits": 50})
     in_pytorch = spoken("in_pytorch", "--seed=1")
@@ -88,8 +90,53 @@ def test_a_text_file_gives_numbered_files_and_names_the_lines_that_fail(trained,
     (tmp_path / "lines.txt").write_bytes("One.\r\n\r\n...\r\nCafé two.\r\n".encode("utf-16"))
     options = "--text-file", tmp_path / "lines.txt", "--out", tmp_path / "out"
     error = fails(call(synthesize.main, trained, *options))
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0001.wav", "0003.wav"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("0*")) == ["0001.wav", "0003.wav"]
     assert "lines.txt, line 3: There is nothing to pronounce" in error
+
+
+def speak_lines(model, folder, *lines):
+    text_file = folder.with_suffix(".txt")
+    text_file.write_text("\n".join(lines))
+    return call(synthesize.main, model, "--text-file", text_file, "--out", folder)
+
+
+def test_a_folder_loses_the_earlier_files_and_keeps_the_users(trained, tmp_path):
+    out = tmp_path / "out"
+    succeeds(speak_lines(trained, out, "One.", "Two.", "Three.", "Four."))
+    (out / "0004.wav").write_text("edited")
+    (out / "0009.wav").write_text("recorded")
+    fails(speak_lines(trained, out, "...", "..."))
+    assert len(list(out.glob("*.wav"))) == 5
+
+    fails(speak_lines(trained, out, "One.", "..."))
+    assert sorted(path.name for path in out.glob("*.wav")) == ["0001.wav", "0004.wav", "0009.wav"]
+    error = fails(speak_lines(trained, out, *["Yes."] * 9))
+    assert "edited since: 0004.wav, 0009.wav" in error
+    assert (out / "0004.wav").read_text() == "edited"
+
+
+def test_the_output_never_replaces_the_reference(trained, tmp_path):
+    out = tmp_path / "out"
+    succeeds(speak_lines(trained, out, "One.", "Two."))
+    (tmp_path / "link.wav").symlink_to(out / "0002.wav")
+    reference = "--reference", tmp_path / "link.wav"
+    for text, target in ("--text=Hi.", out / "0002.wav"), (f"--text-file={out}.txt", out):
+        error = fails(call(synthesize.main, trained, text, *reference, "-o", target))
+        assert "would replace the input" in error
+
+
+def test_words_that_the_language_cannot_read_are_refused_until_respelt(trained, tmp_path):
+    options = "--text=We met in 東京.", "-o", tmp_path / "out.wav"
+    assert "cannot read '東京'" in fails(call(synthesize.main, trained, *options))
+    assert not (tmp_path / "out.wav").exists()
+    (tmp_path / "words.txt").write_text("東京|Tokyo\n", encoding="utf-8")
+    succeeds(call(synthesize.main, trained, *options, "--dictionary", tmp_path / "words.txt"))
+
+
+def test_a_minute_in_one_piece_becomes_an_ogg_file(tmp_path):
+    tone = 0.1 * torch.sin(torch.arange(60 * 44100) / 20)
+    assert write_audio(tmp_path / "long.ogg", [tone], 44100) == 60
+    assert soundfile.info(tmp_path / "long.ogg").frames == len(tone)
 
 
 def overwriting(name, text):

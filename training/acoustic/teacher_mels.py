@@ -14,25 +14,28 @@ from data.records import refuse_writing_into
 from inference.acoustic.voice import AcousticVoice
 from utils.console import logger, progress
 from utils.errors import UserError, counted, some_of
-from utils.files import write_text, written_aside
-from utils.model_folder import CARD, WEIGHTS, has_our_card
+from utils.model_folder import CARD
+from utils.outputs import OutputFolder, safe_stem
 from utils.run.folder import Run
 from utils.run.settings import RunSettings
 
 KEY = "write_teacher_mels"
+_COMMAND = "train_acoustic.py"
+
+
+def mel_name(clip_id: str) -> str:
+    return f"{safe_stem(clip_id)}.npy"
 
 
 def check_mel_target(folder: Path, run: Run[RunSettings], clips: Sequence[Clip]) -> None:
     """Refuse before training what would fail, or overwrite something, after it."""
     refuse_writing_into([*run.config.train_data, *(run.config.val_data or [])], folder, KEY)
-    holds_mels = has_our_card(folder) and not (folder / WEIGHTS).exists()
-    is_taken = folder.is_file() or (
-        not holds_mels and any(path.suffix != ".npy" for path in folder.glob("[!.]*"))
-    )
-    if is_taken or run.folder.resolve() in (folder.resolve(), folder.resolve().parent):
+    if folder.is_file() or run.folder.resolve() in (folder.resolve(), folder.resolve().parent):
         raise UserError(
             f"{KEY}: {folder} is in use for something else. Name a new folder outside the run's."
         )
+    names = [CARD, *(mel_name(clip.row.id) for clip in clips)]
+    OutputFolder(folder, _COMMAND).refuse_replacing(names)
     ids = Counter(row.id for row in {clip.row for clip in clips})
     if shared := sorted(name for name, count in ids.items() if count > 1):
         raise UserError(f"{KEY} needs other ids in val_data than in train_data: {some_of(shared)}.")
@@ -42,13 +45,12 @@ def check_mel_target(folder: Path, run: Run[RunSettings], clips: Sequence[Clip])
 def write_teacher_mels(voice: AcousticVoice, dataset: AcousticDataset, folder: Path) -> None:
     """Write each clip's reconstruction as `<id>.npy`, and the card that defines those mels."""
     model = voice.model.eval()
+    outputs = OutputFolder(folder, _COMMAND)
     for index in progress(range(len(dataset)), len(dataset), "Writing mels"):
         batch = dataset[index]
         output = model(*send_to_device((batch.text, batch.speech), next(model.parameters()).device))
-        with (
-            written_aside(folder / f"{batch.ids[0]}.npy", durable=False) as aside,
-            aside.open("wb") as file,
-        ):
+        with outputs.writing(mel_name(batch.ids[0])) as aside, aside.open("wb") as file:
             np.save(file, output.prediction.mel[0].cpu().numpy())
-    write_text(folder / CARD, voice.card.model_dump_json(indent=2) + "\n")
+    with outputs.writing(CARD) as aside:
+        aside.write_text(voice.card.as_json(), encoding="utf-8")
     logger.info(f"Wrote {counted(len(dataset), 'mel')} to {folder}, for a vocoder's teacher_mels")
