@@ -16,9 +16,9 @@ from models.acoustic.model import Output
 from models.aligners.attention import binarisation_losses, forward_sum_loss
 from training import acoustic
 from training.bookkeeping import bookkeeping
+from training.hints import speaking_command
 from training.losses import Weights
 from utils.config import config_options
-from utils.console import logger
 from utils.run.folder import Run, open_run
 from utils.run.optimizers import Optimizers
 
@@ -42,6 +42,7 @@ class DurationWeights(Weights):
 
 class Recipe(acoustic.AcousticRunSettings):
     loss_weights: LossWeights = LossWeights()
+    alignment_steps: NonNegativeInt = 0  # for which the predictors wait, if they have to
     loss_starts: dict[str, NonNegativeInt] = {}  # the first step of each loss that waits
     duration_weights: DurationWeights = DurationWeights()
     binarisation_ramp: PositiveInt = 1
@@ -52,20 +53,19 @@ class Recipe(acoustic.AcousticRunSettings):
             raise ValueError(f"loss_starts.{min(unknown)} is not one of the loss_weights")
         return self
 
+    @property
+    def predictors_start(self) -> int:
+        """Only a model that learns its alignment from nothing has any to wait for."""
+        return self.alignment_steps if self.learns_durations and not self.pretrained_model else 0
+
     def factors_at(self, step: int) -> dict[str, float]:
         """What multiplies each loss's weight: 0 before its start, and binarisation's ramp."""
-        factors = {name: float(step >= start) for name, start in self.loss_starts.items()}
-        ramp = (step + 1 - self.loss_starts.get("binarisation", 0)) / self.binarisation_ramp
+        starts = dict(self.loss_starts)
+        for name in ("pitch", "energy", "duration", "prosody"):
+            starts[name] = max(starts.get(name, 0), self.predictors_start)
+        factors = {name: float(step >= start) for name, start in starts.items()}
+        ramp = (step + 1 - starts.get("binarisation", 0)) / self.binarisation_ramp
         return factors | {"binarisation": min(1.0, max(0.0, ramp))}
-
-    def warn_of_late_starts(self) -> None:
-        """Warn if the predictors' losses are delayed, although the durations are known."""
-        wait = max(self.loss_starts.get(name, 0) for name in ("pitch", "energy", "duration"))
-        if wait and (self.pretrained_model or not self.learns_durations):
-            logger.warning(
-                f"This run has durations from the start, but its predictors wait {wait:,} steps. "
-                "Set hard_alignment_start, and loss_starts of pitch, energy and duration, to 0."
-            )
 
 
 def compute_losses(
@@ -75,7 +75,8 @@ def compute_losses(
 
     The loss of a part that the model lacks is 0.
     """
-    output: Output = model(batch.text, batch.speech, step >= config.hard_alignment_start)
+    uses_hard_alignment = step >= max(config.hard_alignment_start, config.predictors_start)
+    output: Output = model(batch.text, batch.speech, uses_hard_alignment)
     real_mel = batch.speech.mel
     timing = output.prediction.timing
     attention = output.attention
@@ -99,7 +100,6 @@ def compute_losses(
 def train(run: Run[Recipe]) -> None:
     config = run.config
     accelerator = run.accelerator
-    config.warn_of_late_starts()
     setup = acoustic.set_up(run)
     model = accelerator.prepare(setup.model)
     optimizers = Optimizers(accelerator)
@@ -139,7 +139,7 @@ def train(run: Run[Recipe]) -> None:
     if config.write_teacher_mels and accelerator.is_main_process and not steps.interrupted:
         clips = setup.loaders.val_set.with_training_clips()
         acoustic.write_teacher_mels(setup.voice(), clips, config.write_teacher_mels)
-    log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
+    log.say_what_next(speaking_command(run.folder, config.vocoder))
 
 
 @click.command()

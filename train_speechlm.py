@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from data.speechlm.token_batches import NO_LOSS, TokenBatch
 from training.bookkeeping import bookkeeping
+from training.hints import speaking_command
 from training.losses import Weights
 from training.speechlm import SpeechLmRunSettings, TokenLog, load_pretrained, log_samples, set_up
 from utils.config import config_options
@@ -93,7 +94,7 @@ def train(run: Run[Recipe]) -> None:
                 speak()
             if steps.logging_due or steps.saving_due:
                 log.write()
-    log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
+    log.say_what_next(speaking_command(run.folder, config.vocoder))
 
 
 @click.command()

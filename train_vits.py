@@ -17,6 +17,7 @@ from models.vits.losses import kl_loss
 from models.vocoders.losses import adversarial_loss, discriminator_loss, feature_loss, stft_loss
 from training import vits
 from training.bookkeeping import bookkeeping
+from training.hints import speaking_command
 from training.losses import GanLosses, Weights
 from utils.config import config_options
 from utils.run.folder import Run, open_run
@@ -188,7 +189,7 @@ def train(run: Run[Recipe]) -> None:
     networks = {"generator": setup.model, **vits.build_discriminators(config)}
     optimizers = Optimizers(accelerator)
     for name, network in networks.items():
-        optimizers.add(name, accelerator.prepare(network), config.optimizer_of(name))
+        optimizers.add(name, accelerator.prepare(network), setup.optimizer_of(name))
     training_pass = ReplayedPass(
         partial(backpropagate, optimizers, spectrograms, config), optimizers
     )
@@ -224,7 +225,7 @@ def train(run: Run[Recipe]) -> None:
                 log.write()
             if steps.saving_due:
                 checkpoints.save()
-    log.say_what_next(f'python synthesize.py {run.folder} --text "Hello there." -o hello.wav')
+    log.say_what_next(speaking_command(run.folder))
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """Train a vocoder: accelerate launch train_vocoder.py -p Configs/vocoder.yml"""
 
+import shlex
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -190,7 +191,8 @@ def train(run: Run[Recipe]) -> None:
                 log.write()
             if steps.saving_due:
                 checkpoints.save()
-    log.say_what_next(f"python synthesize.py {run.folder} --audio in.wav -o copy.wav")
+    model = shlex.quote(str(run.folder))
+    log.say_what_next(f"python synthesize.py {model} --audio in.wav -o copy.wav")
 
 
 @click.command()

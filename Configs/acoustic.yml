@@ -28,14 +28,10 @@ model:
   decoder: {layers: 6}
 
 # The predictors wait until there is an alignment to learn from. With textgrids or a
-# pretrained_model, set hard_alignment_start and the starts of pitch, energy and duration to 0.
-hard_alignment_start: 6000
+# pretrained_model there is one from the start, so they do not wait.
+alignment_steps: 6000
 loss_starts:
-  pitch: 6000
-  energy: 6000
-  duration: 6000
   binarisation: 18000
-  prosody: 18000
 binarisation_ramp: 10000  # that loss's weight rises over these steps
 
 optimizer_params:

@@ -80,7 +80,12 @@ def _offline_settings(recipe: str, scratch: Path) -> list[str]:
         key: 0 for key in keys if key.endswith(("start_step", "_start")) or "loss_starts." in key
     }
     settings |= {key: scratch / "bert" for key in keys if key.startswith("model.inputs.bert.")}
-    shortened = {"lesson.sentences": 4, "aligner_steps": 10, "sample_seconds": 0.1}
+    shortened = {
+        "alignment_steps": 0,
+        "lesson.sentences": 4,
+        "aligner_steps": 10,
+        "sample_seconds": 0.1,
+    }
     settings |= {key: value for key, value in shortened.items() if key in keys}
     if keys.get("alignment_noise"):
         settings["alignment_noise_steps"] = 2

@@ -17,6 +17,7 @@ from utils.run.optimizers import Optimizers
 from utils.run.script_checks import ScriptVariables
 from utils.run.settings import RunSettings
 from utils.run.steps import Steps
+from utils.run.warm_start import refuse_frozen_growth
 
 
 @contextmanager
@@ -36,6 +37,9 @@ def bookkeeping(
     _check_model(run, setup, optimizers)
     variables.refuse_early_copies()
     if run.pretrained:
+        name = next(name for name, network in optimizers.networks.items() if network is setup.model)
+        settings = optimizers.settings[name]
+        refuse_frozen_growth(setup.model, setup.card, run.pretrained.card, settings)
         run = replace(run, pretrained=setup.fitted_to_edit(run.pretrained))
 
     loaders = setup.loaders

@@ -69,6 +69,7 @@ class ModelCard(Settings):
     synthesis: SynthesisSettings = SynthesisSettings()
     model: dict[str, Any]
     edited_by: str | None = None  # "script.py:function", if that changed the stock network
+    early_parts: list[str] = []  # trained from step 0, to learn text that the base could not read
     adapter: AdapterCard | None = None
     sampling: SamplingSettings | None = None
     # A language model's config. In the file, its keys stand beside ours, where transformers looks.

@@ -311,7 +311,7 @@ EMA_UPDATE = (
     "torch._foreach_lerp_(list(ema.values()), list(setup.model.state_dict().values()), 0.1)"
 )
 LONG_FIELD = 'setup.add_field("f", "frame", lambda c: torch.ones(c.samples // 256 + 1))'
-ADD = "        optimizers.add(name, accelerator.prepare(network), config.optimizer_of(name))"
+ADD = "        optimizers.add(name, accelerator.prepare(network), setup.optimizer_of(name))"
 STEP = "            update = optimizers.step(losses, steps.number, steps.epoch)"
 REFUSED = {
     "a discriminator without settings": ([MRD], "mrd_optimizer_params: OptimizerSettings"),

@@ -136,11 +136,37 @@ def test_speakers_and_symbols_grow_by_name(trained, tmp_path):
     torch.testing.assert_close(table[known:], table[:known].mean(0).expand(120, -1))
 
 
+@pytest.mark.parametrize(
+    ("change", "trains_table", "trains_layers"),
+    [
+        ("text.language=en-gb", False, False),
+        ("text.dictionary={the: /ðəʬ/}", True, False),
+        ("text.language=de", True, True),
+    ],
+)
+def test_a_waiting_text_encoder_learns_new_text_at_once_and_after_a_resume(
+    trained, corpus, tmp_path, change, trains_table, trains_layers
+):
+    waiting = "optimizer_params.parts.text_encoder={start_step: null, lr_scale: 0.1}"
+    settings = f"pretrained_model={trained}", "validate_every=null", waiting, change
+    before = read_model(trained).weights
+    for steps in (1, 2):
+        succeeds(train(corpus, tmp_path / "run", f"max_steps={steps}", *settings))
+        after = read_model(tmp_path / "run").weights
+        changed = {name for name in before if not torch.equal(before[name], after[name])}
+        assert ("text_encoder.embedding.weight" in changed) == trains_table
+        assert any(name.startswith("text_encoder.layers") for name in changed) == trains_layers
+        before = after
+
+
 def test_a_transformers_model_trains_with_its_own_front_end(corpus, tmp_path):
     write_transformers(tmp_path / "mms")
-    settings = f"pretrained_model={tmp_path}/mms", "optimizer_params.freeze=text_encoder"
-    output = succeeds(train(corpus, tmp_path / "run", "max_steps=1", *settings))
-    assert "new symbols cannot be learnt while text_encoder is frozen" in output
+    settings = "max_steps=1", f"pretrained_model={tmp_path}/mms"
+    error = fails(
+        train(corpus, tmp_path / "run", *settings, "optimizer_params.freeze=text_encoder")
+    )
+    assert "lacks ('!', ',', '.', '?'), and they cannot be learnt while text_encoder.emb" in error
+    output = succeeds(train(corpus, tmp_path / "run", *settings))
     assert "Rebuil" not in output
     card = read_card(tmp_path / "run/model")
     assert (card.audio.sample_rate, card.text.phonemizer) == (16000, "letters")

@@ -24,8 +24,10 @@ from support import (
 import align
 import score
 import synthesize
+import train_acoustic
 import train_aligner
 from inference.acoustic.voice import MAX_SENTENCE_TOKENS, AcousticVoice
+from utils.config import load_config
 from utils.model_folder import read_card
 from utils.run.schedules import learning_rate
 from utils.run.settings import DroppingSettings
@@ -34,8 +36,9 @@ LOSSES = ["mel", "postnet", "pitch", "energy", "duration", "ctc", "binarisation"
 STAGED = [
     f"model.prosody={PROSODY | {'method': 'reference', 'dropout': 0.1, 'blur': 0.5}}",
     "model.decoder.dropout=0.1",
+    "alignment_steps=1",
     "hard_alignment_start=2",
-    "loss_starts={pitch: 1, energy: 1, duration: 1, binarisation: 2, prosody: 3}",
+    "loss_starts={binarisation: 2, prosody: 3}",
     "binarisation_ramp=2",
 ]
 # The script, with each rank noting the speakers of its batches.
@@ -152,11 +155,22 @@ def test_validation_clips_may_have_the_ids_of_others_and_phones_of_their_own(tmp
     held = tmp_path / "held"
     write_clip(held / "clip0.wav", "The judge enjoyed a quiet lunch.")
     (held / "clip0.txt").write_text("The judge enjoyed a quiet lunch.")
-    settings = f"val_data={held}", "max_steps=1", "loss_starts.pitch=9"
-    assert "its predictors wait 9 steps" in succeeds(train(corpus, tmp_path / "run", *settings))
+    settings = f"val_data={held}", "max_steps=1"
+    succeeds(train(corpus, tmp_path / "run", *settings))
     assert "dʒ" not in read_card(tmp_path / "run/model").symbols
     refused = train(corpus, tmp_path / "run", *settings, f"write_teacher_mels={tmp_path}/mels")
     assert "needs other ids in val_data than in train_data: clip0" in refused.output
+
+
+@pytest.mark.parametrize(
+    ("setting", "waits"),
+    [("seed=1", True), ("textgrids=grids", False), ("pretrained_model=base", False)],
+)
+def test_the_predictors_wait_only_for_an_alignment_that_is_learnt_from_nothing(setting, waits):
+    config = load_config(train_acoustic.Recipe, ROOT / "Configs/acoustic.yml", [setting])
+    for name in ("pitch", "energy", "duration", "prosody"):
+        assert config.factors_at(0)[name] == (0 if waits else 1)
+        assert config.factors_at(6000)[name] == 1
 
 
 def test_fine_tuning_keeps_speakers_and_symbols_and_adds_more(acoustic, tmp_path):
@@ -206,7 +220,7 @@ def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
         assert sum(map(count_phones, sentences)) == times * count_phones(voice.read(piece)[0])
         assert max(map(len, sentences)) <= MAX_SENTENCE_TOKENS + 1
     voice.read("Bach's loch.")
-    assert "reads 'x' as a blank" in messages[-1]
+    assert "reads 'x' as k" in messages[-1]
 
 
 @pytest.mark.parametrize(
@@ -215,7 +229,7 @@ def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
         ("textgrids=nowhere", "textgrids: nowhere is no folder"),
         ("textgrids={corpus}", "holds none"),
         ("write_teacher_mels={corpus}/mels", "write_teacher_mels /"),
-        ("write_teacher_mels={trained}/model", "is in use for something else"),
+        ("write_teacher_mels={trained}/model", "edited since: config.json"),
         ("write_teacher_mels={trained}/config.yml", "is in use for something else"),
         ("write_teacher_mels={run}", "is in use for something else"),
         ("model.block_type=lstm", "model.block_type is 'lstm'"),

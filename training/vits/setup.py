@@ -26,6 +26,7 @@ from training.validation import ValidationScores
 from training.vits.analysis import cached_frames
 from training.vits.extras import with_extras
 from training.vits.lesson import Lesson
+from training.vits.new_text import parts_with_new_text, starting_at_once
 from training.vits.pretrained import LESSON
 from training.vits.quick_batches import QuickCollator, QuickDataset
 from training.vits.settings import VitsRunSettings
@@ -35,6 +36,7 @@ from utils.model_folder import WEIGHTS, ModelCard, read_tensors, tensor_digest
 from utils.run.folder import Run
 from utils.run.hardware.processes import in_turn
 from utils.run.packaging import Packaging
+from utils.run.settings import OptimizerSettings
 
 _CLIPS_FOR_STATISTICS = 500  # of each speaker
 
@@ -44,6 +46,13 @@ _Built = tuple[Vits | QuickVoice, ModelCard, Loaders[Any, Any], Callable[..., Pa
 @dataclass(kw_only=True)
 class VitsSetup(Setup[Vits | QuickVoice]):
     corpus: Corpus
+
+    def optimizer_of(self, name: str) -> OptimizerSettings:
+        """A network's optimiser settings, in which no part waits that has new text to learn."""
+        config = self.corpus.config
+        assert isinstance(config, VitsRunSettings)
+        early_parts = self.card.early_parts if name == "generator" else []
+        return starting_at_once(config.optimizer_of(name), early_parts)
 
     def add_field(self, name: str, per: Per, compute: Callable[[Clip], Tensor]) -> None:
         """Give each batch a tensor `batch.fields[name]`, padded if it is per token or frame."""
@@ -73,6 +82,7 @@ def set_up(run: Run[VitsRunSettings]) -> VitsSetup:
 
 def _build_vits(run: Run[VitsRunSettings], corpus: Corpus) -> _Built:
     card, extras = with_extras(run, corpus)
+    card = card.model_copy(update={"early_parts": parts_with_new_text(run, corpus)})
     dataset = partial(SpeechDataset, corpus, min_frames=run.config.segment_frames, extras=extras)
     loaders = Loaders(corpus, run.accelerator, dataset, collate)
     return build_vits(card), card, loaders, partial(Packaging, training_only=TRAINING_ONLY)

@@ -25,13 +25,10 @@ def parameter_groups(
             )
     groups = defaultdict(list)
     for name, parameter in parameters.items():
-        enclosing = (part for part in settings.parts if within(name, part))
-        narrowest = settings.parts.get(max(enclosing, key=len, default=""), PartSettings())
-        is_frozen = any(within(name, part) for part in settings.freeze)
-        start = math.inf if is_frozen or narrowest.start_step is None else narrowest.start_step
+        start = start_step_of(name, settings)
         if not parameter.requires_grad:  # the script froze it, so it must not thaw with its part
             start = 0
-        groups[start, narrowest.lr_scale].append(parameter)
+        groups[start, narrowest_part(name, settings).lr_scale].append(parameter)
     if settings.freezes:
         first_groups = (group for (start, _), group in groups.items() if start == 0)
         if not any(parameter.requires_grad for group in first_groups for parameter in group):
@@ -46,6 +43,19 @@ def parameter_groups(
         {"params": group, "start_step": start, "lr_scale": scale}
         for (start, scale), group in groups.items()
     ]
+
+
+def start_step_of(name: str, settings: OptimizerSettings) -> float:
+    """The step from which the parameter of this dotted name trains; infinite if frozen."""
+    start = narrowest_part(name, settings).start_step
+    is_frozen = any(within(name, part) for part in settings.freeze)
+    return math.inf if is_frozen or start is None else start
+
+
+def narrowest_part(name: str, settings: OptimizerSettings) -> PartSettings:
+    """The settings of the innermost of the recipe's `parts` that holds this dotted name."""
+    enclosing = (part for part in settings.parts if within(name, part))
+    return settings.parts.get(max(enclosing, key=len, default=""), PartSettings())
 
 
 def within(name: str, part: str) -> bool:

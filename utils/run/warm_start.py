@@ -1,16 +1,17 @@
 """Loads pretrained weights into a model that may have more symbols and speakers than they had."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from utils.console import logger
-from utils.errors import counted, some_of
+from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard, load_weights
 from utils.pretrained import Pretrained
-from utils.run.parts import within
+from utils.run.parts import start_step_of, within
+from utils.run.settings import OptimizerSettings
 
 # For the log: the parts that were "Loaded", that are "New", and so on.
 Account = dict[str, list[str]]
@@ -61,24 +62,42 @@ def load_and_grow(model: nn.Module, card: ModelCard, pretrained: Pretrained) -> 
     }
 
 
+def refuse_frozen_growth(
+    model: nn.Module, card: ModelCard, before: ModelCard, settings: OptimizerSettings
+) -> None:
+    """Stop if the corpus adds symbols or speakers, and no table that holds them will ever train."""
+    tables = [name for name, module in model.named_modules() if isinstance(module, nn.Embedding)]
+    for entries in ("symbols", "speakers"):
+        added = getattr(card, entries)[len(getattr(before, entries)) :]
+        holders = [name for name in tables if _entries_of(name) == entries]
+        starts = [start_step_of(f"{name}.weight", settings) for name in holders]
+        if added and starts and min(starts) == math.inf:
+            raise UserError(
+                f"The corpus has {entries} that pretrained_model lacks "
+                f"({some_of(map(repr, added))}), and they cannot be learnt while {holders[0]} is "
+                "frozen. Let it train, in optimizer_params.freeze or optimizer_params.parts."
+            )
+
+
+def _entries_of(table_name: str) -> str:
+    """What the rows of the embedding table of this name stand for."""
+    if "speaker" in table_name:
+        return "speakers"
+    return next((kind for kind in ("tones", "languages") if kind in table_name), "symbols")
+
+
 def _grown(name: str, rows: Tensor, table: Tensor, before: ModelCard, card: ModelCard) -> Tensor:
     """A pretrained embedding table's `rows`, extended to the size of the model's `table`."""
-    if "tones" in name:
+    entries = _entries_of(name)
+    if entries == "tones":
         return rows
-    if "languages" in name:  # the config orders them
+    if entries == "languages":  # the config orders them
         known = dict(zip(before.text.languages, rows, strict=True))
         return torch.stack([known.get(language, rows.mean(0)) for language in card.text.languages])
-    entries = "speakers" if "speaker" in name else "symbols"
     old_count = len(getattr(before, entries))
     new_count = len(getattr(card, entries))
     grown = torch.cat([rows, table.detach()[len(rows) :].cpu()])
     grown[old_count:new_count] = rows[:old_count].mean(0)
-    if new_count > old_count and not table.requires_grad:
-        part = name.split(".")[0]
-        logger.warning(
-            f"The new {entries} cannot be learnt while {part} is frozen. If they matter, "
-            f"start it early, with optimizer_params.parts.{part}.start_step."
-        )
     return grown
 
 
