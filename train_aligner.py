@@ -77,7 +77,7 @@ def train(run: Run[Recipe]) -> None:
             log.add_step(losses, update)
             if steps.epoch_ended:
                 log.end_epoch()
-            if steps.validation_due or (steps.epoch_ended and config.validate_every):
+            if steps.validation_due or (steps.epoch_ended and run.validates):
                 validate()
             if steps.logging_due or steps.epoch_ended:
                 log.write()

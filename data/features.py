@@ -7,6 +7,7 @@ import numpy as np
 from data.audio import measurements
 from data.audio.conversion import downmix, resample, to_pcm16
 from data.audio.decoding import read_recording
+from data.audio.fingerprints import fingerprint
 from data.cache import Features
 from data.code_digest import code_digest
 from data.rows import Row, UnusableClipError
@@ -49,6 +50,7 @@ class AudioFeatures:
             "clipped_share": round(measurements.clipped_share(recording.samples), 5),
             "bandwidth": round(measurements.bandwidth(audio, rate)),
             "content": hashlib.blake2b(np.ascontiguousarray(audio).data, digest_size=8).hexdigest(),
+            "fingerprint": fingerprint(audio, rate),
         }
         if settings.trim_silence:
             margin = int(_TRIM_MARGIN_SECONDS * rate)

@@ -2,17 +2,17 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from data.clips import Clip, Prepared
 from data.layouts.manifests import FORMAT_VERSION
 from data.report import write_report
-from data.rows import kind_of
+from data.rows import Row, kind_of
 from data.text.front_ends import FrontEnd
 from utils.errors import UserError, counted
-from utils.files import write_pieces
+from utils.files import write_pieces, written_aside
 from utils.settings import CorpusSettings
 
 MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
@@ -23,8 +23,23 @@ def write_records(
     folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd | None
 ) -> list[str]:
     """Writes the manifest, the rejections and the report, and returns the `findings`."""
+    write_lines(folder / MANIFEST, map(manifest_record, prepared.clips))
+    return write_findings(folder, title, prepared, config, front_end)
+
+
+def write_manifest(path: Path, clips: Iterable[Clip], held_out: Container[Row]) -> None:
+    """Writes a run's manifest, which marks the clips that do not train."""
+    records = (manifest_record(clip) | {"held_out": clip.row in held_out} for clip in clips)
+    # Waits for the disk, or after a power cut it would look as if the user had edited it.
+    with written_aside(path) as aside:
+        write_lines(aside, records)
+
+
+def write_findings(
+    folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd | None
+) -> list[str]:
+    """Writes the rejections and the report, and returns the `findings`."""
     summary = list(findings(prepared, config))
-    write_lines(folder / MANIFEST, map(_manifest_record, prepared.clips))
     write_rejections(folder, prepared)
     write_report(folder / REPORT, title, prepared, summary, config, front_end)
     return summary
@@ -75,7 +90,7 @@ def _by_kind(reasons: Iterable[str]) -> str:
     return ", ".join(f"{count:,} {kind}" for kind, count in counts)
 
 
-def _manifest_record(clip: Clip) -> dict[str, Any]:
+def manifest_record(clip: Clip) -> dict[str, Any]:
     row = clip.row
     record = {
         "id": row.id,
@@ -93,6 +108,10 @@ def _manifest_record(clip: Clip) -> dict[str, Any]:
         record["offset"] = row.span[0]
         record["duration"] = round(clip.sound.facts["recorded_seconds"], 6)
     return record
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, path.read_bytes().splitlines()))
 
 
 def write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:

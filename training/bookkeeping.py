@@ -9,6 +9,8 @@ from typing import Any
 from torch import Tensor
 
 from training.setup import Setup
+from training.validation import NOTHING_HELD_OUT
+from utils.console import logger
 from utils.errors import UserError
 from utils.run.checkpoints import Checkpoints
 from utils.run.folder import Run
@@ -40,19 +42,32 @@ def bookkeeping(
 
     loaders = setup.loaders
     loaders.fit_memory(optimizers, trial_losses)
+    run.validation.has_clips = len(loaders.val_set) > 0
     accumulation = run.accelerator.gradient_accumulation_steps
-    steps = Steps(run.config, loaders.train, loaders.plan, accumulation)
+    steps = Steps(_config_for_steps(run), loaders.train, loaders.plan, accumulation)
     packaging = setup.packaging_class(setup.card, setup.model)
     checkpoints = Checkpoints(run, packaging, optimizers, steps, setup.clip_digests)
 
     def check_script() -> None:
+        checkpoints.trusts_script = False
         _check_model(run, setup, optimizers)
         variables.refuse_unsaved_state(checkpoints)
+        checkpoints.trusts_script = True
 
     steps.check_script = check_script
     with setup.log_class(run, steps, optimizers) as log, checkpoints.rescuing():
         log.edits_script, _ = setup.card.editor
         yield steps, log, checkpoints
+
+
+def _config_for_steps(run: Run[RunSettings]) -> RunSettings:
+    """A run that has nothing to validate on is never due to."""
+    if run.validates or run.config.validate_every is None:
+        return run.config
+    if run.config.patience and not run.checkpoint:
+        raise UserError(f"patience needs validation. {NOTHING_HELD_OUT} Or set patience to null.")
+    logger.warning(f"This run does not validate, and chooses no best/. {NOTHING_HELD_OUT}")
+    return run.config.model_copy(update={"validate_every": None})
 
 
 def _check_model(run: Run[RunSettings], setup: Setup[Any], optimizers: Optimizers) -> None:

@@ -9,6 +9,7 @@ from torch import nn
 
 from data.batches.loaders import PlannedLoaders
 from training.validation import ValidationScores
+from utils.checkpoint_format import ClipDigest
 from utils.errors import UserError, some_of
 from utils.model_folder import ModelCard
 from utils.pretrained import Edit, Network, Pretrained, apply_edit
@@ -22,7 +23,7 @@ class Setup(Generic[Network]):
     model: Network  # the network that becomes the run's model/, whichever others train beside it
     card: ModelCard
     loaders: PlannedLoaders[Any, Any]
-    clip_digests: list[str]  # by which a checkpoint knows its corpus again
+    clip_digests: list[ClipDigest]  # by which a checkpoint knows its corpus again
     scores: ValidationScores
     packaging_class: Callable[[ModelCard, Network], Packaging] = Packaging
     log_class: Callable[..., TrainingLog] = TrainingLog

@@ -12,7 +12,10 @@ from inference.scoring.readings import copy_recordings, evenly_spaced, read_alou
 from inference.scoring.scorer import Reading, Scorer
 from inference.vocoder import Vocoder
 from utils.console import is_main_process
+from utils.errors import UserError
 from utils.run.hardware.processes import barrier
+
+NOTHING_HELD_OUT = "No clip can be spared from training for that: add some, or give val_data."
 
 
 def one_speaker_after_another(clips: Sequence[Clip]) -> list[int]:
@@ -36,6 +39,8 @@ class ValidationScores:
         self._seed = config.seed
         self._scorer: Scorer | None = None
         self._of_recordings: dict[str, float] = {}
+        if config.scores and not corpus.val:
+            raise UserError(f"scoring and best_by need validation. {NOTHING_HELD_OUT}")
         if config.scores and is_main_process():
             with torch.random.fork_rng([]):  # building a scoring model draws random numbers
                 self._scorer = Scorer(

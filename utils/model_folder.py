@@ -108,7 +108,7 @@ def find_model_folder(path: Path) -> Path:
     """The model folder that a run folder, a model folder or one of its files stands for."""
     if path.is_file() and path.name in (WEIGHTS, CARD):
         path = path.parent
-    for folder in (path, path / "model"):
+    for folder in (path / "model", path):
         if (folder / CARD).is_file():
             return folder
     if path.is_dir():

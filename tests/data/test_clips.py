@@ -11,12 +11,11 @@ from support import RATE, spoken, write_corpus
 from data.audio import measurements
 from data.checks import prepare_clips
 from data.clips import Clip
-from data.corpus import split
 from data.demo import SENTENCES
 from data.records import findings
-from data.rows import Row, kind_of
+from data.rows import kind_of
 from data.text.front_ends import FrontEnd
-from utils.settings import CorpusSettings, DatasetSettings
+from utils.settings import CorpusSettings
 
 TEXT = SENTENCES[0]
 VOICE = spoken(TEXT)
@@ -199,20 +198,3 @@ def test_a_corpus_marked_as_another_language_blames_the_setting(tmp_path):
     write_corpus(tmp_path)
     (tmp_path / "metadata.csv").write_text("path,text,locale\nclip0,Der Kessel pfiff am Morgen.,de")
     assert "'de', but text.language is 'en-us'" in prepare(tmp_path).fault
-
-
-def test_the_split_is_stable_and_never_takes_a_speakers_last_clip():
-    def clips(numbers, speaker=lambda n: "one"):
-        rows = (Row(f"c{n}", None, "", None, 0, speaker(n)) for n in numbers)
-        return [Clip(row, None, None, None) for row in rows]
-
-    def held(clips):
-        train, val = split(clips, DatasetSettings())
-        assert sorted(clip.row.id for clip in train + val) == sorted(clip.row.id for clip in clips)
-        return {clip.row.id for clip in val}
-
-    before = held(clips(range(1000)))
-    assert 10 <= len(before) <= 30
-    assert held(clips(reversed(range(1500)))) & {f"c{n}" for n in range(1000)} == before
-    assert len(held(clips(range(10_000)))) == 64
-    assert held(clips(range(5), lambda n: str(min(n, 3)))) <= {"c3", "c4"}

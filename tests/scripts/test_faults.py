@@ -72,6 +72,26 @@ def test_no_fault_changes_the_result(script, corpus, unbroken, tmp_path, monkeyp
     assert same_at_step(4, whole, folder)
 
 
+def test_a_users_error_saves_the_last_whole_step_too(corpus, unbroken, tmp_path, monkeypatch):
+    def lose_a_file():
+        raise UserError("A file is gone.")
+
+    whole = unbroken("train_aligner")
+    after_step(monkeypatch, 3, lose_a_file)
+    assert "A file is gone." in fails(train("train_aligner", corpus, tmp_path, "max_steps=4"))
+    assert "step_3" in succeeds(train("train_aligner", corpus, tmp_path, "max_steps=4"))
+    assert same_at_step(4, whole, tmp_path)
+
+
+def test_a_run_whose_folder_is_renamed_saves_there_and_stops(corpus, tmp_path, monkeypatch):
+    before, after = tmp_path / "before", tmp_path / "after"
+    after_step(monkeypatch, 2, lambda: before.rename(after))
+    error = fails(train("train_aligner", corpus, before, "max_steps=9", "save_every=5"))
+    assert error.endswith(f"To continue, add --set log_dir={after}\n")
+    assert [path.name for path in tmp_path.iterdir()] == ["after"]
+    assert [path.name for path in (after / "checkpoints").iterdir()] == ["step_3"]
+
+
 @pytest.fixture
 def fork_server():
     """Like spawned workers, those of a fork server have only what they are sent in a pickle."""

@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
     schedule = "optimizer_params={lr: 1e-2, warmup_steps: 10, decay_start: 10, decay_steps: 190}"
     settings = ["model.sizes={hidden_size: 48, intermediate_size: 96}", "batch_size=3", schedule]
     settings += ["max_steps=200", "save_every=200", "validation_samples=1"]
-    settings += [f"val_data={corpus}", f"phrases=['{SENTENCES[0]}']"]
+    settings += ["validate_every=null", f"phrases=['{SENTENCES[0]}']"]
     succeeds(train(corpus, folder / "run", *settings))
     return folder
 

@@ -14,8 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import train_vits
 from data.demo import SENTENCES
 from utils import model_folder
-from utils.checkpoint_format import step_of
+from utils.checkpoint_format import read_checkpoint, step_of
 from utils.config import load_config
+from utils.errors import UserError
 from utils.model_folder import read_card, read_notes, read_tensors
 
 LOSSES = ["mel", "kl", "duration", "adversarial", "features", "discriminator"]
@@ -157,8 +158,8 @@ def test_a_corpus_may_move_and_be_mended_but_not_be_swapped(corpus, copy, tmp_pa
     assert f"Left out clip1 ({moved / 'metadata.csv'}, line 2): missing audio" in output
 
     other = write_corpus(tmp_path / "other", clips=10, speakers=["ann", "bob"])
-    for number in range(10):
-        audio = np.pad(spoken(SENTENCES[number]), 999)
+    for number in range(10):  # the same names, texts and lengths
+        audio = np.resize(spoken(SENTENCES[10 + number]), len(spoken(SENTENCES[number])))
         soundfile.write(other / f"wavs/clip{number}.wav", audio, RATE)
     assert "pretrained_model=" in fails(train(other, copy, "max_steps=8"))
     assert read_lines(copy / "train_data/manifest.jsonl")[0]["audio"].startswith(str(moved))
@@ -174,14 +175,46 @@ def test_going_back_sets_later_work_aside(corpus, copy, trained):
     assert read_notes(shelf / "best/model.safetensors")["step"] == 6
     assert [record["step"] for record in metrics(copy)] == [0, 1, 2, 3]
     assert "step_2, step_3" in fails(train(corpus, copy, "resume_from=step_9"))
+    assert load_config(train_vits.Recipe, copy / "config.yml").resume_from is None
+
+    for steps in (4, 5):  # it goes back once, even when that checkpoint has been pruned
+        options = f"max_steps={steps}", "resume_from=step_2", "keep_checkpoints=1"
+        assert f"checkpoints/step_{steps - 1}" in succeeds(train(corpus, copy, *options))
+    assert list((copy / "set_aside").iterdir()) == [shelf]
 
 
-def test_a_damaged_checkpoint_gives_way_loudly_to_the_one_before(corpus, copy, trained):
-    file = copy / "checkpoints/step_6/training.safetensors"
+def cut_short(file):
     file.write_bytes(file.read_bytes()[:-100])
+
+
+def zero_some(file):
+    content = file.read_bytes()
+    file.write_bytes(content[:-2000] + bytes(1000) + content[-1000:])
+
+
+@pytest.mark.parametrize(("name", "damage"), [("training", cut_short), ("model", zero_some)])
+def test_a_damaged_checkpoint_gives_way_loudly_to_the_one_before(
+    corpus, copy, trained, name, damage
+):
+    damage(copy / f"checkpoints/step_6/{name}.safetensors")
     output = succeeds(train(corpus, copy, "max_steps=6"))
     assert "Warning: Cannot continue from" in output
     assert same_at_step(6, copy, trained)
+
+
+def test_zeros_in_the_optimisers_state_are_noticed(copy):
+    zero_some(copy / "checkpoints/step_6/training.safetensors")
+    with pytest.raises(UserError, match=r"training\.safetensors is damaged"):
+        read_checkpoint(copy / "checkpoints/step_6")
+
+
+@pytest.mark.parametrize("damage", [cut_short, zero_some])
+def test_a_damaged_model_is_restored_from_the_checkpoint(corpus, copy, trained, damage):
+    damage(copy / "model/model.safetensors")
+    damage(copy / "model/config.json")
+    succeeds(train(corpus, copy, "max_steps=6"))
+    assert same_tensors(copy / "model/model.safetensors", trained / "model/model.safetensors")
+    assert read_card(copy / "model") == read_card(trained / "model")
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(corpus, copy, trained, monkeypatch):
@@ -296,7 +329,8 @@ def test_one_very_short_clip_and_one_of_thirty_seconds_each_train(tmp_path):
 
     output = train_on("short", "Oh.", spoken("Oh.")[: RATE // 4])
     assert "Padded with silence" in output
-    assert "it uses the training clips" in output
+    assert "This run does not validate" in output
+    assert not [name for name in metrics(tmp_path / "short-run")[-1] if name.startswith("val/")]
     text = " ".join(SENTENCES[:13])
     assert "Padded with silence" not in train_on("long", text, np.resize(spoken(text), 30 * RATE))
 

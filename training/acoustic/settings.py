@@ -13,6 +13,7 @@ from utils.settings import USUAL_MELS, AudioSettings, ModelSource, UserPath
 class AcousticRunSettings(TextRunSettings):
     kind = "acoustic"
     fixed_keys = ("adapter.",)
+    free_keys = ("vocoder", "write_teacher_mels")
 
     audio: AudioSettings = USUAL_MELS
     model: AcousticSettings = AcousticSettings()

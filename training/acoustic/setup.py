@@ -19,8 +19,9 @@ from data.batches.acoustic import (
 from data.batches.loaders import Loaders
 from data.cache import Features
 from data.clips import Clip, Prepared, cached
-from data.corpus import Corpus, all_clips, load_clips, speakers_of
+from data.corpus import Corpus, load_clips
 from data.features import AudioFeatures
+from data.speakers import speakers_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SymbolTable
 from data.textgrid_durations import TextGridDurations
@@ -69,7 +70,7 @@ def set_up(run: Run[AcousticRunSettings]) -> AcousticSetup:
         return grids.added_to(prepared) if grids else prepared
 
     train, val = load_clips(run, front_end, refine)
-    clips = all_clips(train, val)
+    clips = train + val
     speakers = speakers_of(train, val, run)
     if config.write_teacher_mels:
         check_mel_target(config.write_teacher_mels, run, clips)

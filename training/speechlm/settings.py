@@ -23,6 +23,10 @@ class SpeechLmRunSettings(TextRunSettings):
     kind = "speechlm"
     can_shard = True
     fixed_keys = ("lora.",)
+    free_keys = (
+        *("sampling.", "vocoder", "phrases"),
+        *("attention", "gradient_checkpointing", "health_figures"),
+    )
 
     audio: AudioSettings = USUAL_MELS
     model: SpeechLmSettings = SpeechLmSettings()

@@ -6,8 +6,9 @@ from functools import partial
 import torch
 
 from data.clips import Clip
-from data.corpus import Recordings, commonest_language, first_speaker_in, speakers_of
+from data.corpus import Recordings, commonest_language
 from data.naming import DEFAULT_SPEAKER
+from data.speakers import speaker_with_most_speech, speakers_of
 from data.speechlm.token_batches import TokenDataset, TokenLoaders
 from data.text.front_ends import FrontEnd
 from inference.speechlm.networks import transformers_config
@@ -75,7 +76,7 @@ def set_up(run: Run[SpeechLmRunSettings]) -> SpeechLmSetup:
         model=network,
         card=card,
         loaders=TokenLoaders(config, accelerator, train_set, val_set, token_rate, config.pack),
-        clip_digests=identity(materials),
+        clip_digests=identity(config, materials),
         scores=ValidationScores(transcribed),
         packaging_class=lambda *_: SpeechLmPackaging(voice),
         log_class=partial(TokenLog, sources=[source.name for source in train_set.sources]),
@@ -100,7 +101,7 @@ def _card(run: Run[SpeechLmRunSettings], transcribed: Recordings, front_end: Fro
         symbols=[],
         token_layout="plain",
         speakers=speakers,
-        default_speaker_id=first_speaker_in(clips, speakers),
+        default_speaker_id=speaker_with_most_speech(clips, speakers),
         default_language=commonest_language(clips),
         model=config.model.model_dump(),
         sampling=_with_limits(config.sampling, clips),

@@ -1,25 +1,20 @@
 """Reads each of a run's corpora as its kind of source, and turns it into tokens once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from data.cache import Features, cache_root, digest, load_arrays
+from data.clip_history import require_half_of_corpus, short_digest
 from data.clips import Clip, Prepared, cached
 from data.code_digest import code_digest
-from data.corpus import (
-    all_clips,
-    identity_of,
-    refuse_another_corpus,
-    split,
-    usable_clips,
-    warn_of_overlap,
-)
+from data.corpus import Recordings
 from data.features import AudioFeatures
 from data.rows import Rejection
+from data.run_clips import ReadCorpus, read_run_corpus, split_and_record
 from data.speechlm.documents import Document, read_documents
 from data.speechlm.packing import visits
 from data.speechlm.token_batches import Source
@@ -28,6 +23,7 @@ from data.speechlm.vocabulary import TokenRow, Vocabulary
 from data.text.front_ends import FrontEnd
 from inference.speechlm.codecs import Codec
 from training.speechlm.settings import SourceSettings, SpeechLmRunSettings
+from utils.checkpoint_format import ClipDigest
 from utils.console import logger, progress
 from utils.errors import counted
 from utils.names import corpus_name
@@ -43,6 +39,7 @@ class Material:
 
     name: str
     settings: SourceSettings
+    corpus: ReadCorpus | None = None  # unless it is text
     train: list[Clip] = field(default_factory=list)
     val: list[Clip] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
@@ -50,7 +47,12 @@ class Material:
 
     @property
     def clips(self) -> list[Clip]:
-        return all_clips(self.train, self.val)
+        return self.train + self.val
+
+    def among(self, clips: Sequence[Clip]) -> list[Clip]:
+        """Those of `clips` that came from this material."""
+        rows = {clip.row for clip in self.corpus.clips} if self.corpus else set()
+        return [clip for clip in clips if clip.row in rows]
 
 
 @dataclass(frozen=True)
@@ -62,22 +64,29 @@ class Sources:
 
     def read(self, front_end: FrontEnd) -> list[Material]:
         config = self.run.config
-        materials = []
         voices = sum(config.source(corpus).kind == "transcribed" for corpus in config.train_data)
-        for corpus in config.train_data:
-            material = self._read(corpus, "train_data", front_end, voices > 1)
-            if material.train and config.validate_every and not config.val_data:
-                material.train, material.val = split(material.train, config.dataset_params)
-            materials.append(material)
-        if self.run.checkpoint and (len(materials) > 1 or materials[0].documents):
-            refuse_another_corpus(self.run.checkpoint, set(identity(materials)))
-        trained = [clip for material in materials for clip in material.train]
-        several = len({clip.row.speaker for clip in trained if clip.sentences}) > 1
-        for corpus in config.val_data or []:
-            material = self._read(corpus, "val_data", front_end, several)
-            materials.append(replace(material, train=[], val=material.train, is_held_out=True))
-            warn_of_overlap(trained, material.train)
-        return materials
+        trained = [
+            self._read(corpus, "train_data", front_end, voices > 1) for corpus in config.train_data
+        ]
+        train_data = [material.corpus for material in trained if material.corpus]
+        clips = (clip for corpus in train_data for clip in corpus.clips)
+        several = len({clip.row.speaker for clip in clips if clip.sentences}) > 1
+        held_out = [
+            self._read(corpus, "val_data", front_end, several) for corpus in config.val_data or []
+        ]
+        if (checkpoint := self.run.checkpoint) and not train_data:
+            before = {*checkpoint.state.old_digests, *(old.name for old in checkpoint.state.clips)}
+            now = {document.name for document in identity(config, trained)}
+            require_half_of_corpus(checkpoint, len(before & now), len(before))
+            self.run.validation.has_changed |= before != now
+
+        val_data = [material.corpus for material in held_out if material.corpus]
+        train, val = split_and_record(self.run, train_data, val_data)
+        for material in trained:
+            material.train = material.among(train)
+        for material in held_out or trained:
+            material.val = material.among(val)
+        return trained + held_out
 
     def tokenised(self, material: Material, names_speakers: bool) -> tuple[Source, Source]:
         """The material's rows to train on, and those to validate on."""
@@ -88,8 +97,7 @@ class Sources:
             ids = [document.id for document in material.documents]
             rows = np.arange(len(file))
             val = rows if material.is_held_out else self._held_out(file)
-            can_spare = len(val) < len(rows) or material.is_held_out
-            train = np.setdiff1d(rows, val) if can_spare else rows
+            train = np.setdiff1d(rows, val)
         else:
             file = self._speech_file(material.name, clips, names_speakers)
             ids = [clip.row.id for clip in clips]
@@ -109,14 +117,16 @@ class Sources:
         self, corpus: Path, key: str, front_end: FrontEnd, has_other_speakers: bool
     ) -> Material:
         config = self.run.config
-        material = Material(corpus_name(corpus), config.source(corpus))
+        material = Material(
+            corpus_name(corpus), config.source(corpus), is_held_out=key == "val_data"
+        )
         only = corpus if len(getattr(config, key)) > 1 else None
         if material.settings.kind == "text":
             material.documents = read_documents(corpus, config.dataset_params.encoding)
         elif material.settings.kind == "untranscribed":
-            material.train = usable_clips(self.run, key, None, None, only=only)
+            material.corpus = read_run_corpus(self.run, key, None, None, only=only)
         else:
-            material.train = usable_clips(
+            material.corpus = read_run_corpus(
                 self.run, key, front_end, self._reject_too_long, has_other_speakers, only
             )
         return material
@@ -142,11 +152,10 @@ class Sources:
         settings = config.dataset_params
         if config.val_data or not config.validate_every:
             return np.zeros(0, int)
-        if len(file) == 1:
-            logger.warning("No row of text can be spared for validation, so it uses the only one.")
+        hashes = np.array([digest(file[row][:64].tolist()) for row in range(len(file))])
         count = max(1, min(int(settings.val_fraction * len(file)), settings.val_max_clips))
-        hashes = [digest(file[row][:64].tolist()) for row in range(len(file))]
-        return np.sort(np.argsort(hashes)[:count])
+        # Rows that begin alike stay together, and some always train.
+        return np.flatnonzero(np.isin(hashes, np.unique(hashes)[:-1][:count]))
 
     def _text_file(self, name: str, documents: Sequence[Document]) -> TokenFile:
         def rows() -> Iterator[list[TokenRow]]:
@@ -197,9 +206,11 @@ def sound_settings(config: SpeechLmRunSettings) -> dict[str, object]:
     return decoded | config.audio.model_dump()
 
 
-def identity(materials: Sequence[Material]) -> list[str]:
+def identity(config: SpeechLmRunSettings, materials: Sequence[Material]) -> list[ClipDigest]:
     """What a checkpoint keeps in order to know `train_data` again: its speech, if it has any."""
+    if train := [clip for material in materials for clip in material.train]:
+        val = [clip for material in materials for clip in material.val]
+        return Recordings(config, train, val).identity()
     trained = [material for material in materials if not material.is_held_out]
     first = chain.from_iterable(material.documents[:_DOCUMENTS_REMEMBERED] for material in trained)
-    clips = identity_of([clip for material in trained for clip in material.clips])
-    return sorted(clips or {digest(document.text)[:12] for document in first})
+    return [ClipDigest(short_digest(document.text), "", "", "", "train") for document in first]

@@ -31,7 +31,11 @@ class LessonSettings(Settings):
 class VitsRunSettings(TextRunSettings):
     kind = "vits"
     size_sections = ("audio", "model", *_DISCRIMINATORS)
-    free_keys = ("model.quick.flow_steps", "model.quick.text_guidance", "model.quick.max_contrast")
+    free_keys = (
+        *("model.quick.flow_steps", "model.quick.text_guidance", "model.quick.max_contrast"),
+        *("rebuild.", "style_vectors"),
+    )
+    validation_keys = ("segment_frames", "segments_per_batch")
 
     segment_frames: PositiveInt = 32
     segments_per_batch: PositiveInt = 10

@@ -15,7 +15,11 @@ from utils.settings import TEXT_SCORES, UserPath
 class VocoderRunSettings(ModelRunSettings):
     kind = "vocoder"
     size_sections = ("audio", "model", "discriminator")
-    free_keys = ("model.wavegrad.inference_schedule", "model.wavernn.fold_")
+    free_keys = (
+        *("model.wavegrad.inference_schedule", "model.wavernn.fold_"),
+        *("validation_segments", "sample_seconds", "log_parameters"),
+    )
+    validation_keys = ("segment_frames", "validation_segments", "teacher_mels")
 
     model: VocoderSettings
     segment_frames: Annotated[int, Field(ge=1, le=4096)] = 32

@@ -1,34 +1,33 @@
 """Saves a run, and puts it back exactly as it was."""
 
-import math
-import shutil
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-import yaml
 from torch import Tensor, nn
 
 from utils.checkpoint_format import (
+    FORMAT_VERSION,
     STATE,
     TENSORS,
     Checkpoint,
+    ClipDigest,
     TrainingState,
     checkpoint_folders,
+    checksums_of,
     prefixed,
     section,
-    step_of,
 )
 from utils.console import logger
 from utils.errors import UserError
-from utils.files import PARTIAL, remove, write_text, written_aside
-from utils.model_folder import WEIGHTS, load_weights, read_notes, read_tensors, write_tensors
+from utils.files import PARTIAL, remove, written_aside
+from utils.model_folder import load_weights, read_tensors, write_tensors
 from utils.pretrained import Pretrained
+from utils.run.best_model import BestModel
 from utils.run.folder import Run
 from utils.run.hardware.processes import from_all, on_any
 from utils.run.hardware.randomness import random_state, set_random_state
@@ -37,7 +36,8 @@ from utils.run.optimizers import Optimizers
 from utils.run.packaging import Packaging
 from utils.run.settings import RunSettings
 from utils.run.steps import Position, Steps
-from utils.settings import HIGHER_IS_BETTER
+from utils.run.stored_models import StoredModels
+from utils.run.user_files import CONFIG, set_aside_additions, write_config
 
 
 class Stateful(Protocol):
@@ -58,23 +58,29 @@ class Checkpoints:
         packaging: Packaging,
         optimizers: Optimizers,
         steps: Steps[Any],
-        clip_digests: Sequence[str],
+        clip_digests: Sequence[ClipDigest],
     ) -> None:
         self.tracked: dict[str, Stateful] = {}
+        self.trusts_script = True  # false once it has failed a check, so that nothing is rescued
         self._run = run
+        self._models = StoredModels(run, packaging)
         self._accelerator = run.accelerator
         self._packaging = packaging
         self._optimizers = optimizers
         self._steps = steps
-        self._clip_digests = list(clip_digests)
+        self._clip_digests = _with_gone_clips(clip_digests, run)
         self._other_networks = {
             name: network
             for name, network in optimizers.networks.items()
             if network is not packaging.model
         }
         self._saved_states: dict[str, Tensor] = {}  # of tracked objects, until `track` loads them
-        optimizers.after_update = packaging.update_average
+        optimizers.after_update = self._note_update
         self._restore()
+        self._last_tried_step = steps.number  # to save
+        self._skipped_before_last_update = steps.position.skipped
+        self._best = BestModel(run, self._models, steps.number)
+        self._check_patience()
 
     @property
     def stored_model(self) -> nn.Module:
@@ -106,43 +112,52 @@ class Checkpoints:
         This also ends a run that is out of `patience`. Call on every process.
         """
         if self._accelerator.is_main_process and self._steps.number:
-            best_by = self._run.config.best_by
-            note = _note_name(best_by)
-            figure = loss if best_by == "loss" else scores[best_by]
-            sign = -1 if best_by in HIGHER_IS_BETTER else 1
-            folder = self._run.folder / "best"
-            if sign * figure < sign * _notes(folder).get(note, sign * math.inf):
-                notes = {"loss": loss, note: figure, **self._position_notes()}
-                self._packaging.write(folder, self._packaging.weights(), **notes)
+            self._best.keep_if_best(loss, scores, **self._position_notes())
         self._check_patience()
 
     @contextmanager
     def rescuing(self) -> Iterator[None]:
-        """Save the last whole step before a runtime error ends the run, if the state is sound.
+        """Save the last whole step before an error ends the run, if the state is sound.
 
         The main process does so alone, since the others may be gone.
         """
         try:
             yield
-        except UserError:
-            raise
-        except Exception:
+        except Exception as error:
             if self._accelerator.is_main_process:
                 try:
-                    self._rescue()
-                except Exception as error:  # the first error is the one to end with
-                    logger.warning(f"No checkpoint could be saved after the error: {error}")
+                    self._rescue(is_user_error=isinstance(error, UserError))
+                except Exception as failure:  # the first error is the one to end with
+                    logger.warning(f"No checkpoint could be saved after the error: {failure}")
             raise
 
-    def _rescue(self) -> None:
+    def _rescue(self, is_user_error: bool) -> None:
         step, random = self._optimizers.last_whole_step or (None, {})
+        # Weights whose gradients are not finite would only push sound checkpoints out.
+        is_diverging = self._steps.position.skipped > self._skipped_before_last_update
+        is_new = step == self._steps.number and step != self._last_tried_step
+        if is_user_error and (is_diverging or not is_new or not self.trusts_script):
+            return
         weights = (network.parameters() for network in self._optimizers.networks.values())
         tensors = chain(self._optimizers.state().values(), *weights)
-        if step == self._steps.number and all(tensor.isfinite().all() for tensor in tensors):
+        if step != self._steps.number or not all(tensor.isfinite().all() for tensor in tensors):
+            logger.warning("The run failed with no new, sound state. Its last checkpoint stands.")
+        elif self._follow_the_folder():
             self._write([self._process_state(random)])
             logger.warning(f"The run failed after step {step}, which is saved.")
-        else:
-            logger.warning("The run failed with no new, sound state. Its last checkpoint stands.")
+
+    def _follow_the_folder(self) -> bool:
+        """Write to a moved run folder's new place from now on. False if it is gone."""
+        open_folder = self._run.open_folder
+        if open_folder is None or not open_folder.has_moved:
+            return True
+        if found := open_folder.find():
+            self._run = replace(self._run, folder=found, open_folder=None, backup=None)
+        return found is not None
+
+    def _note_update(self, step: int) -> None:
+        self._packaging.update_average(step)
+        self._skipped_before_last_update = self._steps.position.skipped
 
     def _write(self, process_states: Sequence[Mapping[str, Tensor]]) -> None:
         run = self._run
@@ -150,6 +165,9 @@ class Checkpoints:
         weights = packaging.weights()
         notes = self._position_notes()
         step_name = f"step_{self._steps.number}"
+        run.require_folder()
+        self._last_tried_step = self._steps.number
+        self._models.keep_edited_card(run.folder / "model")
         # This comes first, so that a run with its last checkpoint always has its last model.
         packaging.write(run.folder / "model", weights, **notes)
         if run.config.keep_models:
@@ -162,13 +180,20 @@ class Checkpoints:
         with written_aside(target) as aside:
             packaging.write_files(aside, weights, **notes)
             write_tensors(aside / TENSORS, self._training_tensors(process_states))
-            (aside / STATE).write_text(self._training_state().model_dump_json(), encoding="utf-8")
+            state = self._training_state(checksums_of(aside))
+            (aside / STATE).write_text(state.model_dump_json(), encoding="utf-8")
+        self._write_config()
         logger.debug(f"Saved {target}")
         for old in checkpoint_folders(run.folder)[: -run.config.keep_checkpoints]:
+            set_aside_additions(old, target)
             # Renamed first, so that a kill cannot leave half a checkpoint under its name.
             remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))
         if run.backup:
             run.backup.offer()
+
+    def _write_config(self) -> None:
+        run = self._run
+        write_config(run.folder, run.config, run.checkpoint.state if run.checkpoint else None)
 
     def _position_notes(self) -> dict[str, float]:
         return {"step": self._steps.number, "epoch": self._steps.epoch}
@@ -192,29 +217,28 @@ class Checkpoints:
         tracked = {name: pack_state(item.state_dict()) for name, item in self.tracked.items()}
         return prefixed(f"random/{rank}/", random) | prefixed(f"tracked/{rank}/", tracked)
 
-    def _training_state(self) -> TrainingState:
+    def _training_state(self, checksums: dict[str, int]) -> TrainingState:
+        run = self._run
+        config = run.config.model_copy(update={"resume_from": run.resume_request})
         scaler = self._accelerator.scaler
         return TrainingState(
             position=asdict(self._steps.position),
             processes=self._accelerator.num_processes,
             scaler=None if scaler is None else scaler.state_dict(),
             plan=self._steps.plan.digest(),
-            config=self._run.config.model_dump(mode="json"),
+            config=config.model_dump(mode="json"),
             clips=self._clip_digests,
+            first_version=run.checkpoint.state.first_version if run.checkpoint else FORMAT_VERSION,
+            folder=str(run.folder),
+            validation_since=self._best.validation_since,
+            checksums=checksums,
         )
 
     def _check_patience(self) -> None:
-        """Count validations from the step recorded in `best/`, so that a resume changes nothing."""
-        config = self._run.config
-        if not (config.patience and config.validate_every):
+        if not self._run.config.patience:
             return
-        is_exhausted = False
-        if self._accelerator.is_main_process:
-            best = _notes(self._run.folder / "best")
-            every = config.validate_every
-            validations = self._steps.number // every - best.get("step", 0) // every
-            is_exhausted = _note_name(config.best_by) in best and validations >= config.patience
-        if on_any(is_exhausted)[0]:
+        is_main = self._accelerator.is_main_process
+        if on_any(is_main and self._best.is_out_of_patience(self._steps.number))[0]:
             self._steps.stop("patience")
 
     def _restore(self) -> None:
@@ -233,13 +257,14 @@ class Checkpoints:
                 "Put log_dir and train_data on a disk that they share."
             )
         if self._accelerator.is_main_process:
-            self._set_aside_later_work()
-            resolved = run.config.model_dump(mode="json") | {"log_dir": str(run.folder)}
-            text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)
-            write_text(run.folder / "config.yml", text)
+            run.require_folder()
+            self._models.set_aside_later_work(self._steps.number)
+            if run.checkpoint:
+                self._models.mend_from(run.checkpoint.folder, self._steps.number)
+            if not (checkpoint_folders(run.folder) and (run.folder / CONFIG).exists()):
+                self._write_config()  # otherwise, only once these settings have trained
             if run.backup and run.checkpoint:  # the last launch may have ended before it was sent
                 run.backup.offer()
-        self._check_patience()
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.state
@@ -292,38 +317,10 @@ class Checkpoints:
         lines = (f"  {verb} {', '.join(parts)}" for verb, parts in account.items() if parts)
         logger.info("\n".join([f"Starting from {pretrained.source}", *lines]))
 
-    def _set_aside_later_work(self) -> None:
-        """Move away what lies past the current step, so that the run cannot overwrite it."""
-        folder = self._run.folder
-        step = self._steps.number
-        later = [path for path in checkpoint_folders(folder) if step_of(path) > step]
-        # Models that are ahead only because of a kill are rewritten when training passes them.
-        if not later and self._run.checkpoint and not self._run.config.resume_from:
-            return
-        models = (folder / "model", folder / "best")
-        later += [path for path in models if _notes(path).get("step", 0) > step]
-        later += [path for path in checkpoint_folders(folder, "models") if step_of(path) > step]
-        if not later:
-            return
-        shelf = folder / "set_aside" / time.strftime("%Y%m%d-%H%M%S")
-        names = [path.relative_to(folder).as_posix().removeprefix("checkpoints/") for path in later]
-        for path, name in zip(later, names, strict=True):
-            (shelf / name).parent.mkdir(parents=True, exist_ok=True)
-            path.rename(shelf / name)
-        if (folder / "metrics.jsonl").exists():
-            shutil.copy(folder / "metrics.jsonl", shelf)
-        if self._run.checkpoint:
-            self._packaging.write(folder / "model", self._packaging.weights(), step=step)
-        logger.warning(f"Moved {', '.join(names)} to {shelf}.")
 
-
-def _note_name(score: str) -> str:
-    """Stored models may hold DNSMOS's figure as `mos`, so Distill-MOS's has another name."""
-    return "distill_mos" if score == "mos" else score
-
-
-def _notes(model_folder: Path) -> dict[str, float]:
-    try:
-        return read_notes(model_folder / WEIGHTS)
-    except UserError:  # absent or damaged: either way, it is to be written anew
-        return {}
+def _with_gone_clips(digests: Sequence[ClipDigest], run: Run[RunSettings]) -> list[ClipDigest]:
+    """Clips that have left the corpus are remembered, so that they never come to validate."""
+    present = {digest.fingerprint for digest in digests} | {""}
+    earlier = run.checkpoint.state.clips if run.checkpoint else []
+    gone = (old for old in earlier if old.has_trained and old.fingerprint not in present)
+    return [*digests, *(old._replace(role="gone") for old in gone)]

@@ -3,13 +3,12 @@
 import importlib.metadata
 import logging
 import platform
-import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -17,24 +16,33 @@ import filelock
 from accelerate import Accelerator
 from torch import nn
 
-from utils.checkpoint_format import Checkpoint, checkpoint_folders, read_checkpoint
-from utils.config import load_config
+from utils.checkpoint_format import Checkpoint, checkpoint_folders, newest_state, read_checkpoint
+from utils.config import ConfigSource, flatten, load_config
 from utils.console import allow_bars, logger
 from utils.errors import NewerFormatError, UserError
-from utils.files import PARTIAL, remove
 from utils.model_folder import ModelCard
-from utils.names import corpus_name
 from utils.pretrained import Pretrained
 from utils.run.backups import CORPUS_KEYS, Backup, missing_corpora
+from utils.run.changed_settings import changes_validation, config_for_resuming
 from utils.run.corpus_archives import CORPUS, MANIFEST
 from utils.run.hardware.accelerator import evaluating, start_accelerator
 from utils.run.hardware.processes import in_turn, leave_together, naming_a_lost_process
-from utils.run.inherited_settings import Config, config_for_fine_tuning, config_for_resuming
+from utils.run.inherited_settings import Config, config_for_fine_tuning
+from utils.run.location import OpenFolder, choose_folder
 from utils.run.settings import RunSettings
+from utils.run.user_files import LOG, refuse_foreign_folder, remove_leftovers
 
 Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
 
 _LIBRARIES = ("torch", "torchaudio", "accelerate", "numpy", "safetensors", "soundfile", "soxr")
+
+
+@dataclass
+class Validation:
+    """What becomes known about a run's validation as its corpus is read."""
+
+    has_clips: bool = True
+    has_changed: bool = False  # since the checkpoint, so that earlier figures do not compare
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,9 @@ class Run(Generic[Config_co]):
     checkpoint: Checkpoint | None  # the checkpoint to continue from
     pretrained: Pretrained | None  # the model to start from, if there is no checkpoint
     backup: Backup | None  # with a `repo_id`, on the main process
+    open_folder: OpenFolder | None = None  # on the main process
+    resume_request: Path | None = None  # `resume_from` as it was given, even if it is spent
+    validation: Validation = field(default_factory=Validation)
 
     @property
     def inherited(self) -> ModelCard | None:
@@ -53,9 +64,18 @@ class Run(Generic[Config_co]):
         return origin.card if origin else None
 
     @property
+    def validates(self) -> bool:
+        return self.config.validate_every is not None and self.validation.has_clips
+
+    @property
     def validates_before_training(self) -> bool:
         """Whether to validate before the first step, so that the curves show where they began."""
-        return self.checkpoint is None and self.config.validate_every is not None
+        return self.checkpoint is None and self.validates
+
+    def require_folder(self) -> None:
+        """Stop if the run folder was moved. Call before writing into it."""
+        if self.open_folder:
+            self.open_folder.require_in_place()
 
     def evaluating(self, *networks: nn.Module) -> AbstractContextManager[None]:
         """No dropout, no gradients, and the same noise in every validation."""
@@ -76,40 +96,53 @@ def open_run(
     config = load_config(recipe, config_path, overrides)
     accelerator = start_accelerator(config)
     allow_bars(config.progress_bar)
-    folder = config.log_dir or _default_folder(config, config_path)
+    overridden = flatten(ConfigSource(None, overrides).values).keys()
+    folder, log_dir = choose_folder(config, config_path, overridden)
+    resume_request = config.resume_from
+    config = _without_spent_resume_from(config.model_copy(update={"log_dir": log_dir}), folder)
     if not config.repo_id:  # before a mistyped corpus leaves a folder behind
         _with_corpora_found(config, folder)
+    refuse_foreign_folder(folder, config)
+    open_folder = None
     backup = Backup(folder, config) if config.repo_id and accelerator.is_main_process else None
     with naming_a_lost_process(), ExitStack() as stack:
         with in_turn(accelerator.is_main_process):
             if accelerator.is_main_process:
                 stack.enter_context(_locked(folder))
-                stack.enter_context(_logging_to(folder / "train.log"))
-                for leftover in list(folder.glob(f"**/.*{PARTIAL}")):
-                    remove(leftover)
+                stack.enter_context(_logging_to(folder / LOG))
+                open_folder = stack.enter_context(_naming_a_move(folder))
+                remove_leftovers(folder)
                 if backup:
                     backup.fetch()
                     stack.enter_context(_finishing(backup))
             config = _with_corpora_found(config, folder)
+            config = _without_spent_resume_from(config, folder)  # the backup may have spent it
             checkpoint = _choose_checkpoint(folder, config.resume_from)
         pretrained = None
+        validation = Validation()
         if checkpoint:
             _check_kind(checkpoint.card, config, f"{folder} holds a run", "Set log_dir to another.")
-            config = config_for_resuming(config, checkpoint)
+            config = config_for_resuming(config, checkpoint, config_path, overridden)
+            validation.has_changed = changes_validation(checkpoint, config)
         elif config.pretrained_model:
             with in_turn(accelerator.is_local_main_process):  # it may fill a cache
                 pretrained = load_pretrained(config, accelerator)
         if pretrained:
             _check_kind(pretrained.card, config, "pretrained_model is", "Name another.")
             config = config_for_fine_tuning(config, pretrained)
-        yield Run(folder, config, accelerator, checkpoint, pretrained, backup)
+        yield Run(
+            folder,
+            config,
+            accelerator,
+            checkpoint,
+            pretrained,
+            backup,
+            open_folder,
+            resume_request,
+            validation,
+        )
     leave_together()
     accelerator.end_training()
-
-
-def _default_folder(config: RunSettings, config_path: Path) -> Path:
-    corpora = "+".join(corpus_name(corpus) for corpus in config.train_data)
-    return Path("runs", re.sub(r"[^\w+.-]", "_", f"{config_path.stem}-{corpora}")[:100])
 
 
 def _check_kind(card: ModelCard, config: RunSettings, subject: str, remedy: str) -> None:
@@ -140,6 +173,29 @@ def _finishing(backup: Backup) -> Iterator[None]:
         backup.finish()
         raise
     backup.finish()
+
+
+@contextmanager
+def _naming_a_move(folder: Path) -> Iterator[OpenFolder]:
+    """A write that fails because the folder was moved just then ends in the same plain message."""
+    open_folder = OpenFolder(folder)
+    try:
+        yield open_folder
+    except (OSError, UserError):
+        open_folder.require_in_place()
+        raise
+
+
+def _without_spent_resume_from(config: Config, folder: Path) -> Config:
+    """`resume_from` goes back once. It is spent if the newest checkpoint was trained under it."""
+    state = newest_state(folder) if config.resume_from else None
+    if state is None or state.config["resume_from"] != str(config.resume_from):
+        return config
+    logger.info(
+        f"The run has gone back to {config.resume_from} already, and continues from its newest "
+        "checkpoint. To go back once more, give resume_from as another path to that folder."
+    )
+    return config.model_copy(update={"resume_from": None})
 
 
 def _choose_checkpoint(folder: Path, resume_from: Path | None) -> Checkpoint | None:

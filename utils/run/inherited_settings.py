@@ -12,39 +12,17 @@ from utils.errors import UserError, some_of
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 from utils.run.settings import RunSettings
-from utils.settings import AUTO
 
 Config = TypeVar("Config", bound=RunSettings)
 
-_ALWAYS_FIXED = ("text.", "dataset_params.loudness", "dataset_params.trim_silence")
-_ALWAYS_FREE = ("text.dictionary",)
 
-
-def config_for_resuming(config: Config, checkpoint: Checkpoint) -> Config:
-    """The config to continue with. One that the checkpoint's weights do not suit is refused."""
+def with_checkpoints_sizes(config: Config, checkpoint: Checkpoint) -> Config:
+    """A fine-tuned run has its pretrained model's sizes, and continues without that file."""
     saved = checkpoint.state.config
     sizes = {}
-    if saved.get("pretrained_model"):  # a fine-tuned run continues without that model's file
+    if saved["pretrained_model"]:
         sizes = {name: saved[name] for name in config.size_sections if name in saved}
-    config = _inherit(config, checkpoint.card, sizes, str(checkpoint.folder))
-
-    changes = _changes(saved, config)
-    fixed_keys = (*_ALWAYS_FIXED, *config.fixed_keys, *(f"{key}." for key in config.size_sections))
-    if refused := [change for key, change in changes.items() if key.startswith(fixed_keys)]:
-        raise UserError(
-            f"{checkpoint.folder} was trained with other settings: {'; '.join(refused)}.\n"
-            "Restore them to continue, as -p with the run's own config.yml does, or set log_dir "
-            "to a new folder to start another run."
-        )
-    names_a_model = config.pretrained_model and str(config.pretrained_model) != AUTO
-    if names_a_model and "pretrained_model" in changes:
-        raise UserError(
-            f"{checkpoint.folder} belongs to a run that did not start from this pretrained_model.\n"
-            "Set log_dir to a new folder to start from it, or pretrained_model=null to continue."
-        )
-    if changes:
-        logger.info(f"Changed since the checkpoint: {'; '.join(changes.values())}")
-    return config
+    return _inherit(config, checkpoint.card, sizes, str(checkpoint.folder))
 
 
 def config_for_fine_tuning(config: Config, pretrained: Pretrained) -> Config:
@@ -53,15 +31,29 @@ def config_for_fine_tuning(config: Config, pretrained: Pretrained) -> Config:
     sizes = {"audio": card.audio.model_dump(), "model": card.model, **pretrained.sections}
     config = _inherit(config, card, sizes, "pretrained_model")
 
-    changes = _changes({"text": card.text.model_dump()}, config)
+    old, new = card.text.model_dump(), config.text.model_dump()
+    changes = {
+        key: f"text.{key} ({old[key]}, now {new[key]})" for key in new if old[key] != new[key]
+    }
+    changes.pop("dictionary", None)
     if card.text.languages == config.text.languages:  # then it is only the default among them
-        changes.pop("text.language", None)
+        changes.pop("language", None)
     if changes:
         logger.warning(
             f"pretrained_model read its text in another way: {'; '.join(changes.values())}. "
             "Its text encoder has that to learn; null keeps the model's own."
         )
     return config
+
+
+def validated(recipe: type[Config], values: Mapping[str, Any], source: str) -> Config:
+    """The config of these values, some of which came from `source`."""
+    try:
+        return recipe.model_validate(values)
+    except ValidationError as invalid:
+        fault = invalid.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        raise UserError(f"{source} does not suit this recipe: {key} {fault['msg']}.") from None
 
 
 def _inherit(config: Config, card: ModelCard, sizes: Mapping[str, Any], source: str) -> Config:
@@ -71,12 +63,7 @@ def _inherit(config: Config, card: ModelCard, sizes: Mapping[str, Any], source: 
         values[name] = _with_free_keys_kept(sizes[name], values[name], name, config.free_keys)
     values["text"] = config.text.over(card.text).model_dump()
     values["synthesis"] = config.synthesis.over(card.synthesis).model_dump()
-    try:
-        inherited = type(config).model_validate(values)
-    except ValidationError as invalid:
-        fault = invalid.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
-        raise UserError(f"{source} does not suit this recipe: {key} {fault['msg']}.") from None
+    inherited = validated(type(config), values, source)
 
     written = flatten(config.model_dump(exclude_unset=True))
     now = flatten(inherited.model_dump())
@@ -98,17 +85,3 @@ def _with_free_keys_kept(stored: Any, wanted: Any, section: str, free_keys: tupl
         elif name in stored:
             merged[name] = _with_free_keys_kept(stored[name], value, key, free_keys)
     return merged
-
-
-def _changes(saved: Mapping[str, Any], config: RunSettings) -> dict[str, str]:
-    """A description of each key that differs. Keys that only one side knows are not changes."""
-    old = flatten(saved)
-    new = flatten(config.model_dump(mode="json"))
-    for side in (old, new):  # so that a section differs from a null in its place
-        side |= {".".join(key.split(".")[:2]): "set" for key in side if key.count(".") > 1}
-    free_keys = _ALWAYS_FREE + config.free_keys
-    return {
-        key: f"{key} ({old[key]}, now {new[key]})".replace("None", "null")
-        for key in new
-        if key in old and old[key] != new[key] and not key.startswith(free_keys)
-    }

@@ -156,6 +156,7 @@ class TrainingLog:
 
     def write(self) -> None:
         """Write what was added since the last call as one record. Call on every process."""
+        self._run.require_folder()
         position = self._steps.position
         used = memory_in_use(self._run.accelerator.device)
         self._means.add({f"perf/{name}": gigabytes for name, gigabytes in used.items()})
@@ -184,6 +185,7 @@ class TrainingLog:
 
     def add_audio(self, name: str, audio: Tensor, sample_rate: int) -> None:
         """Write `(samples,)` to TensorBoard and to `samples/step_N/<name>.wav`."""
+        self._run.require_folder()
         assert self._board is not None
         audio = torch.nan_to_num(audio.float().cpu()).clamp(-1, 1)
         self._board.add_audio(name, audio[None], self._steps.number, sample_rate)
@@ -192,6 +194,7 @@ class TrainingLog:
 
     def add_figure(self, name: str, figure: Figure) -> None:
         """Write a figure to TensorBoard and to `samples/step_N/<name>.png`."""
+        self._run.require_folder()
         assert self._board is not None
         with written_aside(self._sample_path(name, ".png"), durable=False) as aside:
             figure.savefig(aside, format="png")
@@ -199,6 +202,7 @@ class TrainingLog:
 
     def add_parameters(self) -> None:
         """Write each tensor's histogram, mean, deviation and extremes to TensorBoard."""
+        self._run.require_folder()
         assert self._board is not None
         for title, network in self._networks.items():
             for name, parameter in network.named_parameters():

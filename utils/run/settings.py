@@ -121,8 +121,10 @@ class RunSettings(CorpusSettings):
     size_sections: ClassVar[tuple[str, ...]] = ("audio", "model")
     # Further keys that must not change during a run, since its weights depend on them.
     fixed_keys: ClassVar[tuple[str, ...]] = ()
-    # Keys among all of those that may change even so, since no weight depends on them.
+    # Keys that may change freely during a run, since no weight depends on them.
     free_keys: ClassVar[tuple[str, ...]] = ()
+    # Keys whose change gives the same weights another validation loss.
+    validation_keys: ClassVar[tuple[str, ...]] = ()
 
     train_data: Corpora
     val_data: Corpora | None = None

@@ -1,0 +1,112 @@
+"""From a run's `train_data` and `val_data` to the clips that train and those that validate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.checks import prepare_clips
+from data.clip_history import ClipHistory
+from data.clips import Clip, Prepared
+from data.held_out import differs_from_before, history_of, split
+from data.records import MANIFEST, REPORT, write_findings, write_manifest
+from data.rows import Row
+from data.speakers import refuse_other_speakers, with_spellings_of
+from data.text.front_ends import FrontEnd
+from utils.console import logger
+from utils.errors import UserError, some_of
+from utils.names import corpus_name
+from utils.outputs import OutputFolder
+from utils.run.folder import Run
+from utils.run.settings import RunSettings
+
+Refine = Callable[[Prepared], Prepared]
+
+
+@dataclass(frozen=True)
+class ReadCorpus:
+    """The clips of `train_data` or `val_data`, whose records are still to be written."""
+
+    folder: Path  # for its records
+    title: str
+    prepared: Prepared
+    front_end: FrontEnd | None
+
+    @property
+    def clips(self) -> list[Clip]:
+        return self.prepared.clips
+
+
+def read_run_corpus(
+    run: Run[RunSettings],
+    key: str,
+    front_end: FrontEnd | None,
+    refine: Refine | None,
+    has_other_speakers: bool = False,
+    only: Path | None = None,
+) -> ReadCorpus:
+    """Read `train_data` or `val_data`, or `only` one of its corpora. Stop if no clip is usable."""
+    corpora: list[Path] = [only] if only else getattr(run.config, key)
+    prepared = prepare_clips(corpora, run.config, front_end, has_other_speakers)
+    if run.inherited and len(run.inherited.speakers) > 1:
+        prepared = with_spellings_of(run.inherited.speakers, prepared)
+    prepared = refine(prepared) if refine else prepared
+    for rejection in prepared.rejections:
+        logger.warning(f"Left out {rejection}")
+    folder = run.folder / key / (corpus_name(only) if only else "")
+    corpus = ReadCorpus(folder, some_of(map(str, corpora)), prepared, front_end)
+    if prepared.fault or not prepared.clips:
+        if not run.checkpoint:  # whose records must go on describing what has trained
+            _record(run, corpus, held_out=set())
+        raise UserError(
+            prepared.fault
+            or f"{key}: no clip in {corpus.title} can be used. First: {prepared.rejections[0]}"
+        )
+    return corpus
+
+
+def split_and_record(
+    run: Run[RunSettings], train_data: Sequence[ReadCorpus], val_data: Sequence[ReadCorpus]
+) -> tuple[list[Clip], list[Clip]]:
+    """The clips to train on and to validate on, once they prove to suit the run's checkpoint."""
+    clips = [clip for corpus in train_data for clip in corpus.clips]
+    val_clips = [clip for corpus in val_data for clip in corpus.clips]
+    history = ClipHistory()
+    if checkpoint := run.checkpoint:
+        history = history_of(checkpoint.folder.parent.parent, checkpoint.state, clips + val_clips)
+        if clips:
+            history.refuse_another_corpus(checkpoint, clips)
+            refuse_other_speakers(checkpoint, clips, history)
+    train, val = split([corpus.clips for corpus in train_data], val_clips, run.config, history)
+    if clips and not train:
+        raise UserError(
+            "val_data holds all the audio of train_data, which leaves none to train on. Give it "
+            "other clips, or set it to null to hold a few out, and validate_every too for none."
+        )
+    if differs_from_before(val, history):
+        run.validation.has_changed = True
+    untrained = {clip.row for clip in clips} - {clip.row for clip in train}
+    for corpus in train_data:
+        _record(run, corpus, untrained)
+    for corpus in val_data:
+        _record(run, corpus, {clip.row for clip in val})
+    return train, val
+
+
+def _record(run: Run[RunSettings], corpus: ReadCorpus, held_out: set[Row]) -> None:
+    if not run.accelerator.is_main_process:
+        return
+    run.require_folder()
+    outputs = OutputFolder(corpus.folder, "training")
+    if outputs.wrote(MANIFEST) and outputs.belongs_to_user(MANIFEST):
+        raise UserError(
+            f"{corpus.folder / MANIFEST} was edited, but every launch writes it anew from "
+            f"{corpus.title}. Move it out of the run folder; there, it can serve as a corpus."
+        )
+    with outputs.writing(MANIFEST) as aside:
+        write_manifest(aside, corpus.clips, held_out)
+    summary = write_findings(
+        corpus.folder, corpus.title, corpus.prepared, run.config, corpus.front_end
+    )
+    for finding in summary:
+        logger.info(finding)
+    logger.info(f"Report on {corpus.folder.relative_to(run.folder)}: {corpus.folder / REPORT}")
