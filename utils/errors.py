@@ -1,9 +1,14 @@
 """Mistakes that the user can mend, and how they are put to the user."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import click
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class UserError(click.ClickException):
@@ -12,6 +17,28 @@ class UserError(click.ClickException):
 
 class NewerFormatError(UserError):
     """The file is sound, but a later release wrote it."""
+
+
+@contextmanager
+def naming_a_full_disk(place: object = None) -> Iterator[None]:
+    """Turns a lack of room into one line. `place` is what the block writes to, if that is known."""
+    try:
+        yield
+    except Exception as error:
+        cause = None if isinstance(error, UserError) else lack_of_room(error)
+        if cause is None:
+            raise
+        file = getattr(error, "filename", None) or place or "the disk"
+        raise UserError(
+            f"Cannot write to {file}: {cause}. Make room, and run the command again."
+        ) from None
+
+
+def lack_of_room(error: BaseException) -> str | None:
+    """The system's words for it, if a full disk caused the error. Libraries keep only those."""
+    if "No usable temporary directory" in str(error):  # tempfile tries a write in each of them
+        return "no folder for temporary files has room"
+    return next((words for words in map(os.strerror, _NO_ROOM) if words in str(error)), None)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -8,7 +8,9 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from types import TracebackType
 from typing import Any, Self
 
 import soundfile
@@ -19,12 +21,14 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from utils.console import logger, shows_bars
-from utils.errors import UserError
-from utils.files import write_text, written_aside
+from utils.errors import UserError, naming_a_full_disk
+from utils.files import written_aside
+from utils.outputs import safe_stem
 from utils.run.folder import Run
 from utils.run.hardware.accelerator import describe_hardware, suggest_bf16
 from utils.run.hardware.memory import LESS_MEMORY, memory_in_use
 from utils.run.hardware.processes import from_all
+from utils.run.log_faults import forget_records_from, quiet_writer_thread
 from utils.run.optimizers import Optimizers, Update
 from utils.run.settings import RunSettings
 from utils.run.steps import Steps
@@ -90,20 +94,28 @@ class TrainingLog:
         suggest_bf16(self._run.accelerator)
         logger.info(f"Run folder: {self._run.folder}")
         self._trackers = Trackers(self._run)
-        if self._run.accelerator.is_main_process:
-            first_new_step = self._steps.number + 1 if self._run.checkpoint else 0
-            self._forget_from(first_new_step)
-            self._board = SummaryWriter(self._run.folder / "tensorboard", purge_step=first_new_step)
-        if shows_bars():
-            layout = "{percentage:3.0f}%|{bar:10}| {desc}"
-            self._bar = tqdm(total=1, bar_format=layout, file=sys.stdout, dynamic_ncols=True)
+        with ExitStack() as stack:
+            stack.enter_context(naming_a_full_disk(self._run.folder))
+            if self._run.accelerator.is_main_process:
+                first_new_step = self._steps.number + 1 if self._run.checkpoint else 0
+                forget_records_from(first_new_step, self._metrics)
+                stack.enter_context(quiet_writer_thread())
+                board = SummaryWriter(self._run.folder / "tensorboard", purge_step=first_new_step)
+                self._board = stack.enter_context(board)
+            if shows_bars():
+                layout = "{percentage:3.0f}%|{bar:10}| {desc}"
+                bar = tqdm(total=1, bar_format=layout, file=sys.stdout, dynamic_ncols=True)
+                self._bar = stack.enter_context(bar)
+            self._opened = stack.pop_all()
         return self
 
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
-        if self._board:
-            self._board.close()
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._opened.__exit__(kind, error, traceback)
         if isinstance(error, torch.OutOfMemoryError):
             batches = self._steps.batches
             sizes = (f"{len(batch.ids)} clips, {batch.padded_seconds:.0f} s" for batch in batches)
@@ -186,7 +198,7 @@ class TrainingLog:
         """Write `(samples,)` to TensorBoard and to `samples/step_N/<name>.wav`."""
         assert self._board is not None
         audio = torch.nan_to_num(audio.float().cpu()).clamp(-1, 1)
-        self._board.add_audio(name, audio[None], self._steps.number, sample_rate)
+        self._board.add_audio(_tag(name), audio[None], self._steps.number, sample_rate)
         with written_aside(self._sample_path(name, ".wav"), durable=False) as aside:
             soundfile.write(aside, audio.numpy(), sample_rate, format="WAV")
 
@@ -195,7 +207,7 @@ class TrainingLog:
         assert self._board is not None
         with written_aside(self._sample_path(name, ".png"), durable=False) as aside:
             figure.savefig(aside, format="png")
-        self._board.add_figure(name, figure, self._steps.number, close=False)
+        self._board.add_figure(_tag(name), figure, self._steps.number, close=False)
 
     def add_parameters(self) -> None:
         """Write each tensor's histogram, mean, deviation and extremes to TensorBoard."""
@@ -238,7 +250,7 @@ class TrainingLog:
         return used, sum(batch.padded_seconds for batch in self._steps.batches)
 
     def _sample_path(self, name: str, suffix: str) -> Path:
-        file = name.replace("/", "_") + suffix
+        file = safe_stem(name.replace("/", "_")) + suffix  # the name may hold a clip's id
         return self._run.folder / "samples" / f"step_{self._steps.number}" / file
 
     def _summarise(self, losses: Mapping[str, float], speed: float) -> None:
@@ -255,13 +267,10 @@ class TrainingLog:
             self._bar.set_description_str(line)
         return line
 
-    def _forget_from(self, step: int) -> None:
-        """Drop the records of steps that are about to be taken again, and a line cut by a kill."""
-        if self._metrics.exists():
-            lines = self._metrics.read_text(encoding="utf-8").splitlines(keepends=True)
-            whole = (line for line in lines if line.endswith("}\n"))
-            kept = (line for line in whole if json.loads(line)["step"] < step)
-            write_text(self._metrics, "".join(kept))
+
+def _tag(name: str) -> str:
+    """TensorBoard takes only UTF-8, and a clip's id may be a file's name in a legacy encoding."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def _listed(losses: Mapping[str, float]) -> str:

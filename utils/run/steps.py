@@ -42,6 +42,13 @@ Batch = TypeVar("Batch", bound=Clips)
 # Of `max_minutes`, for what this process cannot time: the launcher's start, and its own exit.
 _UNTIMED_SHARE = 0.005
 _CHECKED_STEPS = 3  # at the start of a launch, before each of which the script is checked
+# Between saves. A kill, a power cut or a full disk costs this much, however slow the steps are.
+_UNSAVED_SECONDS = 180.0
+_TRAINING_PER_SAVE = 10  # yet a very large model trains this many times as long as it saves
+
+# Ctrl-C, a scheduler's warning, and a closed terminal, which Windows does not signal.
+_STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
+STOP_SIGNALS = [number for number in signal.Signals if number.name in _STOP_NAMES]
 
 
 @dataclass
@@ -75,6 +82,11 @@ class Steps(Generic[Batch]):
         self.interrupted = False  # by a signal to any process
         # Raises if the script would train the wrong thing. It runs early on, and after each save.
         self.check_script: Callable[[], None] = lambda: None
+        # Runs between two steps, on every process, when the last save is a few minutes old.
+        self.save_interim: Callable[[], None] = lambda: None
+        self._interim_due = False
+        self._interim_seconds = 0.0  # that the last interim save took
+        self._saved_at = time.monotonic()
         self._loader = loader
         self._accumulation = accumulation
         self._launched = time.monotonic() - (time.time() - psutil.Process().create_time())
@@ -125,14 +137,12 @@ class Steps(Generic[Batch]):
                 if self.number < first_step + _CHECKED_STEPS or self.saving_due:
                     self.check_script()
                 self._began = time.perf_counter()
-                try:
-                    self.batches = list(islice(batches, self._accumulation))
-                except UserError as error:  # a loader worker's comes wrapped in its traceback
-                    raise UserError(error.message.rpartition("UserError: ")[2].strip()) from None
+                self.batches = list(islice(batches, self._accumulation))
                 self.wait_seconds = time.perf_counter() - self._began
                 self._awaits_count = True
                 yield self.batches
                 self.require_count("the end of the loop")
+                self._save_if_overdue()
                 pause = time.perf_counter() - self._began - self.step_seconds
                 self._longest_pause = max(self._longest_pause, pause)
 
@@ -164,7 +174,9 @@ class Steps(Generic[Batch]):
         # A validation that would leave no time for another one is the last.
         coming_pause = self._longest_pause if self.validation_due else 0.0
         is_late = self._seconds_to_deadline() <= coming_pause
-        self.interrupted, late = on_any(self._signalled, is_late)
+        unsaved_limit = max(_UNSAVED_SECONDS, _TRAINING_PER_SAVE * self._interim_seconds)
+        is_overdue = time.monotonic() - self._saved_at >= unsaved_limit
+        self.interrupted, late, self._interim_due = on_any(self._signalled, is_late, is_overdue)
         self.stop_reason = self._limit_reached() or ("max_minutes" if late else None)
         if self.interrupted:
             self.stop_reason = "a signal"
@@ -192,6 +204,16 @@ class Steps(Generic[Batch]):
     def _due(self, every: int) -> bool:
         self.require_count("asking what is due")
         return bool(self.stop_reason) or (self._applied and self.number % every == 0)
+
+    def _save_if_overdue(self) -> None:
+        """`saving_due` never reads the clock, so whatever else a script does then is repeatable."""
+        if self.saving_due:
+            self._saved_at = time.monotonic()
+        elif self._interim_due and self._applied:
+            began = time.monotonic()
+            self.save_interim()
+            self._saved_at = time.monotonic()
+            self._interim_seconds = self._saved_at - began
 
     def _limit_reached(self) -> str | None:
         if self.config.max_steps and self.number >= self.config.max_steps:
@@ -228,7 +250,7 @@ class Steps(Generic[Batch]):
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
-        """Let Ctrl-C and SIGTERM end the run at a step's end, where it can be saved."""
+        """Let a signal end the run at a step's end, where it can be saved."""
 
         def note(number: int, _: object) -> None:
             if number == signal.SIGINT and number in received:
@@ -237,7 +259,12 @@ class Steps(Generic[Batch]):
             self._signalled = True
 
         received: set[int] = set()
-        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        before = {
+            number: signal.signal(number, note)
+            for number in STOP_SIGNALS
+            # Under nohup, the run outlives its terminal.
+            if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
+        }
         try:
             yield
         finally:

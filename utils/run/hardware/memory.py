@@ -1,6 +1,7 @@
 """How much memory a training step takes, and how much there is."""
 
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ LESS_MEMORY = (
 # The rest is for fragments, for batches of other shapes, and on a CPU for all that is no tensor.
 _USABLE_SHARE = {"cuda": 0.8, "cpu": 0.5}
 _COPIES_OF_WEIGHTS = 4  # Adam's two moments, accumulated gradients, and those being sent
+_KINETO_SILENT = "6"
 
 
 def largest_fitting(cost: Callable[[int], float | None], room: float) -> int:
@@ -100,6 +102,8 @@ def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         work()
         return torch.cuda.max_memory_allocated(device) - before
+    # The profiler would print its start and its end, and an ERROR on a machine without a GPU.
+    os.environ.setdefault("KINETO_LOG_LEVEL", _KINETO_SILENT)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         work()
     events = profiler.profiler.kineto_results.events()
