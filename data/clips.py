@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from data.audio.conversion import from_pcm16
 from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
 from data.code_digest import code_digest
-from data.demo import demo_corpus
+from data.demo import demo_corpus, with_demo_restored
 from data.features import NO_TEXT, AudioFeatures, TextFeatures
 from data.layouts.detect import read_corpus
 from data.naming import with_speakers, with_unique_ids, without_repeats
@@ -21,6 +22,7 @@ from data.untranscribed import divided, without_need_of_text
 from utils.console import logger
 from utils.errors import UserError, counted
 from utils.names import corpus_name
+from utils.outputs import safe_stem
 from utils.settings import DEMO, CorpusSettings
 
 
@@ -102,9 +104,13 @@ def read_clips(
     audio = AudioFeatures(config.audio.sample_rate, settings)
     rows: list[Row | Rejection] = []
     row_ranges: dict[Path, range] = {}
-    for corpus in dict.fromkeys(corpora):
-        corpus = demo_corpus(root) if str(corpus) == DEMO else corpus
-        folder = root / f"{corpus_name(corpus)}-{digest(str(corpus.resolve()))}"
+    demo_cache = None
+    for source in dict.fromkeys(corpora):
+        is_demo = str(source) == DEMO
+        corpus = demo_corpus(root) if is_demo else source
+        folder = root / f"{safe_stem(corpus_name(corpus))}-{digest(str(corpus.resolve()))}"
+        if is_demo:
+            demo_cache = folder
         listed = read_corpus(corpus, settings, needs_text=front_end is not None)
         if front_end is None:
             listed = divided(without_need_of_text(listed), audio, folder)
@@ -122,7 +128,8 @@ def read_clips(
         listed = rows[indices.start : indices.stop]
         usable = [row for row in listed if isinstance(row, Row)]
         texts = iter(_texts(usable, folder, front_end))
-        sounds = iter(FeatureCache(folder, "audio", audio.depends_on).fill(usable, audio))
+        decode = partial(with_demo_restored, root, audio) if folder == demo_cache else audio
+        sounds = iter(FeatureCache(folder, "audio", audio.depends_on).fill(usable, decode))
         outcomes += [
             _outcome(row, folder, next(sounds), next(texts)) if isinstance(row, Row) else row
             for row in listed
@@ -140,7 +147,8 @@ def cached(
     """Computes more features for each clip, and keeps them in the cache of its corpus.
 
     They are computed again when the clip, the `settings` or the code of `compute` changes (see
-    `code_digest`). `parallel` is for a `compute` that can be pickled, and that uses one core.
+    `code_digest`), and when their file is lost, so `compute` must keep working during the run.
+    `parallel` is for a `compute` that can be pickled, and that uses one core.
     """
     key = {"settings": dict(settings), "code": code_digest(compute)}
     by_corpus: dict[Path, dict[Row, Clip]] = defaultdict(dict)

@@ -1,14 +1,23 @@
 """A small synthetic corpus, so that every recipe runs without a download."""
 
+import ctypes
+import pickle
+import subprocess
+import sys
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
+import espeakng_loader
 import numpy as np
 import soundfile
 
-from data.cache import digest
+from data.cache import Features, digest
+from data.rows import Row, UnusableClipError
 from data.text import espeak
 from utils.console import logger
-from utils.files import written_aside
+from utils.files import write_pieces, written_aside
 
 VOICES = {"low": "en-us", "high": "en-us+f3"}
 # The low voice also reads this many `english_sentences`, or no model would learn to say new ones.
@@ -56,22 +65,73 @@ def english_sentences() -> list[str]:
 
 
 def demo_corpus(cache_root: Path) -> Path:
-    """The demo corpus's folder. espeak-ng speaks its clips on first use."""
-    scripts = {"low": [*SENTENCES, *english_sentences()[:_FURTHER_SENTENCES]], "high": SENTENCES}
-    folder = cache_root / f"demo-{digest([VOICES, scripts, espeak.version()])}" / "demo"
+    """The demo corpus's folder. espeak-ng speaks its clips on first use, and after any damage."""
     logger.info(
         "The demo corpus is synthetic: espeak-ng speaking in two voices. "
         "It shows that training works, and cannot give a natural voice."
     )
-    if not folder.exists():
-        with written_aside(folder, durable=False) as aside:
-            aside.mkdir()
-            lines = []
-            for speaker, voice in VOICES.items():
-                for number, sentence in enumerate(scripts[speaker], start=1):
-                    name = f"{speaker}_{number:02}"
-                    audio = np.pad(espeak.speak(sentence, voice), espeak.SAMPLE_RATE // 20)
-                    soundfile.write(aside / f"{name}.wav", audio, espeak.SAMPLE_RATE)
-                    lines.append(f"{name}|{speaker}|{sentence}\n")
-            (aside / "metadata.csv").write_text("".join(lines), encoding="utf-8")
+    return _whole_corpus(cache_root)
+
+
+def with_demo_restored(cache_root: Path, decode: Callable[[Row], Features], row: Row) -> Features:
+    """`decode(row)`, even if the demo corpus was deleted along with the rest of the cache."""
+    try:
+        return decode(row)
+    except UnusableClipError:
+        _whole_corpus(cache_root)
+        return decode(row)
+
+
+def _whole_corpus(cache_root: Path) -> Path:
+    scripts = {"low": [*SENTENCES, *english_sentences()[:_FURTHER_SENTENCES]], "high": SENTENCES}
+    folder = cache_root / f"demo-{digest([VOICES, scripts, espeak.version()])}" / "demo"
+    clips = {
+        folder / f"{speaker}_{number:02}.wav": (speaker, sentence)
+        for speaker, sentences in scripts.items()
+        for number, sentence in enumerate(sentences, start=1)
+    }
+    transcripts = folder / "metadata.csv"
+    checksum_file = folder.with_name("checksum")
+    files = [*clips, transcripts]
+    with suppress(OSError):
+        if checksum_file.read_bytes() == _checksum(files).encode():
+            return folder
+
+    # File by file, since a run's other processes may be writing the same bytes.
+    for file, audio in zip(clips, _spoken_in_new_process(clips.values()), strict=True):
+        with written_aside(file, durable=False) as aside:
+            padded = np.pad(audio, espeak.SAMPLE_RATE // 20)
+            soundfile.write(aside, padded, espeak.SAMPLE_RATE, format="WAV")
+    lines = (f"{file.stem}|{speaker}|{sentence}\n" for file, (speaker, sentence) in clips.items())
+    write_pieces(transcripts, lines)
+    with suppress(FileNotFoundError):  # the cache is still being deleted
+        write_pieces(checksum_file, [_checksum(files)])
     return folder
+
+
+def _checksum(files: Iterable[Path]) -> str:
+    return digest([zlib.crc32(file.read_bytes()) for file in files])
+
+
+def _spoken_in_new_process(clips: Iterable[tuple[str, str]]) -> list[np.ndarray]:
+    """The same samples every time. espeak-ng's sound depends on all that it has said before."""
+    speaker_process = subprocess.run(
+        [sys.executable, "-m", "data.demo"],
+        cwd=Path(__file__).parents[1],
+        input=pickle.dumps([(sentence, VOICES[speaker]) for speaker, sentence in clips]),
+        stdout=subprocess.PIPE,
+        check=True,
+        start_new_session=True,  # a Ctrl-C is for the run, which needs the clips to end its step
+    )
+    return list(pickle.loads(speaker_process.stdout))
+
+
+def _speak_standard_input() -> None:
+    espeak.version()  # starts the library, which seeds its breath noise from the clock
+    ctypes.CDLL(espeakng_loader.get_library_path()).espeak_ng_SetRandSeed(ctypes.c_long(1))
+    requests = pickle.load(sys.stdin.buffer)
+    pickle.dump([espeak.speak(sentence, voice) for sentence, voice in requests], sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    _speak_standard_input()

@@ -14,11 +14,17 @@ from torch.utils.data import DataLoader, Dataset
 
 from data.batches.plan import BatchPlan, cut
 from data.batches.shapes import fixed_size, wants_fixed_shapes
-from data.batches.workers import worker_count
+from data.batches.workers import (
+    CompletedLoader,
+    WholeBatches,
+    already_collated,
+    outlast_signals,
+    worker_count,
+)
 from data.clips import Clip
 from data.corpus import Recordings
 from utils.console import logger
-from utils.cores import end_workers_at_exit, outlast_signals
+from utils.cores import end_workers_at_exit
 from utils.errors import UserError
 from utils.run.hardware.memory import check_room, largest_fitting, step_bytes, usable_bytes
 from utils.run.hardware.processes import from_all
@@ -125,18 +131,19 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
     def _serve(self, batch_seconds: float) -> None:
         plan, val_batches = self._batches(batch_seconds)
         device = self._accelerator.device
+        batches = WholeBatches(self.train_set, self._collate_training)
 
         def largest_batch() -> Batch:
-            return self._collate_training([self.train_set[index] for index in plan.batches(0)[0]])
+            return batches.load(plan.batches(0)[0])
 
         workers = worker_count(self._config.dataset_params.loader_workers, device, largest_batch)
         if workers:
             end_workers_at_exit()
         # Without a generator of its own, a loader draws from the model's random stream.
         train = DataLoader(
-            self.train_set,
+            batches,
             batch_sampler=plan,
-            collate_fn=self._collate_training,
+            collate_fn=already_collated,
             num_workers=workers,
             worker_init_fn=outlast_signals,
             pin_memory=device.type == "cuda",
@@ -148,7 +155,8 @@ class PlannedLoaders(ABC, Generic[Examples, Batch]):
             collate_fn=self._collate,
             generator=torch.Generator(),
         )
-        self._served = _Served(plan, *self._accelerator.prepare(train, val))
+        train, val = self._accelerator.prepare(train, val)
+        self._served = _Served(plan, CompletedLoader(train, batches, device), val)
 
 
 class Loaders(PlannedLoaders[Examples, Batch]):

@@ -1,16 +1,17 @@
 """Rows of tokens that are written once, and then read through a memory map."""
 
+import hashlib
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from data.cache import LostInWorkerError
 from data.speechlm.vocabulary import TokenRow
 from utils.files import written_aside
 
-_TOKENS, _INDEX = "tokens.int32", "rows.npy"
+_TOKENS, _INDEX, _CHECKSUM = "tokens.int32", "rows.npy", "checksum"
 
 
 class TokenFile:
@@ -23,26 +24,30 @@ class TokenFile:
             self._write(compute())
         self.origins, self.lengths, self.prompt_lengths, self.frames = np.load(folder / _INDEX).T
         self._ends = self.lengths.cumsum()
+        self._tokens: np.ndarray | None = self._mapped()  # a map outlasts its file's deletion
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __getitem__(self, row: int) -> np.ndarray:
+        if self._tokens is None:
+            try:
+                self._tokens = self._mapped()
+            except FileNotFoundError:
+                raise LostInWorkerError(self.folder / _TOKENS) from None
         return self._tokens[self._ends[row] - self.lengths[row] : self._ends[row]]
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's worker maps the file anew, and is not sent its content."""
-        return {name: value for name, value in vars(self).items() if name != "_tokens"}
+        return vars(self) | {"_tokens": None}
 
-    @cached_property
-    def _tokens(self) -> np.ndarray:
+    def _mapped(self) -> np.ndarray:
         return np.memmap(self.folder / _TOKENS, "<i4", "r")
 
     def _is_whole(self) -> bool:
         try:
-            tokens = np.load(self.folder / _INDEX)[:, 1].sum()
-            return bool((self.folder / _TOKENS).stat().st_size == 4 * tokens)
-        except (OSError, ValueError, EOFError):
+            return (self.folder / _CHECKSUM).read_bytes() == _checksum(self.folder)
+        except OSError:
             return False
 
     def _write(self, items: Iterable[list[TokenRow]]) -> None:
@@ -55,3 +60,13 @@ class TokenFile:
                         file.write(np.asarray(row.tokens, "<i4").tobytes())
                         index.append((origin, len(row.tokens), row.prompt_length, row.frames))
             np.save(aside / _INDEX, np.array(index, np.int64))
+            (aside / _CHECKSUM).write_bytes(_checksum(aside))
+
+
+def _checksum(folder: Path) -> bytes:
+    """After a power cut, a file may have its full size and hold zeros."""
+    checksum = b""
+    for name in (_TOKENS, _INDEX):
+        with (folder / name).open("rb") as file:
+            checksum += hashlib.file_digest(file, "sha256").digest()
+    return checksum

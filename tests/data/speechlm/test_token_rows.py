@@ -1,4 +1,5 @@
 import pickle
+import shutil
 from collections import Counter
 from itertools import islice
 
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data.cache import LostInWorkerError
 from data.speechlm.documents import read_documents
 from data.speechlm.packing import MixedPlan, packed
 from data.speechlm.token_files import TokenFile
@@ -61,8 +63,15 @@ def test_a_token_file_is_written_once_mapped_and_mended(tmp_path):
     sent = pickle.dumps(file)
     assert len(sent) < 2000
     assert pickle.loads(sent)[2].tolist() == [9]
-    (tmp_path / "rows/tokens.int32").write_bytes(b"cut")
-    assert TokenFile(tmp_path / "rows", lambda: rows)[2].tolist() == [9]
+    for damaged in (b"cut", bytes(4 * 5003)):
+        (tmp_path / "rows/tokens.int32").write_bytes(damaged)
+        assert TokenFile(tmp_path / "rows", lambda: rows)[2].tolist() == [9]
+
+    file = TokenFile(tmp_path / "rows", lambda: rows)
+    shutil.rmtree(tmp_path / "rows")
+    assert file[2].tolist() == [9]
+    with pytest.raises(LostInWorkerError):
+        pickle.loads(sent)[2]
 
 
 @given(st.lists(st.integers(1, 120), min_size=1, max_size=80))
