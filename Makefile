@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# `accelerate launch`, without its traceback after an error or its kill 5 s after Ctrl-C.
+LAUNCH := .venv/bin/python launcher.py
 DEMO := runs/vits_quick-demo
 
 .PHONY: install voice train test lint
@@ -7,11 +9,11 @@ DEMO := runs/vits_quick-demo
 install: .venv/.installed
 
 voice: .venv/.installed
-	$(BIN)/accelerate launch train_vits.py -p Configs/vits_quick.yml
+	$(LAUNCH) train_vits -p Configs/vits_quick.yml
 	$(BIN)/python synthesize.py $(DEMO) --speaker low --text "This is the first time that I speak." -o $(DEMO)/hello.wav
 
 train: .venv/.installed
-	$(BIN)/accelerate launch train_vits.py -p Configs/vits.yml $(ARGS)
+	$(LAUNCH) train_vits -p Configs/vits.yml $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)

@@ -1,6 +1,7 @@
 """Real processes: the launcher, signals, a terminal and an installed copy."""
 
 import os
+import re
 import select
 import shutil
 import signal
@@ -9,8 +10,10 @@ import time
 from functools import partial
 
 import filelock
+import psutil
 import pytest
-from forks import LAUNCH, Fork
+import yaml
+from forks import LAUNCH, Fork, two_processes
 from run_folders import metrics, same_at_step, same_tensors
 from support import ROOT, fails, run, run_forked, start, succeeds, train, training_arguments
 
@@ -97,20 +100,85 @@ def test_a_live_run_draws_a_bar_keeps_its_folder_and_saves_on_a_signal(
     assert f"Stopped at step {checkpoint.name.removeprefix('step_')} by a signal" in shown.decode()
 
 
-def test_a_cache_that_vanishes_under_the_workers_ends_the_run_without_a_hang(corpus, tmp_path):
-    options = ["dataset_params.loader_workers=2", f"dataset_params.cache_dir={tmp_path / 'cache'}"]
-    arguments = training_arguments(corpus, tmp_path / "run", "max_steps=5000", *options)
-    with start("train_vits.py", *arguments) as process:
+def test_a_run_outlasts_its_cache_and_its_reader_and_saves_on_a_hangup(corpus, tmp_path):
+    folder, cache = tmp_path / "run", tmp_path / "cache"
+    options = ["dataset_params.loader_workers=2", f"dataset_params.cache_dir={cache}"]
+    options += ["max_steps=5000", "save_every=5000", "batch_size=null", "batch_seconds=auto"]
+
+    def records():
+        return (folder / "metrics.jsonl").read_text().count("\n")
+
+    with start("train_vits.py", *training_arguments(corpus, folder, *options)) as process:
         try:
-            has_model = (tmp_path / "run" / "model").exists
-            wait_until(has_model, lambda: process.poll() is None, process.stdout.read)
-            shutil.rmtree(tmp_path / "cache")
-            output, _ = process.communicate(timeout=60)
+            output = ""
+            while "step 1 |" not in output:
+                assert process.poll() is None, output
+                output += process.stdout.readline()
+            process.stdout.close()
+            cache.rename(tmp_path / "deleted")
+            enough = records() + 7  # more steps than the workers have loaded ahead
+            log = (folder / "train.log").read_text
+            wait_until(lambda: records() >= enough, lambda: process.poll() is None, log)
+            for member in [*psutil.Process(process.pid).children(), process]:
+                member.send_signal(signal.SIGHUP)
+            assert process.wait(60) == 0
         finally:
             process.kill()
-    assert process.returncode == 1
-    assert "Run the command again to rebuild it" in output
-    assert "Traceback" not in output
+    assert "auto chose" in output
+    assert not re.search(r"ERROR|Warning|\.cpp", output)  # as from torch's profiler
+    assert "gone or damaged, and are computed again" in log()
+    assert (folder / f"checkpoints/step_{metrics(folder)[-1]['step']}").is_dir()
+
+
+def test_a_run_that_fails_under_its_workers_ends_plainly_and_without_a_hang(corpus, tmp_path):
+    corpus = shutil.copytree(corpus, tmp_path / "corpus")
+    options = ["dataset_params.loader_workers=2", f"dataset_params.cache_dir={tmp_path / 'cache'}"]
+    arguments = training_arguments(corpus, tmp_path / "run", "max_steps=5000", *options)
+    with Fork("train_vits.py", *arguments) as fork:
+        wait_until((tmp_path / "run/model").exists, fork.process.is_alive, lambda: fork.output)
+        corpus.rename(tmp_path / "moved")
+        (tmp_path / "cache").rename(tmp_path / "deleted")
+        assert fork.wait(60) == 1
+        assert "Put the recording back" in fork.output.splitlines()[-1]
+        assert "Traceback" not in fork.output
+
+
+STAND_IN = """
+import os, signal, sys
+if sys.argv[1] == "killed":
+    os.kill(os.getpid(), signal.SIGKILL)
+sys.exit(f"Error: in process {os.getpid()}, {os.environ['ACCELERATE_MIXED_PRECISION']}")
+"""
+
+
+@pytest.mark.parametrize(("processes", "ending"), [(1, "fails"), (2, "fails"), (2, "killed")])
+def test_the_launcher_follows_accelerates_config_and_leaves_an_error_last(
+    tmp_path, processes, ending
+):
+    shutil.copy(ROOT / "launcher.py", tmp_path)
+    (tmp_path / "train_stand_in.py").write_text(STAND_IN)
+    config = {"compute_environment": "LOCAL_MACHINE", "mixed_precision": "bf16", "use_cpu": False}
+    config |= {"distributed_type": "NO" if processes == 1 else "MULTI_GPU"}
+    config |= {"num_processes": processes, "main_process_ip": "127.0.0.1"}
+    config["main_process_port"] = int(two_processes()[-1].partition("=")[2])
+    (tmp_path / "config.yml").write_text(yaml.safe_dump(config))
+    # The fork has imported Accelerate already, so HF_HOME can no longer lead it to the file.
+    (tmp_path / "start.py").write_text(
+        "import launcher, accelerate.commands.config.config_args as config\n"
+        "import accelerate.commands.launch as launch\n"
+        "launch.default_config_file = config.default_config_file = 'config.yml'\n"
+        "launcher.main()"
+    )
+    with Fork("start.py", "train_stand_in", ending, cwd=tmp_path) as fork:
+        assert fork.wait(120) == 1
+        lines = fork.output.strip().splitlines()
+        if ending == "killed":
+            assert re.fullmatch(r"Error: process \d was killed by SIGKILL.", lines[-1])
+        elif processes == 1:  # in the launcher's own process, which nothing kills after Ctrl-C
+            assert lines == [f"Error: in process {fork.process.pid}, bf16"]
+        else:
+            assert lines[-1].endswith(", bf16")
+        assert "Traceback" not in fork.output
 
 
 def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):

@@ -145,13 +145,18 @@ def _use_every_core() -> None:
     """Undo the launcher's default of one thread, unless the user asked for that."""
     if os.environ.get("OMP_NUM_THREADS") != "1":
         return
+    if "VOXLOOP_EVERY_CORE" in os.environ or _parent_chose_the_threads():
+        torch.set_num_threads(cores_per_process())
+
+
+def _parent_chose_the_threads() -> bool:
+    """Whether `accelerate launch` started this process, and was told no number of threads."""
     launcher = psutil.Process().parent()
     try:
         if launcher is None or "OMP_NUM_THREADS" in launcher.environ():
-            return
+            return False
     except psutil.AccessDenied:  # another user's process, such as init, is no launcher of ours
-        return
+        return False
     words = [word.replace("-", "_") for word in launcher.cmdline()]
     is_accelerate = any(word.endswith("launch") for word in words)
-    if is_accelerate and not any(word.startswith("__num_cpu_threads") for word in words):
-        torch.set_num_threads(cores_per_process())
+    return is_accelerate and not any(word.startswith("__num_cpu_threads") for word in words)
