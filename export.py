@@ -13,7 +13,7 @@ from inference.vocoder import Vocoder
 from inference.voice import Voice
 from models.quick.model import QuickVoice
 from utils.console import logger
-from utils.errors import UserError
+from utils.errors import UserError, naming_a_full_disk
 
 
 # fmt: off
@@ -28,6 +28,7 @@ from utils.errors import UserError
               "style-bert-vits2, it is a folder such as model_assets/NAME.")
 @click.option("--style", help="The style in which a Piper export speaks, since Piper cannot switch "
               "styles. The default is the model's first style.")
+@naming_a_full_disk()
 def main(model: str, target: str, out: Path, style: str | None) -> None:
     """Write MODEL in the format of another program.
 

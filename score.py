@@ -23,7 +23,7 @@ from inference.vocoder import Vocoder, VocoderSource
 from utils.checkpoint_format import checkpoint_folders
 from utils.config import load_sections
 from utils.console import logger
-from utils.errors import UserError, counted
+from utils.errors import UserError, counted, naming_a_full_disk
 from utils.extras import require
 from utils.pretrained import Pretrained
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
@@ -74,6 +74,7 @@ class Candidate(NamedTuple):
               help="Seed the random numbers. Every model gets the same ones.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE",
               help="Change how CORPUS is read, as in text.language=de. Repeat it for several keys.")
+@naming_a_full_disk()
 def main(
     models: tuple[str, ...],
     corpus: Path,

@@ -20,7 +20,7 @@ from inference.vocoder import GRIFFIN_LIM, Vocoder
 from inference.voice import Voice
 from utils.console import logger
 from utils.dictionaries import read_dictionary
-from utils.errors import UserError, some_of
+from utils.errors import UserError, naming_a_full_disk, some_of
 from utils.files import read_text
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.settings import USUAL_MELS, SamplingSettings
@@ -120,6 +120,7 @@ def variances(text: str) -> list[float]:
               help="Speak the text in pieces of at most this length (speech language models).")
 @click.option("--max-seconds", type=click.FloatRange(0, 600, min_open=True),
               help="Cut off a piece's speech after this many seconds (speech language models).")
+@naming_a_full_disk()
 def main(
     model: str,
     out: Path,

@@ -4,9 +4,7 @@ import ctypes
 import pickle
 import subprocess
 import sys
-import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import espeakng_loader
@@ -14,6 +12,7 @@ import numpy as np
 import soundfile
 
 from data.cache import Features, digest
+from data.checksums import is_whole, mark_whole
 from data.rows import Row, UnusableClipError
 from data.text import espeak
 from utils.console import logger
@@ -85,37 +84,27 @@ def with_demo_restored(cache_root: Path, decode: Callable[[Row], Features], row:
 def _whole_corpus(cache_root: Path) -> Path:
     scripts = {"low": [*SENTENCES, *english_sentences()[:_FURTHER_SENTENCES]], "high": SENTENCES}
     folder = cache_root / f"demo-{digest([VOICES, scripts, espeak.version()])}" / "demo"
+    if is_whole(folder):
+        return folder
     clips = {
         folder / f"{speaker}_{number:02}.wav": (speaker, sentence)
         for speaker, sentences in scripts.items()
         for number, sentence in enumerate(sentences, start=1)
     }
-    transcripts = folder / "metadata.csv"
-    checksum_file = folder.with_name("checksum")
-    files = [*clips, transcripts]
-    with suppress(OSError):
-        if checksum_file.read_bytes() == _checksum(files).encode():
-            return folder
-
     # File by file, since a run's other processes may be writing the same bytes.
     for file, audio in zip(clips, _spoken_in_new_process(clips.values()), strict=True):
         with written_aside(file, durable=False) as aside:
             padded = np.pad(audio, espeak.SAMPLE_RATE // 20)
             soundfile.write(aside, padded, espeak.SAMPLE_RATE, format="WAV")
     lines = (f"{file.stem}|{speaker}|{sentence}\n" for file, (speaker, sentence) in clips.items())
-    write_pieces(transcripts, lines)
-    with suppress(FileNotFoundError):  # the cache is still being deleted
-        write_pieces(checksum_file, [_checksum(files)])
+    write_pieces(folder / "metadata.csv", lines)
+    mark_whole(folder)
     return folder
-
-
-def _checksum(files: Iterable[Path]) -> str:
-    return digest([zlib.crc32(file.read_bytes()) for file in files])
 
 
 def _spoken_in_new_process(clips: Iterable[tuple[str, str]]) -> list[np.ndarray]:
     """The same samples every time. espeak-ng's sound depends on all that it has said before."""
-    speaker_process = subprocess.run(
+    child = subprocess.run(
         [sys.executable, "-m", "data.demo"],
         cwd=Path(__file__).parents[1],
         input=pickle.dumps([(sentence, VOICES[speaker]) for speaker, sentence in clips]),
@@ -123,7 +112,7 @@ def _spoken_in_new_process(clips: Iterable[tuple[str, str]]) -> list[np.ndarray]
         check=True,
         start_new_session=True,  # a Ctrl-C is for the run, which needs the clips to end its step
     )
-    return list(pickle.loads(speaker_process.stdout))
+    return list(pickle.loads(child.stdout))
 
 
 def _speak_standard_input() -> None:

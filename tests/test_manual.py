@@ -51,6 +51,8 @@ def values_of(flag, words):
 def script_in(words):
     """The Python file that a command names, if any, and the arguments after it."""
     for index, word in enumerate(words):
+        if word == "launcher.py":
+            return Path(f"{words[index + 1]}.py"), words[index + 2 :]
         if word.endswith(".py"):
             return Path(word), words[index + 1 :]
     return None, []

@@ -60,14 +60,8 @@ def map_on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iter
             yield from running.popleft().result()
 
 
-def outlast_signals(_worker: int = 0) -> None:
-    """Signals reach a job's every process. Workers must keep serving while their parent saves."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-
-
 def end_workers_at_exit() -> None:
-    """After an error, Python would send those workers SIGTERM and then wait for ever."""
+    """Loader workers ignore SIGTERM. After an error, Python would send it and wait for ever."""
 
     def kill() -> None:
         if hasattr(signal, "SIGCHLD"):  # or torch reports their deaths as a failure

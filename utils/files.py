@@ -17,6 +17,8 @@ from soundfile import LibsndfileError
 from utils.errors import NewerFormatError, UserError
 
 PARTIAL = ".partial"
+# libsndfile writes the end of such a file as it closes it, and ignores a failure to do so.
+_COMPRESSED_AUDIO = (".flac", ".mp3", ".ogg", ".opus")
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -89,6 +91,8 @@ def written_aside(target: Path, durable: bool = True) -> Iterator[Path]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield aside
+        if target.suffix.lower() in _COMPRESSED_AUDIO and aside.is_file():
+            _check_room(aside)
         files = sorted(aside.iterdir()) if aside.is_dir() else [aside]
         for file in files if durable else []:
             with file.open("rb+") as handle:
@@ -99,10 +103,27 @@ def written_aside(target: Path, durable: bool = True) -> Iterator[Path]:
         else:
             aside.replace(target)
     except (OSError, SafetensorError, LibsndfileError) as error:
-        reason = getattr(error, "strerror", None) or error
+        reason = getattr(error, "strerror", None) or _write_failure(aside) or error
         raise UserError(f"Cannot write {target}: {reason}. Earlier files are intact.") from None
     finally:
         remove(aside)
+
+
+def _write_failure(aside: Path) -> str | None:
+    """The system's reason, found by one more write, since libsndfile and NumPy do not tell it."""
+    try:
+        _check_room(aside / PARTIAL if aside.is_dir() else aside)
+    except OSError as error:
+        return error.strerror
+    return None
+
+
+def _check_room(file: Path) -> None:
+    """Raises the system's error if the file cannot grow by a byte."""
+    with file.open("ab", buffering=0) as handle:
+        size = handle.tell()
+        handle.write(b"\0")
+        handle.truncate(size)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -1,6 +1,5 @@
 """Rows of tokens that are written once, and then read through a memory map."""
 
-import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from data.cache import LostInWorkerError
+from data.checksums import is_whole, mark_whole
 from data.speechlm.vocabulary import TokenRow
 from utils.files import written_aside
 
-_TOKENS, _INDEX, _CHECKSUM = "tokens.int32", "rows.npy", "checksum"
+_TOKENS, _INDEX = "tokens.int32", "rows.npy"
 
 
 class TokenFile:
@@ -20,7 +20,7 @@ class TokenFile:
     def __init__(self, folder: Path, compute: Callable[[], Iterable[list[TokenRow]]]) -> None:
         """`compute` yields each item's rows. `folder`'s name must hold a digest of its inputs."""
         self.folder = folder
-        if not self._is_whole():
+        if not is_whole(folder):
             self._write(compute())
         self.origins, self.lengths, self.prompt_lengths, self.frames = np.load(folder / _INDEX).T
         self._ends = self.lengths.cumsum()
@@ -44,12 +44,6 @@ class TokenFile:
     def _mapped(self) -> np.ndarray:
         return np.memmap(self.folder / _TOKENS, "<i4", "r")
 
-    def _is_whole(self) -> bool:
-        try:
-            return (self.folder / _CHECKSUM).read_bytes() == _checksum(self.folder)
-        except OSError:
-            return False
-
     def _write(self, items: Iterable[list[TokenRow]]) -> None:
         with written_aside(self.folder) as aside:
             aside.mkdir()
@@ -60,13 +54,4 @@ class TokenFile:
                         file.write(np.asarray(row.tokens, "<i4").tobytes())
                         index.append((origin, len(row.tokens), row.prompt_length, row.frames))
             np.save(aside / _INDEX, np.array(index, np.int64))
-            (aside / _CHECKSUM).write_bytes(_checksum(aside))
-
-
-def _checksum(folder: Path) -> bytes:
-    """After a power cut, a file may have its full size and hold zeros."""
-    checksum = b""
-    for name in (_TOKENS, _INDEX):
-        with (folder / name).open("rb") as file:
-            checksum += hashlib.file_digest(file, "sha256").digest()
-    return checksum
+        mark_whole(self.folder)

@@ -46,6 +46,10 @@ class Bert:
         """`(channels,)`: the mean over a text's tokens."""
         return np.asarray(self._hidden_states(self._tokenize([text])[0]).mean(0))
 
+    def unload(self) -> None:
+        """Frees the model's memory until it is needed again."""
+        vars(self).pop("_model", None)
+
     def _tokenize(self, words: Sequence[str]) -> tuple[list[int], list[list[int]]]:
         """The text's token ids, and each word's places among them, counted from 1."""
         tokenizer = self._tokenizer

@@ -72,6 +72,23 @@ def test_no_fault_changes_the_result(script, corpus, unbroken, tmp_path, monkeyp
     assert same_at_step(4, whole, folder)
 
 
+@each_script
+def test_a_lost_cache_and_saves_by_the_clock_change_nothing(
+    script, corpus, unbroken, tmp_path, monkeypatch
+):
+    whole = unbroken(script)
+    folder, cache = tmp_path / "run", tmp_path / "cache"
+    monkeypatch.setattr("utils.run.steps._UNSAVED_SECONDS", 0)
+    monkeypatch.setattr("utils.run.steps._TRAINING_PER_SAVE", 0)
+    after_step(monkeypatch, 1, lambda: shutil.rmtree(cache))
+    settings = "max_steps=4", "keep_models=true", f"dataset_params.cache_dir={cache}"
+    succeeds(train(script, corpus, folder, *settings))
+    assert same_at_step(4, whole, folder)
+    assert re.findall(r"Saved \S+step_(\d)", (folder / "train.log").read_text()) == list("1234")
+    for kept in ("checkpoints", "models"):
+        assert sorted(path.name for path in (folder / kept).iterdir()) == ["step_2", "step_4"]
+
+
 @pytest.fixture
 def fork_server():
     """Like spawned workers, those of a fork server have only what they are sent in a pickle."""

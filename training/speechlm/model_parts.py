@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from data.cache import cache_root, digest
+from data.checksums import is_whole, mark_whole
 from data.clips import Clip
 from data.code_digest import code_digest
 from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
@@ -97,14 +98,15 @@ class ModelParts:
         choices = code_digest(codec.fit), config.seed, config.model.codec.model_dump()
         key = digest([choices, sound_settings(config), contents])
         folder = cache_root(config.dataset_params.cache_dir) / "codecs" / key
-        try:
+        if is_whole(folder):
             codec.read(folder)
-        except UserError:  # absent or damaged
+        else:
             logger.info(f"Fitting the mel codec to {counted(len(chosen), 'clip')}")
             codec.fit((clip.audio() for clip in chosen), config.seed)
             with written_aside(folder) as aside:
                 aside.mkdir()
                 codec.write(aside)
+            mark_whole(folder)
 
     def network(self) -> SpeechLm:
         config = self._config

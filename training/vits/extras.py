@@ -127,7 +127,10 @@ def _text_cache(clips: Sequence[Clip], corpus: Corpus, text: TextExtras) -> dict
 
     settings = TextFeatures(front_end).depends_on | {"layout": corpus.symbols.layout}
     settings["bert"] = {language: _identity(bert.name) for language, bert in berts.items()}
-    return cached(clips, "BERT features" if berts else "tones", settings, compute)
+    entries = cached(clips, "BERT features" if berts else "tones", settings, compute)
+    for bert in berts.values():
+        bert.unload()  # the entries keep `compute`, and training needs the memory
+    return entries
 
 
 def _style_cache(clips: Sequence[Clip], corpus: Corpus, name: str) -> dict[Row, Entry]:

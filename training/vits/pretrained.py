@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from data.audio.pitch import track_pitch
 from data.cache import cache_root, digest
 from data.checks import prepare_clips
+from data.checksums import is_whole, mark_whole
 from data.clips import Clip
 from data.code_digest import code_digest
 from data.text.front_ends import FrontEnd, language_family
@@ -170,12 +171,12 @@ def _cached_lesson(pretrained: Pretrained, config: VitsRunSettings, device: torc
     code = code_digest(Lesson.read_by)
     key = [code, texts, pretrained.card.model_dump(), tensor_digest(pretrained.weights)]
     file = cache_root(config.dataset_params.cache_dir) / "lessons" / f"{digest(key)}.safetensors"
-    try:
+    if is_whole(file):
         return Lesson(read_tensors(file))
-    except UserError:  # absent or damaged
-        logger.info(f"The base voice reads {len(texts)} sentences, once, into {file}")
+    logger.info(f"The base voice reads {len(texts)} sentences, once, into {file}")
     with separate_random_stream(device, 0):  # the run is the same with and without the cache
         lesson = Lesson.read_by(Voice.from_stored(pretrained, device), texts)
     with written_aside(file) as aside:
         write_tensors(aside, lesson.tensors)
+    mark_whole(file)
     return lesson

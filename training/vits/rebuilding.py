@@ -18,6 +18,7 @@ from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import pad_sequence
 
 from data.cache import digest
+from data.checksums import is_whole, mark_whole
 from data.code_digest import code_digest
 from data.demo import SENTENCES
 from data.text.front_ends import FrontEnd
@@ -73,14 +74,15 @@ def trainable(
         code = code_digest(_rebuild)
         key = [code, settings.model_dump(), card.model_dump(), tensor_digest(weights)]
         file = cache / "rebuilt" / f"{digest(key)}.safetensors"
-        try:
+        if is_whole(file):
             rebuilt = read_tensors(file)
             logger.info(f"The parts that {voice.source} lacks were rebuilt before, in {file}")
-        except UserError:  # absent or damaged
+        else:
             logger.info(f"Rebuilding the parts that {voice.source} lacks, once, into {file}")
             rebuilt = _rebuild(card, weights, parts, settings, device)
             with written_aside(file) as aside:
                 write_tensors(aside, rebuilt)
+            mark_whole(file)
     return replace(voice, card=card, weights=weights | rebuilt, rebuilt=tuple(rebuilt))
 
 

@@ -1,5 +1,6 @@
 """The corpus, the card, the loaders and the network, for either kind of voice."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -139,6 +140,7 @@ def _speaker_statistics(
 
 def _cached_states(clips: Sequence[Clip], corpus: Corpus, encoder: BaseEncoder) -> dict[Row, Entry]:
     """The encoder is frozen, and running it at every step would cost as much as the flow does."""
+    encoder = copy.deepcopy(encoder)  # it stays on the CPU, to compute lost states again
 
     @torch.no_grad()
     def compute(clip: Clip) -> Features:

@@ -73,6 +73,8 @@ class Checkpoints:
             if network is not packaging.model
         }
         self._saved_states: dict[str, Tensor] = {}  # of tracked objects, until `track` loads them
+        self._interim: Path | None = None  # a checkpoint that only the clock asked for
+        steps.save_interim = lambda: self.save(is_interim=True)
         optimizers.after_update = packaging.update_average
         self._restore()
 
@@ -92,13 +94,16 @@ class Checkpoints:
         unpack_state(pack_state(stateful.state_dict()), name)  # fail now, and not at a resume
         self.tracked[name] = stateful
 
-    def save(self) -> None:
-        """Write `model/` and this step's checkpoint, and only then prune. Call on every process."""
+    def save(self, is_interim: bool = False) -> None:
+        """Write `model/` and this step's checkpoint, and only then prune. Call on every process.
+
+        An interim save adds nothing to `models/`, and the next save replaces its checkpoint.
+        """
         self._steps.require_count("checkpoints.save")
         self._optimizers.gather()
         process_states = from_all(self._process_state(random_state(self._accelerator.device)))
         if self._accelerator.is_main_process:
-            self._write(process_states)
+            self._write(process_states, is_interim)
 
     def keep_if_best(self, loss: float, scores: Mapping[str, float] = {}) -> None:
         """Write `best/` if it is beaten in `loss`, or in the score that `best_by` names.
@@ -144,7 +149,9 @@ class Checkpoints:
         else:
             logger.warning("The run failed with no new, sound state. Its last checkpoint stands.")
 
-    def _write(self, process_states: Sequence[Mapping[str, Tensor]]) -> None:
+    def _write(
+        self, process_states: Sequence[Mapping[str, Tensor]], is_interim: bool = False
+    ) -> None:
         run = self._run
         packaging = self._packaging
         weights = packaging.weights()
@@ -152,7 +159,7 @@ class Checkpoints:
         step_name = f"step_{self._steps.number}"
         # This comes first, so that a run with its last checkpoint always has its last model.
         packaging.write(run.folder / "model", weights, **notes)
-        if run.config.keep_models:
+        if run.config.keep_models and not is_interim:
             used = (name for name in weights if not name.startswith(packaging.training_only))
             used_weights = {name: weights[name] for name in used}
             packaging.write(run.folder / "models" / step_name, used_weights, **notes)
@@ -164,7 +171,10 @@ class Checkpoints:
             write_tensors(aside / TENSORS, self._training_tensors(process_states))
             (aside / STATE).write_text(self._training_state().model_dump_json(), encoding="utf-8")
         logger.debug(f"Saved {target}")
-        for old in checkpoint_folders(run.folder)[: -run.config.keep_checkpoints]:
+        saved = checkpoint_folders(run.folder)
+        kept = [path for path in saved if path != self._interim][-run.config.keep_checkpoints :]
+        self._interim = target if is_interim else None
+        for old in set(saved) - set(kept):
             # Renamed first, so that a kill cannot leave half a checkpoint under its name.
             remove(old.rename(old.with_name(f".{old.name}{PARTIAL}")))
         if run.backup:

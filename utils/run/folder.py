@@ -20,7 +20,7 @@ from torch import nn
 from utils.checkpoint_format import Checkpoint, checkpoint_folders, read_checkpoint
 from utils.config import load_config
 from utils.console import allow_bars, logger
-from utils.errors import NewerFormatError, UserError
+from utils.errors import NewerFormatError, UserError, naming_a_full_disk
 from utils.files import PARTIAL, remove
 from utils.model_folder import ModelCard
 from utils.names import corpus_name
@@ -30,6 +30,7 @@ from utils.run.corpus_archives import CORPUS, MANIFEST
 from utils.run.hardware.accelerator import evaluating, start_accelerator
 from utils.run.hardware.processes import in_turn, leave_together, naming_a_lost_process
 from utils.run.inherited_settings import Config, config_for_fine_tuning, config_for_resuming
+from utils.run.log_faults import LogFile, outlasting_the_screen
 from utils.run.settings import RunSettings
 
 Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
@@ -80,7 +81,12 @@ def open_run(
     if not config.repo_id:  # before a mistyped corpus leaves a folder behind
         _with_corpora_found(config, folder)
     backup = Backup(folder, config) if config.repo_id and accelerator.is_main_process else None
-    with naming_a_lost_process(), ExitStack() as stack:
+    with (
+        outlasting_the_screen(),
+        naming_a_full_disk(),
+        naming_a_lost_process(),
+        ExitStack() as stack,
+    ):
         with in_turn(accelerator.is_main_process):
             if accelerator.is_main_process:
                 stack.enter_context(_locked(folder))
@@ -182,7 +188,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler = LogFile(path)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logger.addHandler(handler)
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _LIBRARIES)
