@@ -19,7 +19,7 @@ from torch import nn
 from utils.checkpoint_format import Checkpoint, checkpoint_folders, newest_state, read_checkpoint
 from utils.config import ConfigSource, flatten, load_config
 from utils.console import allow_bars, logger
-from utils.errors import NewerFormatError, UserError
+from utils.errors import NewerFormatError, UserError, naming_a_full_disk
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 from utils.run.backups import CORPUS_KEYS, Backup, missing_corpora
@@ -29,6 +29,7 @@ from utils.run.hardware.accelerator import evaluating, start_accelerator
 from utils.run.hardware.processes import in_turn, leave_together, naming_a_lost_process
 from utils.run.inherited_settings import Config, config_for_fine_tuning
 from utils.run.location import OpenFolder, choose_folder
+from utils.run.log_faults import LogFile, outlasting_the_screen
 from utils.run.settings import RunSettings
 from utils.run.user_files import LOG, refuse_foreign_folder, remove_leftovers
 
@@ -105,7 +106,12 @@ def open_run(
     refuse_foreign_folder(folder, config)
     open_folder = None
     backup = Backup(folder, config) if config.repo_id and accelerator.is_main_process else None
-    with naming_a_lost_process(), ExitStack() as stack:
+    with (
+        outlasting_the_screen(),
+        naming_a_full_disk(),
+        naming_a_lost_process(),
+        ExitStack() as stack,
+    ):
         with in_turn(accelerator.is_main_process):
             if accelerator.is_main_process:
                 stack.enter_context(_locked(folder))
@@ -238,7 +244,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler = LogFile(path)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logger.addHandler(handler)
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _LIBRARIES)
