@@ -16,6 +16,8 @@ _ADDRESS = r"\b(?:hf|https?)://\S+"
 
 def without_home(text: str) -> str:
     """`text` with `~` for the home folder, and `$USER` for a folder named after the login."""
+    if "/" not in text and os.sep not in text:
+        return text
     home = os.path.expanduser("~")
     spellings = {home.rstrip(os.sep), os.path.realpath(home).rstrip(os.sep)} - {""}
     for spelling in sorted(spellings, key=len, reverse=True):
@@ -39,6 +41,18 @@ def values_without_home(values: Any) -> Any:
     if isinstance(values, list):
         return [values_without_home(value) for value in values]
     return without_home(values) if isinstance(values, str) else values
+
+
+def values_with_home_of(local: Any, stored: Any) -> Any:
+    """`stored`, with each path of `local` that differs from it only in the home or the login."""
+    if isinstance(stored, dict) and isinstance(local, dict):
+        return {key: values_with_home_of(local.get(key), stored[key]) for key in stored}
+    if isinstance(stored, list) and isinstance(local, list) and len(stored) == len(local):
+        return list(map(values_with_home_of, local, stored))
+    if isinstance(stored, str) and isinstance(local, str):
+        pattern = re.sub(r"^\\~", ".+", re.escape(stored)).replace(re.escape(_LOGIN), ".+")
+        return local if re.fullmatch(pattern, local) else stored
+    return stored
 
 
 def with_home(path: str) -> str:

@@ -17,7 +17,7 @@ from inference.formats.pickles import read_pickle
 from inference.formats.style_bert_vits2.model_files import TONE_TABLE, newest_voice, read_sbv2
 from inference.formats.vits.checkpoints import read_original_checkpoint, read_piper_checkpoint
 from inference.formats.vits.transformers_folders import read_transformers_vits
-from utils.errors import UserError, some_of
+from utils.errors import UserError
 from utils.files import read_text
 from utils.model_folder import ADAPTER, CARD, WEIGHTS, find_model_folder, read_tensors
 from utils.pretrained import Pretrained, read_own_model
@@ -62,13 +62,8 @@ def _model_in(folder: Path) -> Path:
         return folder
     if _is_sbv2(folder) or (folder.name == "models" and _is_sbv2(folder.parent)):
         return newest_voice(folder)
-    files = sorted(path for path in folder.iterdir() if path.is_file())
-    files = [path for path in files if hub.is_model_file(path.name)]
-    files = [path for path in files if not path.name.startswith(("D_", "DUR_", "WD_", "."))]
-    if len(files) > 1:
-        names = some_of(file.name for file in files)
-        raise UserError(f"{folder} holds several models. Name one: {names}.")
-    return files[0] if files else folder
+    name = hub.only_model_file(folder, (path.name for path in folder.iterdir() if path.is_file()))
+    return folder / name if name else folder
 
 
 def _read_file(path: Path, for_training: bool) -> Pretrained:
