@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from data.text.sentences import Word
-from inference.frozen_models import frozen_model, loading_transformers
+from inference.frozen_models import from_pretrained, frozen_model
 from utils.errors import UserError
 
 KEY = "model.inputs.bert"
@@ -25,8 +25,7 @@ class Bert:
         self._device = device
 
     def channels(self) -> int:
-        with loading_transformers(self.name, KEY) as transformers:
-            return int(transformers.AutoConfig.from_pretrained(self.name).hidden_size)
+        return int(from_pretrained("AutoConfig", self.name, KEY).hidden_size)
 
     def __call__(self, words: Sequence[Word]) -> tuple[np.ndarray, list[int]]:
         """`(bert_tokens, channels)`, with the start and end tokens, and each phone's row in it.
@@ -88,8 +87,7 @@ class Bert:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        with loading_transformers(self.name, KEY) as transformers:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.name)
+        tokenizer = from_pretrained("AutoTokenizer", self.name, KEY)
         if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
             raise UserError(f"{KEY}: {self.name} has no start and end tokens, as a BERT does.")
         return tokenizer

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from inference.frozen_models import loading_transformers
+from inference.frozen_models import from_pretrained
 from inference.vocoder import Vocoder, VocoderSource
 from models.speechlm.mel_quantiser import MelQuantiser
 from models.speechlm.settings import MEL_CODEC, CodecSettings
@@ -105,10 +105,9 @@ class PretrainedCodec(Codec):
 
     def __init__(self, settings: CodecSettings) -> None:
         name = settings.name
-        with loading_transformers(name, KEY) as transformers:
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            self._kind, hop_length, max_codebooks = _codec_layout(config, name)
-            network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+        config = from_pretrained("AutoConfig", name, KEY)
+        self._kind, hop_length, max_codebooks = _codec_layout(config, name)
+        network = from_pretrained("AutoModel", name, KEY, dtype=torch.float32)
         if settings.codebooks > max_codebooks:
             raise UserError(
                 f"model.codec.codebooks is {settings.codebooks}, and {name} has {max_codebooks}."

@@ -9,7 +9,7 @@ import torch
 from packaging.version import Version
 
 from data.speechlm.vocabulary import Vocabulary
-from inference.frozen_models import loading_transformers
+from inference.frozen_models import from_pretrained, loading_transformers
 from models.speechlm.row_attention import ROWS, attend_in_rows, takes_row_attention
 from models.speechlm.settings import SpeechLmSettings
 from utils.errors import UserError, some_of, suggestion
@@ -37,7 +37,7 @@ def new_config(settings: SpeechLmSettings, max_tokens: int) -> Any:
     stored_values = {}
     with loading_transformers(name, "model.architecture") as transformers:
         if name not in transformers.CONFIG_MAPPING:
-            stored = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            stored = from_pretrained("AutoConfig", name, "model.architecture")
             model_type = stored.model_type
             stored_values = _without_card_keys(stored)
         config_class = transformers.CONFIG_MAPPING[model_type]
@@ -66,7 +66,9 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
     config.eos_token_id = vocabulary.end
     with loading_transformers(config.model_type, "model.architecture") as transformers:
         try:
-            transformer = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+            transformer = transformers.AutoModelForCausalLM.from_config(
+                config, dtype=torch.float32, trust_remote_code=False
+            )
             transformer(torch.arange(4)[None])  # some sizes only clash when they are used
         except (RuntimeError, TypeError, ArithmeticError) as error:
             reason = str(error).splitlines()[0][:200]
@@ -76,14 +78,14 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
 
 def stored_transformer(source: str, key: str) -> Any:
     """Loads a speech or text model from a folder or the hub. Errors name the setting `key`."""
-    with loading_transformers(source, key) as transformers:
-        transformer, report = transformers.AutoModelForCausalLM.from_pretrained(
-            source,
-            dtype=torch.float32,
-            trust_remote_code=False,
-            ignore_mismatched_sizes=True,  # so that they are reported, and named below
-            output_loading_info=True,
-        )
+    transformer, report = from_pretrained(
+        "AutoModelForCausalLM",
+        source,
+        key,
+        dtype=torch.float32,
+        ignore_mismatched_sizes=True,  # so that they are reported, and named below
+        output_loading_info=True,
+    )
     misfits = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
     if misfits:
         raise UserError(f"{key}: {source} lacks weights that fit {some_of(sorted(misfits), 3)}.")
@@ -91,14 +93,9 @@ def stored_transformer(source: str, key: str) -> Any:
 
 
 def stored_tokenizer(source: str, key: str) -> Any:
-    with loading_transformers(source, key) as transformers:
-        # For some model types, AutoTokenizer puts that type's own rules over the stored ones.
-        has_card = has_our_card(Path(source))
-        reader = transformers.PreTrainedTokenizerFast if has_card else transformers.AutoTokenizer
-        try:
-            tokenizer = reader.from_pretrained(source, trust_remote_code=False)
-        except Exception as error:  # the tokenizers library raises no narrower kind
-            raise ValueError(f"its tokenizer is missing or damaged: {error}") from None
+    # For some model types, AutoTokenizer puts that type's own rules over the stored ones.
+    class_name = "PreTrainedTokenizerFast" if has_our_card(Path(source)) else "AutoTokenizer"
+    tokenizer = from_pretrained(class_name, source, key)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise UserError(f"{key}: {source} has no tokenizer that the tokenizers library can store.")
     if not tokenizer("a", add_special_tokens=False)["input_ids"]:

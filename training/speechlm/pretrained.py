@@ -5,13 +5,13 @@ from pathlib import Path
 
 from accelerate import Accelerator
 
+from inference.formats.hub import local_card
 from inference.formats.sources import read_model
-from inference.frozen_models import loading_transformers
 from models.speechlm.settings import SpeechLmSettings
 from training.speechlm.settings import SpeechLmRunSettings
 from utils.checkpoint_format import section
 from utils.errors import UserError
-from utils.model_folder import CARD, ModelCard, has_our_card
+from utils.model_folder import ModelCard, has_our_card
 from utils.pretrained import Pretrained
 from utils.settings import HUB
 
@@ -23,8 +23,8 @@ def load_pretrained(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
     source = str(config.pretrained_model)
     if re.fullmatch(r"[\w-]+/[\w.-]+", source) and not Path(source).parent.exists():
         raise UserError(f"{KEY}: {source} does not exist. On the hub, it would be {HUB}{source}.")
-    name = _text_model(source)
-    if not name:
+    stored_card = local_card(source)
+    if stored_card is None or has_our_card(stored_card.parent):
         pretrained = read_model(source, for_training=True)
         if not config.load_only_params and section("unpackaged/", pretrained.training):
             raise UserError(f"{source} was trained with lora, so set load_only_params to true.")
@@ -38,17 +38,4 @@ def load_pretrained(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
         speakers=[],
         model=SpeechLmSettings(codec=config.model.codec).model_dump(),
     )
-    return Pretrained(name, card, {})
-
-
-def _text_model(source: str) -> str | None:
-    """The name by which transformers knows `source`, unless we wrote it."""
-    if not source.startswith(HUB):
-        is_foreign = Path(source, CARD).is_file() and not has_our_card(Path(source))
-        return source if is_foreign else None
-    name = source.removeprefix(HUB).rstrip("/")
-    if not re.fullmatch(r"[^/@]+/[^/@]+", name):
-        return None
-    with loading_transformers(name, KEY) as transformers:
-        values, _ = transformers.PretrainedConfig.get_config_dict(name)
-    return name if values and "format_version" not in values else None
+    return Pretrained(source, card, {})
