@@ -1,10 +1,13 @@
 """report.html: one self-contained page about a corpus, with no script in it."""
 
+import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from urllib.parse import quote
 
 import jinja2
 import numpy as np
@@ -16,6 +19,7 @@ from data.rows import Rejection, Row, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS
 from utils.files import write_pieces
+from utils.private_paths import without_home
 from utils.settings import CorpusSettings
 
 _EMBEDDED = 150  # clips whose audio is in the page; other players open the files where they lie
@@ -28,6 +32,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["without_home"] = without_home
 
 
 def write_report(
@@ -56,9 +61,10 @@ def write_report(
     doubtful = _by_kind([clip.row.rejected(doubt) for clip in clips for doubt in clip.row.doubts])
     is_espeak = config.text.phonemizer == "espeak"
     cache = cache_root(config.dataset_params.cache_dir)
+    link = partial(_link, path.parent.resolve())
 
     page = _TEMPLATES.get_template("report.html.jinja").generate(
-        title=title,
+        title=without_home(title),
         config=config,
         clips=len(clips),
         findings=findings,
@@ -71,8 +77,8 @@ def write_report(
         ],
         rare_below=_RARE_BELOW,
         sections={"Rejected": rejected, "Doubtful, but kept": doubtful},
-        players=_players([*rejected.values(), *doubtful.values()], cache),
-        link=_link,
+        players=_players([*rejected.values(), *doubtful.values()], cache, link),
+        link=link,
     )
     write_pieces(path, page)
 
@@ -96,16 +102,29 @@ def _shown(symbol: str) -> str:
     return "␣" if symbol == " " else symbol
 
 
-def _players(groups: list[list[Rejection]], cache: Path) -> dict[Rejection, str]:
+def _players(
+    groups: list[list[Rejection]], cache: Path, link: Callable[[Row], str | None]
+) -> dict[Rejection, str]:
     """The source of each listing's player, taking from every kind of fault in turn."""
     in_turn = (listing for turn in zip_longest(*groups) for listing in turn if listing)
     chosen = list(islice(((listing, listing.row) for listing in in_turn if listing.row), _PLAYERS))
     rows = list(dict.fromkeys(row for _, row in chosen))[:_EMBEDDED]
     embedded = dict(zip(rows, excerpt_addresses(rows, cache), strict=True))
-    sources = ((listing, embedded.get(row, _link(row))) for listing, row in chosen)
+    sources = ((listing, embedded.get(row, link(row))) for listing, row in chosen)
     return {listing: source for listing, source in sources if source}
 
 
-def _link(row: Row) -> str:
+def _link(page_folder: Path, row: Row) -> str | None:
+    """The way from the page to a recording, unless it would give away the home or the login."""
+    if page_folder.anchor != row.audio.anchor:  # no relative path leads to another drive
+        return None
+    relative = Path(os.path.relpath(row.audio, page_folder))
+    downwards = tuple(part for part in relative.parts if part != os.pardir)
+    if Path(without_home(str(row.audio))).parts[-len(downwards) :] != downwards:
+        return None
     start, end = row.span or (0.0, None)
-    return row.audio.as_uri() + (f"#t={start}" if row.span else "") + (f",{end}" if end else "")
+    return (
+        quote(os.fsencode(relative.as_posix()))
+        + (f"#t={start}" if row.span else "")
+        + (f",{end}" if end else "")
+    )
