@@ -1,35 +1,48 @@
 """Keeps a copy of a run in a Hugging Face repository, and brings it to a new machine.
 
-Nothing here ends a run: a failure is a warning, and the next save tries again.
+What would prevent every backup stops the launch. After that, a failure never interrupts training:
+the next save tries again, and the run ends in an error only if its last save was not sent.
 """
 
 import json
-import os
+import re
 import secrets
-import shutil
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelInfo, get_token
-from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import disable_progress_bars
 
 from utils.checkpoint_format import checkpoint_folders, step_of
 from utils.console import logger
-from utils.errors import UserError, some_of
+from utils.errors import NewerFormatError, UserError, some_of
 from utils.files import PARTIAL, remove, write_text
-from utils.run.corpus_archives import CORPUS, archive_name, pack, unpack
+from utils.hub_errors import explained, is_lasting
+from utils.run.backup_copies import CONFIG, METRICS, remove_home_paths, restore_home_paths, stage
+from utils.run.backup_repository import BackupRepository
+from utils.run.corpus_archives import CORPUS, Packable, unpack
 from utils.run.settings import RunSettings
-from utils.settings import DEMO
+from utils.settings import DEMO, Settings
 
-# Its random `run` id tells this run from another of its name. The hub's copy adds the `step`.
+FORMAT_VERSION = 1
 MARKER = "backup.json"
 CORPUS_KEYS = ("train_data", "val_data")
-_TIMEOUT = 30
-_LOG_IN = " Run `hf auth login` with a token that may write."
+_SECONDS_BETWEEN_TIMED_SAVES = 30 * 60
+# Any other file in the run's folder on the hub is the user's, and is left alone.
+_CHECKPOINT = re.compile(r"checkpoints/step_\d+/[^/]+")
+_LATEST_SAVE = re.compile(rf"{_CHECKPOINT.pattern}|(model|best)/[^/]+|{CONFIG}|{METRICS}")
+_KEPT_MODEL = re.compile(r"models/step_\d+/[^/]+")
+
+
+class Marker(Settings):
+    """The content of `backup.json`, in the run's folder and on the hub."""
+
+    format_version: int = FORMAT_VERSION
+    run: str  # a random id, which tells this run from another of its name
+    step: int = 0  # of the hub's checkpoint
+    went_back: bool = False  # by `resume_from`, since the last save that was sent
 
 
 def missing_corpora(config: RunSettings, key: str) -> list[Path]:
@@ -43,82 +56,117 @@ class Backup:
 
     def __init__(self, folder: Path, config: RunSettings) -> None:
         assert config.repo_id
+        self.corpora: dict[str, Packable] = {}  # by config key, for `backup.corpus`
         self._folder = folder
         self._config = config
-        self._repo = config.repo_id
         self._name = folder.resolve().name
-        self._address = f"hf://{self._repo}/{self._name}"
-        self._how_to_continue = (
-            f"To continue the backup's run instead, move {folder} away, and launch again."
-        )
-        self._api = HfApi()
+        self._repository = BackupRepository(config.repo_id, self._name)
+        self._address = self._repository.address
         self._lock = threading.Lock()
         self._waiting: tuple[Path, int] | None = None  # a staged copy of the run, and its step
         self._worker: threading.Thread | None = None
+        self._offered_step: int | None = None
+        self._queued_step = 0
+        self._queued_at = time.monotonic()
+        self._sent_step: int | None = None
         self._sent: set[tuple[str, int]] = set()  # each file's name and modification time
-        self._goes_back = config.resume_from is not None
+        self._superseded: set[str] = set()  # the hashes of large files that are yet to be freed
         disable_progress_bars()
 
     def fetch(self) -> None:
-        """Download the run if the folder has no checkpoint, and any corpus that is not here."""
-        lacks_run = not checkpoint_folders(self._folder)
+        """Check that backups can be made, and download the run or a corpus if it is not here."""
+        saved = checkpoint_folders(self._folder)
         lacking = [
             key
             for key in CORPUS_KEYS
             if missing_corpora(self._config, key) and not (self._folder / CORPUS / key).exists()
         ]
-        if not (lacks_run or lacking):
-            return
-        anew = f" Training starts anew. {self._how_to_continue}" if lacks_run else ""
-        with self._warning("Cannot look for a backup in", anew), self._scratch() as aside:
-            try:
-                info = self._api.model_info(self._repo, timeout=_TIMEOUT)
-            except RepositoryNotFoundError:
-                if not get_token():  # a private repository looks absent to strangers
-                    raise UserError("you are not logged in. Run `hf auth login`") from None
-                logger.info(f"There is no backup yet, or no access to it: {self._address}")
+        try:
+            self._repository.create(self._config.backup.private)
+            remote = self._remote_marker()
+            if remote is None:
+                runs = some_of(self._repository.folders_with(MARKER)) or "none"
+                logger.info(f"{self._address} is new. Runs there: {runs}")
                 return
-            files = self._files(info)
-            if MARKER not in files:
-                names = (file.rfilename for file in info.siblings or [])
-                runs = [name.split("/")[0] for name in names if name.endswith(f"/{MARKER}")]
-                logger.info(f"{self._address} is new. Runs there: {some_of(runs) or 'none'}")
-                return
-            logger.info(f"Fetching the backup {self._address}")
-            for key in lacking:
-                for name in (name for name in files if name.startswith(f"{CORPUS}/{key}-")):
-                    unpack(self._download(name, info, aside), self._folder / CORPUS / key)
-            if lacks_run:
-                for name in files:
-                    if not name.startswith((f"{CORPUS}/", "models/")):
-                        self._download(name, info, aside)
-                self._move_in(Path(aside, self._name))
+            if saved:
+                self._check_replaceable(remote, step_of(saved[-1]))
+            self._fetch_corpora(lacking)
+            if not saved:
+                self._fetch_run(remote)
+        except Exception as error:  # whatever the network, the hub or the disk can raise
+            problem = f"Cannot use the backup {self._address}: {explained(error)}."
+            if is_lasting(error):
+                raise UserError(problem) from None
+            if lacking or not saved:
+                raise UserError(
+                    f"{problem}\nIt may hold this run. Launch again when the hub can be reached, "
+                    "or set repo_id to null to train without it."
+                ) from None
+            logger.warning(f"{problem} The next save tries again.")
 
     def offer(self) -> None:
-        """Have the newest checkpoint and the models sent, in place of any that still wait."""
-        with self._warning("Cannot back up to"):
-            checkpoint = checkpoint_folders(self._folder)[-1]
-            staged = self._folder / f".backup.{secrets.token_hex(4)}{PARTIAL}"
-            models = checkpoint_folders(self._folder, "models")
-            for folder in (checkpoint, self._folder / "model", self._folder / "best", *models):
-                if folder.exists():
-                    target = staged / folder.relative_to(self._folder)
-                    shutil.copytree(folder, target, copy_function=_link)
-            for name in ("config.yml", "metrics.jsonl"):
-                if (self._folder / name).exists():
-                    shutil.copy(self._folder / name, staged)
-            with self._lock:
-                stale = self._waiting
-                self._waiting = staged, step_of(checkpoint)
-                if self._worker is None:
-                    self._worker = threading.Thread(target=self._work, daemon=True)
-                    self._worker.start()
-            if stale:
-                remove(stale[0])
+        """Have the newest checkpoint and the models sent, if it is time for that.
+
+        Checkpoints also come by the clock, every few minutes, and most of those are passed over.
+        """
+        step = step_of(checkpoint_folders(self._folder)[-1])
+        is_first = self._offered_step is None
+        self._offered_step = step
+        if is_first and self._config.resume_from:  # a later launch must know it too
+            self._write_marker(self._marker().model_copy(update={"went_back": True}))
+        every = self._config.save_every
+        is_overdue = time.monotonic() - self._queued_at >= _SECONDS_BETWEEN_TIMED_SAVES
+        if is_first or is_overdue or step // every > self._queued_step // every:
+            self._queue()
 
     def finish(self) -> None:
+        """Send the last save, or fail."""
+        is_run_failing = sys.exception() is not None
+        if self._offered_step == self._sent_step:
+            self._wait()
+            return
+        logger.info(f"Finishing the backup to {self._address}. Ctrl-C skips it.")
+        if self._queued_step != self._offered_step:
+            self._queue()
+        self._wait()
+        try:
+            if self._offered_step != self._sent_step:  # one more try, whose error is wanted
+                self._send(*self._staged())
+        except Exception as error:
+            problem = (
+                f"Step {self._offered_step} is saved in {self._folder}, but not backed up to "
+                f"{self._address}: {explained(error)}.\nThe same command sends it."
+            )
+            if not is_run_failing:
+                raise UserError(problem) from None
+            logger.warning(problem)  # the run's error is the one to end with
+
+    def _queue(self) -> None:
+        """Give the worker a copy of the run, in place of any that still waits."""
+        try:
+            staged, step = self._staged()
+        except OSError as error:
+            self._warn(error)
+            return
+        self._queued_step = step
+        self._queued_at = time.monotonic()
+        with self._lock:
+            stale = self._waiting
+            self._waiting = staged, step
+            if self._worker is None:
+                self._worker = threading.Thread(target=self._work, daemon=True)
+                self._worker.start()
+        if stale:
+            remove(stale[0])
+
+    def _staged(self) -> tuple[Path, int]:
+        checkpoint = checkpoint_folders(self._folder)[-1]
+        staged = self._folder / f".backup.{secrets.token_hex(4)}{PARTIAL}"
+        stage(self._folder, checkpoint, staged)
+        return staged, step_of(checkpoint)
+
+    def _wait(self) -> None:
         if worker := self._worker:
-            logger.info(f"Finishing the backup to {self._address}. Ctrl-C skips it.")
             worker.join()
 
     def _work(self) -> None:
@@ -128,96 +176,144 @@ class Backup:
                 if waiting is None:
                     self._worker = None
                     return
-            with self._warning("Cannot back up to"):
-                try:
-                    self._send(*waiting)
-                finally:
-                    remove(waiting[0])
+            try:
+                self._send(*waiting)
+            except Exception as error:
+                self._warn(error)
+
+    def _warn(self, error: Exception) -> None:
+        logger.warning(
+            f"Cannot back up to {self._address}: {explained(error)}. The next save tries again."
+        )
 
     def _send(self, staged: Path, step: int) -> None:
-        """Send it all in one commit, so that the repository never holds half a checkpoint."""
-        private = self._config.backup.private
-        self._api.create_repo(self._repo, private=private, exist_ok=True)
-        info = self._api.model_info(self._repo, timeout=_TIMEOUT)
-        if private and not info.private:
-            raise UserError("it is public. Make it private, or set backup.private to false")
-        remote_files = self._files(info)
-        marker = {"run": self._run_id(), "step": step}
-        if MARKER in remote_files:
-            with self._scratch() as aside:
-                remote_marker = json.loads(self._download(MARKER, info, aside).read_bytes())
-            if remote_marker["run"] != marker["run"]:
-                raise UserError(
-                    f"it holds another run of this name. Change repo_id. {self._how_to_continue}"
-                )
-            if remote_marker["step"] > step and not self._goes_back:
-                raise UserError(
-                    f"it is at step {remote_marker['step']}, ahead of this folder's {step}. "
-                    + self._how_to_continue
-                )
-        (staged / MARKER).write_text(json.dumps(marker), encoding="utf-8")
+        try:
+            self._commit(staged, step)
+        finally:
+            remove(staged)
+        self._sent_step = step
+        logger.info(f"Backed up step {step} to {self._address}")
+        try:
+            if self._superseded:
+                self._repository.free(self._superseded)
+                self._superseded.clear()
+        except Exception as error:
+            logger.warning(f"Cannot free earlier saves in {self._address}: {explained(error)}.")
 
-        stale = [name for name in remote_files if name.startswith("checkpoints/")]
-        for key in CORPUS_KEYS if self._config.backup.corpus else ():
-            manifest = self._folder / key / "manifest.jsonl"
-            if getattr(self._config, key) and (name := archive_name(manifest)) not in remote_files:
-                pack(manifest, staged / name)
-                stale += [name for name in remote_files if name.startswith(f"{CORPUS}/{key}-")]
+    def _commit(self, staged: Path, step: int) -> None:
+        """Send it all in one commit, so that the repository never holds half a checkpoint."""
+        self._repository.create(self._config.backup.private)
+        remote = self._remote_marker()
+        if remote:
+            self._check_replaceable(remote, step)
+        remote_files = self._repository.files()
+        marker = Marker(run=self._marker().run, step=step)
+        write_text(staged / MARKER, marker.model_dump_json())
+        remove_home_paths(staged)
+        stale = [*filter(_CHECKPOINT.fullmatch, remote_files), *self._pack_corpora(staged)]
+
         paths = filter(Path.is_file, staged.rglob("*"))
         files = {path.relative_to(staged).as_posix(): path for path in paths}
         stamps = {(name, path.stat().st_mtime_ns) for name, path in files.items()}
-        changed = (name for name, _ in stamps - self._sent)
-        operations: list[CommitOperationAdd | CommitOperationDelete] = [
-            *(CommitOperationAdd(f"{self._name}/{name}", files[name]) for name in changed),
-            *(CommitOperationDelete(f"{self._name}/{name}") for name in stale if name not in files),
-        ]
-        self._api.create_commit(self._repo, operations, commit_message=f"{self._name}: step {step}")
+        changed = {name: files[name] for name, _ in stamps - self._sent}
+        deleted = [name for name in stale if name not in files]
+        self._repository.commit(changed, deleted, f"{self._name}: step {step}")
         self._sent = stamps
-        self._goes_back = False
-        logger.info(f"Backed up step {step} to {self._address}")
+        self._write_marker(marker)
+        if remote and remote.step <= step:  # the later work that a run went back from is kept
+            hashes = (remote_files[name] for name in remote_files if _LATEST_SAVE.fullmatch(name))
+            self._superseded.update(filter(None, hashes))
 
-    def _run_id(self) -> str:
-        marker = self._folder / MARKER
-        if not marker.exists():
-            write_text(marker, json.dumps({"run": secrets.token_hex(8)}))
-        return str(json.loads(marker.read_bytes())["run"])
+    def _pack_corpora(self, staged: Path) -> list[str]:
+        """Pack each corpus that the hub lacks. Returns the archives that these replace."""
+        replaced = []
+        for key, corpus in self.corpora.items() if self._config.backup.corpus else ():
+            archives = self._archives(key)
+            if archives and missing_corpora(self._config, key):  # the run reads the hub's copy
+                continue
+            name = f"{CORPUS}/{key}-{corpus.digest()}.tar"
+            if name not in archives:
+                corpus.pack(staged / name)
+                replaced += archives
+        return replaced
 
-    def _files(self, info: ModelInfo) -> list[str]:
-        prefix = f"{self._name}/"
-        names = (file.rfilename for file in info.siblings or [])
-        return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+    def _archives(self, key: str) -> list[str]:
+        archive = re.compile(rf"{CORPUS}/{key}-[0-9a-f]{{12}}\.tar")
+        return list(filter(archive.fullmatch, self._repository.files()))
 
-    def _download(self, name: str, info: ModelInfo, folder: str) -> Path:
-        place = f"{self._name}/{name}"
-        file = self._api.hf_hub_download(self._repo, place, revision=info.sha, local_dir=folder)
-        return Path(file)
+    def _fetch_corpora(self, keys: list[str]) -> None:
+        for key in keys:
+            for name in self._archives(key):
+                logger.info(f"Fetching {key} from the backup {self._address}")
+                with self._scratch() as aside:
+                    archive = self._repository.download(name, Path(aside))
+                    unpack(archive, self._folder / CORPUS / key)
 
-    def _move_in(self, fetched: Path) -> None:
-        """The checkpoint comes last, so that a kill before that leads to fetching again."""
-        (self._folder / "checkpoints").mkdir(exist_ok=True)
-        others = [path for path in fetched.iterdir() if path.name != "checkpoints"]
-        for path in (*others, *checkpoint_folders(fetched)):
-            target = self._folder / path.relative_to(fetched)
-            if not target.is_dir():
-                path.replace(target)
+    def _fetch_run(self, marker: Marker) -> None:
+        """The checkpoint moves in last, so that a kill before that leads to fetching again."""
+        logger.info(f"Fetching the backup {self._address}")
+        with self._scratch() as aside:
+            for name in filter(_LATEST_SAVE.fullmatch, self._repository.files()):
+                self._repository.download(name, Path(aside))
+            fetched = Path(aside, self._name)
+            checkpoints = checkpoint_folders(fetched)
+            for checkpoint in checkpoints:
+                restore_home_paths(checkpoint, self._config.model_dump(mode="json"))
+            self._write_marker(marker)
+            (self._folder / "checkpoints").mkdir(exist_ok=True)
+            others = [path for path in fetched.glob("*") if path.name != "checkpoints"]
+            for path in (*others, *checkpoints):
+                target = self._folder / path.relative_to(fetched)
+                is_left_by_a_false_start = target.name == METRICS
+                if is_left_by_a_false_start or not target.exists():
+                    path.replace(target)
+
+    def _remote_marker(self) -> Marker | None:
+        """Look at the repository anew. `None` means that it holds no run of this name."""
+        self._repository.refresh(must_be_private=self._config.backup.private)
+        files = self._repository.files()
+        if MARKER in files:
+            with self._scratch() as aside:
+                return _read_marker(self._repository.download(MARKER, Path(aside)))
+        if taken := [name for name in files if _LATEST_SAVE.match(name) or _KEPT_MODEL.match(name)]:
+            raise UserError(
+                f"it would replace files that no backup wrote: {some_of(taken, 3)}. "
+                "Change repo_id or log_dir"
+            )
+        return None
+
+    def _check_replaceable(self, remote: Marker, step: int) -> None:
+        local = self._marker()
+        instead = (
+            f"To continue the backup's run instead, move {self._folder} away, and launch again"
+        )
+        if remote.run != local.run:
+            raise UserError(f"it holds another run of this name. Change repo_id. {instead}")
+        is_going_back = self._config.resume_from and self._sent_step is None
+        if remote.step > step and not (is_going_back or local.went_back):
+            raise UserError(
+                f"it is at step {remote.step}, ahead of this folder's {step}. To replace it, add "
+                f"--set resume_from=step_{step}. {instead}"
+            )
+
+    def _marker(self) -> Marker:
+        if not (self._folder / MARKER).exists():
+            self._write_marker(Marker(run=secrets.token_hex(8)))
+        return _read_marker(self._folder / MARKER)
+
+    def _write_marker(self, marker: Marker) -> None:
+        write_text(self._folder / MARKER, marker.model_dump_json())
 
     def _scratch(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory(prefix=".backup.", suffix=PARTIAL, dir=self._folder)
 
-    @contextmanager
-    def _warning(self, what: str, then: str = " The next save tries again.") -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # whatever the network, the hub or the disk can raise
-            reason = str(error).strip().partition("\n")[0][:300].rstrip(".") or repr(error)
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            remedy = _LOG_IN if status in (401, 403) else ""
-            logger.warning(f"{what} {self._address}: {reason}.{remedy}{then}")
 
-
-def _link(source: str, target: str) -> None:
-    """A link keeps a file that training replaces or prunes meanwhile, and costs no time."""
+def _read_marker(path: Path) -> Marker:
+    """The first markers have no `format_version`, and are of version 1."""
     try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+        values = json.loads(path.read_bytes())
+        if values.get("format_version", 1) > FORMAT_VERSION:
+            raise NewerFormatError(f"a later release wrote its {MARKER}. Update voxloop")
+        return Marker.model_validate(values)
+    except (ValueError, TypeError, AttributeError):
+        raise UserError(f"{path} is damaged. Restore it, or change repo_id") from None
