@@ -12,7 +12,8 @@ from typing import Any
 from data.cache import digest
 from data.checks import prepare_clips
 from data.clips import Clip, Prepared
-from data.records import REPORT, duration, write_records
+from data.corpus_packing import PackableCorpus
+from data.records import MANIFEST, REPORT, duration, write_records
 from data.text.front_ends import FrontEnd
 from data.text.symbols import SPECIALS, SymbolTable
 from utils.checkpoint_format import Checkpoint
@@ -188,6 +189,8 @@ def usable_clips(
         raise UserError(prepared.fault)
     if not clips:
         raise UserError(f"{key}: no clip in {names} can be used. First: {prepared.rejections[0]}")
+    if run.backup and not only:
+        run.backup.corpora[key] = PackableCorpus(folder / MANIFEST, clips)
     for finding in findings:
         logger.info(finding)
     logger.info(f"Report on {key}: {folder / REPORT}")

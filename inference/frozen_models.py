@@ -1,15 +1,20 @@
 """Loads pretrained transformers models, from the hub or a folder, without running their code."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePosixPath
 from typing import Any
 
+import huggingface_hub
 import torch
 
 from inference.formats.hub import parse_address
+from inference.formats.vits.transformers_folders import TOKENIZER
 from utils.console import logger
 from utils.errors import UserError
 from utils.extras import require
+from utils.hub_errors import explained, status_of
 from utils.private_paths import with_home
 from utils.settings import HUB
 
@@ -28,7 +33,7 @@ def loading_transformers(name: str, key: str) -> Iterator[Any]:
     except UserError:
         raise
     except Exception as error:  # each file's reader raises errors of its own kind
-        raise UserError(f"{key}: cannot load {name}: {_explained(error)}") from None
+        raise UserError(f"{key}: cannot load {name}: {_with_remedy(error)}") from None
 
 
 def from_pretrained(class_name: str, name: str, key: str, **options: Any) -> Any:
@@ -37,11 +42,14 @@ def from_pretrained(class_name: str, name: str, key: str, **options: Any) -> Any
     `name` is a folder, a model's name on the hub, or an `hf://` address.
     """
     if class_name.startswith("AutoModel"):
-        # A model's config may name kernels on the hub, which transformers would fetch and run.
-        options = {"attn_implementation": None, "experts_implementation": None} | options
+        # A model's config may name a kernel on the hub, which transformers would fetch and run.
+        options = {"attn_implementation": None} | options
     with loading_transformers(name, key) as transformers:
+        repo_or_folder, within = _location(name, key)
+        if class_name in ("AutoTokenizer", "AutoProcessor") and not os.path.exists(repo_or_folder):
+            _fetch_tokenizer_config(repo_or_folder, **within)
         loader = getattr(transformers, class_name)
-        return loader.from_pretrained(**_location(name, key), **options, trust_remote_code=False)
+        return loader.from_pretrained(repo_or_folder, **within, **options, trust_remote_code=False)
 
 
 def frozen_model(name: str, key: str) -> Any:
@@ -50,21 +58,28 @@ def frozen_model(name: str, key: str) -> Any:
     return from_pretrained("AutoModel", name, key, dtype=torch.float32).eval().requires_grad_(False)
 
 
-def _location(name: str, key: str) -> dict[str, str]:
-    """The arguments by which transformers finds `name`."""
+def _location(name: str, key: str) -> tuple[str, dict[str, str]]:
+    """The folder or repository of `name`, and the arguments that find the model within it."""
     if not name.startswith(HUB):
-        return {"pretrained_model_name_or_path": with_home(name)}
+        return with_home(name), {}
     address = parse_address(name)
     if address.type != "model":
         raise UserError(f"{key}: {name} is in a {address.type}. Download it, and name its folder.")
-    return {
-        "pretrained_model_name_or_path": address.id,
-        "revision": address.revision or "main",
-        "subfolder": address.path_in_repo,
-    }
+    return address.id, {"revision": address.revision or "main", "subfolder": address.path_in_repo}
 
 
-def _explained(error: Exception) -> str:
+def _fetch_tokenizer_config(repo: str, revision: str = "main", subfolder: str = "") -> None:
+    """After a time-out, transformers would go on without it, and read cased text in lower case."""
+    file = str(PurePosixPath(subfolder, TOKENIZER))
+    if huggingface_hub.try_to_load_from_cache(repo, file, revision=revision) is None:
+        try:
+            huggingface_hub.hf_hub_download(repo, file, revision=revision)
+        except Exception as error:
+            if status_of(error) != 404:
+                raise OSError(f"{file}: {explained(error)}") from None
+
+
+def _with_remedy(error: Exception) -> str:
     """Where transformers or torch would advise trusting the model, this gives other advice."""
     message = str(error).strip()
     if "trust_remote_code" in message or "weights_only" in message:

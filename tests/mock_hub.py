@@ -27,6 +27,7 @@ def serving(monkeypatch, cache):
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", hub.url)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # which keeps its endpoint
         sleepless = SimpleNamespace(**vars(time) | {"sleep": lambda _: None})
         monkeypatch.setattr("huggingface_hub.utils._http.time", sleepless)
         monkeypatch.setenv("HF_TOKEN", "made-up")

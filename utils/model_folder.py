@@ -5,15 +5,16 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import NonNegativeInt, PlainSerializer, PositiveInt, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save, save_file
 from torch import Tensor, nn
 
 from utils.errors import UserError, some_of
 from utils.files import read_versioned_json
+from utils.private_paths import values_without_home, without_home
 from utils.settings import (
     AudioSettings,
     SamplingSettings,
@@ -33,7 +34,7 @@ _FRAMEWORK = "format"  # the key of a tensor file's metadata that transformers a
 class AdapterCard(Settings):
     """What was added to a frozen base, and which base that is."""
 
-    base: str
+    base: Annotated[str, PlainSerializer(without_home)]
     base_digest: str = ""  # of the tensors that the adapter does not own
     base_speakers: PositiveInt
     sizes: dict[str, Any]
@@ -67,12 +68,13 @@ class ModelCard(Settings):
     speaker_embeddings: list[list[float]] = []  # a speaker encoder's, for each speaker
     frame_statistics: list[list[list[float]]] = []  # a quick voice's, for each speaker
     synthesis: SynthesisSettings = SynthesisSettings()
-    model: dict[str, Any]
+    # It may name local folders, such as a BERT's, and a card is shared with its model.
+    model: Annotated[dict[str, Any], PlainSerializer(values_without_home)]
     edited_by: str | None = None  # "script.py:function", if that changed the stock network
     adapter: AdapterCard | None = None
     sampling: SamplingSettings | None = None
     # A language model's config. In the file, its keys stand beside ours, where transformers looks.
-    transformer: dict[str, Any] = {}
+    transformer: Annotated[dict[str, Any], PlainSerializer(values_without_home)] = {}
 
     @property
     def editor(self) -> tuple[str, str]:

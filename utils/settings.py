@@ -19,6 +19,7 @@ from pydantic import (
 
 from utils.dictionaries import read_dictionary
 from utils.errors import UserError
+from utils.private_paths import with_home
 
 HUB = "hf://"
 AUTO = "auto"  # stands for a pretrained model that the script chooses
@@ -28,7 +29,7 @@ DEMO = "demo"  # stands for the built-in corpus
 def _user_path(path: Path) -> Path:
     if any(ord(character) < 32 for character in str(path)):
         raise ValueError("a backslash inside double quotes is an escape; use single quotes")
-    return path.expanduser()
+    return Path(with_home(str(path)))
 
 
 def _model_source(source: str | Path) -> str | Path:

@@ -176,7 +176,7 @@ class _Download:
         place: dict[str, Any] = {"repo_type": self._repo_type, "revision": self._revision}
         if self._failure is None:
             with self._noting_failure():
-                info = huggingface_hub.repo_info(self._repo, timeout=_TIMEOUT_SECONDS, **place)
+                info: Any = huggingface_hub.repo_info(self._repo, timeout=_TIMEOUT_SECONDS, **place)
                 paths = (PurePosixPath(file.rfilename) for file in info.siblings or [])
                 return [path.name for path in paths if path.parent == folder]
         with self._noting_failure():

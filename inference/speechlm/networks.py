@@ -95,7 +95,10 @@ def stored_transformer(source: str, key: str) -> Any:
 def stored_tokenizer(source: str, key: str) -> Any:
     # For some model types, AutoTokenizer puts that type's own rules over the stored ones.
     class_name = "PreTrainedTokenizerFast" if has_our_card(Path(source)) else "AutoTokenizer"
-    tokenizer = from_pretrained(class_name, source, key)
+    try:
+        tokenizer = from_pretrained(class_name, source, key)
+    except UserError as error:
+        raise UserError(f"The tokenizer is missing or damaged. {error.message}") from None
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise UserError(f"{key}: {source} has no tokenizer that the tokenizers library can store.")
     if not tokenizer("a", add_special_tokens=False)["input_ids"]:

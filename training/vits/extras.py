@@ -22,6 +22,7 @@ from training.vits.styles import mean_styles, style_labels
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
+from utils.private_paths import with_home
 from utils.run.folder import Run
 from utils.run.hardware.processes import in_turn
 
@@ -146,6 +147,6 @@ def _style_cache(clips: Sequence[Clip], corpus: Corpus, name: str) -> dict[Row, 
 
 def _identity(model: str) -> list[object]:
     """A model's name and its files' times, since one on disk may be replaced under its name."""
-    path = Path(model).expanduser()
+    path = Path(with_home(model))
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return [model, *(file.stat().st_mtime_ns for file in files if file.exists())]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from utils.config import flatten
 from utils.console import logger
 from utils.errors import UserError
+from utils.private_paths import values_without_home
 from utils.run.folder import Run
 from utils.run.settings import RunSettings
 
@@ -20,7 +21,7 @@ class Trackers:
         if not self._names:
             return
         settings = flatten(run.config.model_dump(mode="json", exclude={"text": {"dictionary"}}))
-        for key, value in settings.items():
+        for key, value in values_without_home(settings).items():
             settings[key] = value if isinstance(value, int | float) else str(value)
         # Each launch is a run of its own in the folder's group. A continued one could neither go
         # back to an earlier step nor work offline.

@@ -18,7 +18,7 @@ from foreign_models import (
     write_piper_onnx,
     write_transformers,
 )
-from huggingface_hub.errors import LocalEntryNotFoundError
+from mock_hub import serving
 
 from inference.formats.sources import read_model
 from inference.formats.vits.checkpoints import ORIGINAL_SYMBOLS
@@ -204,19 +204,8 @@ def test_a_hub_address_fetches_a_file_or_a_folder(piper_voice, trained, tmp_path
     shutil.copytree(piper_voice, tmp_path / "hub/en")
     shutil.copytree(trained / "model", tmp_path / "hub/run/model")
     write_transformers(tmp_path / "hub")
-    requests = set()
-
-    def download(repo, name, repo_type, revision):
-        requests.add((repo_type, repo, revision))
-        if not (tmp_path / "hub" / name).is_file():
-            raise LocalEntryNotFoundError(f"There is no {name}")
-        (tmp_path / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
-        return shutil.copy(tmp_path / "hub" / name, tmp_path / "cache" / name)
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    assert Voice.load("hf://datasets/me/voices@v2/en/voice.onnx").card.text.language == "en-gb"
-    assert requests == {("dataset", "me/voices", "v2")}
-    assert Voice.load("hf://me/voices").card.text.phonemizer == "letters"
-    assert Voice.load("hf://me/voices/run").card.speakers == ["ann", "bob"]
-    assert "Cannot fetch hf://me/voices/x.onnx: There is no" in refusal("hf://me/voices/x.onnx")
-    assert "hf://owner/repo" in refusal("hf://me")
+    with serving(monkeypatch, tmp_path / "cache") as hub:
+        hub.publish(tmp_path / "hub")
+        assert Voice.load("hf://me/voices/en").card.text.language == "en-gb"
+        assert Voice.load("hf://me/voices").card.text.phonemizer == "letters"
+        assert Voice.load("hf://me/voices/run").card.speakers == ["ann", "bob"]

@@ -3,6 +3,7 @@ import speech_lms
 from mock_hub import HANG_UP, serving
 
 from inference.formats.hub import local_path
+from inference.frozen_models import from_pretrained
 from inference.speechlm.networks import stored_tokenizer, stored_transformer
 from training.speechlm.pretrained import load_pretrained
 from training.speechlm.settings import SpeechLmRunSettings
@@ -87,6 +88,16 @@ def test_a_failure_is_told_by_its_true_cause(hub):
 def test_an_address_is_read_as_the_hub_reads_it(hub, repository, expected):
     local_path(f"hf://{repository}/piper/voice.onnx")
     assert f"GET {expected}/piper/voice.onnx" in hub.requests
+
+
+def test_a_tokenizer_is_not_loaded_without_its_config_after_a_time_out(hub, bert):
+    hub.publish(bert)
+    hub.refuse(HANG_UP, "tokenizer_config")
+    with pytest.raises(UserError, match="tokenizer_config"):
+        from_pretrained("AutoTokenizer", "me/voices", "key")
+    for refusal in (None, HANG_UP):
+        hub.refuse(refusal)
+        assert from_pretrained("AutoTokenizer", "me/voices", "key").tokenize("Hi") == ["H", "##i"]
 
 
 def test_a_text_model_is_found_by_any_address(hub, tmp_path):

@@ -1,12 +1,12 @@
 import json
 import re
-import shutil
 
 import librosa
 import numpy as np
 import onnxruntime
 import pytest
 import torch
+from mock_hub import serving
 from stand_ins import write_model
 from support import call, succeeds
 from vocoders import GANS, card_of, sentence, train, untrained
@@ -102,19 +102,16 @@ def test_an_official_checkpoint_sounds_as_it_did(tmp_path, config, name, path):
 
 
 def test_both_kinds_are_fetched_from_a_hub_with_what_they_need(tmp_path, monkeypatch):
-    def download(_, name, **__):
-        (tmp_path / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
-        return shutil.copy(tmp_path / "hub" / name, tmp_path / "cache" / name)
-
     write_speecht5(tmp_path / "hub/generator")
     (tmp_path / "hub/generator/preprocessor_config.json").write_text('{"fmin": 0}')
     write_official(tmp_path / "hub")
     (tmp_path / "hub/do_00001000").write_text("damaged")
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    assert Vocoder.load("hf://me/vocoders/generator").audio.f_min == 0
-    assert Vocoder.load("hf://me/vocoders/g_00001000").audio == USUAL_MELS
-    with pytest.raises(UserError, match="cache/do_00001000"):
-        read_model("hf://me/vocoders/g_00001000", for_training=True)
+    with serving(monkeypatch, tmp_path / "cache") as hub:
+        hub.publish(tmp_path / "hub")
+        assert Vocoder.load("hf://me/vocoders/generator").audio.f_min == 0
+        assert Vocoder.load("hf://me/vocoders/g_00001000").audio == USUAL_MELS
+        with pytest.raises(UserError, match=r"cache/.*/do_00001000"):
+            read_model("hf://me/vocoders/g_00001000", for_training=True)
 
 
 def test_the_hifigan_mel_is_as_its_authors_define_it():
