@@ -7,6 +7,7 @@ from pathlib import Path
 from data.checks import prepare_clips
 from data.clip_history import ClipHistory
 from data.clips import Clip, Prepared
+from data.corpus_packing import PackableCorpus
 from data.held_out import differs_from_before, history_of, split
 from data.records import MANIFEST, REPORT, write_findings, write_manifest
 from data.rows import Row
@@ -61,6 +62,8 @@ def read_run_corpus(
             prepared.fault
             or f"{key}: no clip in {corpus.title} can be used. First: {prepared.rejections[0]}"
         )
+    if run.backup and not only:
+        run.backup.corpora[key] = PackableCorpus(folder / MANIFEST, corpus.clips)
     return corpus
 
 
