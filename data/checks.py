@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.clips import Clip, Prepared, read_clips
-from data.rows import Rejection
-from data.text.front_ends import FrontEnd, language_family
+from data.language_checks import LanguageCheck, assumed_language_fault, phonemizer_fault
+from data.rows import Rejection, kind_of
+from data.text.front_ends import FrontEnd
 from data.text.symbols import token_count
-from utils.settings import CorpusSettings, TextSettings, TokenLayout
+from utils.settings import CorpusSettings, TokenLayout
 
 # Symbols per second. Read English has about 17, counting spaces and stress marks.
 _IMPOSSIBLY_FAST, _TOO_SLOW = 45.0, 2.0
@@ -19,6 +20,16 @@ _UNUSUAL_FACTOR = 1.8  # above or below the speaker's median rate
 _CLIPS_FOR_A_NORM = 10
 _CLIPPED_SHARE = 0.001
 _LOW_BANDWIDTH = 0.5  # of what the model's sample rate can carry
+_FEW_CLIPS = 2  # so few rejections show no pattern, even where they are the most
+# For the kinds of rejection whose reason does not name the remedy.
+_REMEDIES = {
+    "impossible speaking rate": "If the transcripts are phones, set text.phonemizer to characters, "
+    "or to none if a space follows every phone. If there are more tokens than frames, lower "
+    "audio.hop_length.",
+    "too long": "Raise dataset_params.max_seconds, or cut them with prepare_data.py --transcribe.",
+    "duplicate": "To cut clips from one recording, give the list the columns start and end.",
+    "missing audio": "Add the audio files, or correct their names.",
+}
 
 
 def prepare_clips(
@@ -26,46 +37,61 @@ def prepare_clips(
     config: CorpusSettings,
     front_end: FrontEnd | None,
     has_other_speakers: bool = False,
+    token_layout: TokenLayout | None = None,
+    continues_run: bool = False,
 ) -> Prepared:
-    """Reads the corpora with `read_clips`, and checks every clip."""
+    """Reads the corpora with `read_clips`, and checks every clip.
+
+    `token_layout` is the model's, if it differs from the front end's. With `continues_run`, the
+    corpus was accepted when the run began, so its language and its losses are not questioned.
+    """
+    if token_layout is None:
+        token_layout = front_end.stock_symbols().layout if front_end else "plain"
     # At its usual pace, the collector would walk the growing mass of rows again and again.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
     try:
         prepared = read_clips(corpora, config, front_end, has_other_speakers)
-        prepared = replace(prepared, fault=phonemizer_fault(prepared.clips, config))
-        return prepared.map_clips(Checks(prepared, config))
+        fault = phonemizer_fault(prepared.clips, config.text)
+        if not (fault or continues_run):
+            fault = assumed_language_fault(prepared.clips, config.text)
+        prepared = replace(prepared, fault=fault)
+        prepared = prepared.map_clips(Checks(prepared, config, token_layout))
+        if fault or continues_run:
+            return prepared
+        return replace(prepared, fault=mostly_rejected(prepared))
     finally:
         gc.set_threshold(*thresholds)
 
 
-def phonemizer_fault(clips: Sequence[Clip], config: CorpusSettings) -> str | None:
-    """Why the phonemiser does not suit the corpus, if it fails on most of the clips."""
-    text = config.text
-    unreadable = [clip for clip in clips if clip.text["unreadable"]]
-    if 2 * len(unreadable) > len(clips):
-        first = unreadable[0]
-        return (
-            f"{_reader(first, text)} cannot read {len(unreadable):,} of {len(clips):,} "
-            f"transcripts, such as {first.text['unreadable'][:10]!r} in {first.row.source}, line "
-            f"{first.row.line}. Set text.language to their language, or text.phonemizer to "
-            "multilingual for Japanese and Mandarin, to characters for other writing and for IPA, "
-            "or to none if a space follows every phone."
-        )
-    foreign = [clip.row for clip in clips if _is_foreign(clip, text)]
-    if 2 * len(foreign) > len(clips):
-        return (
-            f"{foreign[0].source} gives its language as '{foreign[0].language}', but text.language "
-            f"is '{text.language}'. Set text.language, or add to text.other_languages."
-        )
-    return None
+def mostly_rejected(prepared: Prepared) -> str | None:
+    """What to do, if some clips are left but most are lost. That is seldom the clips' fault."""
+    clips = prepared.clips
+    kept_texts = {clip.row.spoken for clip in clips}
+
+    def is_copy(rejection: Rejection) -> bool:
+        adds_no_text = rejection.row is None or rejection.row.spoken in kept_texts
+        return kind_of(rejection.reason) == "duplicate" and adds_no_text
+
+    lost = [rejection for rejection in prepared.rejections if not is_copy(rejection)]
+    if not clips or len(lost) <= max(len(clips), _FEW_CLIPS):
+        return None
+    kind = statistics.mode(kind_of(rejection.reason) for rejection in lost)
+    example = next(rejection for rejection in lost if kind_of(rejection.reason) == kind)
+    return (
+        f"Most of the corpus cannot be used: {len(lost):,} of {len(lost) + len(clips):,} clips "
+        f"are rejected, such as {example}.\n{_REMEDIES.get(kind, 'Mend them.')} To go on with the "
+        f"other {len(clips):,} alone, give the manifest.jsonl that prepare_data.py writes."
+    )
 
 
 class Checks:
     """Rejects or marks each clip that it is called with. Of duplicates, it marks the later ones."""
 
-    def __init__(self, prepared: Prepared, config: CorpusSettings) -> None:
+    def __init__(self, prepared: Prepared, config: CorpusSettings, layout: TokenLayout) -> None:
         self._config = config
+        self._layout = layout
+        self._language_check = LanguageCheck(prepared.clips, config.text)
         # When the phonemiser is at fault, nothing follows from the clips' symbols.
         self._trusts_symbols = prepared.fault is None
         rates = defaultdict(list)
@@ -80,15 +106,10 @@ class Checks:
 
     def __call__(self, clip: Clip) -> Clip | Rejection:
         doubts = list(self._sound_doubts(clip))
-        text = self._config.text
-        if letters := clip.text["unreadable"]:
-            fault = f"unknown symbols: {_reader(clip, text)} cannot read {letters[:20]!r}"
+        if fault := self._language_check.fault_of(clip):
             if self._trusts_symbols:
                 return clip.row.rejected(fault)
             doubts.append(fault)
-        if _is_foreign(clip, text):
-            marked = clip.row.language
-            doubts.append(f"other language: marked '{marked}', read as '{clip.language}'")
         if signs := clip.text["unspoken"]:
             doubts.append(f"unspoken signs: {signs[:20]!r} has no pronunciation")
         if self._trusts_symbols and clip.sentences:
@@ -99,9 +120,7 @@ class Checks:
         return clip.doubted(*doubts)
 
     def _impossible_rate(self, clip: Clip, rate: float) -> str | None:
-        is_multilingual = self._config.text.phonemizer == "multilingual"
-        layout: TokenLayout = "framed" if is_multilingual else "piper"
-        tokens = sum(token_count(length, layout) for length in clip.text["lengths"])
+        tokens = sum(token_count(length, self._layout) for length in clip.text["lengths"])
         frames = clip.samples // self._config.audio.hop_length
         if tokens <= frames and rate <= _IMPOSSIBLY_FAST:
             return None
@@ -129,16 +148,3 @@ class Checks:
         first_id = self._first_id_by_content.setdefault(facts["content"], clip.row.id)
         if first_id != clip.row.id:
             yield f"duplicate: its audio is the same as that of {first_id}"
-
-
-def _reader(clip: Clip, text: TextSettings) -> str:
-    phonemizer = "espeak-ng" if text.phonemizer == "espeak" else "the multilingual front end"
-    return f"{phonemizer}'s '{clip.language}'"
-
-
-def _is_foreign(clip: Clip, text: TextSettings) -> bool:
-    if clip.row.language is None or not clip.language or text.phonemizer != "espeak":
-        return False
-    marked = language_family(clip.row.language)
-    # Only two-letter codes are compared: a name such as "english" says nothing certain.
-    return len(marked) == 2 and marked != language_family(clip.language)

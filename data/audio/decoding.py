@@ -13,13 +13,21 @@ import soundfile
 
 from data.audio.conversion import downmix
 from data.rows import Span, UnusableClipError
-from utils.errors import UserError
+from utils.errors import UserError, counted
 
 _MAX_REFERENCE_SECONDS = 600
 # Recorders that stream write a placeholder of about this size or more in the header.
 _UNKNOWN_SIZE = 0x7FFF0000
 # Segment times are often rounded, or taken from another copy of the file.
 _SEGMENT_SLACK_SECONDS = 0.5
+# A header that says anything else is damaged, and converting its audio could take any time.
+_MIN_RATE, _MAX_RATE = 4000, 768_000
+_MAX_CHANNELS = 64
+_MAX_LEVEL = 2.0**32  # some programs write floats on the scale of 32-bit integers
+# Where libsndfile's log compares a stated size with the file's: in WAV, AIFF, AU, W64 and RF64.
+_SIZE_NOTE = re.compile(
+    r"(?m)^\s*(?:data|SSND|Data Size|riff|Riff size) +: (\d+) \(should be (\d+)\)"
+)
 _MP3_BITRATE_RANGE = 20  # the highest bitrate of an MP3 over its lowest
 
 
@@ -32,6 +40,8 @@ def read_recording(path: Path, max_seconds: float, span: Span | None = None) -> 
     """Decodes a whole clip, or raises `UnusableClipError` with the reason."""
     start, end = span or (0.0, None)
     with open_audio(path) as file:
+        if span and (end or start) > file.frames / file.samplerate + _SEGMENT_SLACK_SECONDS:
+            raise _beyond_the_end(path, span)
         samples = read_span(file, span, max_seconds + 0.001)
         seconds = len(samples) / file.samplerate
         if seconds > max_seconds:
@@ -40,14 +50,26 @@ def read_recording(path: Path, max_seconds: float, span: Span | None = None) -> 
                 f"too long: {length:.1f} s, and dataset_params.max_seconds is {max_seconds:g}"
             )
         if span and (not seconds or start + seconds + _SEGMENT_SLACK_SECONDS < (end or 0)):
-            raise UnusableClipError(f"bad segment: {path} ends before {end or start:.2f} s")
+            raise _beyond_the_end(path, span)
         if not span and is_cut_short(file, len(samples)):
             raise UnusableClipError(f"undecodable: {path} is cut short, as by an unfinished copy")
     if len(samples) == 0:
         raise UnusableClipError(f"silent: {path} holds no samples")
-    if not np.isfinite(samples).all():
-        raise UnusableClipError(f"undecodable: {path} has samples that are not numbers")
-    return Recording(samples, file.samplerate)
+    return Recording(checked_samples(samples, path), file.samplerate)
+
+
+def _beyond_the_end(path: Path, span: Span) -> UnusableClipError:
+    return UnusableClipError(
+        f"bad segment: {path} ends before {span[1] or span[0]:.2f} s. Times are in seconds, "
+        "unless their names give a unit, as start_ms and start_sample do"
+    )
+
+
+def checked_samples(samples: np.ndarray, path: Path) -> np.ndarray:
+    """Returns decoded samples of any shape, unless a damaged file of floats gave them."""
+    if not (np.abs(samples) <= _MAX_LEVEL).all():
+        raise UnusableClipError(f"undecodable: {path} has samples that are not numbers, or absurd")
+    return samples
 
 
 def read_span(file: soundfile.SoundFile, span: Span | None, max_seconds: float) -> np.ndarray:
@@ -76,6 +98,12 @@ def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
                 raise UnusableClipError(f"undecodable: {path} is empty")
             stack.enter_context(path.open("rb"))  # unlike libsndfile, this names the cause
             file = stack.enter_context(soundfile.SoundFile(_native(path)))
+            if not _MIN_RATE <= file.samplerate <= _MAX_RATE or file.channels > _MAX_CHANNELS:
+                raise UnusableClipError(
+                    f"undecodable: {path} says that it has {counted(file.channels, 'channel')} "
+                    f"at {file.samplerate:,} Hz, but a recording has up to {_MAX_CHANNELS} at "
+                    f"{_MIN_RATE:,} to {_MAX_RATE:,} Hz. Export it again"
+                )
             if file.format == "MP3" and not _states_its_length(path):
                 overstated = stack.enter_context(_OverstatedFile(path))
                 file = stack.enter_context(soundfile.SoundFile(overstated))
@@ -146,8 +174,12 @@ def is_cut_short(file: soundfile.SoundFile, decoded: int) -> bool:
     """libsndfile reads a truncated file without complaint, and at most notes it in its log."""
     if file.format == "OGG":
         return "lacks an end-of-stream bit" in file.extra_info and "Junk after" in file.extra_info
-    if note := re.search(r"(?m)^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info):
+    if note := _SIZE_NOTE.search(file.extra_info):
         return int(note[2]) * 1.01 < int(note[1]) < _UNKNOWN_SIZE
+    if file.format == "NIST":  # libsndfile ignores the count in its header, which is plain text
+        with open(file.name, "rb") as sphere:
+            count = re.search(rb"sample_count -i (\d+)", sphere.read(1024))
+        return count is not None and decoded * 1.01 < int(count[1])
     return (
         file.format == "MP3"
         and not isinstance(file.name, _OverstatedFile)

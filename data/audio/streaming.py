@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from data.audio.conversion import Mix, downmix
-from data.audio.decoding import is_cut_short, open_audio
+from data.audio.decoding import checked_samples, is_cut_short, open_audio
 from data.rows import UnusableClipError
 from utils.errors import UserError
 
@@ -33,7 +33,7 @@ def checked_blocks(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
             first = next(blocks, None)
             if first is None:
                 raise UserError(f"{path} holds no samples.")
-            mix = Mix.of(_finite(block, path) for block in chain([first], blocks))
+            mix = Mix.of(checked_samples(block, path) for block in chain([first], blocks))
             if is_cut_short(file, file.tell()):
                 raise UserError(f"{path} is cut short, as by an unfinished copy.")
         with open_audio(path) as file:
@@ -45,9 +45,3 @@ def checked_blocks(path: Path, sample_rate: int) -> Iterator[np.ndarray]:
 def _blocks(file: soundfile.SoundFile) -> Iterator[np.ndarray]:
     while len(block := file.read(BLOCK_SECONDS * file.samplerate, "float32", always_2d=True)):
         yield block
-
-
-def _finite(block: np.ndarray, path: Path) -> np.ndarray:
-    if not np.isfinite(block).all():
-        raise UserError(f"{path} has samples that are not numbers.")
-    return block

@@ -9,6 +9,8 @@ import soxr
 from support import RATE, spoken, write_corpus
 
 from data.audio import measurements
+from data.audio.decoding import read_recording
+from data.audio.streaming import checked_blocks
 from data.checks import prepare_clips
 from data.clips import Clip
 from data.corpus import split
@@ -16,6 +18,7 @@ from data.demo import SENTENCES
 from data.records import findings
 from data.rows import Row, kind_of
 from data.text.front_ends import FrontEnd
+from utils.errors import UserError
 from utils.settings import CorpusSettings, DatasetSettings
 
 TEXT = SENTENCES[0]
@@ -76,10 +79,12 @@ def test_any_recording_gives_the_same_clip(tmp_path, kind):
     assert not clip.row.doubts
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.ogg"])
-def test_a_file_that_was_cut_short_is_never_taken_for_whole(tmp_path, name):
+@pytest.mark.parametrize("format", ["WAV", "FLAC", "MP3", "OGG", "AU", "NIST", "W64", "RF64"])
+def test_a_file_that_was_cut_short_is_never_taken_for_whole(tmp_path, format):
     audio = np.tile(VOICE, 3)
-    cut = outcome(tmp_path, audio, name=name, damage=lambda raw: raw[: len(raw) * 2 // 3])
+    soundfile.write(tmp_path / "whole", audio, RATE, format=format)
+    assert len(read_recording(tmp_path / "whole", 30).samples) == len(audio)
+    cut = outcome(tmp_path, audio, format=format, damage=lambda raw: raw[: len(raw) * 2 // 3])
     assert cut.reason.startswith("undecodable")
 
 
@@ -107,6 +112,10 @@ def test_full_scale_audio_never_wraps(tmp_path, peak):
         ({"samples": VOICE, "damage": lambda wav: b""}, "undecodable: .* is empty"),
         ({"samples": VOICE, "damage": lambda wav: b"<html>" * 50}, "undecodable"),
         ({"samples": np.r_[VOICE, np.nan], "subtype": "FLOAT"}, "undecodable: .*not numbers"),
+        ({"samples": VOICE * 1e30, "subtype": "FLOAT"}, "undecodable: .*absurd"),
+        ({"samples": VOICE[:20], "rate": 1}, "undecodable: .*1 channel at 1 Hz"),
+        ({"samples": VOICE, "rate": 10**9}, "undecodable: .*at 1,000,000,000 Hz"),
+        ({"samples": np.ones((9, 1000))}, "undecodable: .*1,000 channels"),
         ({"samples": np.resize(VOICE, 30 * RATE + 9)}, "too long: 30.0 s.*max_seconds is 30"),
         ({"samples": VOICE, "text": TEXT * 4}, "impossible speaking rate"),
         ({"samples": VOICE, "text": "... -- ?"}, "no transcript"),
@@ -114,6 +123,12 @@ def test_full_scale_audio_never_wraps(tmp_path, peak):
 )
 def test_unusable_clips_are_rejected_with_their_reason(tmp_path, recording, reason):
     assert re.match(reason, outcome(tmp_path, **recording).reason)
+
+
+def test_a_long_recording_with_an_absurd_rate_is_refused_before_it_is_converted(tmp_path):
+    soundfile.write(tmp_path / "talk.wav", VOICE, 1)
+    with pytest.raises(UserError, match=r"talk\.wav says that it has 1 channel at 1 Hz"):
+        next(checked_blocks(tmp_path / "talk.wav", RATE))
 
 
 @pytest.mark.parametrize(
@@ -199,6 +214,82 @@ def test_a_corpus_marked_as_another_language_blames_the_setting(tmp_path):
     write_corpus(tmp_path)
     (tmp_path / "metadata.csv").write_text("path,text,locale\nclip0,Der Kessel pfiff am Morgen.,de")
     assert "'de', but text.language is 'en-us'" in prepare(tmp_path).fault
+
+
+def listed(folder, texts):
+    """A corpus of these texts, each with the same recording."""
+    for number in range(len(texts)):
+        soundfile.write(folder / f"{number}.wav", VOICE, RATE)
+    lines = (f"{number}.wav|{text}\n" for number, text in enumerate(texts))
+    (folder / "metadata.csv").write_text("".join(lines), "utf-8")
+    return folder
+
+
+def test_german_needs_its_language_named_unless_a_run_began_without(tmp_path):
+    corpus = listed(tmp_path, ["Der Kessel pfiff am Morgen.", "Wir treffen uns vor der Schule."])
+    assert "--set text.language=de" in prepare(corpus, text={"language": None}).fault
+    for language in ("de", "en-us"):
+        assert prepare(corpus, text={"language": language}).fault is None
+    assert prepare(corpus, text={"phonemizer": "characters"}).fault is None
+    config = CorpusSettings()
+    assert prepare_clips([corpus], config, FrontEnd(config.text), continues_run=True).fault is None
+
+
+def test_ipa_without_stress_marks_is_refused_for_another_phonemiser(tmp_path):
+    corpus = listed(tmp_path, ["ðə kæt sæt ɑn ðə mæt", "ʃi sɛlz si ʃɛlz", "ola, ke tal, peɾo"])
+    assert "characters" in prepare(corpus, text={"language": "en-us"}).fault
+    prepared = prepare(corpus, text={"phonemizer": "characters"})
+    assert (len(prepared.clips), prepared.fault) == (3, None)
+
+
+@pytest.mark.parametrize(
+    ("language", "usual", "strays", "fitting"),
+    [
+        ("en-us", "Good day.", ["नमस्ते दुनिया", "안녕하세요", "Καλή μέρα"], "Say नमस्ते to José."),
+        ("ru", "Добрый день.", ["Good day to you."], "Это мой новый iPad."),
+        ("sr", "Добар дан.", [], "Dobar dan."),
+    ],
+)
+def test_rows_in_another_script_are_left_out(tmp_path, language, usual, strays, fitting):
+    corpus = listed(tmp_path, [usual, usual, fitting, *strays])
+    prepared = prepare(corpus, text={"language": language})
+    assert [clip.row.text for clip in prepared.clips] == [usual, usual, fitting]
+    assert prepared.fault is None
+
+
+def test_a_row_marked_as_another_language_is_left_out_unless_that_is_listed(tmp_path):
+    corpus = listed(tmp_path, ["en|Good day to you.", "en|See you soon.", "de|Guten Tag."])
+    assert "text.other_languages" in prepare(corpus).outcomes[2].reason
+    assert prepare(corpus, text={"other_languages": ["de"]}).clips[2].language == "de"
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("gone{n}.wav|Hello.", "Add the audio"),
+        ("0.wav|Part {n}.", "start and end"),
+        ("{n}.wav|" + "HH AH0 L OW1 " * 9, "text.phonemizer"),
+        ("0.wav|Hello.", None),  # repeated lines lose nothing
+    ],
+)
+def test_a_corpus_that_is_mostly_rejected_is_refused(tmp_path, line, remedy):
+    corpus = listed(tmp_path, ["Hello."] * 4)
+    lines = ["0.wav|Hello.", *(line.format(n=n) for n in (1, 2, 3))]
+    (corpus / "metadata.csv").write_text("\n".join(lines))
+    prepared = prepare(corpus, text={"language": "en-us"})
+    assert len(prepared.clips) == 1
+    if remedy:
+        assert re.search(rf"(?s)3 of 4 clips.*line 2.*{remedy}", prepared.fault)
+    else:
+        assert prepared.fault is None
+
+
+def test_a_clip_needs_a_frame_for_each_token_of_the_models_layout(tmp_path):
+    config = CorpusSettings.model_validate({"audio": {"hop_length": 1024}})
+    corpus = listed(tmp_path, [TEXT])
+    front_end = FrontEnd(config.text)
+    assert not prepare_clips([corpus], config, front_end).clips
+    assert prepare_clips([corpus], config, front_end, token_layout="plain").clips
 
 
 def test_the_split_is_stable_and_never_takes_a_speakers_last_clip():
