@@ -44,12 +44,12 @@ def with_unique_ids(rows: list[Row | Rejection]) -> list[Row | Rejection]:
         folders = [row.audio.parent.relative_to(shared).parts for _, row in group]
         short = [tuple(part for part in parts if not is_stock_name(part)) for parts in folders]
         prefixes = short if len(set(short)) == len(short) else folders
+        last_numbers: dict[str, int] = {}
         for (index, row), parts in zip(group, prefixes, strict=True):
             name = base = "_".join([*parts, row.id])
-            count = 1
             while name.casefold() in taken:
-                count += 1
-                name = f"{count}_{base}"
+                last_numbers[base] = last_numbers.get(base, 1) + 1
+                name = f"{last_numbers[base]}_{base}"
             taken.add(name.casefold())
             rows[index] = row._replace(id=name)
     return rows

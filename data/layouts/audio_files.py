@@ -43,7 +43,8 @@ def folded(name: str) -> str:
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each folder below `root` with its sorted files. Follows links; skips hidden ones and runs."""
-    seen = set()
+    # A link to a folder above would bring in whatever lies beside the corpus.
+    seen = set(map(str, Path(os.path.realpath(root)).parents))
     for folder, folders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         is_run = "train.log" in files and os.path.exists(f"{folder}/train_data/report.html")
@@ -62,6 +63,8 @@ class AudioFiles:
         self.root = root
         self._folder_paths: dict[tuple[str, ...], Path] = {}
         self.found_elsewhere: set[Path] = set()  # in a folder that the line did not mention
+        # A name that every folder has takes long to rank, and many lines may give it.
+        self._search = lru_cache(maxsize=4096)(self._search_folders)
 
     def find(self, reference: str, speaker: str = "") -> Path:
         matches, elsewhere = self._search(_portable(reference), speaker)
@@ -85,7 +88,7 @@ class AudioFiles:
         known = {_search_key(stem) for stem in listed}
         return [files[0][1] for stem, files in searched.items() if stem not in known]
 
-    def _search(self, path: str, speaker: str) -> tuple[list[Path], bool]:
+    def _search_folders(self, path: str, speaker: str) -> tuple[list[Path], bool]:
         """The best matches, and whether they lie in other folders than the line says."""
         *folders, name = path.split("/")
         wanted = _distinctive_folders(tuple(folders))
@@ -95,7 +98,7 @@ class AudioFiles:
         first, later = (bases, []) if wanted else (bases[:1], bases[1:])
         if found := _first_at(path, first):
             return [found], False
-        named = self._by_stem.get(_search_key(audio_stem(name)), [])
+        named = self._namesakes(_search_key(audio_stem(name)), wanted, speaker)
         files = [file for file in named if _distinctive_folders(file[0]) == wanted]
         if not files:
             if found := _first_at(path, later):
@@ -110,6 +113,15 @@ class AudioFiles:
         elsewhere = any(set(_distinctive_folders(parts)) - expected for parts, _ in files)
         return [self._folder_paths[parts] / file for parts, file in files], elsewhere
 
+    def _namesakes(self, stem: str, wanted: tuple[str, ...], speaker: str) -> list[_File]:
+        """The files of this stem that could be meant. Each of many speakers may have a `1.wav`."""
+        files = self._by_stem.get(stem, [])
+        if len(files) < 2 or not (wanted or folded(speaker) in self._folders):
+            return files
+        folder = wanted[-1] if wanted else folded(speaker)
+        by_folder = self._by_stem_and_folder
+        return by_folder.get((stem, ""), []) + by_folder.get((stem, folder), [])
+
     def _may_stand_for(self, parts: tuple[str, ...], wanted: tuple[str, ...], speaker: str) -> bool:
         """`ann/1.wav` is never `bob/1.wav`, nor the `1` of a speaker who has a folder."""
         folders = _distinctive_folders(parts)
@@ -122,6 +134,16 @@ class AudioFiles:
     def _folders(self) -> set[str]:
         places = {parts for files in self._by_stem.values() for parts, _ in files}
         return {folder for parts in places for folder in _distinctive_folders(parts)}
+
+    @cached_property
+    def _by_stem_and_folder(self) -> dict[tuple[str, str], list[_File]]:
+        """Each file under each of its distinctive folders, or under "" if it has none."""
+        index = defaultdict(list)
+        for stem, files in self._by_stem.items():
+            for file in files:
+                for folder in set(_distinctive_folders(file[0])) or {""}:
+                    index[stem, folder].append(file)
+        return index
 
     @cached_property
     def _by_stem(self) -> dict[str, list[_File]]:

@@ -21,6 +21,14 @@ class Line(NamedTuple):
     number: int
     cells: list[str]
 
+    @property
+    def filled(self) -> int:
+        """The number of cells up to the last that is not blank."""
+        count = len(self.cells)
+        while count and not self.cells[count - 1].strip():
+            count -= 1
+        return count
+
 
 def sample_of(items: list[Item]) -> list[Item]:
     """Enough items to tell a file's format by, from all through it."""

@@ -34,20 +34,24 @@ def read_corpus(
     Without `needs_text`, bare audio is a corpus too. Its clips are rejected for lack of text.
     """
     path = Path(os.path.abspath(corpus))
-    if not path.exists():
-        raise UserError(f"The corpus {corpus} does not exist (looked from {Path.cwd()}).")
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"The corpus {corpus} does not exist (looked from {Path.cwd()}).") from None
+    except OSError as error:  # such as a link that leads back to itself
+        raise UserError(f"Cannot read the corpus {corpus}: {error.strerror}.") from None
     if path.is_dir():
         rows = _read_folder(path, settings, needs_text)
     elif is_audio(path.name) and not needs_text:
         rows = read_sidecars(path.parent, [(path.parent, [path.name])], settings)
     else:
-        rows = _read_file(path, settings)
+        rows = _read_file(path, settings, needs_text)
     if not rows:
         raise UserError(f"There are no clips in {corpus}. docs/data.md shows the layouts.")
     return rows
 
 
-def _read_file(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
+def _read_file(path: Path, settings: DatasetSettings, needs_text: bool) -> list[Row | Rejection]:
     suffix = path.suffix.lower()
     if is_audio(path.name):
         raise UserError(f"{path} is audio, not a corpus.\n{_TRANSCRIBE.format(path)}")
@@ -59,7 +63,8 @@ def _read_file(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
         return read_festvox(path, settings)
     if suffix in (".jsonl", ".json", ".ndjson"):
         return read_manifest(path, settings)
-    return read_list(path, list(numbered_lines(path, settings)), AudioFiles(path.parent), settings)
+    lines = list(numbered_lines(path, settings))
+    return read_list(path, lines, AudioFiles(path.parent), settings, needs_text)
 
 
 def _is_kaldi(folder: Path) -> bool:
@@ -67,14 +72,14 @@ def _is_kaldi(folder: Path) -> bool:
 
 
 def _read_known(
-    folder: Path, names: list[str], settings: DatasetSettings
+    folder: Path, names: list[str], settings: DatasetSettings, needs_text: bool
 ) -> list[Row | Rejection] | None:
     """The folder's clips, if a file in it says what its layout is."""
     by_lower_case = {name.lower(): name for name in names}
     if _is_kaldi(folder):
         return read_kaldi(folder, settings)
     if listed := next((name for name in _LIST_NAMES if name in by_lower_case), None):
-        return _read_file(folder / by_lower_case[listed], settings)
+        return _read_file(folder / by_lower_case[listed], settings, needs_text)
     if (folder / "etc" / "txt.done.data").is_file():
         return read_festvox(folder / "etc" / "txt.done.data", settings)
     return read_vctk(folder, settings) if is_vctk(folder) else None
@@ -84,14 +89,14 @@ def _read_folder(root: Path, settings: DatasetSettings, needs_text: bool) -> lis
     """Corpora in sub-folders combine, and audio outside all of them needs transcripts beside it."""
     rows: list[Row | Rejection] = []
     corpora: list[Path] = []
-    unreadable: list[tuple[Path, UserError]] = []
+    unreadable: dict[Path, UserError] = {}
     loose: list[tuple[Path, list[str]]] = []
     for folder, names in walk(root):
         if corpora and folder.is_relative_to(corpora[-1]):
             continue
-        known = _read_known(folder, names, settings)
+        known = _read_known(folder, names, settings, needs_text)
         if known is None and not has_sidecars(folder, names):
-            known = _read_lone_list(folder, names, settings, unreadable)
+            known = _read_lone_list(folder, names, settings, needs_text, unreadable)
         if known is not None and folder == root:
             return known
         if known is not None:
@@ -101,9 +106,9 @@ def _read_folder(root: Path, settings: DatasetSettings, needs_text: bool) -> lis
             loose.append((folder, names))
 
     for folder, names in loose:
-        for place, error in unreadable:
-            if folder.is_relative_to(place) and not has_sidecars(folder, names):
-                raise error
+        for place in (*reversed(folder.parents), folder):
+            if place in unreadable and not has_sidecars(folder, names):
+                raise unreadable[place]
     if needs_text and loose and not rows and not any(has_sidecars(*folder) for folder in loose):
         workbooks = [path.name for path in root.iterdir() if path.suffix.lower() in _WORKBOOKS]
         remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _TRANSCRIBE.format(root)
@@ -119,7 +124,8 @@ def _read_lone_list(
     folder: Path,
     names: list[str],
     settings: DatasetSettings,
-    unreadable: list[tuple[Path, UserError]],
+    needs_text: bool,
+    unreadable: dict[Path, UserError],
 ) -> list[Row | Rejection] | None:
     """The clips of a list with an unusual file name, if the folder has exactly one such list.
 
@@ -134,7 +140,7 @@ def _read_lone_list(
             return rows.copy if any(isinstance(row, Row) for row in rows) else None
         lines = list(numbered_lines(path, settings))
         is_list = find_separator(lines, files.has, share=1 / 3)  # notes may mention a clip or two
-        return partial(read_list, path, lines, files, settings) if is_list else None
+        return partial(read_list, path, lines, files, settings, needs_text) if is_list else None
 
     lists = {}
     for name in names:
@@ -143,7 +149,7 @@ def _read_lone_list(
                 if read := reader(folder / name):
                     lists[name] = read
             except UserError as error:
-                unreadable.append((folder, error))
+                unreadable.setdefault(folder, error)
     if len(lists) > 1:
         raise UserError(f"{folder} has several lists: {some_of(lists)}. Give the one to use.")
     return next((read() for read in lists.values()), None)

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from data.layouts.audio_files import AudioFiles
-from data.rows import Rejection, Row, Span, UnusableClipError
+from data.layouts.times import names_a_time, span_of
+from data.rows import Rejection, Row, UnusableClipError
 from utils.errors import UserError
 from utils.files import read_text
 from utils.settings import DatasetSettings
 
 MAX_LINE_CHARACTERS = 100_000
+_COMPARED_CHARACTERS = 2000
 
 # Without case, spaces or underscores. Where a file has two names of a field, the earlier one wins.
 _NAMES = {
@@ -29,35 +31,54 @@ _LANGUAGE_CODES = {"jp": "ja"}
 _INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")  # from file names in a legacy encoding
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|REF!|VALUE!|DIV/0!|NUM!|NULL!)|Err:\d+")
+_SPREADSHEET_ROUNDING = re.compile(r"\d[.,]\d+E\+\d\d")
 # UTF-8 that was read as Windows-1252 and saved again, as in "cafÃ©" and "itâ€™s".
 _MOJIBAKE = re.compile("[ÃÂ][\x80-\xbf]|â€|\ufffd")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,40}>|&#?\w{2,8};|\*\*|\[\d[\d;]{0,8}m")
 
 
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower())
+
+
 def fields_named(names: Sequence[str]) -> dict[str, int]:
-    """For each field that one of `names` stands for, that name's index."""
-    plain = [re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower()) for name in names]
-    indices = {}
+    """For each field that one of `names` stands for, that name's index.
+
+    A time keeps its name as its field, since the name may give a unit.
+    """
+    plain = list(map(plain_name, names))
+    indices = {name: index for index, name in enumerate(plain) if names_a_time(name)}
     for field, known in _NAMES.items():
         if present := [name for name in known.split() if name in plain]:
             indices[field] = plain.index(present[0])
     if "text" not in indices and "normalised" in indices:
         indices["text"] = indices.pop("normalised")
+    if "id" in plain and plain.index("id") != indices["audio"]:
+        indices["id"] = plain.index("id")
     return indices
 
 
-def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int, str]]:
+def list_text(path: Path, settings: DatasetSettings) -> str:
+    return read_text(path, settings.encoding, "dataset_params.encoding")
+
+
+def numbered(text: str) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
-    text = read_text(path, settings.encoding, "dataset_params.encoding")
     for number, line in enumerate(text.split("\n"), start=1):
+        # Joining files leaves byte-order marks in the middle, and DOS a Ctrl-Z at the end.
+        if (line := line.lstrip("\ufeff").rstrip("\x1a")).strip():
+            yield number, line
+
+
+def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int, str]]:
+    """The `numbered` lines of a file that has one line for each clip."""
+    for number, line in numbered(list_text(path, settings)):
         if len(line) > MAX_LINE_CHARACTERS:
             raise UserError(
                 f"{path}, line {number} has {len(line):,} characters, and the limit is "
                 f"{MAX_LINE_CHARACTERS:,}. A list needs one line for each clip."
             )
-        # Joining files leaves byte-order marks in the middle, and DOS a Ctrl-Z at the end.
-        if (line := line.lstrip("\ufeff").rstrip("\x1a")).strip():
-            yield number, line
+        yield number, line
 
 
 def clean(text: str) -> str:
@@ -72,22 +93,25 @@ def make_row(
     audio: AudioFiles | Path,
     source: Path,
     line: int,
-    span: Span | None = None,
     doubts: tuple[str, ...] = (),
 ) -> Row | Rejection:
     """Makes a row of `fields`. `audio` is its file, or where to look for `fields["audio"]`."""
     values = {field: clean(value) for field, value in fields.items() if field != "audio"}
-    if isinstance(audio, AudioFiles):
-        reference = fields.get("audio", "").strip()
-        try:
+    reference = fields.get("audio", "").strip()
+    try:
+        if isinstance(audio, AudioFiles):
             audio = audio.find(reference, values.get("speaker", ""))
-        except UnusableClipError as error:
-            name = values.get("id") or stem_of(reference)
-            return Rejection(name, source, line, str(error))
+        span = span_of(values, audio)
+    except UnusableClipError as error:
+        return Rejection(values.get("id") or stem_of(reference), source, line, str(error))
+    name = clean(audio.stem)
+    if span:  # several clips may share the file
+        by_start = f"{stem_of(reference)}_{round(span[0] * 1000)}" if span[0] else name
+        name = values.get("id") or by_start
     text, normalised = values.get("text", ""), values.get("normalised", "")
     language = values.get("language", "").lower().replace("_", "-")
     row = Row(
-        id=values.get("id") or clean(audio.stem),
+        id=name,
         audio=audio,
         text=text or normalised,
         source=source,
@@ -103,8 +127,10 @@ def make_row(
         return row.rejected("no transcript: the text is empty")
     if _SPREADSHEET_ERROR.fullmatch(row.spoken):
         return row.rejected(f"no transcript: a spreadsheet replaced it with {row.spoken}")
-    if span and not 0 <= span[0] < (float("inf") if span[1] is None else span[1]):
-        return row.rejected(f"bad segment: from {span[0]} to {span[1]} s")
+    if len(row.spoken) > MAX_LINE_CHARACTERS:
+        return row.rejected(f"unreadable transcript: it has {len(row.spoken):,} characters")
+    if _SPREADSHEET_ROUNDING.fullmatch(row.speaker):
+        return row.rejected(f"no speaker: a spreadsheet rounded its number to {row.speaker}")
     return row
 
 
@@ -114,8 +140,9 @@ def _text_doubts(text: str, normalised: str) -> Iterator[str]:
     if markup := _MARKUP.search(normalised or text):
         yield f"garbled text: {markup[0]!r} looks like markup, and would be read aloud"
     if normalised and normalised != text:
-        words = set(re.findall(r"[^\W\d]+", text.lower()))
-        if len(words) >= 3 and 2 * sum(word in normalised.lower() for word in words) < len(words):
+        words = set(re.findall(r"[^\W\d]+", text[:_COMPARED_CHARACTERS].lower()))
+        spoken = normalised.lower()
+        if len(words) >= 3 and 2 * sum(word in spoken for word in words) < len(words):
             yield f"texts differ: what is pronounced is the normalised one, {normalised!r}"
 
 

@@ -2,25 +2,27 @@
 
 import os
 import re
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from data.layouts.audio_files import AudioFiles
-from data.layouts.cells import SEPARATORS, Line, divide, find_separator, sample_of
-from data.layouts.columns import infer_columns, is_respelling
-from data.layouts.fields import fields_named, make_row, stem_of
+from data.layouts.cells import SEPARATORS, Line, divide, find_separator
+from data.layouts.columns import is_respelling
+from data.layouts.fields import make_row, stem_of
+from data.layouts.roles import is_header, names_audio, roles_of, take_header
+from data.layouts.times import without_times_of_origin
 from data.rows import Rejection, Row
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.settings import DatasetSettings
 
-_MAX_TITLE_LINES = 20
-# A line of Style-Bert-VITS2's train.list.
-_PHONEMISED = re.compile(r"[^|]+\|[^|]*\|(ZH|JP|EN)\|[^|]*\|_ [^|]+\|[\d ]+\|[\d ]+")
-
 
 def read_list(
-    path: Path, numbered: list[tuple[int, str]], files: AudioFiles, settings: DatasetSettings
+    path: Path,
+    numbered: list[tuple[int, str]],
+    files: AudioFiles,
+    settings: DatasetSettings,
+    needs_text: bool,
 ) -> list[Row | Rejection]:
     separator = settings.separator or find_separator(numbered, files.has)
     if separator is None or not numbered:
@@ -30,30 +32,26 @@ def read_list(
     if comments:
         logger.info(f"{path}: comments skipped on lines {some_of(map(str, sorted(comments)))}")
     lines = [line for line in lines if line.number not in comments and not _is_decoration(line)]
-    header, lines = _take_header(path, lines, files)
+    header, lines = take_header(path, lines, files)
     if not lines:
         raise UserError(f"{path} has no line below its header.")
     if separator in ",;":
         width = len(header or settings.columns or ())
         lines = [_rejoin_prose(line, separator, width) for line in lines]
 
-    if settings.columns:
-        roles: list[str] = list(settings.columns)
-    elif header:
-        by_index = {index: field for field, index in fields_named(header).items()}
-        roles = [by_index.get(index, "skip") for index in range(len(header))]
-    else:
-        roles = _infer_roles(path, lines, separator, files)
+    roles: Sequence[str] = settings.columns or roles_of(
+        path, header, lines, separator, files, needs_text
+    )
     logger.info(f"Reading {path} as: {', '.join(roles)}")
 
     # Blank cells that end every line are padding; on one line alone they may be shifted columns.
-    padding = min(max(0, len(line.cells) - max(len(roles), _filled(line))) for line in lines)
+    padding = min(max(0, len(line.cells) - max(len(roles), line.filled)) for line in lines)
     unpadded = [Line(number, cells[: len(cells) - padding]) for number, cells in lines]
     rows = [_row(line, roles, separator, bool(header), files, path) for line in unpadded]
     if unlisted := files.unlisted({row.id for row in rows}):
         count = counted(len(unlisted), "audio file")
         logger.info(f"{count} not in that list: {some_of(unlisted, 3)}")
-    return _with_context(rows, lines, files)
+    return without_times_of_origin(_with_context(rows, lines, files))
 
 
 def _with_context(
@@ -85,14 +83,6 @@ def _no_clips(path: Path, numbered: list[tuple[int, str]]) -> str:
     return f"No line of {path} gives a clip. Line {number} is {line[:100]!r}.\n{cause}."
 
 
-def _filled(line: Line) -> int:
-    """The number of cells up to the last that is not blank."""
-    count = len(line.cells)
-    while count and not line.cells[count - 1].strip():
-        count -= 1
-    return count
-
-
 def _is_decoration(line: Line) -> bool:
     """Whether the line is an empty row, a rule, or Excel's note of the separator."""
     return line.cells[0].lower().startswith("sep=") or not "".join(line.cells).strip(" \t-=_`")
@@ -101,37 +91,11 @@ def _is_decoration(line: Line) -> bool:
 def _is_comment(line: Line, files: AudioFiles) -> bool:
     """Whether the line starts with a `#` that belongs to no file name and no transcript."""
     first = line.cells[0].strip()
-    if not first.startswith("#") or _is_header(line):
+    if not first.startswith("#") or is_header(line):
         return False
     top = re.split(r"[/\\]", first)[0]
     named = files.has(first) and (top == first or os.path.isdir(files.root / top))
-    return not (named or _names_audio(line.cells[1:], files))
-
-
-def _names_audio(cells: list[str], files: AudioFiles) -> bool:
-    """Numbers do not count: they may be speakers, even where `1.wav` exists."""
-    return any(files.has(cell) for cell in cells if not cell.strip().isdigit())
-
-
-def _is_header(line: Line) -> bool:
-    return {"audio", "text"} <= fields_named(line.cells).keys()
-
-
-def _take_header(path: Path, lines: list[Line], files: AudioFiles) -> tuple[list[str], list[Line]]:
-    """The header's cells, if there is one, and the lines below it and below any title."""
-    titles = 0
-    header: list[str] = []
-    for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
-        if _names_audio(line.cells, files):
-            break
-        if _is_header(line):
-            titles, header = index, line.cells
-            break
-        if titles == index and _filled(line) == 1:
-            titles += 1
-    for line in lines[:titles]:
-        logger.info(f"{path}, line {line.number} is taken for a title: {line.cells[0][:60]!r}")
-    return header, [line for line in lines[titles:] if line.cells != header]
+    return not (named or names_audio(line.cells[1:], files))
 
 
 def _rejoin_prose(line: Line, separator: str, width: int) -> Line:
@@ -148,37 +112,20 @@ def _rejoin_prose(line: Line, separator: str, width: int) -> Line:
     return Line(number, joined)
 
 
-def _infer_roles(path: Path, lines: list[Line], separator: str, files: AudioFiles) -> list[str]:
-    clips = [line for line in sample_of(lines) if any(map(files.has, line.cells))] or lines
-    if all(_PHONEMISED.fullmatch(separator.join(line.cells)) for line in clips):
-        logger.info(f"{path} has Style-Bert-VITS2's phones and tones; they are made anew.")
-        return ["audio", "speaker", "language", "text", "skip", "skip", "skip"]
-    widths = Counter(max(2, _filled(line)) for line in clips)
-    # Commas in sentences add any number of cells, so there the narrowest usual line decides.
-    usual_count = max(widths.values()) / (4 if separator in ",;" else 1)
-    width = min(width for width, count in widths.items() if count >= usual_count)
-    # From the first clip on, since a header with unknown names would blur the columns.
-    typical = [
-        line for line in lines if max(2, _filled(line)) == width and line.number >= clips[0].number
-    ]
-    roles = infer_columns([[*line.cells, ""][:width] for line in typical], files.has)
-    if roles is None:
-        number, cells = typical[0]
-        raise UserError(
-            f"{path}: cannot tell what its {width} columns hold. Line {number} is "
-            f"{separator.join(cells)[:100]!r}.\nName them in dataset_params.columns, such as "
-            "[audio, speaker, text] or [audio, text, normalised], with skip for any to ignore."
-        )
-    return roles
-
-
 def _row(
-    line: Line, roles: list[str], separator: str, has_header: bool, files: AudioFiles, path: Path
+    line: Line,
+    roles: Sequence[str],
+    separator: str,
+    has_header: bool,
+    files: AudioFiles,
+    path: Path,
 ) -> Row | Rejection:
     """Makes a row of a line. Surplus cells are taken for a text that holds the separator."""
     number, cells = line
     if roles[-1] in ("text", "normalised") or not has_header:
-        cells = cells[: max(_filled(line), len(roles))]
+        cells = cells[: max(line.filled, len(roles))]
+    if "text" not in roles:
+        return make_row(dict(zip(roles, cells, strict=False)), files, path, number)
     text_at = roles.index("text")
     extra = len(cells) - len(roles)
     doubts: tuple[str, ...] = ()
@@ -199,4 +146,4 @@ def _row(
     if not fits:
         reason = f"wrong columns: {len(line.cells)}, where {separator.join(roles)!r} was expected"
         return Rejection(stem_of(fields.get("audio", cells[0])), path, number, reason)
-    return make_row(fields, files, path, number, doubts=doubts)
+    return make_row(fields, files, path, number, doubts)

@@ -44,11 +44,11 @@ def read_kaldi(folder: Path, settings: DatasetSettings) -> list[Row | Rejection]
 
     def read_row(number: int, utterance: str, text: str) -> Row | Rejection:
         recording = utterance
-        span = None
+        segment = {}
         if segments:
             try:
                 recording, start, end = segments[utterance][1].split()[:3]
-                span = float(start), None if float(end) == -1 else float(end)
+                segment = {"id": utterance, "start": start, "end": end}
             except (KeyError, ValueError):
                 reason = "bad segment: segments needs the line 'utterance recording start end'"
                 return Rejection(utterance, source, number, reason)
@@ -63,7 +63,7 @@ def read_kaldi(folder: Path, settings: DatasetSettings) -> list[Row | Rejection]
                 reason = "missing audio: wav.scp gives a command; run it, and list its file instead"
                 return Rejection(utterance, source, number, reason)
         fields = {"audio": audio, "text": text, "speaker": speakers.get(utterance, (0, ""))[1]}
-        return make_row(fields | ({"id": utterance} if span else {}), files, source, number, span)
+        return make_row(fields | segment, files, source, number)
 
     transcripts = _table(source, settings)
     transcribed = {utterance for _, utterance, _ in transcripts}

@@ -219,6 +219,61 @@ def test_what_is_no_corpus_is_explained(tmp_path, files, name, expected):
         read(build(tmp_path, files) / name)
 
 
+def test_links_that_lead_in_a_circle_are_passed_over_or_explained(tmp_path):
+    files = {"mine/a.wav": "", "mine/a.txt": "One.", "mine/b.wav": ""}
+    corpus = build(tmp_path, files | {"other/c.wav": "", "other/c.txt": "Not mine."}) / "mine"
+    for name, target in {"self": "self", "here": ".", "above": "..", "b.txt": "b.txt"}.items():
+        (corpus / name).symlink_to(target)
+    assert found(read(corpus)) == [("a", "default", "One."), ("b", "unreadable transcript")]
+    with pytest.raises(UserError, match=r"Cannot read the corpus .*self: .*links"):
+        read(corpus / "self")
+    (corpus / "metadata.csv").symlink_to("metadata.csv")
+    with pytest.raises(UserError, match=r"Cannot read .*metadata\.csv: .*links"):
+        read(corpus)
+
+
+RECORDS = [{"audio": "a.wav", "text": f"Say {n}. " * 9, "offset": n} for n in range(1500)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=1),
+        json.dumps({"name": "mine", "tags": ["x"], "clips": RECORDS}),
+        json.dumps(dict(enumerate(RECORDS)), indent=1),
+        jsonl(RECORDS[:700], RECORDS[700:]),
+        jsonl(RECORDS[0] | {"samples": [0.5] * 50_000}, *RECORDS[1:]),
+    ],
+    ids=["one line", "indented", "wrapped", "by id", "joined arrays", "a long line"],
+)
+def test_json_is_read_however_it_is_laid_out(tmp_path, content):
+    rows = read(build(tmp_path, {"clips.json": content, "a.wav": ""}))
+    assert [row.text for row in rows] == [record["text"].strip() for record in RECORDS]
+
+
+@pytest.mark.parametrize("depth", [2, 900, 100_000])
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"path":', "}")])
+def test_deeply_nested_json_costs_only_its_line(tmp_path, depth, opening, closing):
+    nested = f'{{"audio": "a.wav", "text": {opening * depth}"Hi."{closing * depth}}}\n'
+    content = nested + jsonl({"audio": "a.wav", "text": "One."})
+    deep, plain = read(build(tmp_path, {"metadata.jsonl": content, "a.wav": ""}))
+    assert (kind_of(deep.reason), plain.text) == ("unreadable line", "One.")
+
+
+def test_json_numbers_are_never_rounded(tmp_path):
+    speakers = ["1234567.0", "1234568.0", "1234567", "12345678901234567891.0", "1.10", "1.1"]
+    speakers += ['{"name": "ann"}', '{"id": 7}']
+    lines = (
+        f'{{"audio": "a.wav", "offset": {n}, "text": 3141592.65, "speaker": {speaker}}}\n'
+        for n, speaker in enumerate(speakers)
+    )
+    rows = read(build(tmp_path, {"metadata.jsonl": "".join(lines), "a.wav": ""}))
+    expected = ["1234567", "1234568", "1234567", "12345678901234567891", "1.10", "1.1", "ann", "7"]
+    assert [row.speaker for row in rows] == expected
+    assert rows[0].text == "3141592.65"
+
+
 @pytest.mark.parametrize(
     ("name", "clips", "speakers"),
     [
