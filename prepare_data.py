@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from data.checks import prepare_clips
+from data.checks import mostly_rejected, prepare_clips
 from data.clips import Prepared
 from data.records import MANIFEST, REPORT, duration, refuse_writing_into, write_records
 from data.text.front_ends import FrontEnd, language_family
@@ -71,6 +71,7 @@ def main(
     fault = prepared.fault
     if check_transcripts and front_end and not fault:
         prepared = without_wrong_transcripts(prepared, config, front_end, recogniser)
+        fault = mostly_rejected(prepared)
     findings = write_records(out, some_of(map(str, corpora)), prepared, config, front_end)
     summarise(prepared, findings, out)
     if fault or unread or not prepared.clips:

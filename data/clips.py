@@ -1,5 +1,6 @@
 """From corpora to the clips that can be used, with a reason for each one that cannot."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -104,7 +105,7 @@ def read_clips(
     row_ranges: dict[Path, range] = {}
     for corpus in dict.fromkeys(corpora):
         corpus = demo_corpus(root) if str(corpus) == DEMO else corpus
-        folder = root / f"{corpus_name(corpus)}-{digest(str(corpus.resolve()))}"
+        folder = root / f"{corpus_name(corpus)}-{digest(os.path.realpath(corpus))}"
         listed = read_corpus(corpus, settings, needs_text=front_end is not None)
         if front_end is None:
             listed = divided(without_need_of_text(listed), audio, folder)

@@ -175,7 +175,10 @@ def usable_clips(
     folder = run.folder / key / (corpus_name(only) if only else "")
     corpora: list[Path] = [only] if only else getattr(config, key)
     names = some_of(map(str, corpora))
-    prepared = prepare_clips(corpora, config, front_end, has_other_speakers)
+    # Only VITS gives each of its card's tokens a frame.
+    layout = run.inherited.token_layout if run.inherited and config.kind == "vits" else None
+    continues_run = run.checkpoint is not None
+    prepared = prepare_clips(corpora, config, front_end, has_other_speakers, layout, continues_run)
     prepared = refine(prepared) if refine else prepared
     clips = prepared.clips
     for rejection in prepared.rejections:

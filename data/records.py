@@ -1,6 +1,7 @@
 """What preparation leaves for the user: manifest.jsonl, rejected.jsonl and a short summary."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -40,9 +41,10 @@ def write_rejections(folder: Path, prepared: Prepared) -> None:
 
 def refuse_writing_into(corpora: Sequence[Path], out: Path, key: str = "--out") -> None:
     """Refuses an `out` inside a corpus, unless --transcribe made that corpus."""
-    if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in map(Path.resolve, corpora):
+    real_corpora = [Path(os.path.realpath(corpus)) for corpus in corpora]  # a link may loop
+    if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in real_corpora:
         return
-    for corpus in map(Path.resolve, corpora):
+    for corpus in real_corpora:
         is_beside_list = corpus.is_file() and corpus.parent == out.resolve()
         if is_beside_list or out.resolve().is_relative_to(corpus):
             raise UserError(f"{key} {out} would write into the corpus {corpus}. Choose another.")

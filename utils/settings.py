@@ -58,7 +58,18 @@ def as_list(value: object) -> object:
 UserPath = Annotated[Path, AfterValidator(_user_path)]
 ModelSource = Annotated[str | Path, AfterValidator(_model_source)]
 Corpora = Annotated[list[UserPath], BeforeValidator(as_list), Field(min_length=1)]
-Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
+Column = Literal[
+    "audio",
+    "text",
+    "normalised",
+    "speaker",
+    "language",
+    "style",
+    "start",
+    "end",
+    "duration",
+    "skip",
+]
 Names = Annotated[list[str], BeforeValidator(as_list)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
@@ -149,8 +160,9 @@ class InheritedSettings(Settings):
         return {key: value for key, value in values.items() if key not in nulls}
 
     def over(self, inherited: Self) -> Self:
-        """`inherited`, with the keys that are set here in place of its values."""
-        return inherited.model_copy(update=self.model_dump(exclude_unset=True))
+        """`inherited`, with the keys that are set here in its place. Only those count as set."""
+        values = dict(inherited) | self.model_dump(exclude_unset=True)
+        return self.model_construct(set(self.model_fields_set), **values)
 
 
 class TextSettings(InheritedSettings):

@@ -69,7 +69,7 @@ def _inherit(config: Config, card: ModelCard, sizes: Mapping[str, Any], source: 
     values = config.model_dump()
     for name in sizes.keys() & values.keys():
         values[name] = _with_free_keys_kept(sizes[name], values[name], name, config.free_keys)
-    values["text"] = config.text.over(card.text).model_dump()
+    values["text"] = config.text.over(card.text)  # not dumped, so an unset language stays unset
     values["synthesis"] = config.synthesis.over(card.synthesis).model_dump()
     try:
         inherited = type(config).model_validate(values)
