@@ -1,5 +1,6 @@
 """From corpora to the clips that can be used, with a reason for each one that cannot."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -108,7 +109,7 @@ def read_clips(
     for source in dict.fromkeys(corpora):
         is_demo = str(source) == DEMO
         corpus = demo_corpus(root) if is_demo else source
-        folder = root / f"{safe_stem(corpus_name(corpus))}-{digest(str(corpus.resolve()))}"
+        folder = root / f"{safe_stem(corpus_name(corpus))}-{digest(os.path.realpath(corpus))}"
         if is_demo:
             demo_cache = folder
         listed = read_corpus(corpus, settings, needs_text=front_end is not None)

@@ -1,6 +1,7 @@
 """What preparation leaves for the user: manifest.jsonl, rejected.jsonl and a short summary."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -52,9 +53,10 @@ def rejection_records(prepared: Prepared) -> Iterator[dict[str, Any]]:
 
 def refuse_writing_into(corpora: Sequence[Path], out: Path, key: str = "--out") -> None:
     """Refuses an `out` inside a corpus, unless --transcribe made that corpus."""
-    if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in map(Path.resolve, corpora):
+    real_corpora = [Path(os.path.realpath(corpus)) for corpus in corpora]  # a link may loop
+    if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in real_corpora:
         return
-    for corpus in map(Path.resolve, corpora):
+    for corpus in real_corpora:
         is_beside_list = corpus.is_file() and corpus.parent == out.resolve()
         if is_beside_list or out.resolve().is_relative_to(corpus):
             raise UserError(f"{key} {out} would write into the corpus {corpus}. Choose another.")

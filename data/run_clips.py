@@ -47,7 +47,12 @@ def read_run_corpus(
 ) -> ReadCorpus:
     """Read `train_data` or `val_data`, or `only` one of its corpora. Stop if no clip is usable."""
     corpora: list[Path] = [only] if only else getattr(run.config, key)
-    prepared = prepare_clips(corpora, run.config, front_end, has_other_speakers)
+    # Only VITS gives each of its card's tokens a frame.
+    layout = run.inherited.token_layout if run.inherited and run.config.kind == "vits" else None
+    continues_run = run.checkpoint is not None
+    prepared = prepare_clips(
+        corpora, run.config, front_end, has_other_speakers, layout, continues_run
+    )
     if run.inherited and len(run.inherited.speakers) > 1:
         prepared = with_spellings_of(run.inherited.speakers, prepared)
     prepared = refine(prepared) if refine else prepared
