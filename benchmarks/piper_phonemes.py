@@ -8,8 +8,10 @@ import click
 import jiwer
 from common import real_rows
 
+from data.text import espeak
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS, SymbolTable
+from utils.files import read_text
 from utils.settings import TextSettings
 
 
@@ -19,13 +21,13 @@ def differences(texts: Sequence[str], language: str) -> tuple[float, Counter[tup
     from piper.phonemize_espeak import EspeakPhonemizer
 
     piper = EspeakPhonemizer()
-    front_end = FrontEnd(TextSettings(language=language))
+    front_end = FrontEnd(TextSettings(language=language, raw_tones=[language]))
     table = SymbolTable(PIPER_SYMBOLS)
     edits: Counter[tuple[str, str]] = Counter()
     wrong = total = 0
     for text in texts:
         piper_ids, our_ids = [], []
-        for sentence in piper.phonemize(language, text):
+        for sentence in piper.phonemize(espeak.voice_name(language), text):
             piper_ids += phonemes_to_ids(sentence)
         for symbols in front_end.phonemize(text).sentences:
             our_ids += table.encode([symbol for symbol in symbols if symbol in table])
@@ -48,8 +50,11 @@ def _spelt(ids: Sequence[int]) -> str:
 @click.argument("corpus", type=click.Path(path_type=Path))
 @click.option("--language", "languages", multiple=True, default=["en", "en-us"])
 def main(corpus: Path, languages: tuple[str, ...]) -> None:
-    """Compare on the first 500 transcripts of CORPUS."""
-    texts = [row.spoken for row in real_rows(corpus)][:500]
+    """Compare on the first 500 transcripts of CORPUS, or on the lines of a .txt file."""
+    if corpus.suffix == ".txt":
+        texts = [line for line in read_text(corpus).splitlines() if line.strip()][:500]
+    else:
+        texts = [row.spoken for row in real_rows(corpus)][:500]
     for language in languages:
         share, edits = differences(texts, language)
         print(f"{language}: {share:.2%} of the ids differ in {len(texts)} texts")

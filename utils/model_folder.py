@@ -94,6 +94,18 @@ class ModelCard(Settings):
         fields = {key: values[key] for key in values if key in cls.model_fields}
         return {"transformer": transformer} | fields
 
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_earlier_spelling(cls, values: Any) -> Any:
+        """A stored card without these keys is of a model that learnt espeak-ng's IPA unchanged."""
+        if not (isinstance(values, dict) and "format_version" in values):
+            return values
+        text = values.get("text")
+        if not isinstance(text, dict) or "piper_spelling" in text:
+            return values
+        languages = TextSettings.model_validate(text).languages
+        return values | {"text": text | {"piper_spelling": False, "raw_tones": languages}}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.default_speaker_id >= max(1, len(self.speakers)):

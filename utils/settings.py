@@ -159,6 +159,8 @@ class TextSettings(InheritedSettings):
     other_languages: Names = []
     dictionary: dict[str, str] = {}
     merge_n: bool = False
+    piper_spelling: bool = True
+    raw_tones: Names = []
 
     @property
     def languages(self) -> list[str]:

@@ -24,6 +24,9 @@ SAMPLE_RATE = 22050
 
 # From espeak-ng's speak_lib.h.
 _SYNCHRONOUS, _DO_NOT_EXIT, _UTF8, _IPA = 2, 0x8000, 1, 2
+DIVIDER = "\t"  # between the phonemes of a word, in these two notations
+DIVIDED_NAMES = ord(DIVIDER) << 8  # espeak-ng's names for its phonemes, in ASCII
+DIVIDED_IPA = DIVIDED_NAMES | _IPA
 _SynthCallback = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctypes.c_int, ctypes.c_void_p
 )
@@ -45,18 +48,15 @@ def version() -> str:
     return f"espeak-ng {_library().espeak_Info(None).decode()}"
 
 
-def check_language(language: str) -> None:
-    with _lock:
-        _use_voice(language)
-
-
+@cache
 def voice_name(language: str) -> str:
     """The name by which espeak-ng itself finds a language's voice: `en` for `en-gb`."""
-    check_language(language)
+    with _lock:
+        _use_voice(language)
     return Path(_voice_file(language)).name.lower()
 
 
-def clauses(text: str, language: str) -> list[Clause]:
+def clauses(text: str, language: str, notation: int = _IPA) -> list[Clause]:
     """The text's clauses, as espeak-ng divides and pronounces them."""
     encoded = re.sub(r"[\0\x01]", " ", text).encode()  # one ends the text, one starts a command
     buffer = ctypes.create_string_buffer(encoded)
@@ -66,14 +66,19 @@ def clauses(text: str, language: str) -> list[Clause]:
     with _lock:
         _use_voice(language)
         while cursor.value:
-            phonemes = _library().espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, _IPA) or b""
+            phonemes = _library().espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, notation)
             if cursor.value:  # it has read one character of the next clause
                 clause = encoded[start : cursor.value - ctypes.addressof(buffer)].decode()[:-1]
             else:
                 clause = encoded[start:].decode()
             start += len(clause.encode())
-            found.append(Clause(phonemes.decode(errors="replace"), clause))
+            found.append(Clause((phonemes or b"").decode(errors="replace"), clause))
     return found
+
+
+def is_vowel(name: str) -> bool:
+    """Whether one of `DIVIDED_NAMES` is a syllable's vowel. `@-` is only a short transition."""
+    return re.match(r"[',]?(?!@-)j?[aeiouyAEIOUVWY@&038]", name) is not None
 
 
 def speak(text: str, voice: str) -> np.ndarray:

@@ -5,16 +5,26 @@ import unicodedata
 from functools import cache
 from typing import NamedTuple
 
-from data.text import espeak
 from data.text.dictionary import WordList
-from data.text.sentence_ends import awaits_a_name
+from data.text.espeak_spelling import Spelling
+from data.text.sentence_ends import CLAUSE_MARKS, SENTENCE_MARKS, SPACED_MARKS, awaits_a_name
+from data.text.stress_marks import stressed_clauses
 from utils.errors import UserError
 
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
 # The mark that Piper's runtime gives the model for each clause ending; others give none.
-_MARKS = {".": ".", "?": "?", "!": "!", "؟": "?", ",": ", ", "،": ", ", ":": ": ", ";": "; "}
-_MARKS |= dict.fromkeys("–—؛", "; ")
-_ENDING = re.compile(rf"\.\.\.|[…。！？।，、；：{re.escape(''.join(_MARKS))}]|\n\s*\n")
+_MARKS = {
+    mark: plain if plain in SENTENCE_MARKS else f"{plain} "
+    for plain, marks in SPACED_MARKS.items()
+    for mark in marks
+}
+_ENDING = re.compile(rf"\.\.\.|[…{SENTENCE_MARKS}{CLAUSE_MARKS}]|\n\s*\n")
+# What lies between a clause's ending and the next word.
+_BETWEEN_CLAUSES = re.compile(rf"(\A|[…{SENTENCE_MARKS}{CLAUSE_MARKS}]+|\n\s*\n)(\W+)")
+_MARK_WITHOUT_SPACE = re.compile(r"(?<=[^\W\d][!?])(?=[^\W\d])")
+# A final Malayalam consonant has a letter of its own, and an older spelling with a joiner.
+_CHILLUS = dict(zip("ണനരലളക", "ൺൻർൽൾൿ", strict=True))
+_OLD_CHILLU = re.compile("(.)\u0d4d\u200d")
 # Stands in for a dictionary word, so that its neighbours are still read as part of a sentence.
 # Without its capital, a full stop before it would be taken for an abbreviation's.
 _STAND_IN = "Kamolomim"
@@ -26,18 +36,18 @@ class Spoken(NamedTuple):
     switches_language: bool
 
 
-def spoken_sentences(text: str, language: str, dictionary: WordList) -> list[Spoken]:
+def spoken_sentences(text: str, spelling: Spelling, dictionary: WordList) -> list[Spoken]:
     """Phonemises a text. `dictionary` holds the IPA of words that espeak-ng is not to pronounce."""
     pieces = list(dictionary.split(text))
     entries = [(word, ipa) for word, ipa in pieces if ipa]
-    sentences = _sentences("".join(_STAND_IN if ipa else piece for piece, ipa in pieces), language)
+    sentences = _sentences("".join(_STAND_IN if ipa else piece for piece, ipa in pieces), spelling)
     if not entries:
         return sentences
-    stand_in = _stand_in_phonemes(language)
+    stand_in = _stand_in_phonemes(spelling)
     if sum(len(stand_in.findall(sentence.phonemes)) for sentence in sentences) != len(entries):
         raise UserError(
-            f"text.dictionary: espeak-ng's '{language}' leaves no place for the phonemes of "
-            f"{entries[0][0]!r} in {text[:60]!r}. Respell that word, without slashes."
+            f"text.dictionary: espeak-ng's '{spelling.language}' leaves no place for the phonemes "
+            f"of {entries[0][0]!r} in {text[:60]!r}. Respell that word, without slashes."
         )
     words = (word for word, _ in entries)
     sounds = (unicodedata.normalize("NFD", ipa).replace("'", "ˈ") for _, ipa in entries)
@@ -52,31 +62,40 @@ def spoken_sentences(text: str, language: str, dictionary: WordList) -> list[Spo
 
 
 @cache
-def _stand_in_phonemes(language: str) -> re.Pattern[str]:
+def _stand_in_phonemes(spelling: Spelling) -> re.Pattern[str]:
     """Matches the stand-in's phonemes, whose stress, length and tones vary with its place."""
-    alone = re.sub(r"[ˈˌː\d ]", "", _sentences(_STAND_IN, language)[0].phonemes)
+    alone = re.sub(r"[ˈˌː\d ]", "", _sentences(_STAND_IN, spelling)[0].phonemes)
     return re.compile("[ˈˌ]?" + r"[ˈˌː\d ]*".join(map(re.escape, alone)) + r"[ː\d]*")
 
 
-def _sentences(text: str, language: str) -> list[Spoken]:
+def _sentences(text: str, spelling: Spelling) -> list[Spoken]:
     sentences = [Spoken("", "", False)]
-    clauses = espeak.clauses(text, language)
+    clauses = stressed_clauses(_without_pitfalls(text), spelling.language, spelling.clauses)
     clauses = [clause for clause in clauses if _LANGUAGE_SWITCH.sub("", clause.phonemes).strip()]
     for number, clause in enumerate(clauses, 1):
         phonemes, switches = _LANGUAGE_SWITCH.subn("", clause.phonemes)
-        ending = _ending(clause.text, is_last=number == len(clauses))
+        is_last = number == len(clauses)
+        ending = _ending(clause.text, is_last)
         last = sentences[-1]
         # A clause that was cut for its length or at a title has no ending, but words stay apart.
-        phonemes = last.phonemes + phonemes + (_MARKS.get(ending, "") if ending else " ")
+        gap = _MARKS.get(ending, "") if ending or is_last else " "
+        phonemes = last.phonemes + phonemes + gap
         switches_language = last.switches_language or switches > 0
         sentences[-1] = Spoken(phonemes, last.text + clause.text, switches_language)
-        if ending.isspace() or ending in tuple(".?!؟。！？।"):
+        if ending.isspace() or ending in tuple(SENTENCE_MARKS):
             sentences.append(Spoken("", "", False))
     return [
-        Spoken(re.sub(r"(?<![,:;]) $", "", unicodedata.normalize("NFD", phonemes)), text, switches)
+        Spoken(unicodedata.normalize("NFD", phonemes), text, switches)
         for phonemes, text, switches in sentences
         if phonemes
     ]
+
+
+def _without_pitfalls(text: str) -> str:
+    """espeak-ng says the name of a mark that ends no clause, and ends a word at a joiner."""
+    text = _MARK_WITHOUT_SPACE.sub(" ", text)
+    text = _BETWEEN_CLAUSES.sub(lambda gap: gap[1] + re.sub("[!:]", " ", gap[2]), text)
+    return _OLD_CHILLU.sub(lambda old: _CHILLUS.get(old[1], old[0][:-1]), text)
 
 
 def _ending(clause: str, is_last: bool) -> str:

@@ -2,13 +2,18 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
 from data.text import espeak
+from data.text.cleaning import text_to_read, visible_text
 from data.text.dictionary import Dictionary, WordList
 from data.text.espeak_phonemes import Spoken, spoken_sentences
+from data.text.espeak_spelling import spelling_of
+from data.text.letter_case import lower_case
 from data.text.multilingual import reader
+from data.text.passages import split_passages
 from data.text.scripts import unreadable_words
 from data.text.sentence_ends import split_sentences
 from data.text.sentences import Phone, Sentence, Word, divide_among_words
@@ -44,8 +49,10 @@ class FrontEnd:
             for language, dictionary in self._dictionaries.items()
         }
         if settings.phonemizer == "espeak":
-            for language, lexicon in self._lexicons.items():
-                espeak.check_language(language)
+            self._spellings = {
+                language: spelling_of(language, settings) for language in settings.languages
+            }
+            for lexicon in self._lexicons.values():
                 for word, ipa in lexicon.entries.items():
                     if re.search("[A-WYZ]", ipa):  # Piper's table has an X
                         raise UserError(f"text.dictionary: /{ipa}/, for {word!r}, must be IPA.")
@@ -88,12 +95,21 @@ class FrontEnd:
             return "ja"
         return (marked and self.language_of(marked)) or default or self.language
 
+    def passages(self, text: str, language: str | None = None) -> Iterator[str]:
+        """Yields a text of any length in short pieces, which read as the whole text does.
+
+        Every method reads a text so. A caller that takes them one by one can show its progress.
+        """
+        entries = self._dictionaries[language or self.language].words
+        by_line = self.is_multilingual or self.settings.phonemizer == "none"
+        return split_passages(visible_text(text), entries, by_line)
+
     def phonemize(self, text: str, language: str | None = None) -> Phonemes:
         if self.is_multilingual:
             reading = self._reading(text, language or self.language)
             sentences = [" ".join(sentence.symbols) for sentence in reading.sentences]
             return Phonemes(sentences, unspoken=reading.unspoken)
-        spoken = self._spoken(text, language or self.language)
+        spoken = list(self._spoken(text, language or self.language))
         switches_language = any(sentence.switches_language for sentence in spoken)
         return Phonemes([sentence.phonemes for sentence in spoken], switches_language)
 
@@ -121,7 +137,7 @@ class FrontEnd:
             return self._reading(text, language).unreadable
         if self.settings.phonemizer != "espeak":
             return ""
-        pieces = self._lexicons[language].split(self._respelt(text, language))
+        pieces = self._lexicons[language].split("".join(self._respelt_passages(text, language)))
         rest = " ".join(piece for piece, phones in pieces if phones is None)
         return " ".join(unreadable_words(rest, language))
 
@@ -129,28 +145,34 @@ class FrontEnd:
         is_spaced = self.settings.phonemizer == "none" or self.is_multilingual
         return sentence.split() if is_spaced else list(sentence)
 
-    def _respelt(self, text: str, language: str) -> str:
-        return self._dictionaries[language].respelt(unicodedata.normalize("NFC", text))
+    def _respelt_passages(self, text: str, language: str) -> Iterator[str]:
+        for passage in self.passages(text, language):
+            yield self._dictionaries[language].respelt(text_to_read(passage))
 
     def _reading(self, text: str, language: str) -> reader.Reading:
-        text = self._respelt(text, language)
-        return reader.read(text, language, self._lexicons[language], self.settings.merge_n)
+        lines = "\n".join(self._respelt_passages(text, language))
+        return reader.read(lines, language, self._lexicons[language], self.settings.merge_n)
 
-    def _spoken(self, text: str, language: str) -> list[Spoken]:
-        text = self._respelt(text, language)
+    def _spoken(self, text: str, language: str) -> Iterator[Spoken]:
+        for passage in self._respelt_passages(text, language):
+            if self.settings.phonemizer == "espeak":
+                spelling = self._spellings[language]
+                yield from spoken_sentences(passage, spelling, self._lexicons[language])
+            else:
+                yield from self._as_written(passage, language)
+
+    def _as_written(self, text: str, language: str) -> Iterator[Spoken]:
+        """The sentences of the front ends whose symbols are in the text itself."""
         phonemizer = self.settings.phonemizer
-        if phonemizer == "espeak":
-            return spoken_sentences(text, language, self._lexicons[language])
         text = "".join(phones or piece for piece, phones in self._lexicons[language].split(text))
         sentences = text.splitlines() if phonemizer == "none" else split_sentences(text)
-        spoken = []
         for sentence in filter(None, (" ".join(sentence.split()) for sentence in sentences)):
-            # `letters` and `characters` are lower-cased, and the latter also splits accents off.
-            symbols = sentence if phonemizer in ("none", "written") else sentence.lower()
+            symbols = sentence
+            if phonemizer in ("letters", "characters"):
+                symbols = lower_case(symbols, language)
             if phonemizer == "characters":
                 symbols = unicodedata.normalize("NFD", symbols)
-            spoken.append(Spoken(symbols, sentence, False))
-        return spoken
+            yield Spoken(symbols, sentence, False)
 
     def _alone(self, language: str, word: str) -> list[str]:
         sentences = self.phonemize(word, language).sentences if word[:1].isalnum() else [word]

@@ -7,11 +7,17 @@ import torch
 
 from data.text.front_ends import FrontEnd
 from data.text.pronunciations import Pronunciation, bare, is_phone, phones_and_signs
+from data.text.sentence_ends import CLAUSE_MARKS, SENTENCE_MARKS, SPACED_MARKS
 from data.text.symbols import SymbolTable
 from utils.acoustic_inputs import BLANK, END, GAP, START, Text
 
 # A corpus has too few of the rarer signs to learn each. Of several in a row, the first here counts.
-_SIGNS = {"?": "?？؟", "!": "!！", ".": ".。।", ",": ",;:…–—，、；：،؛()（）"}
+_SIGNS = {
+    "?": SPACED_MARKS["?"] + "？",
+    "!": SPACED_MARKS["!"] + "！",
+    ".": SENTENCE_MARKS,
+    ",": CLAUSE_MARKS + "…()（）",
+}
 _PAUSES = ("sil", "SIL", "sp", "SP", "pau")  # among spaced phones
 
 

@@ -20,6 +20,11 @@ def piper_difference(settings: TextSettings) -> str | None:
     voice = espeak.voice_name(settings.language)
     if voice == "ar":
         return "Piper adds vowel marks to Arabic text before it reads it, and voxloop does not."
+    if voice.startswith("cmn") and settings.language not in settings.raw_tones:
+        return (
+            "Piper gives Mandarin's first and fourth tones one symbol, and this model has one for "
+            f"each tone. Only a model trained with text.raw_tones={settings.language} matches it."
+        )
     if voice in _REWRITTEN:
         return (
             f"Piper's espeak-ng has other rules for {_REWRITTEN[voice]} than voxloop's "

@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from data.text.front_ends import FrontEnd, language_family
+from data.text.sentence_ends import CLAUSE_MARKS, SENTENCE_MARKS
 from data.text.sentences import Phone, divide_among_words
 
 _SILENCES = ("sil", "SIL", "sp", "pau", "SP", "<eps>", "_")  # as other tools write them
-_PUNCTUATION = ".,!?;:…-–—'\"()[]¡¿«»‘’“”„。，、！？；：「」『』（）《》।؟،؛"
+_PUNCTUATION = SENTENCE_MARKS + CLAUSE_MARKS + "…-'\"()[]¡¿«»‘’“”„「」『』（）《》"
 _STRESS = "ˈˌ"
 _JOINED = ("aɪ", "aʊ", "eɪ", "oʊ", "əʊ", "ɔɪ", "ɔø", "ɔʏ", "tʃ", "dʒ", "tɕ", "dʑ")
 _DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -26,6 +27,11 @@ class Pronunciation(NamedTuple):
 
 def pronunciations(text: str, language: str, front_end: FrontEnd) -> list[Pronunciation]:
     """The words that are said, without punctuation. Every phone of the front end's is in one."""
+    passages = front_end.passages(text, language)
+    return [word for passage in passages for word in _words(passage, language, front_end)]
+
+
+def _words(text: str, language: str, front_end: FrontEnd) -> list[Pronunciation]:
     if front_end.settings.phonemizer == "none":
         phones = _phones(text, language, front_end)
         return [Pronunciation(phone, [phone]) for phone in phones]
@@ -86,7 +92,9 @@ def _grouped(word: str) -> list[str]:
     signs = defaultdict(list)
     for sign in word:
         modifies = sign in _MODIFIERS or unicodedata.combining(sign)
-        modifies = modifies or "".join(phones).endswith(("\u0361", "\u035c"))  # after a tie bar
+        modifies = modifies or "".join(phones[-1:]).endswith(
+            ("\u0361", "\u035c")
+        )  # after a tie bar
         if sign in _STRESS:
             stress = sign
         elif phones and (modifies or (not stress and bare(phones[-1]) + sign in _JOINED)):

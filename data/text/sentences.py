@@ -10,8 +10,10 @@ from rapidfuzz.distance import Levenshtein
 
 # Words include their accents and vowel signs, which Python does not count as letters. A Chinese
 # letter stands alone, and so does any sign that is not part of a number.
-_MARKS = "".join(sign for sign in map(chr, range(0x300, 0x2000)) if category(sign)[0] == "M")
-_LETTERS = rf"(?:[^\W\u3400-\u9fff]|[{_MARKS}\u200c\u200d˥-˩˞])+"
+COMBINING_MARKS = "".join(
+    sign for sign in map(chr, range(0x300, 0x2000)) if category(sign)[0] == "M"
+)
+_LETTERS = rf"(?:[^\W\u3400-\u9fff]|[{COMBINING_MARKS}\u200c\u200d˥-˩˞])+"
 _WORD = re.compile(rf"\s*(?:(?:(?<!\S)[-−]?[$£€¥]?(?=\d))?{_LETTERS}(?:['’.,]{_LETTERS})*|\S)")
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from data.text.multilingual import numerals
+
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
 _MOST_DIGITS = 15  # longer numbers are read digit by digit
 _MONEY = {
@@ -39,6 +41,9 @@ def written_out(text: str) -> str:
     text = re.sub(
         rf"\b({_ABBREVIATION})\b(?:\.(?=\s*\S))?", lambda match: _ABBREVIATIONS[match[1]], text
     )
+    text = numerals.with_telephone_numbers_said(text, _digit_by_digit)
+    text = numerals.with_operators_said(text, "en")
+    text = re.sub(rf"(?<![\d.,$£€¥])({numerals.AMOUNT}) ?([$£€¥])(?! ?\d)", r"\2\1", text)
     text = re.sub(r"\bSt\.(?= [A-Z])", "Saint", text)
     text = re.sub(r"\bNo\. ?(?=\d)|#(?=\d)", "number ", text)
     text = re.sub(r"(?<=\d) ?([ap])\.?m\b(?:\.(?=\s*[a-z,]))?", _half_of_day, text, flags=re.I)
@@ -64,9 +69,13 @@ def written_out(text: str) -> str:
 
 def _spaced(words: Callable[[re.Match[str]], str], match: re.Match[str]) -> str:
     """The match in words, kept apart from letters that touched the digits, as in "3D"."""
-    before = " " if match.string[: match.start()][-1:].isalnum() else ""
-    after = " " if match.string[match.end() :][:1].isalnum() else ""
+    before = " " if match.string[match.start() - 1 : match.start()].isalnum() else ""
+    after = " " if match.string[match.end() : match.end() + 1].isalnum() else ""
     return before + words(match) + after
+
+
+def _digit_by_digit(number: str) -> str:
+    return re.sub(r"\d", lambda digit: f" {_in_words(digit[0])}", number)
 
 
 def _with_scale(match: re.Match[str]) -> str:

@@ -8,18 +8,24 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from data.text.dictionary import WordList
+from data.text.multilingual import numerals
 from data.text.multilingual.phones import marks, phones
-from data.text.sentences import Word
+from data.text.sentences import Phone, Word
 
 # Capitals are devoiced vowels. The table has no symbols for the rarest loan sounds.
 _SYMBOLS = {"cl": "q", "kw": "k w", "gw": "g w", "fy": "hy"} | {v: v.lower() for v in "AIUEO"}
 _NOT_SPOKEN = ("sp", "unk", "pau", "sil")
 _ENTRY = re.compile(r"([ァ-ヴ][ァ-ヴー]*)(?: +(\d+))?")
 _MONEY = {"¥": "円", "$": "ドル", "€": "ユーロ", "£": "ポンド"}
+# Without a counter after it, a hyphen may divide an address or a telephone number.
+_RANGE = re.compile(
+    r"(?<![\d-])(\d++)(?:[~〜](?=\d)|[-–](?=[1-9][\d,]*+(?:[人個円年月日時分秒歳回本枚件度%]|ドル)))"
+)
 _FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)} | {
     ord(narrow): ord(wide) for narrow, wide in zip(" -'\"~", "\u3000−’”〜", strict=True)
 }
@@ -45,15 +51,28 @@ def read(text: str, lexicon: WordList) -> list[Word]:
                 if sound["kind"] == "Phoneme" and sound["phoneme"] not in _NOT_SPOKEN:
                     symbols = _SYMBOLS.get(sound["phoneme"], sound["phoneme"]).split()
                     word_phones += phones("ja", symbols, tone=int(sound["pitch"] == "High"))
+            if re.search("[ッン]ウ", item["read"]):
+                word_phones = _with_u_restored(word_phones)
             surface = unicodedata.normalize("NFKC", item["surface"])
             words += [Word(surface, word_phones)] if word_phones else marks("ja", surface)
     return words
 
 
+def _with_u_restored(word_phones: list[Phone]) -> list[Phone]:
+    """Open JTalk may take う for the ending that lengthens a vowel, even after っ or ん."""
+    restored = word_phones[:1]
+    for before, phone in pairwise(word_phones):
+        is_lengthening = phone.symbol == before.symbol and phone.symbol in ("q", "N")
+        restored.append(phone._replace(symbol="u") if is_lengthening else phone)
+    return restored
+
+
 def _normalised(text: str) -> str:
     """Open JTalk reads plain numbers itself, with their counters."""
+    text = numerals.with_operators_said(text, "ja")
+    text = numerals.with_currencies_said(text, _MONEY)
+    text = _RANGE.sub(r"\1から", text)
     text = re.sub(r"(?<![\dA-Za-z])[-−](?=\d)", "マイナス", text)
-    text = re.sub(r"([¥$€£])(\d[\d,]*(?:\.\d+)?)", lambda match: match[2] + _MONEY[match[1]], text)
     text = re.sub(r"(?<![\d:])(\d\d?):([0-5]\d)(?![\d:])", _time, text)
     text = re.sub(r"(?<=[ぁ-ゖァ-ヺー])[~〜]+", lambda match: "ー" * len(match[0]), text)
     # A long-vowel mark with nothing before it to lengthen is a dash.

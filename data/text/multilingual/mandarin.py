@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from data.text.dictionary import WordList
-from data.text.multilingual import english
+from data.text.multilingual import english, numerals
 from data.text.multilingual.phones import marks, phones
 from data.text.multilingual.sandhi import Syllable, Term, apply_sandhi
 from data.text.sentences import Phone, Word
@@ -22,6 +22,11 @@ _AS_IF = {"n": "en", "ng": "en", "m": "mu", "hm": "hen", "hng": "heng", "ê": "e
 _IRREGULAR = {"ye": ["y", "E"], "yan": ["y", "En"]}
 _MONEY = {"¥": "元", "$": "美元", "€": "欧元", "£": "英镑"}
 _DIGITS = str.maketrans("0123456789", "零一二三四五六七八九")
+# A number that the word before it shows to be no quantity. A telephone's price has fewer digits.
+_NAMED_NUMBER = re.compile(
+    r"((?:(?:电话|座机|手机|热线|传真)(?=\D{0,3}[\d-]{7})|拨打|号码|分机|邮编|验证码|(?<=[零一二三四五六七八九]{4})转)"
+    r"号?[是为: ]{0,2})(\d{3,}+(?:-\d+)*+)(?![个次元块多部台])"
+)
 
 
 def is_pinyin(entry: str) -> bool:
@@ -109,18 +114,27 @@ def _written_out(text: str) -> str:
     text = re.sub(r"(?<![\d:.])[1-9]\d{0,2}(,\d{3})+(?!\d)", lambda m: m[0].replace(",", ""), text)
     text = text.replace("°C", "℃")
     text = re.sub(r"(?<=\d) (?=\d⁄)", "又", text).replace("⁄", "/")
-    text = re.sub(r"([¥$€£])(\d+(?:\.\d+)?)", lambda m: m[2] + _MONEY[m[1]], text)
+    text = numerals.with_telephone_numbers_said(text, _digit_by_digit)
+    text = _NAMED_NUMBER.sub(lambda m: m[1] + _digit_by_digit(m[2]), text)
+    text = numerals.with_operators_said(text, "zh")
+    text = numerals.with_currencies_said(text, _MONEY)
     text = re.sub(r"(?<![\d:])(\d\d?):([0-5]\d)(?![\d:])", _time, text)
     text = re.sub(r"(?<!\d)(\d{4})([-/])0?(1?\d)\2(?:0(?=\d))?(\d\d?)(?!\d)", r"\1年\3月\4日", text)
-    text = re.sub(r"\d+(?:-\d+){2,}", lambda m: m[0].translate(_DIGITS).replace("-", ","), text)
-    text = re.sub(r"(?<=\d)[-~–](?=\d)", "到", text)
+    text = re.sub(r"\d+(?:-\d+){2,}", lambda m: _digit_by_digit(m[0]), text)
+    text = re.sub(r"(?<!\d)(\d{4})[-~–](?=\d{4}年)", lambda m: _digit_by_digit(m[1]) + "到", text)
+    text = re.sub(r"(?<=[\d%℃])[-~–](?=\d)", "到", text)
     text = re.sub(r"(?<![A-Za-z%℃])[-−](?=\d)", "负", text)
-    # Telephone numbers and other codes are read digit by digit.
+    text = re.sub(r"\+(?=\d)", "正", text)
+    # Other codes are read digit by digit.
     text = re.sub(r"(?<![\d.])(?:0\d+|\d{10,})", lambda m: m[0].translate(_DIGITS), text)
     text = re.sub(r"(?<![\d.第])2(?=[个位只本次种天岁件条张点块])", "两", text)
     with warnings.catch_warnings(action="ignore"):  # it warns of what it leaves, and leaves it
         text = cn2an.transform(text, "an2cn")
     return text.translate(_DIGITS)
+
+
+def _digit_by_digit(number: str) -> str:
+    return number.translate(_DIGITS).replace("-", ",").replace("+", "加")
 
 
 def _time(match: re.Match[str]) -> str:
