@@ -12,6 +12,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save, save_file
 from torch import Tensor, nn
 
+from utils.console import logger
+from utils.divergence import divergence
 from utils.errors import UserError, some_of
 from utils.files import read_versioned_json
 from utils.settings import (
@@ -108,14 +110,41 @@ def find_model_folder(path: Path) -> Path:
     """The model folder that a run folder, a model folder or one of its files stands for."""
     if path.is_file() and path.name in (WEIGHTS, CARD):
         path = path.parent
-    for folder in (path, path / "model"):
-        if (folder / CARD).is_file():
-            return folder
+    if (path / CARD).is_file():
+        return path
+    if (path / "model" / CARD).is_file():
+        return model_of_run(path)
     if path.is_dir():
         fault = f"holds no {CARD}"
     else:
         fault = "is no folder" if path.exists() else "does not exist"
     raise UserError(f"{path} {fault}. Give a run folder, or its model/, best/ or a checkpoint.")
+
+
+def model_of_run(run_folder: Path) -> Path:
+    """The run's `model/`, or its `best/` if validation shows `model/` to be broken. Logs which."""
+    latest = run_folder / "model"
+    best = run_folder / "best"
+    latest_step = stored_step(latest)
+    if latest_step is None:
+        return latest
+    best_notes = {} if stored_step(best) is None else read_notes(best / WEIGHTS)
+    if evidence := divergence(run_folder / "metrics.jsonl", best_notes, latest_step):
+        logger.warning(
+            f"Using step {best_notes['step']:.0f}, in {best}, since the run diverged after it: "
+            f"{evidence}. For the latest weights, name {latest}."
+        )
+        return best
+    logger.info(f"Using step {latest_step}, in {latest}")
+    return latest
+
+
+def stored_step(folder: Path) -> int | None:
+    """The step of a model folder's weights; `None` if they have none, or cannot be read."""
+    try:
+        return int(read_notes(folder / WEIGHTS)["step"])
+    except (UserError, KeyError):
+        return None
 
 
 def has_our_card(folder: Path) -> bool:
