@@ -1,16 +1,17 @@
 """Speech to text, with a Whisper or a CTC model from transformers."""
 
-import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from data.audio.conversion import resample
-from data.text.front_ends import language_family
+from data.audio.cutting import cut_in_pauses
+from inference.language_codes import code_among, standard_code
 from inference.whisper_encoder import ClipEncoder
 from utils.console import logger
 from utils.errors import UserError
@@ -20,7 +21,19 @@ WHISPER = "openai/whisper-small"
 ENGLISH_CTC = "facebook/wav2vec2-base-960h"
 
 _RATE = 16000
-_WINDOW_SAMPLES = 30 * _RATE  # the longest audio that Whisper takes
+_WINDOW_SECONDS = 30  # the longest audio that Whisper takes
+_CONTEXT_TOKENS = 448  # what Whisper's decoder holds, with its prompt
+_PROMPT_TOKENS = 4
+# More text than this is one of Whisper's occasional loops. It is counted in characters, since a
+# Georgian letter takes about ten times as many tokens as an English one.
+_SPARE_CHARACTERS = 60
+_MAX_CHARACTERS_PER_SECOND = 40
+_MIN_SECONDS_TO_DIVIDE = 4  # the speech in a shorter clip always fits the decoder
+
+
+class _Heard(NamedTuple):
+    text: str
+    is_whole: bool = True  # the recogniser came to an end by itself
 
 
 class Recogniser:
@@ -28,65 +41,139 @@ class Recogniser:
 
     def __init__(self, name: str, language: str) -> None:
         self.name = name
-        self.language = language_family(language)
+        self.language = language
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._adapter_language: str | None = None
 
     @torch.inference_mode()
     def __call__(self, audio: np.ndarray, sample_rate: int, language: str | None = None) -> str:
         """The words in `(samples,)` floats, in this recogniser's language unless one is given."""
-        language = language_family(language or self.language)
         audio = resample(audio, sample_rate, _RATE)
-        windows = np.array_split(audio, max(1, math.ceil(len(audio) / _WINDOW_SAMPLES)))
-        text = " ".join(self._recognise_window(window, language) for window in windows)
-        return " ".join(text.split())
+        return self._recognise_in_pieces(audio, _WINDOW_SECONDS, language or self.language).text
 
     @torch.inference_mode()
-    def transcribe(self, clips: Sequence[tuple[np.ndarray, int]]) -> list[str]:
-        """The words in each of a few clips of at most 30 seconds, given with their sample rates.
+    def transcribe(self, clips: Sequence[tuple[np.ndarray, int]]) -> list[str | None]:
+        """The words in each of a few clips, given with their sample rates.
+
+        A clip gets `None` if the recogniser never comes to an end in it.
 
         Whisper is several times faster on a batch than on each clip alone. Its words are nearly
         always the same, but scores that others will compare should come from `__call__`.
         """
-        if self._model.config.model_type != "whisper":
-            return [self(audio, rate) for audio, rate in clips]
-        seconds = max(len(audio) / rate for audio, rate in clips)
-        texts = self._generate({"encoder_outputs": self._encode(clips)}, self.language, seconds)
-        return [" ".join(text.split()) for text in texts]
+        audios = [resample(audio, rate, _RATE) for audio, rate in clips]
+        seconds = max(map(len, audios)) / _RATE
+        language = self.language
+        if self._model.config.model_type == "whisper" and seconds <= _WINDOW_SECONDS:
+            lengths = [len(audio) / _RATE for audio in audios]
+            attempts = self._generate({"encoder_outputs": self._encode(audios)}, language, lengths)
+            heard = [
+                self._completed(attempt, audio, language)
+                for attempt, audio in zip(attempts, audios, strict=True)
+            ]
+        else:
+            heard = [
+                self._recognise_in_pieces(audio, _WINDOW_SECONDS, language) for audio in audios
+            ]
+        return [text if is_whole else None for text, is_whole in heard]
 
     @torch.inference_mode()
-    def heard_language(self, clips: Sequence[tuple[np.ndarray, int]]) -> str | None:
-        """The commonest language in a few clips, or `None` if this model cannot tell."""
+    def other_language(self, clips: Sequence[tuple[np.ndarray, int]]) -> str | None:
+        """The commonest language in a few clips, if this model can tell that it is unexpected."""
         if not self._language_tokens:
             return None
-        votes = Counter(self._model.detect_language(encoder_outputs=self._encode(clips)).tolist())
+        states = self._encode([resample(audio, rate, _RATE) for audio, rate in clips])
+        votes = Counter(self._model.detect_language(encoder_outputs=states).tolist())
         ((commonest, _),) = votes.most_common(1)
-        return next(code for code, token in self._language_tokens.items() if token == commonest)
+        heard = next(code for code, token in self._language_tokens.items() if token == commonest)
+        is_expected = heard == self._code_for(self.language, self._language_tokens)
+        return None if is_expected else standard_code(heard)
 
-    def _recognise_window(self, audio: np.ndarray, language: str) -> str:
-        is_generative = self._model.config.is_encoder_decoder
-        inputs = self._model_inputs(audio)
-        if is_generative:
-            return self._generate(inputs, language, len(audio) / _RATE)[0]
-        tokens = self._model(**inputs).logits.argmax(2)
-        return str(self._processor.batch_decode(tokens)[0]).lower()
+    def _recognise_in_pieces(self, audio: np.ndarray, max_seconds: float, language: str) -> _Heard:
+        pieces = cut_in_pauses(audio, _RATE, max_seconds)
+        heard = [self._recognise(piece, language) for piece in pieces]
+        text = " ".join(piece.text for piece in heard)
+        return _Heard(_tidied(text), all(piece.is_whole for piece in heard))
 
-    def _generate(self, inputs: Mapping[str, Any], language: str, seconds: float) -> list[str]:
-        if self._language_tokens and language not in self._language_tokens:
+    def _recognise(self, audio: np.ndarray, language: str) -> _Heard:
+        if self._model.config.is_encoder_decoder:
+            (attempt,) = self._generate(self._model_inputs(audio), language, [len(audio) / _RATE])
+            return self._completed(attempt, audio, language)
+        self._load_adapter(language)
+        tokens = self._model(**self._model_inputs(audio)).logits.argmax(2)
+        return _Heard(self._tokenizer.batch_decode(tokens)[0].lower())
+
+    def _completed(self, attempt: _Heard, audio: np.ndarray, language: str) -> _Heard:
+        """Hears a clip again in smaller pieces, if the `attempt` looped or filled the decoder."""
+        seconds = len(audio) / _RATE
+        if attempt.is_whole or seconds < _MIN_SECONDS_TO_DIVIDE:
+            return attempt
+        return self._recognise_in_pieces(audio, 2 / 3 * seconds, language)
+
+    def _generate(
+        self, inputs: Mapping[str, Any], language: str, seconds: Sequence[float]
+    ) -> list[_Heard]:
+        """Decodes a batch of clips, which last these `seconds`."""
+        from transformers import StoppingCriteriaList
+
+        context = getattr(self._model.config, "max_target_positions", _CONTEXT_TOKENS)
+        max_tokens = context - _PROMPT_TOKENS
+        max_characters = _SPARE_CHARACTERS + _MAX_CHARACTERS_PER_SECOND * max(seconds)
+
+        def are_looping(tokens: Tensor, *_: object, **__: object) -> Tensor:
+            texts = self._tokenizer.batch_decode(tokens, skip_special_tokens=True)
+            return torch.tensor([len(text) > max_characters for text in texts], device=self._device)
+
+        tokens = self._model.generate(
+            **inputs,
+            **self._task(language),
+            max_new_tokens=max_tokens,
+            stopping_criteria=StoppingCriteriaList([are_looping]),
+        )
+        texts = self._tokenizer.batch_decode(tokens, skip_special_tokens=True)
+        token_counts = (tokens != self._model.generation_config.pad_token_id).sum(1).tolist()
+        return [
+            _Heard(_tidied(text), is_whole=count < max_tokens and len(text) <= max_characters)
+            for text, count in zip(texts, token_counts, strict=True)
+        ]
+
+    def _task(self, language: str) -> dict[str, str]:
+        """The options that tell a multilingual Whisper what to write."""
+        if getattr(self._model.generation_config, "is_multilingual", None) is False:
+            self._code_for(language, ["en"])
+            return {}
+        if not self._language_tokens:
+            return {}
+        code = self._code_for(language, self._language_tokens)
+        return {"language": f"<|{code}|>", "task": "transcribe"}
+
+    def _load_adapter(self, language: str) -> None:
+        """MMS has an adapter and a vocabulary for each language, and starts with the English."""
+        if not getattr(self._tokenizer, "target_lang", None) or language == self._adapter_language:
+            return
+        code = self._code_for(language, self._tokenizer.vocab)
+        if code != self._tokenizer.target_lang:
+            try:
+                self._model.load_adapter(code)
+            except (OSError, ValueError) as error:
+                raise self._cannot_load(error) from None
+            self._tokenizer.set_target_lang(code)
+        self._adapter_language = language
+
+    def _code_for(self, language: str, known: Collection[str]) -> str:
+        code = code_among(known, language)
+        if code is None:
             raise UserError(
-                f"{self.name} does not know '{language}'. Give text.language as a two-letter "
-                "code, as in --set text.language=de, or choose another recogniser."
+                f"{self.name} does not know the language '{language}'. Choose another recogniser, "
+                "or correct text.language, as in --set text.language=de."
             )
-        task = {"language": language, "task": "transcribe"} if self._language_tokens else {}
-        # The cap ends Whisper's occasional loops; no speech comes near it.
-        tokens = self._model.generate(**inputs, **task, max_new_tokens=20 + int(14 * seconds))
-        return list(self._processor.batch_decode(tokens, skip_special_tokens=True))
+        return code
 
-    def _encode(self, clips: Sequence[tuple[np.ndarray, int]]) -> Any:
+    def _encode(self, audios: Sequence[np.ndarray]) -> Any:
         """The output of Whisper's encoder for a batch of clips."""
         from transformers.modeling_outputs import BaseModelOutput
 
-        features = [self._model_inputs(resample(*clip, _RATE)).input_features for clip in clips]
-        states = self._clip_encoder(features, [len(audio) / rate for audio, rate in clips])
+        features = [self._model_inputs(audio).input_features for audio in audios]
+        states = self._clip_encoder(features, [len(audio) / _RATE for audio in audios])
         return BaseModelOutput(cast(torch.FloatTensor, states))
 
     @cached_property
@@ -96,7 +183,7 @@ class Recogniser:
     def _model_inputs(self, audio: np.ndarray) -> Any:
         # torch keeps a compiled kernel for every length that it meets, so lengths are rounded up.
         audio = np.pad(audio, (0, -len(audio) % _RATE))
-        inputs = self._processor(audio=audio, sampling_rate=_RATE, return_tensors="pt")
+        inputs = self._feature_extractor(audio, sampling_rate=_RATE, return_tensors="pt")
         return inputs.to(self._device)
 
     @property
@@ -112,20 +199,33 @@ class Recogniser:
         loader = "AutoModelForSpeechSeq2Seq" if config.is_encoder_decoder else "AutoModelForCTC"
         return self._load(loader, dtype=torch.float32).to(self._device).eval()
 
+    # These two are loaded apart, since their processor would ask for a wav2vec2's language model.
     @cached_property
-    def _processor(self) -> Any:
-        return self._load("AutoProcessor")
+    def _feature_extractor(self) -> Any:
+        return self._load("AutoFeatureExtractor")
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._load("AutoTokenizer")
 
     def _load(self, auto_class: str, **options: Any) -> Any:
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        loader = getattr(transformers, auto_class)
         try:
-            return getattr(transformers, auto_class).from_pretrained(self.name, **options)
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"Cannot load the recogniser {self.name}: {str(error).splitlines()[0]}\n"
-                "--recogniser, or scoring.recogniser in a recipe, takes a Whisper or wav2vec2 "
-                "model, from the hub or from a folder."
-            ) from None
+            return loader.from_pretrained(self.name, trust_remote_code=False, **options)
+        except (OSError, ValueError, ImportError) as error:
+            raise self._cannot_load(error) from None
+
+    def _cannot_load(self, error: Exception) -> UserError:
+        return UserError(
+            f"Cannot load the recogniser {self.name}: {str(error).strip().splitlines()[0]}\n"
+            "--recogniser, or scoring.recogniser in a recipe, takes a Whisper or wav2vec2 "
+            "model, from the hub or from a folder."
+        )
+
+
+def _tidied(text: str) -> str:
+    return " ".join(text.split())

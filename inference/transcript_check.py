@@ -1,12 +1,11 @@
 """Rejects clips whose transcripts are not what a recogniser hears."""
 
 import re
-from collections import defaultdict
-from pathlib import Path
 
-from data.cache import Entry, FeatureCache, Features
-from data.clips import Clip, Prepared
-from data.rows import Rejection, Row
+from data.cache import Features
+from data.clips import Clip, Prepared, cached
+from data.code_digest import code_digest
+from data.rows import Rejection
 from data.text.front_ends import FrontEnd
 from inference.recognition import Recogniser
 from utils.settings import CorpusSettings
@@ -36,26 +35,18 @@ def _recognise_clips(
     clips: list[Clip], config: CorpusSettings, recogniser: Recogniser
 ) -> dict[str, str]:
     """What is said in each clip, by id. Results are cached with the corpus's other features."""
-    clips_by_id = {clip.row.id: clip for clip in clips}
-    rows_by_cache: dict[Path, list[Row]] = defaultdict(list)
-    for clip in clips:
-        rows_by_cache[clip.cache].append(clip.row)
 
-    def recognise(row: Row) -> Features:
-        clip = clips_by_id[row.id]
+    def recognise(clip: Clip) -> Features:
         words = recogniser(clip.audio(), config.audio.sample_rate, clip.language)
         return Features({"words": words})
 
-    heard = {}
-    settings = {"model": recogniser.name, "language": recogniser.language}
-    for folder, rows in rows_by_cache.items():
-        # One at a time, since the model itself uses every core.
-        cache = FeatureCache(folder, "recognition", settings)
-        entries = cache.fill(rows, recognise, parallel=False)
-        for row, entry in zip(rows, entries, strict=True):
-            assert isinstance(entry, Entry)
-            heard[row.id] = entry.facts["words"]
-    return heard
+    settings = {
+        "model": recogniser.name,
+        "languages": sorted({clip.language for clip in clips}),
+        "recogniser": code_digest(Recogniser),
+    }
+    entries = cached(clips, "recognition", settings, recognise)
+    return {row.id: entry.facts["words"] for row, entry in entries.items()}
 
 
 def difference(written: str, heard: str, front_end: FrontEnd, language: str | None = None) -> float:

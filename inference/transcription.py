@@ -4,7 +4,10 @@ A ledger records each recording's cuts and how many are done. A finished clip is
 again, so corrections and deletions stand, and an interrupted run continues.
 """
 
+import hashlib
+import io
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -21,10 +24,11 @@ from data.records import LEDGER
 from data.rows import Bounds, UnusableClipError
 from inference.recognition import Recogniser
 from utils.console import logger, progress
-from utils.errors import UserError, counted
+from utils.errors import UserError, counted, some_of
 from utils.files import read_versioned_json, write_text, written_aside
+from utils.outputs import safe_stem
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 knew a recording by its size alone
 _CLIPS_TO_TELL_LANGUAGE = 3
 CLIPS_AT_ONCE = 8  # a batch reads the weights once, and that is most of the cost of decoding
 
@@ -38,19 +42,31 @@ class Transcription:
         self._recogniser = recogniser
         self._check_language = check_language
         self._recordings: dict[str, dict[str, Any]] = {}
+        self._unfinished: list[str] = []  # the clips in which the recogniser came to no end
         if (out / LEDGER).exists():
-            self._recordings = read_versioned_json(out / LEDGER, FORMAT_VERSION)["recordings"]
-        elif self.list.exists() or (out / "wavs").exists():
+            ledger = read_versioned_json(out / LEDGER, FORMAT_VERSION)
+            if not isinstance(ledger.get("recordings"), dict):
+                raise UserError(
+                    f"--transcribe did not write {out / LEDGER}. Give --out a new folder."
+                )
+            self._recordings = ledger["recordings"]
+        elif os.path.lexists(self.list) or os.path.lexists(out / "wavs"):
             raise UserError(f"{out} holds a corpus already. Give --out a new folder.")
 
     def add(self, source: Path) -> list[str]:
-        """Transcribes a recording, or all those in a folder. Returns why any could not be read."""
+        """Transcribes a recording, or all those in a folder. Returns what could not be done."""
         faults = []
+        self._unfinished.clear()
         for name, path in self._find_recordings(source).items():
             try:
                 self._add_recording(name, path)
             except UnusableClipError as error:
                 faults.append(str(error))
+        if self._unfinished:
+            faults.append(
+                f"{self._recogniser.name} never came to an end in {some_of(self._unfinished)}. "
+                f"Write their text into {self.list}, or delete their lines."
+            )
         return faults
 
     def _find_recordings(self, source: Path) -> dict[str, Path]:
@@ -68,7 +84,7 @@ class Transcription:
         by_name: dict[str, Path] = {}
         for path in paths:
             relative = path.relative_to(source if source.is_dir() else source.parent)
-            name = re.sub(r"[^\w-]+", "_", str(relative.with_suffix("")))
+            name = safe_stem(re.sub(r"[^\w-]+", "_", str(relative.with_suffix(""))))
             if by_name.setdefault(name, path) != path:
                 raise UserError(
                     f"{path} and {by_name[name]} would give clips one name. Rename one."
@@ -76,13 +92,14 @@ class Transcription:
         return by_name
 
     def _add_recording(self, name: str, path: Path) -> None:
-        size = path.stat().st_size
+        identity = _identity(path)
         if name not in self._recordings:
             spans = clip_spans(speech_probabilities(path))
-            self._recordings[name] = {"bytes": size, "spans": spans, "done": 0}
+            self._refuse_taken_ids(name, path, len(spans))
+            self._recordings[name] = {**identity, "spans": spans, "done": 0}
             self._save_ledger()
         record = self._recordings[name]
-        if record["bytes"] != size:
+        if any(record.setdefault(key, value) != value for key, value in identity.items()):
             raise UserError(
                 f"{self.out} has clips of another recording named {name}. "
                 f"Rename {path}, or give --out a new folder."
@@ -108,25 +125,61 @@ class Transcription:
         spans = record["spans"][start : start + CLIPS_AT_ONCE]
         clips = {}
         for number, span in enumerate(spans, start + 1):
-            clip_id = f"{name}_{number:04}"
+            clip_id = _clip_id(name, number)
             if clip_id not in listed_ids:
                 clips[clip_id] = _read_span(path, span)
         texts = self._recogniser.transcribe(list(clips.values())) if clips else []
         for (clip_id, (audio, rate)), text in zip(clips.items(), texts, strict=True):
-            self._add_clip(clip_id, audio, rate, text.replace("|", " "))
+            if text is None:
+                self._unfinished.append(clip_id)
+            self._write_clip(clip_id, audio, rate)
+            self._append_line(f"{clip_id}|{(text or '').replace('|', ' ')}")
         record["done"] = start + len(spans)
         self._save_ledger()
 
-    def _add_clip(self, clip_id: str, audio: np.ndarray, rate: int, text: str) -> None:
-        with written_aside(self.out / "wavs" / f"{clip_id}.wav") as aside:
-            soundfile.write(aside, to_pcm16(audio), rate, format="WAV")
-        # Read again each time, since the user may be correcting the list meanwhile.
-        content = self.list.read_bytes() if self.list.exists() else b"\n"
-        with self.list.open("a", encoding="utf-8", newline="\n") as file:
-            file.write(("" if content.endswith(b"\n") else "\n") + f"{clip_id}|{text}\n")
+    def _clip_path(self, clip_id: str) -> Path:
+        return self.out / "wavs" / f"{clip_id}.wav"
+
+    def _write_clip(self, clip_id: str, audio: np.ndarray, rate: int) -> None:
+        path = self._clip_path(clip_id)
+        wav = io.BytesIO()
+        soundfile.write(wav, to_pcm16(audio), rate, format="WAV")
+        # An interrupted run may have left this very clip without its line.
+        if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == wav.getvalue()):
+            raise UserError(
+                f"--transcribe did not write {path}, or it was edited since. Move it away, or give "
+                f"it a line in {self.list}."
+            )
+        with written_aside(path) as aside:
+            aside.write_bytes(wav.getvalue())
+
+    def _append_line(self, line: str) -> None:
+        """Opens the list anew each time, since the user may be correcting it meanwhile."""
+        try:
+            with self.list.open("ab+", buffering=0) as file:
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(0, size - 1))
+                line_break = "" if file.read(1) in (b"", b"\n") else "\n"
+                addition = f"{line_break}{line}\n".encode()
+                if file.write(addition) != len(addition):
+                    file.truncate(size)  # half a line would pass for a whole transcript
+                    raise UserError(f"Cannot add to {self.list}: the disk is full.")
+        except OSError as error:
+            raise UserError(f"Cannot add to {self.list}: {error.strerror}.") from None
+
+    def _refuse_taken_ids(self, name: str, path: Path, clip_count: int) -> None:
+        """Stops if the user's clips have the names that a new recording's would get."""
+        listed_ids = self._listed_ids()
+        clip_ids = (_clip_id(name, number) for number in range(1, clip_count + 1))
+        for clip_id in clip_ids:
+            if clip_id in listed_ids or os.path.lexists(self._clip_path(clip_id)):
+                raise UserError(
+                    f"{self.out} has a clip {clip_id} that --transcribe did not make. "
+                    f"Rename {path}, or give --out a new folder."
+                )
 
     def _listed_ids(self) -> set[str]:
-        """The ids in the list. Fails if the user saved it in a form that cannot be added to."""
+        """The ids in the list. Fails if it is another list by now, or cannot be added to."""
         try:
             text = self.list.read_text(encoding="utf-8-sig") if self.list.exists() else ""
         except UnicodeDecodeError:
@@ -137,15 +190,22 @@ class Transcription:
                 f"Cannot add to {self.list}, as it is no longer id|text lines in UTF-8. "
                 "Save it so, or give --out a new folder; train_data takes several."
             )
-        return {stem_of(line.partition("|")[0]) for line in lines}
+        listed_ids = {stem_of(line.partition("|")[0]) for line in lines}
+        listed_recordings = {clip_id.rpartition("_")[0] for clip_id in listed_ids}
+        if listed_ids and listed_recordings.isdisjoint(self._recordings):
+            raise UserError(
+                f"{self.list} holds none of the clips that --transcribe made, so it is not added "
+                "to. Give --out a new folder; train_data takes several."
+            )
+        return listed_ids
 
     def _refuse_other_language(self, path: Path, spans: list[Bounds]) -> None:
         """Whisper would translate another language, and the transcripts would look right."""
         if not self._check_language:
             return
         longest = sorted(spans, key=lambda span: span[0] - span[1])[:_CLIPS_TO_TELL_LANGUAGE]
-        heard = self._recogniser.heard_language([_read_span(path, span) for span in longest])
-        if heard not in (None, self._recogniser.language):
+        heard = self._recogniser.other_language([_read_span(path, span) for span in longest])
+        if heard:
             raise UserError(
                 f"{path} sounds like '{heard}', not '{self._recogniser.language}'. "
                 f"Name its language, as in --set text.language={heard}"
@@ -154,6 +214,20 @@ class Transcription:
     def _save_ledger(self) -> None:
         ledger = {"format_version": FORMAT_VERSION, "recordings": self._recordings}
         write_text(self.out / LEDGER, json.dumps(ledger))
+
+
+def _clip_id(recording_name: str, number: int) -> str:
+    return f"{recording_name}_{number:04}"
+
+
+def _identity(path: Path) -> dict[str, int | str]:
+    """What tells a recording from another of its name. A recorder may make all of one size."""
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UnusableClipError(f"Cannot read {path}: {error.strerror}.") from None
+    return {"bytes": path.stat().st_size, "sha256": digest}
 
 
 def _read_span(path: Path, span: Bounds) -> tuple[np.ndarray, int]:

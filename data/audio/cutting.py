@@ -1,4 +1,4 @@
-"""Finds where to cut a long recording into clips, with Silero's voice-activity model."""
+"""Finds where to cut long audio: with Silero's voice-activity model, or where it is quietest."""
 
 import warnings
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ _SPEECH, _MAYBE_SPEECH = 0.5, 0.3  # a run of frames above 0.3 is speech if it r
 _PAUSE_SECONDS = 0.45  # a longer pause always ends a clip, unless that leaves one too short
 _MARGIN_SECONDS = 0.25  # kept around the speech, since the model misses faint consonants
 _MAX_JOINED_PAUSE_SECONDS = 1.0
+_QUIET_SECONDS = 0.2  # longer than the silence within a word, such as a stop's closure
 
 
 def speech_probabilities(path: Path) -> np.ndarray:
@@ -72,6 +73,21 @@ def clip_spans(probabilities: np.ndarray) -> list[Bounds]:
         )
         for i, (start, end) in enumerate(times.tolist())
     ]
+
+
+def cut_in_pauses(audio: np.ndarray, sample_rate: int, max_seconds: float) -> list[np.ndarray]:
+    """All of `(samples,)`, in pieces of at most `max_seconds` that meet where it is quietest."""
+    longest = int(max_seconds * sample_rate)
+    shortest = longest // 4
+    width = int(_QUIET_SECONDS * sample_rate)
+    pieces = []
+    while len(audio) > longest:
+        searched = audio[shortest : min(longest, len(audio) - shortest)]
+        energy = np.square(searched, dtype=np.float64).cumsum()
+        cut = shortest + int((energy[width:] - energy[:-width]).argmin()) + width // 2
+        pieces.append(audio[:cut])
+        audio = audio[cut:]
+    return [*pieces, audio]
 
 
 def _divide(
