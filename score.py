@@ -1,58 +1,55 @@
 """Measure how well voices speak and vocoders copy, on recordings that they were not trained on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
 
 import click
-import torch
-from torch import nn
 
 from data.checks import prepare_clips
 from data.clips import Clip
+from data.held_out import untrained_clips
+from data.records import MANIFEST
 from data.text.front_ends import FrontEnd
-from inference.any_voice import KINDS_WITH_VOCODER, build_voice
-from inference.edits import edits_option, with_vocoder_and_edits
-from inference.formats.sources import read_model
-from inference.schedule_search import search_schedule
-from inference.scoring.readings import copy_recordings, evenly_spaced, read_aloud, speaker_for
-from inference.scoring.results import Result, format_table, write_json, write_page
-from inference.scoring.scorer import PACKAGES, Reading, Scorer
-from inference.vocoder import Vocoder, VocoderSource
-from utils.checkpoint_format import checkpoint_folders
+from inference.any_voice import KINDS_WITH_VOCODER
+from inference.edits import edits_option
+from inference.scoring.candidates import (
+    DEVICE,
+    check_vocoders,
+    check_voices,
+    score_all,
+    unscored,
+    vocoder_candidates,
+    voice_candidates,
+)
+from inference.scoring.lineup import Lineup
+from inference.scoring.outputs import check_outputs
+from inference.scoring.readings import evenly_spaced
+from inference.scoring.results import format_table, write_json, write_page
+from inference.scoring.scorer import PACKAGES, Scorer
 from utils.config import load_sections
 from utils.console import logger
 from utils.errors import UserError, counted
 from utils.extras import require
-from utils.pretrained import Pretrained
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.settings import COPY_SCORES, TEXT_SCORES, CorpusSettings, Score
 
 FILE = click.Path(path_type=Path, dir_okay=False)
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SHARED_SCORES = ("mos", "enjoyment", "real_time_factor")  # for both voices and vocoders
 # These are left out, with a warning, if their packages are missing.
 OPTIONAL_SCORES: dict[Score, str] = {"pesq": "PESQ", "mos": "Distill-MOS", "enjoyment": "Enjoyment"}
 
 
-class Candidate(NamedTuple):
-    """A model to score. Its network stays on the CPU until its turn."""
-
-    network: nn.Module
-    read: Callable[[Sequence[Clip]], list[Reading]]
-
-
 # fmt: off
 @click.command(context_settings={"show_default": True})
-@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
-@click.argument("corpus", type=click.Path(path_type=Path))
+@click.argument("arguments", metavar="MODEL... [CORPUS]", nargs=-1, required=True)
 @click.option("--json", "json_file", type=FILE,
               help="Write the scores to this JSON file, both overall and for each clip.")
 @click.option("--page", type=FILE,
               help="Write an HTML page to this file, which plays all models' audio side by side.")
 @click.option("--checkpoints", is_flag=True,
-              help="Score every checkpoint of a run folder, and not just its latest model.")
+              help="Score every save of a run folder: its checkpoints, models/, best/ and model/.")
 @click.option("--only", type=click.Choice(list(PACKAGES)), multiple=True, metavar="SCORE",
               help=f"Compute only this score; repeat it for several: {', '.join(PACKAGES)}.")
 @click.option("--clips", "max_clips", type=click.IntRange(1), default=50,
@@ -75,8 +72,7 @@ class Candidate(NamedTuple):
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE",
               help="Change how CORPUS is read, as in text.language=de. Repeat it for several keys.")
 def main(
-    models: tuple[str, ...],
-    corpus: Path,
+    arguments: tuple[str, ...],
     json_file: Path | None,
     page: Path | None,
     checkpoints: bool,
@@ -95,14 +91,20 @@ def main(
 
     A vocoder instead rebuilds each recording from its mel spectrogram, and Griffin-Lim is scored
     beside it. MODEL is a run folder, a model folder, another tool's file, or hf://owner/repo/path.
-    CORPUS is a folder or a list of clips that the models were not trained on.
+    CORPUS is a folder or a list of clips, of which those that a run trained on are left out. A run
+    folder alone is scored on its held-out clips.
     """
     if DEVICE == "cpu":
         tune_cpu(kernels=KERNELS_TO_INFER)
-    if checkpoints:
-        models = tuple(name for model in models for name in checkpoints_of(model))
-    stored, vocoder_source = read_models(models, vocoder, edits)
-    card = stored[models[0]].card
+    models = arguments[:-1] or arguments
+    corpus = Path(arguments[-1]) if arguments[1:] else validation_corpus(models[0])
+    inputs = [Path(source) for source in (*models, corpus, reference, vocoder) if source]
+    check_outputs(json_file, page, inputs)
+    lineup = Lineup(models, checkpoints, vocoder, edits)
+    cards = [outline.card for outline in lineup.outlines.values()]
+    if vocoder and not any(card.kind in KINDS_WITH_VOCODER for card in cards):
+        raise click.UsageError("--vocoder is for acoustic models and speech language models.")
+    card = cards[0]
     for_vocoders = card.kind == "vocoder"
     if for_vocoders and (speaker or recogniser):
         raise click.UsageError("--speaker and --recogniser are for voices, not for vocoders.")
@@ -111,85 +113,32 @@ def main(
     scores = choose_scores(only, for_vocoders)
     config = load_sections(CorpusSettings, None, overrides)
     config = config.model_copy(update={"audio": card.audio, "text": config.text.over(card.text)})
-    choose = partial(choose_clips, config=config, max_clips=max_clips, needs_text=not for_vocoders)
-    clips = choose(corpus)
-    references = choose(reference) if reference else []
+    usable = partial(usable_clips, config=config, needs_text=not for_vocoders)
+    clips = choose_clips(held_out(usable(corpus), corpus, lineup), corpus, max_clips)
+    references = choose_clips(usable(reference), reference, max_clips) if reference else []
 
     rate = card.audio.sample_rate
     if for_vocoders:
-        candidates = vocoder_candidates(stored, references or clips, rate, schedule_steps, seed)
+        check_vocoders(lineup, schedule_steps)
+        candidates = vocoder_candidates(lineup, references or clips, rate, schedule_steps, seed)
     else:
-        candidates = voice_candidates(stored, clips, speaker, seed, vocoder_source)
+        check_voices(lineup, clips, speaker)
+        candidates = voice_candidates(lineup, speaker, seed)
     scorer = Scorer(scores, clips, rate, config.text.language, recogniser, references)
-    results = [Result("recordings", *scorer.recordings())]
-    for name, (network, read) in candidates.items():
-        network.to(DEVICE)
-        read([min(clips, key=lambda clip: clip.samples)])  # a first call is slow, and is not timed
-        readings = read(clips)
-        network.cpu()
-        results.append(Result(name, readings, scorer(readings)))
-
-    logger.info(format_table(results))
-    if json_file:
-        recogniser_name = None if for_vocoders else scorer.recogniser.name
-        method = {"corpus": str(corpus), "recogniser": recogniser_name, "seed": seed}
-        write_json(json_file, clips, results, method)
-        logger.info(f"Wrote {json_file}")
-    if page:
-        write_page(page, corpus.name, clips, results)
-        logger.info(f"Wrote {page}")
+    with TemporaryDirectory() as audio_folder:
+        results = score_all(candidates, scorer, Path(audio_folder) if page else None)
+        logger.info(format_table(results))
+        if json_file:
+            recogniser_name = None if for_vocoders else scorer.recogniser.name
+            method = {"corpus": str(corpus), "recogniser": recogniser_name, "seed": seed}
+            write_json(json_file, clips, results, method)
+            logger.info(f"Wrote {json_file}")
+        if page:
+            write_page(page, corpus, clips, results)
+            logger.info(f"Wrote {page}")
+    if faults := [*lineup.faults, *unscored(results, only)]:
+        raise UserError("\n".join(faults))
 # fmt: on
-
-
-def read_models(
-    names: Sequence[str], vocoder: str | None, edits: Sequence[Path]
-) -> tuple[dict[str, Pretrained], VocoderSource]:
-    """Reads each MODEL and --vocoder, and applies --edits to them."""
-    models = [read_model(name) for name in names]
-    if vocoder and not any(model.card.kind in KINDS_WITH_VOCODER for model in models):
-        raise click.UsageError("--vocoder is for acoustic models and speech language models.")
-    models, vocoder_source = with_vocoder_and_edits(models, vocoder, edits)
-    return dict(zip(names, models, strict=True)), vocoder_source
-
-
-def voice_candidates(
-    stored: Mapping[str, Pretrained],
-    clips: Sequence[Clip],
-    speaker: str | None,
-    seed: int,
-    vocoder: VocoderSource,
-) -> dict[str, Candidate]:
-    candidates = {}
-    for name, model in stored.items():
-        voice = build_voice(model, vocoder, DEVICE)
-        try:
-            for clip in clips:
-                speaker_for(voice, clip, speaker)
-        except UserError as error:
-            raise UserError(f"{name}: {error.message} --speaker chooses who reads.") from None
-        read = partial(read_aloud, voice, seed=seed, speaker=speaker)
-        candidates[name] = Candidate(voice.model.cpu(), read)
-    return candidates
-
-
-def vocoder_candidates(
-    stored: Mapping[str, Pretrained], clips: Sequence[Clip], rate: int, steps: int | None, seed: int
-) -> dict[str, Candidate]:
-    """With `steps`, each WaveGrad also stands with the schedule that a search finds on `clips`."""
-    vocoders = {name: Vocoder.from_stored(model) for name, model in stored.items()}
-    first = next(iter(vocoders.values()))
-    if steps:
-        for name, model in stored.items():
-            vocoder = Vocoder.from_stored(model, DEVICE)
-            schedule = search_schedule(vocoder, clips, rate, steps, seed)
-            vocoder.wavegrad.schedule = schedule
-            logger.info(f"Found for {name}: --schedule {','.join(map(str, schedule))}")
-            vocoders[f"{name}, {counted(len(schedule), 'step')}"] = vocoder
-    vocoders["Griffin-Lim"] = Vocoder.griffin_lim(first.audio)
-    copy = partial(copy_recordings, sample_rate=rate, seed=seed)
-    return {
-        name: Candidate(vocoder.model, partial(copy, vocoder)) for name, vocoder in vocoders.items()
-    }
 
 
 def choose_scores(only: Sequence[Score], for_vocoders: bool) -> Sequence[Score]:
@@ -213,14 +162,15 @@ def choose_scores(only: Sequence[Score], for_vocoders: bool) -> Sequence[Score]:
     return scores
 
 
-def checkpoints_of(run_folder: str) -> list[str]:
-    """The checkpoint folders of a run, or just the model itself if it has none."""
-    return [str(folder) for folder in checkpoint_folders(Path(run_folder))] or [run_folder]
+def validation_corpus(run_folder: str) -> Path:
+    """The manifest that holds a run's held-out clips."""
+    for key in ("val_data", "train_data"):
+        if (manifest := Path(run_folder, key, MANIFEST).expanduser()).is_file():
+            return manifest
+    raise click.UsageError(f"{run_folder} is no run folder that lists its clips. Give a CORPUS.")
 
 
-def choose_clips(
-    corpus: Path, config: CorpusSettings, max_clips: int, needs_text: bool
-) -> Sequence[Clip]:
+def usable_clips(corpus: Path, config: CorpusSettings, needs_text: bool) -> list[Clip]:
     prepared = prepare_clips([corpus], config, FrontEnd(config.text) if needs_text else None)
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")
@@ -228,9 +178,28 @@ def choose_clips(
         raise UserError(prepared.fault)
     if not prepared.clips:
         raise UserError(f"No clip in {corpus} can be used.")
-    clips = evenly_spaced(prepared.clips, max_clips)
-    logger.info(f"Using {len(clips)} of {counted(len(prepared.clips), 'clip')} in {corpus}")
+    return prepared.clips
+
+
+def held_out(clips: list[Clip], corpus: Path, lineup: Lineup) -> list[Clip]:
+    """The clips that no model trained on, so that all are scored on the same ones."""
+    for name, outline in lineup.outlines.items():
+        untrained = untrained_clips(Path(outline.source), clips)
+        if not untrained:
+            raise UserError(
+                f"Every clip of {corpus} was trained on, by {name} or by a MODEL before it. "
+                "Give a CORPUS of recordings that no MODEL trained on."
+            )
+        if count := len(clips) - len(untrained):
+            logger.info(f"Left out {counted(count, 'clip')} that {name} trained on.")
+        clips = untrained
     return clips
+
+
+def choose_clips(clips: Sequence[Clip], corpus: Path, max_clips: int) -> list[Clip]:
+    chosen = evenly_spaced(clips, max_clips)
+    logger.info(f"Using {len(chosen)} of {counted(len(clips), 'clip')} in {corpus}")
+    return chosen
 
 
 if __name__ == "__main__":

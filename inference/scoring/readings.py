@@ -11,8 +11,8 @@ from data.clips import Clip
 from inference.base_voice import BaseVoice
 from inference.scoring.scorer import Reading
 from inference.vocoder import Vocoder
-from utils.console import progress
-from utils.errors import UserError
+from utils.console import logger, progress
+from utils.errors import UserError, some_of
 
 
 def evenly_spaced(clips: Sequence[Clip], max_clips: int) -> list[Clip]:
@@ -31,7 +31,10 @@ def speaker_for(voice: BaseVoice, clip: Clip, chosen: str | None = None) -> str 
 def read_aloud(
     voice: BaseVoice, clips: Sequence[Clip], seed: int, speaker: str | None = None
 ) -> list[Reading]:
-    """Speaks each clip's text. Clip n takes `seed + n`, so that all models meet the same noise."""
+    """Speaks each clip's text. Clip n takes `seed + n`, so that all models meet the same noise.
+
+    A text that the voice cannot speak is named, and becomes silence, in which every word is wrong.
+    """
     readings = []
     for number, clip in enumerate(progress(clips, len(clips), "Speaking")):
         row = clip.row
@@ -41,15 +44,30 @@ def read_aloud(
             controls["language"] = clip.language
         if row.style and row.style in voice.card.styles:
             controls["style"] = row.style
+        reader = speaker_for(voice, clip, speaker)
         torch.manual_seed(seed + number)
         began = time.perf_counter()
+        failure = None
         try:
-            speech = voice.speak(row.spoken, speaker_for(voice, clip, speaker), **controls)
+            audio = np.nan_to_num(voice.speak(row.spoken, reader, **controls).numpy())
         except UserError as error:
-            raise UserError(f"{row.source}, line {row.line}: {error.message}") from None
-        audio = np.nan_to_num(speech.numpy())
-        readings.append(Reading(audio, voice.sample_rate, time.perf_counter() - began))
+            failure = error.message
+            audio = np.zeros(round(clip.seconds * voice.sample_rate), np.float32)
+        seconds_taken = time.perf_counter() - began
+        readings.append(Reading(audio, voice.sample_rate, seconds_taken, failure=failure))
+    _warn_of_failures(clips, readings)
     return readings
+
+
+def _warn_of_failures(clips: Sequence[Clip], readings: Sequence[Reading]) -> None:
+    pairs = zip(clips, readings, strict=True)
+    failures = {clip.row.id: reading.failure for clip, reading in pairs if reading.failure}
+    if failures:
+        first_id = next(iter(failures))
+        logger.warning(
+            f"Not spoken, and scored as all wrong: {some_of(failures, 50)}. "
+            f"{first_id}: {failures[first_id]}"
+        )
 
 
 def copy_recordings(

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from inference.scoring.naturalness import Ratings, predicted_enjoyment, predicte
 from inference.scoring.similarity import SpeakerEncoder, cosine
 from inference.scoring.words import character_errors, word_errors
 from utils.console import progress
+from utils.errors import UserError, some_of
 from utils.extras import require
 from utils.settings import Score
 
+_ERROR_PACKAGES = ("babel", "num2words", "transformers", "unicode-rbnf")
 PACKAGES: dict[Score, tuple[str, ...]] = {
-    "word_error": ("jiwer", "transformers"),
-    "character_error": ("jiwer", "transformers"),
+    "word_error": _ERROR_PACKAGES,
+    "character_error": _ERROR_PACKAGES,
     "similarity": ("resemblyzer",),
     "mel_cepstral_distortion": ("librosa", "praat-parselmouth"),
     "pitch_error": ("librosa", "praat-parselmouth"),
@@ -49,6 +51,7 @@ class Reading:
     sample_rate: int
     seconds_taken: float | None = None  # to synthesise it
     heard: str | None = None
+    failure: str | None = None  # why the model could not speak the text; the audio is then silence
     scores: dict[str, float] = field(default_factory=dict)
 
 
@@ -77,6 +80,8 @@ class Scorer:
         default_recogniser = ENGLISH_CTC if is_english else WHISPER
         self.recogniser = Recogniser(recogniser or default_recogniser, language)
         self._encoder = SpeakerEncoder()
+        if "similarity" in scores and references:
+            _require_speakers(clips, references)
         self._recorded_contours: dict[str, Contours] = {}
         # Each scoring model runs once now, on one clip.
         trial = Reading(clips[0].audio(), sample_rate)
@@ -106,10 +111,16 @@ class Scorer:
         totals = {}
         error_names = [name for name in self.scores if name in _ERROR_COUNTERS]
         if error_names:
-            recognise = partial(self.recogniser, language=self.clips[0].language)
-            heard = [recognise(reading.audio, reading.sample_rate) for reading in readings]
-            totals = {name: _error_rate(name, texts, heard) for name in error_names}
+            language = self.clips[0].language
+            heard = [self._recognise(reading, language) for reading in readings]
+            languages = [language] * len(texts)
+            totals = {name: _error_rate(name, texts, heard, languages) for name in error_names}
         return totals | {name: rated.overall for name, rated in self._ratings(readings).items()}
+
+    def _recognise(self, reading: Reading, language: str) -> str:
+        if reading.failure:  # Whisper would hear words in the silence
+            return ""
+        return self.recogniser(reading.audio, reading.sample_rate, language)
 
     def _ratings(self, readings: Sequence[Reading]) -> dict[str, Ratings]:
         """The chosen scores that rate all readings together."""
@@ -130,13 +141,13 @@ class Scorer:
             elif name in _ERROR_COUNTERS:
                 texts = [clip.row.spoken for clip in self.clips]
                 heard = [reading.heard or "" for reading in readings]
-                totals[name] = _error_rate(name, texts, heard)
+                languages = [clip.language for clip in self.clips]
+                totals[name] = _error_rate(name, texts, heard, languages)
             elif name == "similarity":
                 embeddings = self._embeddings(self.clips, readings)
                 totals[name] = _similarity(embeddings, self._reference_embeddings)
             elif name == "real_time_factor" and readings[0].seconds_taken is not None:
-                seconds = sum(len(reading.audio) / reading.sample_rate for reading in readings)
-                totals[name] = sum(reading.seconds_taken or 0 for reading in readings) / seconds
+                totals[name] = _real_time_factor(readings)
             elif name in readings[0].scores:
                 totals[name] = _mean(reading.scores[name] for reading in readings)
         return totals
@@ -145,9 +156,9 @@ class Scorer:
         audio, rate = reading.audio, reading.sample_rate
         scores: dict[str, float] = {}
         if _ERROR_COUNTERS.keys() & self.scores:
-            reading.heard = self.recogniser(audio, rate, clip.language)
+            reading.heard = self._recognise(reading, clip.language)
             for name, count in _ERROR_COUNTERS.items():
-                wrong, written = count(clip.row.spoken, reading.heard)
+                wrong, written = count(clip.row.spoken, reading.heard, clip.language)
                 scores[name] = wrong / max(1, written)
         is_recording = reading.seconds_taken is None  # only synthesised readings are timed
         if {"mel_cepstral_distortion", "pitch_error"} & {*self.scores} and not is_recording:
@@ -176,10 +187,28 @@ class Scorer:
         return by_speaker
 
 
-def _error_rate(score: str, texts: Sequence[str], heard: Sequence[str]) -> float:
+def _require_speakers(clips: Sequence[Clip], references: Sequence[Clip]) -> None:
+    speakers = {clip.row.speaker for clip in clips}
+    known = {clip.row.speaker for clip in references}
+    if (missing := sorted(speakers - known)) and not len(speakers) == len(known) == 1:
+        raise UserError(
+            f"--reference has no clips of {some_of(missing)}, so their similarity cannot be "
+            f"measured. It has: {some_of(sorted(known))}. Name the speakers alike in both corpora."
+        )
+
+
+def _error_rate(
+    score: str, texts: Sequence[str], heard: Sequence[str], languages: Sequence[str]
+) -> float:
     """The share of errors over all words or characters, which is not a mean over clips."""
-    errors = list(map(_ERROR_COUNTERS[score], texts, heard))
+    errors = list(map(_ERROR_COUNTERS[score], texts, heard, languages))
     return sum(count.wrong for count in errors) / max(1, sum(count.written for count in errors))
+
+
+def _real_time_factor(readings: Sequence[Reading]) -> float:
+    spoken = [reading for reading in readings if not reading.failure]
+    seconds = sum(len(reading.audio) / reading.sample_rate for reading in spoken)
+    return sum(reading.seconds_taken or 0 for reading in spoken) / seconds if seconds else math.nan
 
 
 def _similarity(first: Embeddings, second: Embeddings) -> float:

@@ -1,7 +1,14 @@
 """How far what a recogniser hears is from what was to be said."""
 
+import re
 import unicodedata
+from functools import partial
 from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+from data.text.front_ends import language_family
+from inference.scoring.numerals import ways_to_say
 
 
 class Errors(NamedTuple):
@@ -9,28 +16,60 @@ class Errors(NamedTuple):
     written: int
 
 
+def word_errors(written: str, heard: str, language: str = "en") -> Errors:
+    written_words, heard_words = _comparable_words(written, heard, language)
+    return Errors(Levenshtein.distance(written_words, heard_words), len(written_words))
+
+
+def character_errors(written: str, heard: str, language: str = "en") -> Errors:
+    """Spaces do not count, so that it suits languages that write none."""
+    written_letters, heard_letters = map("".join, _comparable_words(written, heard, language))
+    return Errors(Levenshtein.distance(written_letters, heard_letters), len(written_letters))
+
+
+def _comparable_words(written: str, heard: str, language: str) -> tuple[list[str], list[str]]:
+    """The words of both texts, with each numeral said in the way that suits the other text."""
+    written_parts = ways_to_say(_normalised(written, language), language)
+    heard_parts = ways_to_say(_normalised(heard, language), language)
+    plainly_heard = _plain_words("".join(ways[0] for ways in heard_parts))
+    written_words = _said_like(written_parts, plainly_heard)
+    return written_words, _said_like(heard_parts, written_words)
+
+
+def _said_like(parts: list[list[str]], other_words: list[str]) -> list[str]:
+    """The words of `parts`, each said in the way that brings the whole closest to `other_words`."""
+    other = " ".join(other_words)
+    chosen = [ways[0] for ways in parts]
+
+    def distance_with(index: int, way: str) -> int:
+        words = _plain_words("".join([*chosen[:index], way, *chosen[index + 1 :]]))
+        return Levenshtein.distance(" ".join(words), other)
+
+    for index, ways in enumerate(parts):
+        if len(ways) > 1:
+            spaced = [*ways, *(_spaced_as_in(other, way) for way in ways)]
+            spaced += [f" {way} " for way in spaced]  # apart from letters that touch it, as in "3D"
+            chosen[index] = min(dict.fromkeys(spaced), key=partial(distance_with, index))
+    return _plain_words("".join(chosen))
+
+
+def _spaced_as_in(other: str, way: str) -> str:
+    """Writers and recognisers disagree on the spaces within "zweitausend vier" or "p m"."""
+    letters = "".join(_plain_words(way))
+    found = re.search(" ?".join(map(re.escape, letters)), other)
+    return found[0] if found and not re.search(r"\d", way) else way
+
+
+def _normalised(text: str, language: str) -> str:
+    if language_family(language) in ("tr", "az"):  # their I is the capital of ı
+        text = text.replace("I", "ı").replace("İ", "i")
+    return unicodedata.normalize("NFKC", text).replace("’", "'")
+
+
 def _plain_words(text: str) -> list[str]:
     """A text's words without case and punctuation, which a listener cannot get wrong."""
-    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
+    text = text.replace("〇", "零")  # two ways to write the Chinese zero
     # The categories are letters, marks (such as vowel signs) and numbers.
     kept = (sign if unicodedata.category(sign)[0] in "LMN" or sign == "'" else " " for sign in text)
-    words = (word.strip("'") for word in "".join(kept).split())
+    words = (word.strip("'") for word in "".join(kept).lower().split())
     return [word for word in words if word]
-
-
-def word_errors(written: str, heard: str) -> Errors:
-    return _errors(_plain_words(written), _plain_words(heard))
-
-
-def character_errors(written: str, heard: str) -> Errors:
-    """Spaces do not count, so that it suits languages that write none."""
-    return _errors(list("".join(_plain_words(written))), list("".join(_plain_words(heard))))
-
-
-def _errors(written: list[str], heard: list[str]) -> Errors:
-    import jiwer
-
-    if not (written and heard):
-        return Errors(len(written) + len(heard), len(written))
-    edits = jiwer.process_words(" ".join(written), " ".join(heard))
-    return Errors(edits.substitutions + edits.deletions + edits.insertions, len(written))

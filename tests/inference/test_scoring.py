@@ -32,6 +32,47 @@ def test_character_errors_need_no_spaces_and_keep_vowel_signs():
     assert character_errors("किताब", "कताब") == (1, 5)
 
 
+@pytest.mark.parametrize(
+    ("language", "short", "spelt"),
+    [
+        ("en-us", "I have 5 cats.", "i have five cats"),
+        ("en-us", "$18.75, or 50%", "eighteen dollars and seventy-five cents or fifty per cent"),
+        ("en-us", "the 21st of May, 1547", "the twenty first of may fifteen forty seven"),
+        ("en-us", "1,547 men", "one thousand five hundred and forty seven men"),
+        ("en-us", "105 in room 101", "a hundred and five in room one oh one"),
+        ("en-us", "at 6:00 p.m. in the 1990s", "at six pm in the nineteen nineties"),
+        ("en-us", "Mr. Lee & Henry VIII", "mister lee and henry the eighth"),
+        ("en-us", "-3.5°C, 12-15 km", "minus three point five degrees celsius 12 to 15 kilometers"),
+        ("en-us", "$5 and 1,000", "5 dollars and 1000"),
+        ("de", "am 4. Mai kam 1 Frau", "am vierten Mai kam eine Frau"),
+        ("de", "5,50 € oder 3,5 %", "fünf Euro fünfzig oder drei Komma fünf Prozent"),
+        ("fr-fr", "le 1er, 80 000 €", "le premier, quatre-vingt mille euros"),
+        ("ru", "2 книги, 3%", "две книги, три процента"),
+        ("hi", "२५ लोग", "पच्चीस लोग"),
+        ("bn", "২৫", "পঁচিশ"),
+        ("cmn", "2024年有50%", "二零二四年有百分之五十"),
+        ("tr", "IŞIK %5", "ışık yüzde beş"),
+        ("jv", "٢٥", "25"),
+    ],
+)
+def test_a_numeral_equals_its_words_on_either_side(language, short, spelt):
+    for count in (word_errors, character_errors):
+        assert count(short, spelt, language).wrong == count(spelt, short, language).wrong == 0
+
+
+@pytest.mark.parametrize(
+    ("written", "heard"),
+    [("5", "6"), ("15", "fifty"), ("$5", "five"), ("$5", "£5"), ("1.5", "15"), ("-5", "five")],
+)
+def test_another_number_is_still_an_error(written, heard):
+    assert word_errors(written, heard).wrong == 1
+
+
+@given(st.text("0129 ,.:/-$%°kmI", max_size=24), st.sampled_from(["en", "de", "zu", "te", "x", ""]))
+def test_any_text_equals_itself(text, language):
+    assert word_errors(text, text, language).wrong == 0
+
+
 def buzz(hertz, seconds=1.0):
     times = np.arange(int(seconds * RATE)) / RATE
     harmonics = np.arange(1, 7500 // hertz)[:, None]
