@@ -39,7 +39,7 @@ def misheard(
     wrong = written = 0
     for sentence, audio in zip(sentences, audios, strict=True):
         heard = _recogniser(language)(audio, sample_rate)
-        errors = word_errors(sentence, heard)
+        errors = word_errors(sentence, heard, language)
         wrong += errors.wrong
         written += errors.written
         if show and errors.wrong:

@@ -62,7 +62,9 @@ def padding(corpus: Path, clips: int, language: str) -> None:
     audio = [soundfile.read(row.audio, dtype="float32") for row in rows]
     batches = [audio[start : start + CLIPS_AT_ONCE] for start in range(0, clips, CLIPS_AT_ONCE)]
     heard = {
-        "Shared padding": [text for batch in batches for text in recogniser.transcribe(batch)],
+        "Shared padding": [
+            text or "" for batch in batches for text in recogniser.transcribe(batch)
+        ],
         "Whole window": [recogniser(*clip) for clip in audio],
     }
     truth = [words([row.spoken]) for row in rows]

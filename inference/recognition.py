@@ -11,6 +11,7 @@ from torch import Tensor
 
 from data.audio.conversion import resample
 from data.audio.cutting import cut_in_pauses
+from inference.frozen_models import from_pretrained, loading_transformers
 from inference.language_codes import code_among, standard_code
 from inference.whisper_encoder import ClipEncoder
 from utils.console import logger
@@ -20,6 +21,7 @@ WHISPER = "openai/whisper-small"
 # Many times faster than Whisper, and it writes what it hears, not what would make sense.
 ENGLISH_CTC = "facebook/wav2vec2-base-960h"
 
+_SETTING = "--recogniser (scoring.recogniser in a recipe)"
 _RATE = 16000
 _WINDOW_SECONDS = 30  # the longest audio that Whisper takes
 _CONTEXT_TOKENS = 448  # what Whisper's decoder holds, with its prompt
@@ -152,10 +154,8 @@ class Recogniser:
             return
         code = self._code_for(language, self._tokenizer.vocab)
         if code != self._tokenizer.target_lang:
-            try:
+            with loading_transformers(self.name, _SETTING):
                 self._model.load_adapter(code)
-            except (OSError, ValueError) as error:
-                raise self._cannot_load(error) from None
             self._tokenizer.set_target_lang(code)
         self._adapter_language = language
 
@@ -209,22 +209,7 @@ class Recogniser:
         return self._load("AutoTokenizer")
 
     def _load(self, auto_class: str, **options: Any) -> Any:
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        loader = getattr(transformers, auto_class)
-        try:
-            return loader.from_pretrained(self.name, trust_remote_code=False, **options)
-        except (OSError, ValueError, ImportError) as error:
-            raise self._cannot_load(error) from None
-
-    def _cannot_load(self, error: Exception) -> UserError:
-        return UserError(
-            f"Cannot load the recogniser {self.name}: {str(error).strip().splitlines()[0]}\n"
-            "--recogniser, or scoring.recogniser in a recipe, takes a Whisper or wav2vec2 "
-            "model, from the hub or from a folder."
-        )
+        return from_pretrained(auto_class, self.name, _SETTING, **options)
 
 
 def _tidied(text: str) -> str:

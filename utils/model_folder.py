@@ -111,10 +111,10 @@ def find_model_folder(path: Path) -> Path:
     """The model folder that a run folder, a model folder or one of its files stands for."""
     if path.is_file() and path.name in (WEIGHTS, CARD):
         path = path.parent
-    if (path / CARD).is_file():
-        return path
     if (path / "model" / CARD).is_file():
         return model_of_run(path)
+    if (path / CARD).is_file():
+        return path
     if path.is_dir():
         fault = f"holds no {CARD}"
     else:
@@ -127,7 +127,7 @@ def model_of_run(run_folder: Path) -> Path:
     latest = run_folder / "model"
     best = run_folder / "best"
     latest_step = stored_step(latest)
-    if latest_step is None:
+    if latest_step is None:  # its reader will say whether it is damaged
         return latest
     best_notes = {} if stored_step(best) is None else read_notes(best / WEIGHTS)
     if evidence := divergence(run_folder / "metrics.jsonl", best_notes, latest_step):

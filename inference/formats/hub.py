@@ -99,7 +99,7 @@ class _Download:
         # A name without a suffix, such as `generator`, may be a folder's too.
         if local is None and not (is_model_file(path.name) and path.suffix):
             folder = path.parent if path.name in (CARD, WEIGHTS, PICKLED_WEIGHTS) else path
-            local = self._model_folder(folder) or self._model_folder(folder / "model")
+            local = self._model_folder(folder) or self._run_folder(folder)
             if local is None and (name := only_model_file(self._source, self._names_in(folder))):
                 local = self._model_file(folder / name)
         if local is None:
@@ -122,6 +122,13 @@ class _Download:
         if path.suffix == ".safetensors":
             self._fetch_beside(file, path.parent, STYLE_VECTORS)
         return file
+
+    def _run_folder(self, folder: PurePosixPath) -> Path | None:
+        """A run's backup, with all that tells whether `best/` stands for it or `model/`."""
+        latest = self._model_folder(folder / "model")
+        if latest and self._fetch_beside(latest, folder, "metrics.jsonl"):
+            self._model_folder(folder / "best")
+        return latest.parent if latest else None
 
     def _model_folder(self, folder: PurePosixPath) -> Path | None:
         card = self._file(folder / CARD)

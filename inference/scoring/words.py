@@ -31,9 +31,11 @@ def _comparable_words(written: str, heard: str, language: str) -> tuple[list[str
     """The words of both texts, with each numeral said in the way that suits the other text."""
     written_parts = ways_to_say(_normalised(written, language), language)
     heard_parts = ways_to_say(_normalised(heard, language), language)
-    plainly_heard = _plain_words("".join(ways[0] for ways in heard_parts))
-    written_words = _said_like(written_parts, plainly_heard)
-    return written_words, _said_like(heard_parts, written_words)
+    heard_words = _plain_words("".join(ways[0] for ways in heard_parts))
+    for _ in range(2):  # where both texts have numerals, each one's choice depends on the other's
+        written_words = _said_like(written_parts, heard_words)
+        heard_words = _said_like(heard_parts, written_words)
+    return written_words, heard_words
 
 
 def _said_like(parts: list[list[str]], other_words: list[str]) -> list[str]:

@@ -134,7 +134,9 @@ def write_wav2vec2(folder, letters):
         if adapters:
             weights = {name: weight.data for name, weight in model._get_adapters().items()}
             safetensors.torch.save_file(weights, folder / f"adapter.{code}.safetensors")
-    (folder / "vocab.json").write_text(json.dumps(vocabularies if adapters else vocabularies["eng"]))
+    (folder / "vocab.json").write_text(
+        json.dumps(vocabularies if adapters else vocabularies["eng"])
+    )
     options = {"target_lang": "eng"} if adapters else {}
     tokenizer = transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", **options)
     for part in (model, tokenizer, transformers.Wav2Vec2FeatureExtractor()):
@@ -160,11 +162,13 @@ def test_a_wav2vec2_with_a_language_model_hears_long_audio(tmp_path):
 
 def test_a_recogniser_s_code_is_never_offered_to_run(tmp_path, monkeypatch):
     monkeypatch.setattr("builtins.input", lambda _: "y")
-    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "code"))
+    monkeypatch.setattr(
+        "transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "code")
+    )
     (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     config = {"model_type": "custom", "auto_map": {"AutoConfig": "custom.Config"}}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    with pytest.raises(UserError, match="Cannot load"):
+    with pytest.raises(UserError, match="never run"):
         Recogniser(str(tmp_path), "en")(noise(0.1), RATE)
     assert not (tmp_path / "ran").exists()
 
@@ -212,6 +216,16 @@ def test_the_user_s_files_are_neither_replaced_nor_added_to(transcribe, tmp_path
     with pytest.raises(UserError, match="--transcribe"):
         transcribe("more")
     assert before == {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
+
+
+def test_recordings_may_lie_in_the_folder_unless_they_are_a_corpus(transcribe, tmp_path):
+    (tmp_path / "out").mkdir()
+    soundfile.write(tmp_path / "out/take.wav", noise(1), RATE)
+    (tmp_path / "out/take.txt").write_text("A transcript.")
+    with pytest.raises(UserError, match="holds a corpus already"):
+        transcribe("talk")
+    (tmp_path / "out/take.txt").unlink()
+    assert transcribe("talk") == []
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -255,7 +255,7 @@ def test_scores_leave_training_as_it_was(corpus, trained, tmp_path):
 def test_a_missing_scoring_model_is_reported_before_any_step(corpus, tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
     result = train(corpus, tmp_path, "best_by=word_error", f"scoring.recogniser={tmp_path}/empty")
-    assert "Cannot load the recogniser" in result.output
+    assert "scoring.recogniser in a recipe): cannot load" in result.output
     monkeypatch.setattr("importlib.util.find_spec", lambda name: name != "resemblyzer")
     assert "pip install resemblyzer" in train(corpus, tmp_path, "best_by=similarity").output
     assert not (tmp_path / "metrics.jsonl").exists()

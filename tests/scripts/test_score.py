@@ -118,7 +118,7 @@ def test_only_held_out_clips_are_scored_and_no_home_is_named(run_copy, corpus, m
     monkeypatch.setenv("HOME", str(home))
     alone = shutil.copytree(run_copy / "model", home / "alone")
     outputs = CHEAPEST, "--json", home / "scores.json", "--page", home / "scores.html"
-    validated = held_out_ids
+    validated = {"clip2"}  # of the ten ids, its hash is the lowest
     for arguments in ([alone, run_copy, corpus], [run_copy]):
         succeeds(call(score.main, *arguments, *outputs))
         for model in scored(home / "scores.json"):

@@ -21,6 +21,7 @@ from tqdm import tqdm
 from utils.console import logger, shows_bars
 from utils.errors import UserError
 from utils.files import write_text, written_aside
+from utils.model_folder import model_of_run
 from utils.run.folder import Run
 from utils.run.hardware.accelerator import describe_hardware, suggest_bf16
 from utils.run.hardware.memory import LESS_MEMORY, memory_in_use
@@ -218,6 +219,8 @@ class TrainingLog:
         if "VOXLOOP_LAUNCHER" in os.environ:
             try_it = re.sub(r"^python (\w+)\.py", r"voxloop \1", try_it)
         logger.info(f"Stopped at step {self._steps.number} by {reason}.")
+        if run.accelerator.is_main_process:
+            model_of_run(run.folder)  # it logs the step that the run folder now stands for
         logger.info(f"  Samples   {run.folder / 'samples'}")
         logger.info(f"  Curves    tensorboard --logdir {run.folder / 'tensorboard'}")
         logger.info(f"  Try it    {try_it}")
