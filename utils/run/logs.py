@@ -23,6 +23,7 @@ from tqdm import tqdm
 from utils.console import logger, shows_bars
 from utils.errors import UserError, naming_a_full_disk
 from utils.files import written_aside
+from utils.model_folder import model_of_run
 from utils.outputs import safe_stem
 from utils.run.folder import Run
 from utils.run.hardware.accelerator import describe_hardware, suggest_bf16
@@ -234,6 +235,8 @@ class TrainingLog:
         if "VOXLOOP_LAUNCHER" in os.environ:
             try_it = re.sub(r"^python (\w+)\.py", r"voxloop \1", try_it)
         logger.info(f"Stopped at step {self._steps.number} by {reason}.")
+        if run.accelerator.is_main_process:
+            model_of_run(run.folder)  # it logs the step that the run folder now stands for
         logger.info(f"  Samples   {run.folder / 'samples'}")
         logger.info(f"  Curves    tensorboard --logdir {run.folder / 'tensorboard'}")
         logger.info(f"  Try it    {try_it}")
