@@ -1,19 +1,26 @@
 """Write a voice or a vocoder in the format of the program that will speak with it."""
 
-import shlex
+import os
 from pathlib import Path
 
 import click
 
-from inference.formats.piper.export import CHECKED_LENGTHS, export_piper
+from inference.formats.export_files import refuse_losing_dictionary
+from inference.formats.piper.export import export_piper, piper_command, refuse_unfit_for_piper
+from inference.formats.piper.graph import CHECKED_LENGTHS
 from inference.formats.sources import read_model
+from inference.formats.speaker_order import with_default_speaker_first
 from inference.formats.style_bert_vits2.export import export_sbv2
+from inference.formats.style_bert_vits2.needs import refuse_unfit_for_sbv2
 from inference.formats.vocoder_export import export_vocoder
 from inference.vocoder import Vocoder
 from inference.voice import Voice
-from models.quick.model import QuickVoice
 from utils.console import logger
-from utils.errors import UserError
+from utils.errors import UserError, some_of
+from utils.outputs import refuse_replacing_inputs
+from utils.pretrained import Pretrained
+
+MAX_NAME_BYTES = 200  # of the 255 that file systems allow; the files beside it get longer names
 
 
 # fmt: off
@@ -24,26 +31,73 @@ from utils.errors import UserError
               help="The format to write. piper and style-bert-vits2 take a VITS voice to those "
               "programs, and onnx takes a vocoder to any ONNX runtime.")
 @click.option("-o", "--out", type=click.Path(path_type=Path), required=True,
-              help="The .onnx file to write; Piper's .onnx.json goes beside it. For "
+              help="The .onnx file to write; its card and Piper's .onnx.json go beside it. For "
               "style-bert-vits2, it is a folder such as model_assets/NAME.")
 @click.option("--style", help="The style in which a Piper export speaks, since Piper cannot switch "
               "styles. The default is the model's first style.")
-def main(model: str, target: str, out: Path, style: str | None) -> None:
+@click.option("--language", help="The language that a Piper export reads, since Piper cannot "
+              "switch languages. A model with several needs it.")
+@click.option("--without-dictionary", is_flag=True,
+              help="Export a voice although the other program cannot use its pronunciation "
+              "dictionary. The entries are left out.")
+def main(
+    model: str,
+    target: str,
+    out: Path,
+    style: str | None,
+    language: str | None,
+    without_dictionary: bool,
+) -> None:
     """Write MODEL in the format of another program.
 
     MODEL is a run folder, a model folder, another tool's file, or hf://owner/repo/path.
     """
     is_folder = target == "style-bert-vits2"
+    refuse_unfit_name(out, is_folder)
+    if target != "piper" and (style, language) != (None, None):
+        hint = " This format keeps every style and language." if is_folder else ""
+        raise click.UsageError(f"--style and --language are for Piper.{hint}")
+    stored = read_model(model)
+    refuse_replacing_model(out, Path(model).expanduser(), Path(stored.source))
+    refuse_unfit_network(stored, model, target)
+    if target == "onnx":
+        error = export_vocoder(Vocoder.from_stored(stored).model, stored.card, out)
+        logger.info(f"onnxruntime matches PyTorch within {error:.0e}.\nWrote {out} and {out}.md")
+        return
+
+    voice = Voice.from_stored(with_default_speaker_first(stored))
+    if target == "piper":
+        refuse_unfit_for_piper(voice, language)
+    else:
+        refuse_unfit_for_sbv2(voice)
+    if not without_dictionary:
+        refuse_losing_dictionary(voice.card, "Piper" if target == "piper" else "Style-Bert-VITS2")
+    if target == "piper":
+        write_piper_voice(voice, out, language, style)
+    else:
+        epoch, step = (int(stored.notes.get(name, 0)) for name in ("epoch", "step"))
+        logger.info(f"Wrote {export_sbv2(voice, out, epoch, step)}")
+    if len(voice.card.speakers) > 1:
+        logger.info(f"Speaker 0, the default, is {voice.card.speakers[0]}. The card lists all ids.")
+# fmt: on
+
+
+def refuse_unfit_name(out: Path, is_folder: bool) -> None:
+    if len(os.fsencode(out.name)) > MAX_NAME_BYTES:
+        raise UserError(f"-o {out}: choose a name of at most {MAX_NAME_BYTES} bytes.")
     if not is_folder and (out.suffix != ".onnx" or out.is_dir()):
         raise UserError(f"-o {out}: name a file that ends in .onnx.")
     if is_folder and (out.is_file() or out.suffix in (".onnx", ".safetensors")):
         raise UserError(f"-o {out}: name a folder, such as model_assets/mine.")
-    if target != "piper" and style is not None:
-        hint = " This format keeps every style." if is_folder else ""
-        raise click.UsageError(f"--style is for Piper.{hint}")
-    stored = read_model(model)
-    if out.resolve() == Path(stored.source).resolve():
-        raise UserError(f"-o {out} is the model itself. Choose another name.")
+
+
+def refuse_replacing_model(out: Path, named: Path, source: Path) -> None:
+    """`named` is MODEL as the user gave it, and `source` the file or folder that was read."""
+    refuse_replacing_inputs("-o", out, [named, source, source.parent if source.is_file() else None])
+    refuse_replacing_inputs("-o", Path(f"{out}.json"), [f"{source}.json"])
+
+
+def refuse_unfit_network(stored: Pretrained, model: str, target: str) -> None:
     if (target == "onnx") != (stored.card.kind == "vocoder"):
         raise UserError(
             f"{model} is of kind '{stored.card.kind}'. --format onnx is for vocoders, and the "
@@ -54,30 +108,21 @@ def main(model: str, target: str, out: Path, style: str | None) -> None:
             f"{model} cannot be exported: {stored.card.edited_by} edited its network, and the "
             "exporters know only the stock networks. It still speaks with synthesize.py --edits."
         )
-    if target == "onnx":
-        error = export_vocoder(Vocoder.from_stored(stored).model, stored.card, out)
-        logger.info(f"onnxruntime matches PyTorch within {error:.0e}.\nWrote {out}")
-        return
-    voice = Voice.from_stored(stored)
-    if target == "piper":
-        write_piper_voice(voice, out, style)
-    elif isinstance(voice.model, QuickVoice):
-        raise UserError(f"{model} is a quick voice, which only --format piper can hold.")
-    else:
-        epoch, step = (int(stored.notes.get(name, 0)) for name in ("epoch", "step"))
-        weights_file = export_sbv2(voice.model, voice.card, out, epoch, step)
-        logger.info(f"Wrote {weights_file}")
-# fmt: on
+    if broken := [name for name, tensor in stored.weights.items() if not tensor.isfinite().all()]:
+        raise UserError(
+            f"{stored.source} has weights that are not finite, in {some_of(broken, 3)}. Export the "
+            "run's best/, or an earlier checkpoint."
+        )
 
 
-def write_piper_voice(voice: Voice, out: Path, style: str | None) -> None:
-    error = export_piper(voice.model, voice.card, out, voice.style_vector(style))
+def write_piper_voice(voice: Voice, out: Path, language: str | None, style: str | None) -> None:
+    error = export_piper(voice, out, language, style)
     if voice.card.styles:
         logger.info(f"It speaks in the style {style or voice.card.styles[0]}; --style chooses.")
     lengths = ", ".join(map(str, CHECKED_LENGTHS))
-    logger.info(f"onnxruntime matches PyTorch within {error:.0e} at {lengths} tokens.")
-    logger.info(f"Wrote {out} and {out}.json")
-    logger.info(f'Try it: echo "Hello there." | piper -m {shlex.quote(str(out))} -f hello.wav')
+    logger.info(f"onnxruntime matches PyTorch within {error:.0e} at {lengths} ids.")
+    logger.info(f"Wrote {out}, {out}.json and the card {out}.md")
+    logger.info(f"Try it: {piper_command(out)}")
 
 
 if __name__ == "__main__":

@@ -199,7 +199,7 @@ def speak(
 
     failures = []
     texts = [job.text for job in jobs]
-    streams = stream_texts(voice, Path(stored.source), texts, speaker, controls, seed)
+    streams = stream_texts(voice, texts, speaker, controls, seed)
     for job, stream in zip(jobs, streams, strict=True):
         try:
             seconds = write_audio(job.out, stream, voice.sample_rate)

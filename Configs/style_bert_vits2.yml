@@ -1,5 +1,6 @@
 # Style-Bert-VITS2 from scratch: styles, three languages and BERT features, at 44.1 kHz.
 # It needs `pip install ".[style-bert-vits2]"`, and downloads one BERT of 0.7 GB.
+# Style-Bert-VITS2's own program lacks that BERT: to export, use style_bert_vits2_standard.yml.
 # See docs/training.md. Keys that are left out have the defaults in docs/reference.md.
 
 train_data: demo        # your corpus: a folder, a list file, or several in [brackets]

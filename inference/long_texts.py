@@ -1,7 +1,6 @@
 """Speaks many texts in PyTorch, or in ONNX Runtime if they are long enough to gain from it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,27 +13,25 @@ from utils.console import logger
 from utils.errors import UserError
 
 # From this many characters on, ONNX Runtime saves more time than exporting and loading costs.
-_MIN_CHARACTERS = {"piper": 500, "quick": 2000, "vits": 8000}
+_MIN_CHARACTERS = {"quick": 2000, "vits": 8000}
 
 
 def stream_texts(
     voice: BaseVoice,
-    model_path: Path,
     texts: Sequence[str],
     speaker: str | None,
     controls: Mapping[str, Any],
     seed: int | None,
 ) -> Iterator[Iterator[Tensor]]:
     """Yields the `voice.stream` of each text. Read each to its end before asking for the next."""
-    piper_file = model_path if model_path.suffix == ".onnx" and model_path.is_file() else None
     kind = "quick" if isinstance(voice.model, QuickVoice) else "vits"
-    is_long = sum(map(len, texts)) >= _MIN_CHARACTERS["piper" if piper_file else kind]
+    is_long = sum(map(len, texts)) >= _MIN_CHARACTERS[kind]
     # ONNX Runtime draws its own noise, which cannot be seeded anew for each text.
     if is_long and seed is None and isinstance(voice, Voice) and _suits_onnx(voice, controls):
         from inference.onnx_voice import OnnxVoice  # onnx is slow to import
 
         try:
-            onnx_voice = OnnxVoice(voice, piper_file)
+            onnx_voice = OnnxVoice(voice)
         except UserError:
             logger.warning("This model's export sounds different, so PyTorch speaks, more slowly.")
         else:

@@ -18,7 +18,7 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from inference.formats.piper.export import INPUT_NAMES, write_graph
+from inference.formats.piper.graph import INPUT_NAMES, write_graph
 from inference.voice import Voice
 from utils.errors import UserError
 
@@ -29,18 +29,21 @@ NumberedAudio = tuple[int, Future[Tensor]]  # a sentence's audio, with the numbe
 
 
 class OnnxVoice:
-    """A `Voice` in ONNX Runtime. If it was read from `piper_file`, no export is needed."""
+    """A `Voice` in ONNX Runtime.
 
-    def __init__(self, voice: Voice, piper_file: Path | None = None) -> None:
+    The graph is always traced from the voice's network, even if that was read from an ONNX file.
+    Another tool's graph may compute something else, and may name other files to read.
+    """
+
+    def __init__(self, voice: Voice) -> None:
         self._voice = voice
         self._workers = min(_MAX_WORKERS, torch.get_num_threads())
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads() // self._workers
         options.enable_mem_pattern = False  # it would keep a plan for each length of a sentence
         with tempfile.TemporaryDirectory() as folder:
-            graph = piper_file or Path(folder, "voice.onnx")
-            if piper_file is None:
-                write_graph(voice.model, voice.card, graph)
+            graph = Path(folder, "voice.onnx")
+            write_graph(voice.model, voice.card, graph)
             self._session = onnxruntime.InferenceSession(
                 graph, options, providers=["CPUExecutionProvider"]
             )

@@ -105,15 +105,15 @@ def write_original(model, folder, **changes):
     return folder / "G_100.pth"
 
 
-def write_transformers(folder, speakers=1, **settings):
+def write_transformers(folder, speakers=1, language="eng", **settings):
     transformers = pytest.importorskip("transformers")
     # As in MMS-TTS, id 0 is both the blank and a letter.
-    letters = "k'abcdefghijlmnopqrstuvwxyzä -"
+    letters = "k'abcdefghijlmnopqrstuvwxyzäţ -"
     folder.mkdir(exist_ok=True)
     ids = {letter: index for index, letter in enumerate(letters)}
     (folder / "vocab.json").write_text(json.dumps(ids))
     tokenizer = transformers.VitsTokenizer(
-        str(folder / "vocab.json"), pad_token="k", language="eng", phonemize=False
+        str(folder / "vocab.json"), pad_token="k", language=language, phonemize=False
     )
     config = transformers.VitsConfig(
         vocab_size=len(letters),

@@ -1,5 +1,7 @@
-"""Piper's trainer as an independent reference: its weights under our names, and its noise."""
+"""Piper as an independent reference: its trainer's weights and noise, and its runtimes' ids."""
 
+import re
+import unicodedata
 from contextlib import contextmanager
 from unittest import mock
 
@@ -12,6 +14,26 @@ def piper(**settings):
     from piper_peer import piper_model
 
     return piper_model(**settings)
+
+
+def ids_in_each_runtime(text, id_map):
+    """The ids that a voice's graph is given for a text, by each Piper runtime's rules."""
+    from piper.phoneme_ids import phonemes_to_ids
+
+    def letters(text, pad):
+        known = (letter for letter in unicodedata.normalize("NFD", text) if letter in id_map)
+        return [number for letter in known for number in id_map[letter] + pad]
+
+    # The old C++ program stops at a key of several code points, and at a mark without an id.
+    assert {len(symbol) for symbol in id_map} == {1}
+    pad, start, end = marks = [id_map[mark] for mark in "_^$"]
+    assert all(marks)
+    return {
+        "piper-tts 1.8": phonemes_to_ids(list(unicodedata.normalize("NFD", text)), id_map),
+        "piper-tts 1.2": start + letters(text.casefold(), pad) + end,
+        "old C++": start + pad + letters(text.casefold(), pad) + end,
+        "libpiper": [1, 0, *letters(re.sub(r"\(.*?\)", "", text.lower()), [0]), 2],
+    }
 
 
 def paired_parameters(peer, network, our_names):

@@ -52,10 +52,12 @@ def randomised(network, seed=0):
     return network.eval()
 
 
-def peer_generator(jp_extra, speakers=2):
+def peer_generator(jp_extra, speakers=2, **sizes):
     torch.manual_seed(1)
     with warnings.catch_warnings(action="ignore"):
-        network = classes(jp_extra).SynthesizerTrn(112, 1025, 32, n_speakers=speakers, **SIZES)
+        network = classes(jp_extra).SynthesizerTrn(
+            112, 1025, 32, n_speakers=speakers, **SIZES | sizes
+        )
     return randomised(network)
 
 

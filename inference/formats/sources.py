@@ -94,7 +94,7 @@ def _read_file(path: Path, for_training: bool) -> Pretrained:
     if _has_tensors(content, "model", TONE_TABLE):
         return read_sbv2(path, content, for_training)
     if _has_tensors(content, "state_dict", "model_g."):
-        return read_piper_checkpoint(path, content, config_path, for_training)
+        return read_piper_checkpoint(path, content, required_config(), for_training)
     if _has_tensors(content, "model", "enc_p.") and path.suffix != ".safetensors":
         return read_original_checkpoint(path, content, required_config(), discriminator())
     if _has_tensors(content, "generator", "conv_pre."):

@@ -68,7 +68,8 @@ def test_piper_speaks_each_speaker_as_we_do_and_the_export_is_a_model(quick, tmp
     pytest.importorskip("piper", reason="needs requirements-dev.txt")
     file, wave = tmp_path / "voice.onnx", tmp_path / "spoken.wav"
     succeeds(call(export.main, quick, "--format=piper", "-o", file))
-    options = "--noise-scale=0", "--no-normalize", "--speaker=1"
+    bob = Voice.load(file).speaker_id("bob")
+    options = "--noise-scale=0", "--no-normalize", f"--speaker={bob}"
     run("-m", "piper", "-m", file, "-f", wave, *options, TEXT)
     expected = Voice.load(quick).speak(TEXT, "bob", noise=0)
     assert_same_audio(expected.clamp(-1, 1), soundfile.read(wave)[0], within=2e-3)

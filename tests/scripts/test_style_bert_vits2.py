@@ -14,9 +14,10 @@ from support import call, fails, succeeds, train, training_arguments, write_clip
 import export
 import synthesize
 from data.demo import SENTENCES
+from inference.formats.sources import read_model
 from inference.voice import Voice
 from utils.console import shows_bars
-from utils.model_folder import read_card, read_tensors
+from utils.model_folder import ModelCard, read_card, read_tensors, write_model_files
 from utils.run.checkpoints import Checkpoints
 
 RECIPE = "style_bert_vits2"
@@ -156,34 +157,53 @@ def test_a_control_that_a_model_lacks_is_refused(trained, tmp_path, option):
     fails(call(synthesize.main, trained, "--text=Hi", "-o", tmp_path / "a.wav", option))
 
 
+def without_berts(run, folder):
+    """The run's model as Style-Bert-VITS2 can feed it, which rules out our small BERTs."""
+    stored = read_model(run)
+    fields = stored.card.model_dump()
+    fields["model"]["inputs"]["bert"] = {}
+    fields["feature_channels"] = {"style": 256}
+    fields["text"]["merge_n"] = True
+    weights = {name: tensor for name, tensor in stored.weights.items() if ".bert." not in name}
+    write_model_files(folder, ModelCard.model_validate(fields), weights, **stored.notes)
+    return folder
+
+
 def test_the_export_loads_in_upstreams_class_and_reads_back(styled, tmp_path):
     from style_bert_vits2.models.hyper_parameters import HyperParameters
     from style_bert_vits2.models.infer import get_net_g
 
     out = tmp_path / "mine"
-    arguments = styled, "--format=style-bert-vits2", "-o", out
-    output = succeeds(call(export.main, *arguments))
-    assert "will not speak properly" in output  # it was trained with other BERTs than upstream's
+    options = "--format=style-bert-vits2", "-o", out
+    error = fails(call(export.main, styled, *options))
+    assert "model.inputs.bert.ja ku-nlp/deberta-v2-large-japanese-char-wwm" in error
+    assert "text.merge_n true" in error
+    assert not out.exists()
+
+    model = without_berts(styled, tmp_path / "model")
+    assert "--without-dictionary" in fails(call(export.main, model, *options))
+    arguments = model, *options, "--without-dictionary"
+    succeeds(call(export.main, *arguments))
+    assert "harbour" not in (out / "config.json").read_text(encoding="utf-8")
     config = HyperParameters.load_from_json(out / "config.json")
     upstream = get_net_g(str(out / "mine_e1_s3.safetensors"), config.version, "cpu", config)
     assert "Kept" not in succeeds(call(export.main, *arguments))
     assert config.data.style2id == {"Neutral": 0, "glad": 1, "sad": 2}
 
-    voice = Voice.load(styled)
+    voice = Voice.load(model)
     tokens = torch.randint(112, (1, 15))
     lengths = torch.tensor([15])
     speaker = torch.tensor([0])
     style = voice.style_vector("sad")[None]
-    bert = torch.randn(1, 15, 32)
-    extras = {"tones": tokens % 12, "languages": tokens % 3, "bert_en": bert, "style": style}
+    extras = {"tones": tokens % 12, "languages": tokens % 3, "style": style}
     audio = voice.model.synthesize(tokens, lengths, speaker, extras=extras, **QUIET).audio
-    wide = torch.nn.functional.pad(bert, (0, 992)).mT
-    inputs = tokens, lengths, speaker, tokens % 12, tokens % 3, 0 * wide, 0 * wide, wide, style
+    bert = torch.randn(1, 1024, 15)
+    inputs = tokens, lengths, speaker, tokens % 12, tokens % 3, bert, bert, bert, style
     with torch.no_grad():
         expected = upstream.infer(*inputs, noise_scale=0, noise_scale_w=0, sdp_ratio=0.2)[0]
     torch.testing.assert_close(audio, expected, atol=1e-5, rtol=0)
     voices = voice, Voice.load(out)
-    spoken = (voice.speak("The harbour.", language="en", style="sad", **QUIET) for voice in voices)
+    spoken = (voice.speak("The bay.", language="en", style="sad", **QUIET) for voice in voices)
     torch.testing.assert_close(*spoken, atol=1e-5, rtol=0)
 
 

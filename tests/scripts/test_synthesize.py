@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 import soundfile
 from support import call, fails, succeeds
@@ -49,6 +50,9 @@ def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
     model = tmp_path / "voice.onnx" if as_piper_file else trained
     if as_piper_file:
         succeeds(call(export.main, trained, "--format=piper", "-o", model))
+        graph = onnx.load(model)  # only its weights may count: this graph cannot even be run
+        graph.graph.node[-1].op_type = "Unknown"
+        onnx.save(graph, model)
     lines = ["Hello there. Who is it?", "…", *(f"Number {number}." for number in range(12))]
     (tmp_path / "lines.txt").write_text("\n".join(lines), encoding="utf-8")
 
@@ -59,7 +63,7 @@ def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
         assert "line 2: There is nothing to pronounce" in result.stderr
         return {path.name: soundfile.read(path)[0] for path in (tmp_path / out).iterdir()}
 
-    monkeypatch.setattr("inference.long_texts._MIN_CHARACTERS", {"piper": 50, "vits": 50})
+    monkeypatch.setattr("inference.long_texts._MIN_CHARACTERS", {"vits": 50})
     in_pytorch = spoken("in_pytorch", "--seed=1")
     monkeypatch.delattr(Voice, "stream")  # so that PyTorch cannot be the one that speaks
     in_onnx = spoken("in_onnx")

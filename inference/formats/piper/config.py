@@ -1,20 +1,21 @@
 """Piper's `.onnx.json`: a voice's symbols, speakers, front end and synthesis settings."""
 
-import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from data.text import espeak
+from data.text.piper_parity import piper_difference
 from data.text.symbols import SPECIALS
 from inference.formats.foreign_json import Foreign, Id, by_id, read_foreign_json
-from utils.console import logger
 from utils.errors import UserError, some_of
 from utils.model_folder import ModelCard
-from utils.settings import TokenLayout
+from utils.settings import Phonemizer, TextSettings, TokenLayout
 
-# What the runtime puts for its pad, start and end marks, in each of our layouts.
+_PHONEMIZERS: dict[str, Phonemizer] = {"espeak": "espeak", "text": "characters"}
+# The ids of the pad, start and end marks in a config whose graph takes each of our layouts.
 _MARKS: dict[TokenLayout, list[list[int]]] = {
     "piper": [[0], [1], [2]],
     "blanks": [[0], [], []],
@@ -27,6 +28,7 @@ _CARD_KEYS = (
     "default_language",
     "phonemizer_version",
     "symbols",
+    "token_layout",
     "speakers",
 )
 
@@ -45,12 +47,12 @@ class _Inference(Foreign):
     noise_w: NonNegativeFloat = 0.8
 
 
-class _PiperConfig(Foreign):
+class PiperConfig(Foreign):
     audio: _Audio
     espeak: _Espeak
     phoneme_id_map: Annotated[dict[str, list[Id]], Field(min_length=4)]
     phoneme_type: str = "espeak"
-    phoneme_map: dict[str, Any] | None = None
+    phoneme_map: dict[str, list[str] | str] | None = None
     vowel_clusters: list[Any] | None = None
     inference: _Inference = _Inference()
     speaker_id_map: dict[str, Id] | None = None
@@ -58,19 +60,33 @@ class _PiperConfig(Foreign):
     dataset: str | None = None
     voxloop: dict[str, Any] = {}  # the parts of our card that Piper has no keys for
 
+    @property
+    def phonemizer(self) -> Phonemizer | None:
+        # Some of Piper's trainers wrote the name of Python's enum, as in PhonemeType.ESPEAK.
+        return _PHONEMIZERS.get(self.phoneme_type.removeprefix("PhonemeType.").lower())
 
-def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, Any]:
-    """The fields of a `ModelCard`, for weights with this many speakers and samples per frame."""
-    config = read_foreign_json(path, _PiperConfig)
-    phonemizer = {"espeak": "espeak", "text": "characters"}.get(config.phoneme_type)
-    if phonemizer is None:
+
+def read_piper_config(path: Path) -> PiperConfig:
+    """Reads a config, and refuses one whose text we would not turn into the ids that Piper does."""
+    config = read_foreign_json(path, PiperConfig)
+    if config.phonemizer is None:
         raise UserError(
             f"{path}: phoneme_type is '{config.phoneme_type}'; we read espeak and text."
         )
     if config.vowel_clusters:
         raise UserError(f"{path}: our front ends cannot follow its vowel_clusters.")
-    if config.phoneme_map:
-        logger.warning(f"{path}: its phoneme_map is not applied, nor is it by piper-tts 1.8.")
+    text = TextSettings(phonemizer=config.phonemizer, language=config.espeak.voice)
+    # A voice that we exported was trained on our symbols, whatever Piper's are.
+    if not config.voxloop and (difference := piper_difference(text)):
+        raise UserError(
+            f"{path}: this voice would be given other symbols than in Piper. {difference}\n"
+            "Speak with it in Piper itself, and train from a voice in another language."
+        )
+    return config
+
+
+def card_fields(config: PiperConfig, path: Path, speakers: int, hop_length: int) -> dict[str, Any]:
+    """The fields of a `ModelCard`, for weights with this many speakers and samples per frame."""
     layout, symbols = _layout_and_symbols(config.phoneme_id_map, path)
     names = by_id(config.speaker_id_map or {}, speakers)
     scales = config.inference
@@ -81,7 +97,7 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
             "n_fft": 4 * hop_length,
             "win_length": 4 * hop_length,
         },
-        "text": {"phonemizer": phonemizer, "language": config.espeak.voice},
+        "text": {"phonemizer": config.phonemizer, "language": config.espeak.voice},
         "symbols": symbols,
         "token_layout": layout,
         "speakers": names if len(names) > 1 else [config.dataset or "default"],
@@ -95,25 +111,10 @@ def read_piper_config(path: Path, speakers: int, hop_length: int) -> dict[str, A
     } | {key: value for key, value in config.voxloop.items() if key in _CARD_KEYS}
 
 
-def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
-    """The content of the `.onnx.json` for one of our models."""
-    if card.text.phonemizer in ("none", "multilingual"):
-        raise UserError(
-            "Piper reads text through espeak-ng or as characters, and this model's "
-            f"text.phonemizer is {card.text.phonemizer}."
-        )
-    if card.text.dictionary:
-        logger.warning("Piper does not use the model's pronunciation dictionary.")
-    language = card.default_language or card.text.language
+def piper_config(card: ModelCard, ids: Mapping[str, int], symbol_rows: int) -> dict[str, Any]:
+    """The content of the `.onnx.json` for a model in one language, whose graph takes `ids`."""
+    language = card.text.language
     is_espeak = card.text.phonemizer == "espeak"
-    if card.text.other_languages:
-        logger.warning(f"Piper will read all text as {language}.")
-    ids = {symbol: [index] for index, symbol in enumerate(card.symbols)}
-    if not is_espeak:  # we put text in lower case, and Piper does not
-        ids = {symbol.upper(): ids[symbol] for symbol in ids if len(symbol.upper()) == 1} | ids
-    composed = [symbol for symbol in card.symbols if not unicodedata.is_normalized("NFD", symbol)]
-    if composed and card.text.phonemizer == "letters":  # our other front ends split them too
-        logger.warning(f"Piper splits accents from letters, so it cannot say {some_of(composed)}.")
     speaker_ids = {name: index for index, name in enumerate(card.speakers)}
     return {
         "audio": {"sample_rate": card.audio.sample_rate},
@@ -125,13 +126,12 @@ def piper_config(card: ModelCard, symbol_rows: int) -> dict[str, Any]:
             "noise_w": card.synthesis.duration_noise,
         },
         "hop_length": card.audio.hop_length,
-        "num_symbols": symbol_rows,
+        "num_symbols": max(symbol_rows, len(ids)),
         "num_speakers": len(card.speakers),
         "speaker_id_map": speaker_ids if len(card.speakers) > 1 else {},
         "default_speaker_id": card.default_speaker_id,
         "phoneme_map": {},
-        "phoneme_id_map": {symbol: ids[symbol] for symbol in ids if len(symbol) == 1}
-        | dict(zip(SPECIALS, _MARKS[card.token_layout], strict=True)),
+        "phoneme_id_map": {symbol: [index] for symbol, index in ids.items()},
         "voxloop": card.model_dump(mode="json", include=set(_CARD_KEYS))
         | {"sdp_ratio": card.synthesis.sdp_ratio},
     }

@@ -12,9 +12,9 @@ from onnx import GraphProto, TensorProto, numpy_helper
 from pydantic import ValidationError
 from torch import Tensor
 
-from inference.formats.piper.config import read_piper_config
+from inference.formats.piper.config import card_fields, read_piper_config
 from inference.formats.vits.names import generator_names
-from inference.formats.vits.weights import speaker_count, vits_from
+from inference.formats.vits.weights import speaker_count, vits_from, with_substitutes
 from models.quick.model import build_quick_voice
 from utils.checkpoint_format import section
 from utils.errors import UserError
@@ -38,6 +38,15 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     if CARD_KEY in metadata:
         return _quick_voice(path, config_path, metadata[CARD_KEY], tensors)
+    config = read_piper_config(config_path)
+    translates_ids = any(
+        tensor.name.startswith("translator.") for tensor in model.graph.initializer
+    )
+    if translates_ids and not config.voxloop:
+        raise UserError(
+            f"{config_path} lacks the section voxloop, which has the symbols of {path}. Put the "
+            "config that was exported with it beside it."
+        )
     if metadata.get(SIZES_KEY):
         sizes = json.loads(metadata[SIZES_KEY])
         known = sizes["text_encoder"]
@@ -48,8 +57,9 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
         known = {}
         original, rates, dilations = _recover_original_names(model.graph, tensors)
         weights = dict(zip(generator_names(list(original)), original.values(), strict=True))
-    fields = read_piper_config(config_path, speaker_count(weights), hop_length=math.prod(rates))
-    return vits_from(path, weights, rates, dilations, known, **fields)
+    fields = card_fields(config, config_path, speaker_count(weights), hop_length=math.prod(rates))
+    voice = vits_from(path, weights, rates, dilations, known, **fields)
+    return with_substitutes(voice, config.phoneme_map or {}, f"{config_path}: phoneme_map")
 
 
 def _quick_voice(
@@ -57,10 +67,13 @@ def _quick_voice(
 ) -> Pretrained:
     """Reads our export of a quick voice. As in Piper, the config sets its speed and noise."""
     fields = read_versioned_json(path, FORMAT_VERSION, card_text)
+    config = read_piper_config(config_path)
+    if config.phoneme_map:
+        raise UserError(f"{config_path}: a quick voice cannot follow a phoneme_map. Remove it.")
     try:
         card = ModelCard.model_validate(fields)
-        config = read_piper_config(config_path, len(card.speakers), card.audio.hop_length)
-        card = ModelCard.model_validate(fields | {"synthesis": config["synthesis"]})
+        configured = card_fields(config, config_path, len(card.speakers), card.audio.hop_length)
+        card = ModelCard.model_validate(fields | {"synthesis": configured["synthesis"]})
         names = build_quick_voice(card).state_dict()
     except ValidationError as invalid:
         raise invalid_card(path, invalid) from None

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 from inference.formats.foreign_json import Foreign, Id
 from models.vits.settings import VitsSettings
 from utils.model_folder import ModelCard
+from utils.private_paths import without_home
 
 STYLE_VECTORS = "style_vectors.npy"
 BERT_CHANNELS, STYLE_CHANNELS = 1024, 256
@@ -49,11 +50,11 @@ class _VoxloopSection(Foreign):
 
     card: dict[str, Any] = {}
     inputs: dict[str, Any] | None = None
-    styles: dict[str, str] = {}  # digests of the model's own vectors, which show later edits
+    styles: dict[str, str] = {}  # digests of the model's vectors, which the user may edit here
 
 
 class Sbv2Config(Foreign):
-    """The defaults are Style-Bert-VITS2's. They serve for base models, which have no config."""
+    """The defaults are Style-Bert-VITS2's. They serve for a base model without a config."""
 
     data: _Data = _Data()
     model: _Model = _Model()
@@ -63,11 +64,21 @@ class Sbv2Config(Foreign):
 _CARD_KEYS = {"text", "phonemizer_version", "default_speaker_id", "default_language", "synthesis"}
 
 
-def sbv2_config(card: ModelCard, name: str, styles: list[str], jp_extra: bool) -> dict[str, Any]:
+def is_jp_extra(sizes: VitsSettings) -> bool:
+    return sizes.flow_layers == FLOW_LAYERS[True]
+
+
+def sbv2_config(card: ModelCard, name: str, styles: list[str]) -> dict[str, Any]:
     """The content of `config.json` for one of our models."""
     sizes = VitsSettings.model_validate(card.model)
+    jp_extra = is_jp_extra(sizes)
     audio = card.audio
     encoder, decoder = sizes.text_encoder, sizes.decoder
+    # The model may know its BERTs by folders on this machine.
+    inputs = sizes.inputs.model_dump() | {
+        "bert": {language: BERTS[language] for language in sizes.inputs.bert},
+        "style": sizes.inputs.style and without_home(sizes.inputs.style),
+    }
     return {
         "model_name": name,
         "version": "2.7.0-JP-Extra" if jp_extra else "2.7.0",
@@ -107,6 +118,6 @@ def sbv2_config(card: ModelCard, name: str, styles: list[str], jp_extra: bool) -
         },
         "voxloop": {
             "card": card.model_dump(mode="json", include={*_CARD_KEYS, "feature_channels"}),
-            "inputs": sizes.inputs.model_dump(),
+            "inputs": inputs,
         },
     }

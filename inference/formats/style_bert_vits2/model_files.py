@@ -27,6 +27,7 @@ from inference.formats.style_bert_vits2.style_files import read_style_vectors
 from inference.formats.vits.checkpoints import adam_moments, with_discriminator
 from inference.formats.vits.names import MAGNITUDE, renamed
 from inference.formats.vits.weights import vits_from
+from models.vits.model import SYMBOL_TABLE
 from utils.checkpoint_format import prefixed
 from utils.console import logger
 from utils.errors import UserError
@@ -34,6 +35,7 @@ from utils.model_folder import CARD, read_tensors
 from utils.pretrained import Pretrained
 
 TONE_TABLE = "enc_p.tone_emb.weight"  # no other VITS has it
+_BASE_MODEL = "G_0"  # published without a config, speakers or styles, to be trained further
 _SYNTHESIS = {"noise": 0.6, "duration_noise": 0.8, "sdp_ratio": 0.2}
 
 
@@ -43,7 +45,7 @@ def newest_voice(folder: Path) -> Path:
         path
         for pattern in ("*.safetensors", "G_*.pth", "models/G_*.safetensors", "models/G_*.pth")
         for path in folder.glob(pattern)
-        if not path.name.startswith((".", "D_", "DUR_", "WD_"))
+        if not re.fullmatch(r"\..*|(D|DUR|WD)_\d+", path.stem)
     ]
     if not files:
         raise UserError(f"{folder} has Style-Bert-VITS2's {CARD}, but no .safetensors or G_N.pth.")
@@ -68,20 +70,29 @@ def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pre
     jp_extra = "enc_p.ja_bert_proj.weight" not in tensors
     names = our_names(list(tensors), jp_extra)
     weights = dict(zip(names, tensors.values(), strict=True))
-    config = _read_config(path)
+    config = _read_config(path, for_training)
     if not config.data.add_blank:
         raise UserError(f"The config of {path} has add_blank false, which we do not read.")
     try:
         inputs, channels = _adapt_inputs(path, weights, config)
-        speakers = _speaker_names(path, weights, config)
+        speakers = _speaker_names(path, weights, config, for_training)
+        symbol_rows = len(weights[SYMBOL_TABLE])
     except KeyError as error:
         raise UserError(f"{path} is no model that we know: it lacks {error}.") from None
+    if symbol_rows != len(MULTILINGUAL_SYMBOLS):
+        raise UserError(
+            f"{path} has {symbol_rows} symbols, not Style-Bert-VITS2's "
+            f"{len(MULTILINGUAL_SYMBOLS)}, and no file names them. Use the program that trained it."
+        )
 
     styles = {}
     if inputs["style"] and path.with_name(STYLE_VECTORS).exists():
         styles = read_style_vectors(path.with_name(STYLE_VECTORS), config.data.style2id)
-    elif inputs["style"] and not for_training:
-        logger.warning(f"{path} has no {STYLE_VECTORS} beside it, so its style is all zeros.")
+    elif inputs["style"] and not for_training:  # training takes the styles from its corpus
+        raise UserError(
+            f"{path} needs its {STYLE_VECTORS} beside it to speak, with the {CARD} that names "
+            "those styles. Style-Bert-VITS2 keeps both in model_assets/<name>."
+        )
     fields: dict[str, Any] = {
         "audio": config.data.audio(),
         "text": {"phonemizer": "multilingual", "language": "ja", "merge_n": not jp_extra},
@@ -103,14 +114,14 @@ def read_sbv2(path: Path, content: Mapping[str, Any], for_training: bool) -> Pre
     return _with_discriminators(replace(voice, training=moments), path)
 
 
-def _read_config(path: Path) -> Sbv2Config:
+def _read_config(path: Path, for_training: bool) -> Sbv2Config:
     folders = [path.parent, path.parent.parent] if path.parent.name == "models" else [path.parent]
     for folder in folders:
         if (folder / CARD).is_file():
             return read_foreign_json(folder / CARD, Sbv2Config)
-    if not path.name.startswith("G_"):
+    if not (for_training and path.stem == _BASE_MODEL):
         raise UserError(f"{path} needs its {CARD} beside it.")
-    logger.info(f"{path} has no {CARD}, so it is taken to be of the usual kind, at 44.1 kHz.")
+    logger.info(f"{path} has no {CARD}, like the published base models, so it gets their settings.")
     return Sbv2Config()
 
 
@@ -119,7 +130,7 @@ def _adapt_inputs(
 ) -> tuple[dict[str, Any], dict[str, int]]:
     """Returns `model.inputs` and `feature_channels`, and changes `weights` to match them.
 
-    Our own export pads and adds input layers, which are removed again here.
+    Our export adds input layers, and has padded narrow ones. Both are undone here.
     """
     berts = {
         language: _local_bert(name, path)
@@ -128,6 +139,10 @@ def _adapt_inputs(
     }
     defaults = {"tones": True, "languages": True, "bert": berts, "style": STYLE_ENCODER}
     inputs: dict[str, Any] = defaults | (config.voxloop.inputs or {})
+    inputs["bert"] = {
+        language: berts[language] if bert == BERTS[language] else bert
+        for language, bert in inputs["bert"].items()
+    }
     keys = {f"bert_{language}": f"inputs.bert.{language}.weight" for language in inputs["bert"]}
     if inputs["style"]:
         keys["style"] = "inputs.style.weight"
@@ -153,8 +168,12 @@ def _local_bert(hub_name: str, model_path: Path) -> str:
     return hub_name
 
 
-def _speaker_names(path: Path, weights: dict[str, Tensor], config: Sbv2Config) -> list[str]:
+def _speaker_names(
+    path: Path, weights: dict[str, Tensor], config: Sbv2Config, for_training: bool
+) -> list[str]:
     if "speakers.weight" not in weights:  # a base model may come without
+        if not for_training:
+            raise UserError(f"{path} has no speakers, so it can only be a pretrained_model.")
         logger.info(f"{path} has no speakers, so the first starts as a vector of zeros.")
         weights["speakers.weight"] = torch.zeros(1, weights["decoder.speaker.weight"].shape[1])
     rows = len(weights["speakers.weight"])

@@ -5,21 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field, PositiveInt, ValidationError
 from torch import Tensor
 
-from data.text.symbols import PIPER_SYMBOLS
 from inference.formats.foreign_json import Foreign, Id, by_id, invalid_file, read_foreign_json
-from inference.formats.piper.config import read_piper_config
+from inference.formats.piper.config import card_fields, read_piper_config
 from inference.formats.vits.names import MAGNITUDE, discriminator_names, generator_names
-from inference.formats.vits.weights import fitted, speaker_count, vits_from
+from inference.formats.vits.weights import fitted, speaker_count, vits_from, with_substitutes
 from models.vits.model import SYMBOL_TABLE
 from models.vits.settings import DiscriminatorSettings
 from models.vocoders.discriminators import Discriminators
 from utils.checkpoint_format import prefixed, section
-from utils.console import logger
 from utils.errors import UserError, some_of
 from utils.pretrained import Pretrained
 
@@ -68,10 +66,11 @@ class _OriginalConfig(Foreign):
     model: _Decoder
     symbols: list[str] = list(ORIGINAL_SYMBOLS)  # forks add these two keys
     speakers: list[str] | dict[str, Id] = []
+    phonemizer: Literal["none"] | None = None  # the user adds it, for cleaners that we lack
 
 
 def read_piper_checkpoint(
-    path: Path, content: Mapping[str, Any], config_path: Path | None, for_training: bool
+    path: Path, content: Mapping[str, Any], config_path: Path, for_training: bool
 ) -> Pretrained:
     try:
         audio = _Audio.model_validate(content.get("hyper_parameters"))
@@ -79,20 +78,13 @@ def read_piper_checkpoint(
     except ValidationError as invalid:
         raise invalid_file(path, invalid) from None
     weights = _with_our_names(section("model_g.", content["state_dict"]))
-    if config_path:
-        fields = read_piper_config(config_path, speaker_count(weights), audio.hop_length)
-    else:
-        language = content.get("datamodule_hyper_parameters", {}).get("espeak_voice", "en-us")
-        logger.warning(
-            f"{path} has no config.json beside it, so it is taken to use Piper's usual symbols "
-            f"and espeak-ng's '{language}'."
-        )
-        speakers = by_id({}, speaker_count(weights))
-        fields = {"text": {"language": language}, "symbols": PIPER_SYMBOLS, "speakers": speakers}
+    config = read_piper_config(config_path)
+    fields = card_fields(config, config_path, speaker_count(weights), audio.hop_length)
     fields["audio"] = audio.model_dump()
     voice = vits_from(
         path, weights, decoder.upsample_rates, decoder.resblock_dilation_sizes, **fields
     )
+    voice = with_substitutes(voice, config.phoneme_map or {}, f"{config_path}: phoneme_map")
     if not for_training:
         return voice
     generator_state, discriminator_state = content.get("optimizer_states") or (None, None)
@@ -110,15 +102,8 @@ def read_original_checkpoint(
 ) -> Pretrained:
     """`discriminator` is the content of the `D_N.pth` that was saved with it."""
     config = read_foreign_json(config_path, _OriginalConfig)
-    cleaners = config.data.text_cleaners
+    phonemizer = config.phonemizer or _phonemizer_like(config.data.text_cleaners, config_path)
     weights = _with_our_names(content["model"])
-    phonemizer = _PHONEMIZERS.get(cleaners[-1], "") if cleaners else "letters"
-    if not phonemizer:
-        phonemizer = "none"
-        logger.warning(
-            f"{config_path}: we have no front end like '{cleaners[-1]}', so this model takes its "
-            f"symbols with spaces between them. text_cleaners may be {some_of(_PHONEMIZERS)}."
-        )
     rows = len(weights.get(SYMBOL_TABLE, config.symbols))
     if rows != len(config.symbols):
         raise UserError(
@@ -143,6 +128,19 @@ def read_original_checkpoint(
     voice = replace(voice, training=moments)
     saved = discriminator or {}
     return with_discriminator(voice, saved.get("model", {}), saved.get("optimizer"), path)
+
+
+def _phonemizer_like(cleaners: Sequence[str], config_path: Path) -> str:
+    if unknown := [cleaner for cleaner in cleaners if cleaner not in _PHONEMIZERS]:
+        raise UserError(
+            f"{config_path}: text_cleaners has {some_of(unknown)}, and our front ends read text "
+            f'only as {some_of(_PHONEMIZERS)} do. Add "phonemizer": "none" to that file, and give '
+            "the model its symbols with spaces between them."
+        )
+    phonemizers = {_PHONEMIZERS[cleaner] for cleaner in cleaners}
+    if "espeak" in phonemizers:
+        return "espeak"
+    return "letters" if phonemizers else "written"  # without a cleaner, capitals stay
 
 
 def _with_our_names(generator: Mapping[str, Tensor]) -> dict[str, Tensor]:

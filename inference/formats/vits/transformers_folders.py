@@ -10,7 +10,7 @@ from torch import Tensor
 from inference.formats.foreign_json import Foreign, Id, by_id, read_foreign_json
 from inference.formats.pickles import read_pickle
 from inference.formats.vits.names import WEIGHT_NORM, Rules, count, numbered_blocks, renamed
-from inference.formats.vits.weights import speaker_count, vits_from
+from inference.formats.vits.weights import speaker_count, vits_from, with_substitutes
 from utils.console import logger
 from utils.model_folder import CARD, WEIGHTS, read_tensors
 from utils.pretrained import Pretrained
@@ -75,6 +75,7 @@ class _Config(Foreign):
 
 class _Tokenizer(Foreign):
     add_blank: bool = True
+    normalize: bool = True  # puts the text in lower case
     phonemize: bool = True
     is_uroman: bool = False
     language: str | None = None
@@ -90,9 +91,10 @@ def read_transformers_vits(folder: Path) -> Pretrained:
     names = list(tensors)
     blocks = numbered_blocks(names, "decoder.resblocks.", count(names, "decoder.upsampler."))
     weights = {renamed(name, [*blocks, *_NAMES]): tensor for name, tensor in tensors.items()}
-    letters = {"phonemizer": "letters", "language": tokenizer.language}
+    phonemizer = "letters" if tokenizer.normalize else "written"
+    letters = {"phonemizer": phonemizer, "language": tokenizer.language}
     window = 2 * (config.spectrogram_bins - 1)
-    return vits_from(
+    voice = vits_from(
         folder,
         weights,
         config.upsample_rates,
@@ -113,6 +115,9 @@ def read_transformers_vits(folder: Path) -> Pretrained:
             "duration_noise": config.noise_scale_duration,
         },
     )
+    # MMS-TTS learnt Romanian's ț with a cedilla, so the tokenizer respells it.
+    substitutes = {"ț": "ţ"} if tokenizer.language == "ron" and "ţ" in vocabulary else {}
+    return with_substitutes(voice, substitutes, str(folder / TOKENIZER))
 
 
 def read_transformers_weights(folder: Path) -> dict[str, Tensor]:

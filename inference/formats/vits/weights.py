@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from data.text.symbols import SymbolTable
 from inference.formats.foreign_json import invalid_file
 from inference.formats.vits.names import DIRECTION, MAGNITUDE, count
 from models.vits.model import SYMBOL_TABLE, TRAINING_ONLY, build_vits
@@ -51,6 +53,30 @@ def vits_from(
     if math.prod(upsample_rates) != card.audio.hop_length:
         raise UserError(f"{path}: its upsample rates do not multiply to its hop length.")
     return Pretrained(str(path), card, fitted(weights, build_vits(card), path))
+
+
+def with_substitutes(
+    voice: Pretrained, substitutes: Mapping[str, Sequence[str]], origin: str
+) -> Pretrained:
+    """A voice that speaks some symbols as others, by giving them those symbols' embeddings.
+
+    Training and exports then keep the substitution. `origin` names it in an error.
+    """
+    table = SymbolTable(voice.card.symbols, voice.card.token_layout)
+    for symbol, substitute in substitutes.items():
+        if len(symbol) != 1 or len(substitute) != 1 or substitute[0] not in table:
+            raise UserError(
+                f"{origin} turns {symbol!r} into {substitute!r}, and we can only turn one symbol "
+                "into one other that has an id. Change that entry, or remove it."
+            )
+    symbols = table.extended(substitutes).symbols
+    ids = {symbol: index for index, symbol in enumerate(symbols)}
+    embeddings = voice.weights[SYMBOL_TABLE]
+    rows = list(range(max(len(embeddings), len(symbols))))
+    for symbol, (substitute,) in substitutes.items():
+        rows[ids[symbol]] = ids[substitute]
+    card = voice.card.model_copy(update={"symbols": symbols})
+    return replace(voice, card=card, weights={**voice.weights, SYMBOL_TABLE: embeddings[rows]})
 
 
 def speaker_count(weights: Mapping[str, Tensor]) -> int:

@@ -73,12 +73,11 @@ def test_pipers_export_of_several_speakers_matches_onnxruntime(tmp_path, setting
     assert_same_audio(voice.speak(TEXT, "z", **QUIET), onnx_audio(file, tokens, 1.25, 2))
 
 
-def test_a_piper_checkpoint_brings_all_that_training_needs(tmp_path, messages):
+def test_a_piper_checkpoint_brings_all_that_training_needs(tmp_path):
     model = small_piper(2)
     file = tmp_path / "epoch=3-step=9.ckpt"
     optimizer = write_piper_checkpoint(model, file)
-    assert Voice.load(file).card.speakers == ["#0", "#1"]
-    assert "has no config.json beside it" in messages[0]
+    assert "needs its config beside it" in refusal(file)
 
     write_piper_config(tmp_path / "config.json", ["x", "y"])
     voice = Voice.load(file)
@@ -126,6 +125,25 @@ def test_an_original_checkpoint_with_symbols_of_its_own_must_list_them(tmp_path)
     assert 'as "symbols" in' in refusal(write_original(small_piper(num_symbols=200), tmp_path))
 
 
+def test_an_original_checkpoint_reads_text_as_its_cleaners_do_or_is_refused(tmp_path):
+    model = small_piper(num_symbols=178)
+    file = write_original(model, tmp_path, text_cleaners=[], add_blank=False)
+    assert Voice.load(file).sentences("Aa") == [[17, 43]]
+
+    write_original(model, tmp_path, text_cleaners=["korean_cleaners", "basic_cleaners"])
+    assert "text_cleaners has korean_cleaners" in refusal(file)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"phonemizer": "none"}))
+    assert Voice.load(file).sentences("A a") == [[0, 17, 0, 43, 0]]
+
+
+def test_romanian_is_respelt_as_its_tokenizer_does(tmp_path):
+    model, tokenizer = write_transformers(tmp_path, language="ron")
+    with torch.no_grad():
+        expected = model(**tokenizer("țara", return_tensors="pt")).waveform
+    assert_same_audio(Voice.load(tmp_path).speak("țara"), expected)
+
+
 def test_a_transformers_model_that_ours_would_not_match_is_refused(tmp_path):
     write_transformers(tmp_path, hidden_act="gelu")
     assert "config.json: hidden_act" in refusal(tmp_path)
@@ -168,6 +186,8 @@ BAD_CONFIGS = {
     "voice.onnx.json: espeak: Field required": lambda config: config.pop("espeak"),
     "phoneme_type is 'pinyin'": lambda config: config.update(phoneme_type="pinyin"),
     "its vowel_clusters": lambda config: config.update(vowel_clusters=[["a", "ɪ"]]),
+    "turns 'c' into ['k', 's']": lambda config: config.update(phoneme_map={"c": ["k", "s"]}),
+    "vowel marks": lambda config: config["espeak"].update(voice="ar"),
     "does not for 'a'": lambda config: config["phoneme_id_map"].update(a=[14, 15]),
     "the ids 0, 1 and 2": lambda config: config["phoneme_id_map"].update({"^": [7]}),
     "256 symbols, but its config": lambda config: config["phoneme_id_map"].update({"¤": [300]}),
@@ -175,13 +195,37 @@ BAD_CONFIGS = {
 }
 
 
-@pytest.mark.parametrize(("message", "change"), BAD_CONFIGS.items())
-def test_a_config_that_cannot_be_followed_is_named(piper_voice, tmp_path, change, message):
-    shutil.copy(piper_voice / "voice.onnx", tmp_path)
+def with_changed_config(piper_voice, folder, change):
+    shutil.copy(piper_voice / "voice.onnx", folder)
     config = json.loads((piper_voice / "voice.onnx.json").read_text())
     change(config)
-    (tmp_path / "voice.onnx.json").write_text(json.dumps(config))
-    assert message in refusal(tmp_path / "voice.onnx")
+    (folder / "voice.onnx.json").write_text(json.dumps(config))
+    return folder / "voice.onnx"
+
+
+@pytest.mark.parametrize(("message", "change"), BAD_CONFIGS.items())
+def test_a_config_that_cannot_be_followed_is_named(piper_voice, tmp_path, change, message):
+    assert message in refusal(with_changed_config(piper_voice, tmp_path, change))
+
+
+@pytest.mark.parametrize(("name", "phonemizer"), [("ESPEAK", "espeak"), ("TEXT", "characters")])
+def test_a_phoneme_type_may_be_an_enums_name(piper_voice, tmp_path, name, phonemizer):
+    def change(config):
+        config["phoneme_type"] = f"PhonemeType.{name}"
+
+    file = with_changed_config(piper_voice, tmp_path, change)
+    assert read_model(file).card.text.phonemizer == phonemizer
+
+
+def test_a_phoneme_map_is_applied(piper_voice, tmp_path):
+    def change(config):
+        config["phoneme_type"] = "text"
+        config["phoneme_map"] = {"c": ["k"], "k": ["t"], "ж": ["z"]}  # ж has no id
+
+    file = with_changed_config(piper_voice, tmp_path, change)
+    voice = Voice.load(file)
+    (tokens,) = voice.sentences("katz")
+    assert_same_audio(voice.speak("cakж", **QUIET), onnx_audio(file, tokens, 1.25))
 
 
 def test_missing_and_damaged_files_are_named(piper_voice, tmp_path):

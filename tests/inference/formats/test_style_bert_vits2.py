@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import sbv2_reference as peer
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from sbv2_reference import JAPANESE, MANDARIN
-from support import call, succeeds
+from support import call, fails, succeeds
 
 import export
 from inference.formats.sources import read_model
@@ -34,6 +34,20 @@ def wide_bert(tmp_path_factory):
 
 def exported(model, folder):
     return succeeds(call(export.main, model, "--format", "style-bert-vits2", "-o", folder))
+
+
+def refused_export(model, folder):
+    return fails(call(export.main, model, "--format", "style-bert-vits2", "-o", folder))
+
+
+def change_config(folder, change):
+    config = json.loads((folder / "config.json").read_text())
+    change(config)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def sbv2_program(folder, bert):
@@ -80,7 +94,10 @@ def test_its_program_speaks_our_export_as_we_do(tmp_path, wide_bert, jp_extra, l
     """From the text on: phones, tones, blanks, BERT features, assist text, style and weight."""
     folder, _ = peer.write_assets(tmp_path, jp_extra)
     peer.link_berts(tmp_path, wide_bert)
+    change_config(folder, lambda config: config.update(voxloop={"card": {"default_speaker_id": 1}}))
     assert "Warning" not in exported(folder, tmp_path / "out")
+    # The BERTs lie in a folder of this machine.
+    assert str(tmp_path).encode() not in b"".join(contents(tmp_path / "out").values())
 
     controls = {"style": "Glad", "style_weight": 0.7, "assist_text": "今日", "sdp_ratio": 0.5}
     audio = Voice.load(folder).speak(
@@ -88,7 +105,7 @@ def test_its_program_speaks_our_export_as_we_do(tmp_path, wide_bert, jp_extra, l
     )
     controls |= {"use_assist_text": True, "assist_text_weight": 0.4, "noise": 0, "noise_w": 0}
     program = sbv2_program(tmp_path / "out", wide_bert)
-    rate, expected = program.infer(text, {"ja": "JP", "zh": "ZH"}[language], 1, **controls)
+    rate, expected = program.infer(text, {"ja": "JP", "zh": "ZH"}[language], **controls)
     assert rate == 44100
     # The program normalises its audio.
     np.testing.assert_allclose(audio / audio.abs().max(), expected / 32767, atol=1e-3)
@@ -109,18 +126,79 @@ def test_styles_in_the_target_folder_are_kept_and_another_model_is_not_touched(t
     folder, _ = peer.write_assets(tmp_path, False)
     out = tmp_path / "out"
     exported(folder, out)
-    config = json.loads((out / "config.json").read_text())
+    change_config(out, lambda config: config["data"]["style2id"].update(Mine=2))
     vectors = np.load(out / "style_vectors.npy")
-    config["data"]["style2id"]["Mine"] = 2
-    (out / "config.json").write_text(json.dumps(config))
     np.save(out / "style_vectors.npy", np.vstack([vectors, np.ones((1, 256), "f")]))
+    edited = contents(out)
     assert "Mine" in exported(folder, out)
+    for name in ("config.json", "style_vectors.npy"):
+        assert (out / name).read_bytes() == edited[name]
+    assert "Neutral, Glad, Mine" in (out / "MODEL_CARD.md").read_text()
     assert Voice.load(out).style_vector("Mine").sub(1).abs().max() < 1e-6
 
-    before = (folder / "config.json").read_bytes()
-    result = call(export.main, out, "--format", "style-bert-vits2", "-o", folder)
-    assert "holds another model" in result.output
-    assert (folder / "config.json").read_bytes() == before
+    before = contents(folder), contents(out)
+    assert "holds another model" in refused_export(out, folder)
+    assert "replace the input" in refused_export(out, out)
+    assert (contents(folder), contents(out)) == before
+    np.save(folder / "style_vectors.npy", vectors + 1)  # the edited files lack these styles
+    assert "edited since: config.json, style_vectors.npy" in refused_export(folder, out)
+    assert contents(out) == before[1]
+
+
+@pytest.fixture(scope="module")
+def assets(tmp_path_factory):
+    """A standard model's folder. Tests must not change it."""
+    return peer.write_assets(tmp_path_factory.mktemp("assets"), False)[0]
+
+
+@pytest.mark.parametrize("name", ["style_vectors.npy", "MODEL_CARD.md", "out_e0_s0.safetensors"])
+def test_a_users_file_in_the_target_folder_is_not_replaced(assets, tmp_path, name):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("mine")
+    assert name in refused_export(assets, tmp_path / "out")
+    assert contents(tmp_path / "out") == {name: b"mine"}
+
+
+@pytest.mark.parametrize("name", ["D_major", ".hidden"])
+def test_any_folders_name_gives_weights_that_are_found(assets, tmp_path, name):
+    exported(assets, tmp_path / name)
+    assert read_model(tmp_path / name).card.speakers == ["ann", "bob"]
+
+
+def test_jp_extra_is_refused_for_a_voice_in_another_language(tmp_path):
+    folder, _ = peer.write_assets(tmp_path, True)
+    change_config(
+        folder, lambda config: config.update(voxloop={"card": {"default_language": "en"}})
+    )
+    assert "a Japanese corpus" in refused_export(folder, tmp_path / "out")
+
+
+def test_only_a_base_model_does_without_its_files_and_only_in_training(assets, tmp_path):
+    tensors = load_file(assets / "voice_e7_s1000.safetensors")
+    base, checkpoint = tmp_path / "G_0.safetensors", tmp_path / "G_500.safetensors"
+    save_file({name: tensors[name] for name in tensors.keys() - {"emb_g.weight"}}, base)
+    save_file(tensors, checkpoint)
+
+    def refusal(file, for_training=False):
+        with pytest.raises(UserError) as error:
+            read_model(file, for_training)
+        return error.value.message
+
+    assert "needs its config.json" in refusal(base)
+    assert "needs its config.json" in refusal(checkpoint, for_training=True)
+    published_blocks = {
+        "resblock_kernel_sizes": [3, 7, 11],
+        "resblock_dilation_sizes": [[1, 3, 5]] * 3,
+    }
+    published = tmp_path / "published" / "G_0.safetensors"
+    peer.save(peer.peer_generator(False, **published_blocks), published, without=("emb_g.",))
+    assert read_model(published, for_training=True).card.audio.sample_rate == 44100
+    shutil.copy(assets / "config.json", tmp_path)
+    assert "has no speakers" in refusal(base)
+    assert "needs its style_vectors.npy" in refusal(checkpoint)
+    assert read_model(checkpoint, for_training=True).card.styles == []
+    save_file(tensors | {"enc_p.emb.weight": torch.zeros(140, 16)}, checkpoint)
+    assert "140 symbols" in refusal(checkpoint, for_training=True)
 
 
 def test_a_model_that_it_cannot_build_is_refused_by_key(trained, tmp_path):
