@@ -195,7 +195,7 @@ def speak(
     if speaker is None and len(speakers) > 1 and not controls.get("reference"):
         logger.info(f"Speaking as {speaker_name}; --speaker chooses from {some_of(speakers)}.")
 
-    streams = stream_texts(voice, Path(stored.source), job.texts, speaker, controls, seed)
+    streams = stream_texts(voice, job.texts, speaker, controls, seed)
     job.write(streams, voice.sample_rate)
 
 
