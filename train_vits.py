@@ -22,6 +22,7 @@ from utils.config import config_options
 from utils.run.folder import Run, open_run
 from utils.run.hardware.cuda_graphs import ReplayedPass
 from utils.run.optimizers import Optimizers, trained_parameters
+from utils.settings import Factor
 from utils.spectrograms import Spectrograms
 
 
@@ -47,9 +48,9 @@ class LossWeights(Weights):
 
 class Recipe(vits.VitsRunSettings):
     loss_weights: LossWeights = LossWeights()
-    pace_weight: NonNegativeFloat = 0.0
+    pace_weight: Factor = 0.0
     adversarial_start: NonNegativeInt = 0
-    alignment_noise: NonNegativeFloat = 0.0
+    alignment_noise: Factor = 0.0
     alignment_noise_steps: PositiveInt = 5000
 
 

@@ -85,7 +85,7 @@ class TextGridDurations:
         for word in words:  # a silence within a word goes to the phone before it
             word_spans = list(islice(remaining, len(word.phones)))
             ends += [*(start for start, _ in word_spans), word_spans[-1][1]]
-        edges = [0.0, *accumulate(ends, max), recorded]
+        edges = [0.0, *np.clip(list(accumulate(ends, max)), 0, recorded).tolist(), recorded]
         intervals = [Interval(start, end, "") for start, end in pairwise(edges)]
         frames = clip.samples // self._audio.hop_length
         return frame_durations(intervals, self._audio.frame_rate, frames), respelt

@@ -2,25 +2,27 @@
 
 import csv
 import io
-import json
 import math
 import re
 import struct
 from collections import defaultdict
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from data.textgrids import Interval, TextGrid
 from utils.errors import UserError
-from utils.files import read_text
+from utils.files import read_json, read_text
 
 Tiers = list[tuple[str, list[Interval]]]
 
 # Praat reads only the strings, the flags and the numbers that stand free; `!` begins a comment.
+# The quantifiers give nothing back, so that a damaged file takes no longer than a whole one.
 _VALUE = re.compile(
-    r'"(?P<string>[^"]*(?:""[^"]*)*)"|![^\n]*|<(?P<flag>exists|absent)>|\[[^\]\n]*\]'
-    r"|(?<![^\s=])(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![^\s!])"
+    r'"(?P<string>[^"]*+(?:""[^"]*+)*+)"|![^\n]*|<(?P<flag>exists|absent)>|\[[^\[\]\n]*+\]'
+    r"|(?<![^\s=])(?P<number>[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)(?![^\s!])"
 )
+_COLUMNS = ("begin", "end", "label", "type")  # of MFA's table, which may also name the speaker
 _SLACK = 1e-4  # seconds; tools round their times differently
 
 
@@ -33,7 +35,7 @@ def read_textgrid(path: Path | str) -> TextGrid:
         if is_binary:
             seconds, tiers = _praat(_Binary(path.read_bytes()))
         else:  # beside UTF-8 and UTF-16, Praat can be set to write Latin-1
-            seconds, tiers = _from_text(read_text(path, "latin-1"))
+            seconds, tiers = _from_text(path, read_text(path, "latin-1"))
         if not math.isfinite(seconds):
             raise ValueError(f"it ends at {seconds}")
         for name, intervals in tiers:
@@ -119,11 +121,12 @@ class _Binary:
         return content
 
 
-def _from_text(text: str) -> tuple[float, Tiers]:
-    if text.lstrip().startswith("{"):
-        return _json(text)
-    if text.startswith("Begin,End,"):
-        return _csv(text)
+def _from_text(path: Path, text: str) -> tuple[float, Tiers]:
+    first_line = text.lstrip().partition("\n")[0]
+    if first_line.startswith("{"):
+        return _json(read_json(path, text))
+    if set(_COLUMNS) <= set(re.findall(r"\w+", first_line.lower())):
+        return _csv(text, separator=max(",;\t", key=first_line.count))
     values = _Text(text)
     header = values.string() if '"' in text[:200] else ""
     if header.startswith("Praat chronological TextGrid"):
@@ -176,28 +179,40 @@ def _item(values: _Text | _Binary, kind: str) -> Interval:
     return Interval(start, values.time() if kind == "IntervalTier" else start, values.string())
 
 
-def _json(text: str) -> tuple[float, Tiers]:
+def _json(content: dict[str, Any]) -> tuple[float, Tiers]:
     try:
-        content = json.loads(text)
         return float(content["end"]), [
-            (name, [Interval(float(a), float(b), str(label)) for a, b, label in tier["entries"]])
+            (name, [_json_interval(*entry) for entry in tier["entries"]])
             for name, tier in content["tiers"].items()
             if tier["type"] not in ("point", "TextTier")
         ]
-    except (KeyError, TypeError, AttributeError, RecursionError):
+    except (KeyError, TypeError, AttributeError, OverflowError):
         raise ValueError("its JSON needs `end`, and `tiers` with a `type` and `entries`") from None
 
 
-def _csv(text: str) -> tuple[float, Tiers]:
+def _json_interval(start: float, end: float, label: object) -> Interval:
+    return Interval(float(start), float(end), "" if label is None else str(label))
+
+
+def _csv(text: str, separator: str) -> tuple[float, Tiers]:
     """MFA's table leaves silence out, so the time after the last word is unknown."""
-    rows = csv.reader(io.StringIO(text))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
     items = defaultdict(list)
-    next(rows)
     try:
-        for start, end, label, tier, speaker in filter(None, rows):
-            items[speaker, tier].append(Interval(float(start), float(end), label))
-    except (ValueError, csv.Error):
-        raise ValueError(f"line {rows.line_num} is not Begin,End,Label,Type,Speaker") from None
+        names = [name.lower() for name in next(rows)]
+        for row in rows:
+            if any(row[len(names) :]) or any(names[len(row) :]):
+                raise ValueError("its cells are not the header's")
+            cells = dict(zip(names, row, strict=False))
+            # Where a spreadsheet separates with semicolons, it writes decimal commas.
+            start, end = (float(cells[name].replace(",", ".")) for name in ("begin", "end"))
+            interval = Interval(start, end, cells["label"])
+            items[cells.get("speaker"), cells["type"]].append(interval)
+    except (ValueError, KeyError, csv.Error):
+        raise ValueError(f"line {reader.line_num} is not Begin,End,Label,Type,Speaker") from None
+    if not items:
+        raise ValueError("it has no row below its header")
     several = len({speaker for speaker, _ in items}) > 1
     return 0.0, [
         (f"{speaker} - {tier}" if several else tier, intervals)

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub.errors import StrictDataclassError
 
 from utils.console import logger
 from utils.errors import UserError
 from utils.extras import require
+from utils.files import read_json
+from utils.sizes import check_transformers_sizes
 
 
 @contextmanager
@@ -20,9 +24,11 @@ def loading_transformers(name: str, key: str) -> Iterator[Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
+        if (config := Path(name, "config.json")).is_file():
+            check_transformers_sizes(read_json(config))
         with torch.random.fork_rng([]):  # a run whose cache spares the loading must draw the same
             yield transformers
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, ImportError, RecursionError, StrictDataclassError) as error:
         raise UserError(
             f"{key}: cannot load {name}: {str(error).strip().splitlines()[0][:200]}\n"
             "It takes a model's name on the Hugging Face hub, or a folder that holds one."

@@ -4,15 +4,23 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 
 import torch
+from pydantic import field_validator
 from torch import Tensor, nn
 
 from utils.errors import UserError, suggestion
 from utils.run.optimizers import trained_parameters
-from utils.settings import Settings
+from utils.settings import MAX_FACTOR, Settings
 
 
 class Weights(Settings):
     """The base of a script's `LossWeights`, which has a key for each of its losses."""
+
+    @field_validator("*")
+    @classmethod
+    def _check_weight(cls, weight: object) -> object:
+        if isinstance(weight, float) and abs(weight) > MAX_FACTOR:
+            raise ValueError(f"a weight may be at most {MAX_FACTOR:g}")
+        return weight
 
     def total(self, losses: Mapping[str, Tensor], factors: Mapping[str, float] = {}) -> Tensor:
         """The weighted sum. `factors` multiply some of the weights, as a schedule needs."""

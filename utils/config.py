@@ -1,9 +1,11 @@
 """A YAML file and `--set` overrides, read into checked settings."""
 
 import difflib
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -21,8 +23,12 @@ Command = TypeVar("Command", bound=Callable[..., None])
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
+MAX_CHARACTERS = 20_000_000  # of all values and their dotted keys, with every alias written out
 
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
+_MERGE = "tag:yaml.org,2002:merge"  # the key `<<`
+_POWER = re.compile(r"[0-9]+(\.[0-9]*)?[eE]\+?[0-9]{1,2}")  # such as 1e6
+_SHOWN_CHARACTERS = 200
 
 
 def config_options(required: bool = True) -> Callable[[Command], Command]:
@@ -55,8 +61,7 @@ def load_sections(schema: type[Schema], path: Path | None, overrides: Sequence[s
     source.values = {
         key: value
         for key, value in source.values.items()
-        if key in overridden
-        or difflib.get_close_matches(key.lower(), schema.model_fields, cutoff=0.8)
+        if key in overridden or _resembles_a_key(key, schema)
     }
     return source.checked(schema)
 
@@ -84,8 +89,12 @@ class ConfigSource:
         self._name = str(path or "--set")
         self._places: dict[str, str] = {}
         self._count = 0
+        self._characters = 0
+        self._blank: set[str] = set()  # the keys with nothing after their colon
+        self._first_keys: dict[yaml.Node, str] = {}
+        self._reused: set[str] = set()  # the keys of the sections that an alias repeats
         if path is not None:
-            if path.is_file() and path.stat().st_size > MAX_BYTES:
+            if os.path.isfile(path) and path.stat().st_size > MAX_BYTES:
                 raise UserError(f"{path} is over {MAX_BYTES:,} bytes, too large for a config.")
             self.values = self._parse(read_text(path), "", lambda line: f"{path}, line {line}")
             if not isinstance(self.values, dict):
@@ -94,28 +103,40 @@ class ConfigSource:
             self._override(override)
 
     def checked(self, schema: type[Schema]) -> Schema:
+        for key in self._reused & self.values.keys():
+            if not _resembles_a_key(key, schema):  # as `base: &base`, it only serves its aliases
+                del self.values[key]
         for key, annotation in _keys(schema).items():
-            if _has_untyped_values(annotation):
-                self._guess_types(key)
+            self._fit_to_type(key, annotation)
         try:
             return schema.model_validate(self.values)
         except ValidationError as invalid:
-            faults = [self._describe(fault, schema) for fault in invalid.errors()]
-            raise UserError("\n".join(faults[:5])) from None
+            faults = [self._describe(fault, schema) for fault in invalid.errors()[:5]]
+            raise UserError("\n".join(faults)) from None
 
-    def _guess_types(self, key: str) -> None:
+    def _fit_to_type(self, key: str, annotation: object) -> None:
+        """Reads what people write for a key of this type, and pydantic would not take."""
         *sections, name = key.split(".")
         values: Any = self.values
         for section in sections:
             values = values.get(section) if isinstance(values, dict) else None
-        if isinstance(values, dict) and name in values:
-            values[name] = _with_guessed_types(values[name])
+        if not (isinstance(values, dict) and name in values):
+            return
+        value = values[name]
+        if _has_untyped_values(annotation):
+            values[name] = _with_guessed_types(value)
+        elif isinstance(annotation, type(Settings)) and key in self._blank and value is None:
+            del values[name]  # a section whose keys are all commented out
+        elif _is_whole_number(annotation) and isinstance(value, str) and _POWER.fullmatch(value):
+            values[name] = f"{Decimal(value):f}"
 
     def _override(self, override: str) -> None:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise UserError(f"--set {override}: write it as key=value, such as max_steps=1000.")
         *sections, name = key.split(".")
+        if len(sections) > MAX_DEPTH:
+            raise UserError(f"--set {sections[0]}: nested more than {MAX_DEPTH} deep.")
         target = self.values
         for section in sections:
             target = target.setdefault(section, {})
@@ -141,31 +162,68 @@ class ConfigSource:
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise UserError(f"{place(line)}: remove the control character there.") from None
+        except (ValueError, OverflowError):  # from an escape such as \U99999999
+            raise UserError(f"{place(1)}: not valid YAML. Put paths in single quotes.") from None
         except RecursionError:
             raise UserError(f"{place(1)}: nested more than {MAX_DEPTH} deep.") from None
         return None if root is None else self._plain(root, key, place, depth=0)
 
     def _plain(self, node: yaml.Node, key: str, place: Callable[[int], str], depth: int) -> Any:
-        self._count += 1
         here = place(node.start_mark.line + 1)
-        if depth > MAX_DEPTH:
-            raise UserError(f"{here}: nested more than {MAX_DEPTH} deep.")
-        if self._count > MAX_VALUES:
-            raise UserError(f"{here}: a config may hold at most {MAX_VALUES:,} values.")
+        self._check_limits(node, key, here, depth)
+        if node.tag.startswith("!"):
+            raise UserError(f"{here}: the tag {node.tag} has no meaning here. Write the value.")
         if isinstance(node, yaml.ScalarNode):
+            if not node.value:
+                self._blank.add(key)
             return None if node.style is None and node.value in _NULLS else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, key, place, depth + 1) for item in node.value]
+        if node in self._first_keys:
+            self._reused.add(self._first_keys[node])
+        self._first_keys.setdefault(node, key)
+        merged = self._merged(node, key, place, depth)
         section: dict[str, Any] = {}
         for name_node, value in node.value:
-            name = str(name_node.value)
             here = place(name_node.start_mark.line + 1)
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise UserError(f"{here}: a key must be a name, and not a list or a section.")
+            if name_node.tag == _MERGE:
+                continue
+            name = name_node.value
             dotted = f"{key}.{name}" if key else name
             if name in section:
                 raise UserError(f"{here}: {dotted} is set twice. Keep one.")
             self._places[dotted] = here
             section[name] = self._plain(value, dotted, place, depth + 1)
-        return section
+        return merged | section
+
+    def _merged(
+        self, node: yaml.Node, key: str, place: Callable[[int], str], depth: int
+    ) -> dict[str, Any]:
+        """The keys that `<<: *name` brings into a section. In a list of aliases, the first wins."""
+        merged: dict[str, Any] = {}
+        for name_node, value in node.value:
+            if name_node.tag != _MERGE:
+                continue
+            sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
+            for source in reversed(sources):
+                if not isinstance(source, yaml.MappingNode):
+                    here = place(name_node.start_mark.line + 1)
+                    raise UserError(f"{here}: << takes a section's alias, as in '<<: *base'.")
+                merged |= self._plain(source, key, place, depth + 1)
+        return merged
+
+    def _check_limits(self, node: yaml.Node, key: str, here: str, depth: int) -> None:
+        """A few lines of aliases can stand for more than any memory holds."""
+        self._count += 1
+        self._characters += len(key) + len(node.value)
+        if depth > MAX_DEPTH:
+            raise UserError(f"{here}: nested more than {MAX_DEPTH} deep.")
+        if self._count > MAX_VALUES:
+            raise UserError(f"{here}: a config may hold at most {MAX_VALUES:,} values.")
+        if self._characters > MAX_CHARACTERS:
+            raise UserError(f"{here}: its aliases stand for over {MAX_CHARACTERS:,} characters.")
 
     def _describe(self, fault: Mapping[str, Any], schema: type[Settings]) -> str:
         key = ".".join(part for part in fault["loc"] if isinstance(part, str))
@@ -180,7 +238,12 @@ class ConfigSource:
             problem = "this is a section: indent its keys under it"
         given = fault["input"]
         shown = "" if isinstance(given, dict) else f" is {'null' if given is None else repr(given)}"
+        shown = shown if len(shown) <= _SHOWN_CHARACTERS else f"{shown[:_SHOWN_CHARACTERS]}..."
         return f"{place}: {key}{shown}: {problem}." if key else f"{place}: {problem}."
+
+
+def _resembles_a_key(key: str, schema: type[Settings]) -> bool:
+    return bool(difflib.get_close_matches(key.lower(), schema.model_fields, cutoff=0.8))
 
 
 def _right_key(wrong: str, schema: type[Settings]) -> str:
@@ -215,6 +278,10 @@ def _keys(schema: type[Settings], prefix: str = "") -> dict[str, object]:
             if isinstance(kind, type(Settings)) and get_origin(field.annotation) is not dict:
                 keys |= _keys(kind, f"{prefix}{name}.")
     return keys
+
+
+def _is_whole_number(annotation: object) -> bool:
+    return annotation is int or any(map(_is_whole_number, get_args(annotation)))
 
 
 def _has_untyped_values(annotation: object) -> bool:

@@ -7,6 +7,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from utils.errors import NewerFormatError, UserError
 
 PARTIAL = ".partial"
 
+_MAX_JSON_DEPTH = 50
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -59,16 +61,40 @@ def read_text(path: Path, encoding: str | None = None, setting: str | None = Non
     raise UserError(f"{path}, line {line}: this is not {chosen} text. {remedy}.")
 
 
-def read_versioned_json(path: Path, newest: int, text: str | None = None) -> dict[str, Any]:
-    """A JSON object of ours, refused if its format is newer than this code.
-
-    `text` is the object, where it is only a part of the file.
-    """
+def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
+    """The JSON object in a file. `text` is the object, where it is only a part of the file."""
+    too_deep = UserError(f"{path} is nested more than {_MAX_JSON_DEPTH} deep, so it is damaged.")
     try:
         content = json.loads(read_text(path) if text is None else text)
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+    except ValueError:
+        raise UserError(f"{path} has a number of thousands of digits, so it is damaged.") from None
+    except RecursionError:
+        raise too_deep from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold one JSON object, in braces.")
+    if _depth(content) > _MAX_JSON_DEPTH:  # whatever walks it next would run out of stack
+        raise too_deep
+    return content
+
+
+def _depth(content: dict[str, Any]) -> int:
+    depth = 0
+    level: list[Any] = [content]
+    while level:
+        depth += 1
+        items = chain.from_iterable(
+            nest.values() if isinstance(nest, dict) else nest for nest in level
+        )
+        level = [item for item in items if isinstance(item, dict | list)]
+    return depth
+
+
+def read_versioned_json(path: Path, newest: int, text: str | None = None) -> dict[str, Any]:
+    """`read_json` for a file of ours, which is refused if its format is newer than this code."""
+    content = read_json(path, text)
+    if not isinstance(content.get("format_version"), int):
         raise UserError(f"{path} has no format_version, so voxloop did not write it.")
     if content["format_version"] > newest:
         raise NewerFormatError(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import NonNegativeInt, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save, save_file
 from torch import Tensor, nn
@@ -15,9 +15,11 @@ from torch import Tensor, nn
 from utils.errors import UserError, some_of
 from utils.files import read_versioned_json
 from utils.settings import (
+    Amount,
     AudioSettings,
     SamplingSettings,
     Settings,
+    Size,
     SynthesisSettings,
     TextSettings,
     TokenLayout,
@@ -35,7 +37,7 @@ class AdapterCard(Settings):
 
     base: str
     base_digest: str = ""  # of the tensors that the adapter does not own
-    base_speakers: PositiveInt
+    base_speakers: Amount
     sizes: dict[str, Any]
 
     def owns(self, name: str) -> bool:
@@ -63,7 +65,7 @@ class ModelCard(Settings):
     default_language: str | None = None  # the commonest in that corpus; None is text.language
     styles: list[str] = []  # the first is the default
     style_vectors: list[list[float]] = []
-    feature_channels: dict[str, PositiveInt] = {}  # of the BERT features and the style vectors
+    feature_channels: dict[str, Size] = {}  # of the BERT features and the style vectors
     speaker_embeddings: list[list[float]] = []  # a speaker encoder's, for each speaker
     frame_statistics: list[list[list[float]]] = []  # a quick voice's, for each speaker
     synthesis: SynthesisSettings = SynthesisSettings()

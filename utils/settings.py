@@ -11,9 +11,9 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -23,12 +23,18 @@ from utils.errors import UserError
 HUB = "hf://"
 AUTO = "auto"  # stands for a pretrained model that the script chooses
 DEMO = "demo"  # stands for the built-in corpus
+_MAX_FILE_NAME = 255
 
 
 def _user_path(path: Path) -> Path:
     if any(ord(character) < 32 for character in str(path)):
         raise ValueError("a backslash inside double quotes is an escape; use single quotes")
-    return path.expanduser()
+    if any(len(name) > _MAX_FILE_NAME for name in path.parts):
+        raise ValueError(f"a file's name may have at most {_MAX_FILE_NAME} characters")
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("there is no such user; your home folder is ~/") from None
 
 
 def _model_source(source: str | Path) -> str | Path:
@@ -61,6 +67,13 @@ Corpora = Annotated[list[UserPath], BeforeValidator(as_list), Field(min_length=1
 Column = Literal["audio", "text", "normalised", "speaker", "language", "style", "skip"]
 Names = Annotated[list[str], BeforeValidator(as_list)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+# Every number that sets a cost has a bound far above any in use, so a slip is refused at once.
+MAX_COUNT, MAX_SIZE, MAX_FACTOR = 1024, 2**16, 1e12
+Count = Annotated[int, Field(gt=0, le=MAX_COUNT)]  # of layers, heads and the like
+CountOrZero = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+Size = Annotated[int, Field(gt=0, le=MAX_SIZE)]  # of a layer, a window or a batch
+Amount = Annotated[int, Field(gt=0, le=1_000_000)]  # of sentences, samples or preparatory steps
+Factor = Annotated[float, Field(ge=0, le=MAX_FACTOR)]  # on a loss or a score
 # `^ _ a _ b _ $`, `_ a _ b _`, `_ _ _ a _ b _ _ _` and `a b`, where `_` is id 0.
 TokenLayout = Literal["piper", "blanks", "framed", "plain"]
 Phonemizer = Literal["espeak", "characters", "letters", "written", "none", "multilingual"]
@@ -91,13 +104,21 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @field_validator("*")
+    @classmethod
+    def _fit_a_machine_word(cls, value: object) -> object:
+        """For keys without a bound of their own, such as steps, where a huge value means never."""
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise ValueError("this is too large to count to")
+        return value
+
 
 class AudioSettings(Settings):
     sample_rate: Annotated[int, Field(ge=4000, le=192000)] = 22050
-    n_fft: PositiveInt = 1024
-    win_length: PositiveInt = 1024
-    hop_length: PositiveInt = 256
-    n_mels: PositiveInt = 80
+    n_fft: Size = 1024
+    win_length: Size = 1024
+    hop_length: Size = 256
+    n_mels: Count = 80
     f_min: NonNegativeFloat = 0.0
     f_max: PositiveFloat | None = None
     mel_convention: MelConvention = "vits"
@@ -171,7 +192,7 @@ class TextSettings(InheritedSettings):
 def _with_dictionary_read(text: object) -> object:
     """A config may name a file of entries. The model then stores the entries themselves."""
     if isinstance(text, dict) and isinstance(text.get("dictionary"), str):
-        path = Path(text["dictionary"]).expanduser()
+        path = _user_path(Path(text["dictionary"]))
         if not path.exists():
             raise UserError(
                 f"text.dictionary: {path} does not exist. Null keeps the entries that a run or a "
@@ -213,7 +234,7 @@ class DatasetSettings(Settings):
     val_max_clips: PositiveInt = 64
     group_by_length: bool = True
     fixed_shapes: bool | None = None
-    loader_workers: NonNegativeInt | None = None
+    loader_workers: Annotated[int, Field(ge=0, le=256)] | None = None
     cache_dir: UserPath | None = None
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from utils.errors import UserError
-from utils.files import read_text
+from utils.files import read_json
 
 Id = Annotated[int, Field(ge=0, lt=100_000)]
 
@@ -23,7 +23,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 def read_foreign_json(path: Path, schema: type[Schema]) -> Schema:
     try:
-        return schema.model_validate_json(read_text(path))
+        return schema.model_validate(read_json(path))
     except ValidationError as invalid:
         raise invalid_file(path, invalid) from None
 
@@ -31,7 +31,8 @@ def read_foreign_json(path: Path, schema: type[Schema]) -> Schema:
 def invalid_file(path: Path, invalid: ValidationError) -> UserError:
     fault = invalid.errors()[0]
     key = ".".join(map(str, fault["loc"]))
-    return UserError(f"{path}: {key}{': ' if key else ''}{fault['msg']}.")
+    problem = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+    return UserError(f"{path}: {key}{': ' if key else ''}{problem}.")
 
 
 def by_id(ids: Mapping[str, int], at_least: int = 0) -> list[str]:

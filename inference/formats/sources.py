@@ -1,6 +1,5 @@
 """Finds what a MODEL argument names, on disk or on the hub, and reads it in whatever format."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from inference.formats.style_bert_vits2.model_files import TONE_TABLE, newest_vo
 from inference.formats.vits.checkpoints import read_original_checkpoint, read_piper_checkpoint
 from inference.formats.vits.transformers_folders import read_transformers_vits
 from utils.errors import UserError, some_of
-from utils.files import read_text
+from utils.files import read_json
 from utils.model_folder import ADAPTER, CARD, WEIGHTS, find_model_folder, read_tensors
 from utils.pretrained import Pretrained, read_own_model
 
@@ -126,7 +125,6 @@ def _has_tensors(content: dict[str, Any], key: str, prefix: str) -> bool:
 def _peek_json(path: Path) -> dict[str, Any]:
     """A JSON file's content, or `{}` if it is unreadable: its own reader will report why."""
     try:
-        content = json.loads(read_text(path))
-    except (UserError, ValueError, RecursionError):
+        return read_json(path)
+    except UserError:
         return {}
-    return content if isinstance(content, dict) else {}

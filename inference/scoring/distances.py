@@ -6,6 +6,7 @@ import numpy as np
 
 from data.audio.conversion import resample
 from data.audio.measurements import speech_bounds
+from inference.scoring.warping import warping_path
 
 _RATE = 16000
 _HOP = 160
@@ -43,10 +44,7 @@ def contours(audio: np.ndarray, sample_rate: int) -> Contours:
 
 def distances(first: Contours, second: Contours) -> tuple[float, float]:
     """Mel-cepstral distortion in dB, and the mean pitch error in cents (NaN if unvoiced)."""
-    import librosa
-
-    _, path = librosa.sequence.dtw(first.cepstra.T, second.cepstra.T)
-    first_frames, second_frames = path.T
+    first_frames, second_frames = warping_path(first.cepstra, second.cepstra).T
     differences = first.cepstra[first_frames] - second.cepstra[second_frames]
     distortion = np.linalg.norm(differences, axis=1).mean()
     cents = np.abs(1200 * np.log2(first.pitch[first_frames] / second.pitch[second_frames]))

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from models.speechlm.row_attention import ROWS, attend_in_rows, takes_row_attent
 from models.speechlm.settings import SpeechLmSettings
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import ModelCard, has_our_card
+from utils.sizes import check_weights_fit
 
 _MIN_TRANSFORMERS = Version("5.27")  # earlier versions have other names for the cache
 
@@ -66,6 +68,7 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
     config.eos_token_id = vocabulary.end
     with loading_transformers(config.model_type, "model.architecture") as transformers:
         try:
+            _check_size(transformers, config, "model.sizes")
             transformer = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
             transformer(torch.arange(4)[None])  # some sizes only clash when they are used
         except (RuntimeError, TypeError, ArithmeticError) as error:
@@ -77,6 +80,8 @@ def new_transformer(config: Any, vocabulary: Vocabulary) -> Any:
 def stored_transformer(source: str, key: str) -> Any:
     """Loads a speech or text model from a folder or the hub. Errors name the setting `key`."""
     with loading_transformers(source, key) as transformers:
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        _check_size(transformers, config, f"the sizes in the config.json of {source}")
         transformer, report = transformers.AutoModelForCausalLM.from_pretrained(
             source,
             dtype=torch.float32,
@@ -88,6 +93,13 @@ def stored_transformer(source: str, key: str) -> Any:
     if misfits:
         raise UserError(f"{key}: {source} lacks weights that fit {some_of(sorted(misfits), 3)}.")
     return transformer
+
+
+def _check_size(transformers: Any, config: Any, keys: str) -> None:
+    options = {"dtype": torch.float32, "trust_remote_code": False}
+    with torch.random.fork_rng([]), torch.device("meta"):
+        network = transformers.AutoModelForCausalLM.from_config(deepcopy(config), **options)
+    check_weights_fit(network, keys)
 
 
 def stored_tokenizer(source: str, key: str) -> Any:

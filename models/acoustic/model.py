@@ -1,6 +1,7 @@
 """FastSpeech 2 (Ren et al., 2020, arXiv 2006.04558): text to a mel spectrogram, all at once."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -30,6 +31,7 @@ from utils.acoustic_inputs import Speech, Text
 from utils.errors import UserError
 from utils.model_folder import CARD, ModelCard
 from utils.settings import AudioSettings
+from utils.sizes import built_within_memory
 
 _MIN_ROWS = 256  # in the phone table; the spare rows take phones that a corrected corpus adds
 _MEL_MEAN, _MEL_STD = -5.0, 2.0  # roughly those of speech
@@ -227,7 +229,14 @@ def build_acoustic(card: ModelCard) -> AcousticModel:
         if len(widths) != len(card.speakers) or len(set(widths)) != 1:
             raise UserError(f"{CARD}: speaker_embeddings needs an equally long list per speaker.")
         speakers = torch.tensor(card.speaker_embeddings)
-    model = AcousticModel(sizes, card.audio, len(card.symbols), speakers)
-    if adapter:
-        model.adapt(AdapterSettings.model_validate(adapter.sizes), len(card.speakers))
-    return model
+    build = partial(AcousticModel, sizes, card.audio, len(card.symbols), speakers)
+    if not adapter:
+        return built_within_memory(build, "model", sizes)
+    adapter_sizes = AdapterSettings.model_validate(adapter.sizes)
+
+    def build_adapted() -> AcousticModel:
+        model = built_within_memory(build, "model", sizes)
+        model.adapt(adapter_sizes, len(card.speakers))
+        return model
+
+    return built_within_memory(build_adapted, "adapter", adapter_sizes)

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from models.vocoders.settings import Kernel
-from utils.settings import Fraction, Names, Settings
+from utils.settings import MAX_COUNT, MAX_SIZE, Count, CountOrZero, Fraction, Names, Settings, Size
 
 BlockType = Literal[
     "transformer",
@@ -23,44 +23,44 @@ Part = Literal["encoder", "predictors", "decoder"]
 
 
 class StackSettings(Settings):
-    layers: PositiveInt = 4
-    inner_channels: PositiveInt = 1024
+    layers: Count = 4
+    inner_channels: Size = 1024
     kernel: Kernel = 9
     dropout: Fraction = 0.2
 
 
 class AttentionSettings(Settings):
-    heads: PositiveInt = 2
-    window: Annotated[int, Field(ge=4, multiple_of=4)] = 128
-    summaries: PositiveInt = 32
-    hashes: PositiveInt = 4
+    heads: Count = 2
+    window: Annotated[int, Field(ge=4, le=MAX_SIZE, multiple_of=4)] = 128
+    summaries: Count = 32
+    hashes: Count = 4
 
 
 class PredictorSettings(Settings):
-    channels: PositiveInt = 256
+    channels: Size = 256
     dropout: Fraction = 0.5
     gradient_scale: Annotated[float, Field(ge=0, le=1)] = 0.1
 
 
 class ProsodySettings(Settings):
     method: Literal["mixture", "reference"] | None = None
-    channels: Annotated[int, Field(ge=8, multiple_of=8)] = 256
-    components: PositiveInt = 20
-    style_tokens: PositiveInt = 32
-    phone_channels: PositiveInt = 4
+    channels: Annotated[int, Field(ge=8, le=MAX_SIZE, multiple_of=8)] = 256
+    components: Count = 20
+    style_tokens: Count = 32
+    phone_channels: Size = 4
     blur: Fraction = 0.5
     dropout: Fraction = 0.2
 
 
 class PostnetSettings(Settings):
-    layers: NonNegativeInt = 5
-    channels: PositiveInt = 512
+    layers: CountOrZero = 5
+    channels: Size = 512
     dropout: Fraction = 0.5
 
 
 class AcousticSettings(Settings):
     block_type: BlockType = "transformer"
-    channels: PositiveInt = 256
+    channels: Size = 256
     attention: AttentionSettings = AttentionSettings()
     encoder: StackSettings = StackSettings()
     decoder: StackSettings = StackSettings(layers=6)
@@ -83,9 +83,9 @@ class AcousticSettings(Settings):
 class AdapterSettings(Settings):
     method: Method | None = None
     parts: Annotated[list[Part], Field(min_length=1)] = ["encoder", "predictors", "decoder"]
-    channels: PositiveInt = 16
-    experts: PositiveInt = 4
-    capacity: PositiveFloat = 1.0
+    channels: Size = 16
+    experts: Count = 4
+    capacity: Annotated[float, Field(gt=0, le=MAX_COUNT)] = 1.0
     train_only: Names = []
 
     @property

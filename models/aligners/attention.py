@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.aligners.search import PAUSE, Alignment, search_with_pauses
+from models.aligners.band import best_path
+from models.aligners.search import PAUSE, Alignment
 from models.aligners.settings import AlignerSettings
 from models.aligners.stillness import pause_evidence
 from models.layers.alignment import search_alignment
@@ -15,6 +16,8 @@ from models.layers.convolution import Conv
 from models.layers.sequences import length_mask
 
 _IMPOSSIBLE = -1e4  # a padding token's log-weight: an infinity would spoil the gradients
+# The confidence weighs each run of frames against the tokens within about a minute of it.
+_FIT_FRAMES, _FIT_TOKENS = 512, 1024
 
 
 class Attention(NamedTuple):
@@ -66,14 +69,22 @@ class DistanceAttention(nn.Module):
         self, embedded: Tensor, token_mask: Tensor, mel: Tensor, frame_mask: Tensor
     ) -> Tensor:
         """`(batch, frames, tokens)`, normalised over each clip's tokens, without the prior."""
-        keys = self.keys(embedded * token_mask)
-        queries = self.queries((mel.mT + 5) * frame_mask)
-        with torch.autocast(mel.device.type, enabled=False):
+        scores = self.closeness(*self.encode(embedded, token_mask, mel, frame_mask))
+        scores = scores.masked_fill(~token_mask.mT, -math.inf)
+        return scores.log_softmax(2).masked_fill(~token_mask.mT, _IMPOSSIBLE)
+
+    def encode(
+        self, embedded: Tensor, token_mask: Tensor, mel: Tensor, frame_mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`(batch, tokens, channels)` keys and `(batch, frames, channels)` queries."""
+        return self.keys(embedded * token_mask), self.queries((mel.mT + 5) * frame_mask)
+
+    def closeness(self, keys: Tensor, queries: Tensor) -> Tensor:
+        """`(batch, frames, tokens)` log-weights in float32, before they are normalised."""
+        with torch.autocast(keys.device.type, enabled=False):
             keys, queries = keys.float(), queries.float()
             # A query's own length is the same for all tokens, so it drops out of the softmax.
-            closeness = 2 * queries @ keys.mT - keys.square().sum(2)[:, None]
-            scores = (self.temperature * closeness).masked_fill(~token_mask.mT, -math.inf)
-            return scores.log_softmax(2).masked_fill(~token_mask.mT, _IMPOSSIBLE)
+            return self.temperature * (2 * queries @ keys.mT - keys.square().sum(2)[:, None])
 
 
 class AttentionAligner(nn.Module):
@@ -103,20 +114,40 @@ class AttentionAligner(nn.Module):
     def align(
         self, tokens: Tensor, token_lengths: Tensor, mel: Tensor, frame_lengths: Tensor
     ) -> Alignment:
-        """The confidence is the weight on the path's phone, wherever that occurs in the text."""
+        """The confidence is the weight on the path's phone, wherever that occurs nearby."""
         embedded, kept = self._embedded(tokens, token_lengths)
         token_mask = length_mask(kept.sum(1), tokens.shape[1])
         frame_mask = length_mask(frame_lengths, mel.shape[2])
-        weights = self.attention.log_weights(embedded, token_mask, mel, frame_mask)
-        weights = weights.take_along_dim(kept.cumsum(1)[:, None] - 1, 2)
-        last = weights.take_along_dim(token_lengths[:, None, None] - 1, 2)
+        keys, queries = self.attention.encode(embedded, token_mask, mel, frame_mask)
+        keys = keys.take_along_dim(kept.cumsum(1)[..., None] - 1, 1)  # back in the tokens' places
+        ends = torch.stack([torch.zeros_like(token_lengths), token_lengths - 1], 1)
+        pause_keys = keys.take_along_dim(ends[..., None], 1)
+        silence = self.attention.closeness(pause_keys, queries).amax(2, keepdim=True)
         evidence = pause_evidence(mel, frame_lengths, self.pauses.sure_frames)[..., None]
-        silent = weights[..., :1].maximum(last) + evidence
-        scores = torch.where(tokens[:, None] == PAUSE, silent, weights)[..., None]
-        path = search_with_pauses(scores, tokens, token_lengths, frame_lengths, self.pauses)
-        alike = (tokens[:, None] == tokens.gather(1, path.tokens)[..., None]) & kept[:, None]
-        fit = weights.masked_fill(~alike, -math.inf).logsumexp(2)
+
+        def score(clips: slice, frames: slice, places: slice) -> Tensor:
+            # Every path has each frame once, so any baseline gives the path that a softmax would.
+            closeness = self.attention.closeness(keys[clips, places], queries[clips, frames])
+            speech = closeness - silence[clips, frames]
+            are_pauses = tokens[clips, None, places] == PAUSE
+            return torch.where(are_pauses, evidence[clips, frames], speech)[..., None]
+
+        path = best_path(score, 1, tokens, token_lengths, mel, frame_lengths, self.pauses)
+        runs = zip(queries.split(_FIT_FRAMES, 1), path.tokens.split(_FIT_FRAMES, 1), strict=True)
+        fit = torch.cat([self._log_fit(tokens, keys, pause_keys, *run) for run in runs], 1)
         return Alignment.from_path(path, tokens, frame_lengths, fit.clamp(max=0))
+
+    def _log_fit(
+        self, tokens: Tensor, keys: Tensor, pause_keys: Tensor, queries: Tensor, places: Tensor
+    ) -> Tensor:
+        """The log-weight on the phone at each of `(batch, frames)` places, and on its repeats."""
+        nearby = slice(max(0, int(places.min()) - _FIT_TOKENS), int(places.max()) + _FIT_TOKENS)
+        rivals = F.pad(tokens[:, nearby], (2, 0), value=PAUSE)[:, None]
+        are_rivals = F.pad(tokens[:, nearby] != PAUSE, (2, 0), value=True)[:, None]
+        closeness = self.attention.closeness(torch.cat([pause_keys, keys[:, nearby]], 1), queries)
+        weights = closeness.masked_fill(~are_rivals, -math.inf).log_softmax(2)
+        alike = rivals == tokens.gather(1, places)[..., None]
+        return weights.masked_fill(~alike, -math.inf).logsumexp(2)
 
     def _embedded(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Embeds all tokens but the inner pauses, moved to the front. Also returns their mask."""

@@ -1,9 +1,12 @@
 """Builds either aligner from its model card."""
 
+from functools import partial
+
 from models.aligners.attention import AttentionAligner
 from models.aligners.gaussian import GaussianAligner
 from models.aligners.settings import AlignerSettings
 from utils.model_folder import ModelCard
+from utils.sizes import built_within_memory
 
 AlignerModel = GaussianAligner | AttentionAligner
 
@@ -15,5 +18,6 @@ def build_aligner(card: ModelCard) -> AlignerModel:
     sizes = AlignerSettings.model_validate(card.model)
     rows = max(len(card.symbols), _MIN_ROWS)
     if sizes.method == "attention":
-        return AttentionAligner(sizes, rows, card.audio.n_mels)
+        build = partial(AttentionAligner, sizes, rows, card.audio.n_mels)
+        return built_within_memory(build, "model", sizes)
     return GaussianAligner(sizes, len(card.symbols), rows, card.audio.n_mels)

@@ -12,7 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchaudio.functional import create_dct
 
-from models.aligners.search import PAUSE, Alignment, Path, search_with_pauses
+from models.aligners.band import best_path
+from models.aligners.search import PAUSE, Alignment, Path
 from models.aligners.settings import AlignerSettings
 from models.aligners.stillness import loud_frames, pause_evidence
 from models.layers.alignment import gaussian_scores
@@ -100,13 +101,23 @@ class GaussianAligner(nn.Module):
     ) -> tuple[Path, Tensor]:
         mask = length_mask(frame_lengths, features.shape[1])[..., 0]
         mean, log_std = (part.flatten(1, 2) for part in self._context_states(tokens))
-        scores = gaussian_scores(features, mean, log_std).unflatten(2, (-1, STATES))
+        by_token = mean.unflatten(1, (-1, STATES)), log_std.unflatten(1, (-1, STATES))
         evidence = pause_evidence(mel, frame_lengths, self.pauses.sure_frames)
-        scores[..., 0] += evidence[..., None] * (tokens == PAUSE)[:, None]
-        if guidance:
-            prior = _PRIOR_WEIGHT * _even_pace(features[..., 0], mask, tokens != PAUSE)
-            scores += (guidance * (prior + _NOISE_WEIGHT * torch.randn_like(prior)))[..., None]
-        path = search_with_pauses(scores, tokens, token_lengths, frame_lengths, self.pauses)
+        due, passed = _even_pace(features[..., 0], mask, tokens != PAUSE)
+
+        def score(clips: slice, frames: slice, places: slice) -> Tensor:
+            gaussians = (part[clips, places].flatten(1, 2) for part in by_token)
+            scores = gaussian_scores(features[clips, frames], *gaussians).unflatten(2, (-1, STATES))
+            are_pauses = tokens[clips, None, places] == PAUSE
+            scores[..., 0] += evidence[clips, frames, None] * are_pauses
+            if guidance:
+                lag = due[clips, frames, None] - passed[clips, None, places]
+                phones = (tokens[clips] != PAUSE).sum(1)[:, None, None]
+                prior = -_PRIOR_WEIGHT * (lag.square() / phones)
+                scores += (guidance * (prior + _NOISE_WEIGHT * torch.randn_like(prior)))[..., None]
+            return scores
+
+        path = best_path(score, STATES, tokens, token_lengths, mel, frame_lengths, self.pauses)
         # Only the chosen states' densities need a gradient.
         chosen = (path.tokens * STATES + path.states)[..., None]
         mean, log_std = mean.take_along_dim(chosen, 1), log_std.take_along_dim(chosen, 1)
@@ -158,10 +169,12 @@ def _slopes(values: Tensor, lengths: Tensor) -> Tensor:
     return sum(shifted, torch.zeros_like(values)) / 10
 
 
-def _even_pace(level: Tensor, frame_mask: Tensor, are_phones: Tensor) -> Tensor:
-    """A `(batch, frames, tokens)` log-prior: phones pass evenly while there is sound."""
+def _even_pace(level: Tensor, frame_mask: Tensor, are_phones: Tensor) -> tuple[Tensor, Tensor]:
+    """How many phones lie before each of `(batch, frames)`, and before each of `(batch, tokens)`.
+
+    The first count supposes that phones pass evenly while there is sound.
+    """
     sounding = torch.sigmoid(3 * (level + 2)) * frame_mask
     phones = are_phones.float()
-    count = phones.sum(1)[:, None, None]
     elapsed = (sounding.cumsum(1) - sounding / 2) / sounding.sum(1, keepdim=True)
-    return -(elapsed[..., None] * count - (phones.cumsum(1) - phones / 2)[:, None]).square() / count
+    return elapsed * phones.sum(1, keepdim=True), phones.cumsum(1) - phones / 2

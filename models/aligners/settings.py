@@ -1,25 +1,25 @@
 """The aligners' sizes, and how readily they find a pause."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field
 
-from utils.settings import Settings
+from utils.settings import Count, Factor, Settings, Size
 
 
 class PauseSettings(Settings):
     """Cost and bonus are in the units of the scores, which are natural logarithms."""
 
-    min_frames: PositiveInt = 5
-    sure_frames: PositiveInt = 25
-    cost: NonNegativeFloat = 4.0
-    bonus: NonNegativeFloat = 1.5
+    min_frames: Count = 5
+    sure_frames: Size = 25
+    cost: Factor = 4.0
+    bonus: Factor = 1.5
 
 
 class AlignerSettings(Settings):
     method: Literal["gaussian", "attention"] = "gaussian"
     pauses: PauseSettings = PauseSettings()
-    cepstra: PositiveInt = 13
-    text_channels: PositiveInt = 512
-    attention_channels: PositiveInt = 128
-    temperature: PositiveFloat = 0.0005
+    cepstra: Count = 13
+    text_channels: Size = 512
+    attention_channels: Size = 128
+    temperature: Annotated[float, Field(gt=0, le=1000)] = 0.0005

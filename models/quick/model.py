@@ -1,5 +1,6 @@
 """The quick voice: text to durations, durations to frames, and frames to audio."""
 
+from functools import partial
 from typing import NamedTuple, cast
 
 import torch
@@ -22,6 +23,7 @@ from models.vits.settings import VitsSettings
 from utils.errors import UserError
 from utils.model_folder import CARD, ModelCard
 from utils.settings import AudioSettings
+from utils.sizes import built_within_memory
 
 # Speaking never reaches these parts, so exported files lack them.
 QUICK_TRAINING_ONLY = ("aligner.", "base_voice_vector")
@@ -246,4 +248,5 @@ def build_quick_voice(card: ModelCard) -> QuickVoice:
         raise UserError(f"{CARD}: frame_statistics needs an entry for each speaker.")
     statistics = torch.tensor(card.frame_statistics)
     reads_letters = card.text.phonemizer in ("characters", "letters")
-    return QuickVoice(sizes, len(card.symbols), statistics, card.audio, reads_letters)
+    build = partial(QuickVoice, sizes, len(card.symbols), statistics, card.audio, reads_letters)
+    return built_within_memory(build, "model", sizes)

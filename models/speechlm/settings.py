@@ -1,10 +1,13 @@
 """The `model` and `lora` sections of a speech language model's recipe."""
 
+import math
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field
 
-from utils.settings import Fraction, Names, Settings
+from utils.config import flatten
+from utils.settings import Count, Factor, Fraction, Names, Settings, Size
+from utils.sizes import check_transformers_sizes
 
 MEL_CODEC = "mel"
 
@@ -18,9 +21,17 @@ def _without_nulls(sizes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _checked(sizes: dict[str, Any]) -> dict[str, Any]:
+    for key, size in flatten(sizes).items():
+        if isinstance(size, float) and not math.isfinite(size):
+            raise ValueError(f"{key} is {size}, and must be finite")
+    check_transformers_sizes(sizes)
+    return sizes
+
+
 class CodecSettings(Settings):
     name: str = MEL_CODEC
-    codebooks: PositiveInt = 3
+    codebooks: Count = 3
     # These two apply only to the mel codec. A pretrained codec has its own.
     codebook_size: Annotated[int, Field(ge=2, le=65536)] = 512
     stacked_frames: Annotated[int, Field(ge=1, le=16)] = 2
@@ -28,12 +39,12 @@ class CodecSettings(Settings):
 
 class SpeechLmSettings(Settings):
     architecture: str | None = None
-    sizes: Annotated[dict[str, Any], AfterValidator(_without_nulls)] = {}
+    sizes: Annotated[dict[str, Any], AfterValidator(_without_nulls), AfterValidator(_checked)] = {}
     codec: CodecSettings = CodecSettings()
 
 
 class LoraSettings(Settings):
-    rank: PositiveInt | None = None  # None trains the whole model
-    alpha: PositiveFloat = 32.0
+    rank: Size | None = None  # None trains the whole model
+    alpha: Annotated[Factor, Field(gt=0)] = 32.0
     dropout: Fraction = 0.0
     targets: Names = []  # empty means every linear layer but the head

@@ -28,6 +28,7 @@ from models.vits.settings import VitsSettings
 from models.vocoders.hifigan import HifiGan
 from utils.model_folder import ModelCard
 from utils.settings import TONES, AudioSettings
+from utils.sizes import built_within_memory
 
 SYMBOL_TABLE = "text_encoder.embedding.weight"
 # Speaking never reaches these parts, so exported files lack them.
@@ -241,7 +242,8 @@ def build_vits(card: ModelCard) -> Vits:
     """The untrained network that a card describes."""
     sizes = VitsSettings.model_validate(card.model)
     counts = len(card.symbols), len(card.speakers), card.audio.bins
-    vits = Vits(sizes, *counts, card.audio, len(card.text.languages), card.feature_channels)
+    inputs = len(card.text.languages), card.feature_channels
+    vits = built_within_memory(partial(Vits, sizes, *counts, card.audio, *inputs), "model", sizes)
     if vits.inputs.style is not None and card.style_vectors:
         vits.inputs.style.centre.copy_(torch.tensor(card.style_vectors[0]))
     return vits

@@ -2,16 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from models.vocoders.settings import DecoderSettings, FftSize, Kernel
-from utils.settings import Fraction, Settings
+from utils.settings import Count, Fraction, Settings, Size
 
 
 class TextEncoderSettings(Settings):
-    layers: PositiveInt = 6
-    heads: PositiveInt = 2
-    inner_channels: PositiveInt = 768
+    layers: Count = 6
+    heads: Count = 2
+    inner_channels: Size = 768
     kernel_size: Kernel = 3
     dropout: Fraction = 0.1
     speaker_layer: NonNegativeInt | None = None
@@ -36,32 +36,33 @@ class InputSettings(Settings):
 class QuickSettings(Settings):
     """The sizes of the quick voice. models/quick/ has its networks."""
 
-    channels: PositiveInt = 192
-    text_layers: PositiveInt = 2
-    flow_layers: PositiveInt = 4
-    decoder_channels: PositiveInt = 256
-    decoder_layers: PositiveInt = 4
+    channels: Size = 192
+    text_layers: Count = 2
+    flow_layers: Count = 4
+    decoder_channels: Size = 256
+    decoder_layers: Count = 4
     dropout: Fraction = 0.2
     input_dropout: Fraction = 0.15
     flow_steps: Annotated[int, Field(ge=1, le=64)] = 8
     text_guidance: Annotated[float, Field(ge=0, le=4)] = 0.4
     max_contrast: Annotated[float, Field(ge=1, le=4)] = 1.6
-    base_symbols: NonNegativeInt = 0  # how many symbols the base voice knows; 0 without a base
+    # How many symbols the base voice knows; 0 without a base.
+    base_symbols: Annotated[int, Field(ge=0, le=1_000_000)] = 0
 
 
 class VitsSettings(Settings):
     """With `quick`, the model is a quick voice, and the other sizes are its base voice's."""
 
     quick: QuickSettings | None = None
-    hidden_channels: PositiveInt = 192
-    latent_channels: Annotated[PositiveInt, Field(multiple_of=2)] = 192
-    speaker_channels: PositiveInt = 512
+    hidden_channels: Size = 192
+    latent_channels: Annotated[Size, Field(multiple_of=2)] = 192
+    speaker_channels: Size = 512
     lone_speaker_vector: bool = False
-    posterior_layers: PositiveInt = 16
+    posterior_layers: Count = 16
     posterior_input: Literal["linear", "mel"] = "linear"
     flow_type: Literal["wavenet", "transformer"] = "wavenet"
-    flow_couplings: PositiveInt = 4
-    flow_layers: PositiveInt = 4
+    flow_couplings: Count = 4
+    flow_layers: Count = 4
     duration_predictor: Literal["stochastic", "deterministic", "both"] = "stochastic"
     duration_dropout: Fraction = 0.5
     inputs: InputSettings = InputSettings()
@@ -80,8 +81,8 @@ class VitsSettings(Settings):
 
 
 class DiscriminatorSettings(Settings):
-    periods: list[PositiveInt] = [2, 3, 5, 7, 11]
-    channels: Annotated[PositiveInt, Field(multiple_of=64)] = 1024
+    periods: list[Count] = [2, 3, 5, 7, 11]
+    channels: Annotated[Size, Field(multiple_of=64)] = 1024
     norm: Literal["weight", "spectral"] = "weight"
     resolutions: list[FftSize] = []
 
@@ -93,4 +94,4 @@ class DurationDiscriminatorSettings(Settings):
 
 class WavLmSettings(Settings):
     model: str | None = None  # null trains without one
-    channels: PositiveInt = 64
+    channels: Count = 64

@@ -1,5 +1,7 @@
 """From a model card to its vocoder."""
 
+from functools import partial
+
 from torch import nn
 
 from models.source_filter.vocoder import SourceFilterVocoder
@@ -13,6 +15,7 @@ from models.vocoders.wavegrad import WaveGrad
 from models.vocoders.wavernn import WaveRnn
 from utils.model_folder import ModelCard
 from utils.settings import AudioSettings, TextSettings
+from utils.sizes import built_within_memory
 
 
 def vocoder_card(audio: AudioSettings, sizes: VocoderSettings) -> ModelCard:
@@ -31,11 +34,15 @@ def vocoder_card(audio: AudioSettings, sizes: VocoderSettings) -> ModelCard:
 def build_vocoder(card: ModelCard) -> nn.Module:
     """A GAN's `forward` turns mels into audio. Other kinds train in `forward`, and `synthesize`."""
     sizes = VocoderSettings.model_validate(card.model)
-    mels = card.audio.n_mels
+    return built_within_memory(partial(_network, sizes, card.audio), "model", sizes)
+
+
+def _network(sizes: VocoderSettings, audio: AudioSettings) -> nn.Module:
+    mels = audio.n_mels
     if sizes.source_filter:
-        return SourceFilterVocoder(card.audio, sizes.source_filter)
+        return SourceFilterVocoder(audio, sizes.source_filter)
     if sizes.vocos:
-        return Vocos(card.audio, sizes.vocos)
+        return Vocos(audio, sizes.vocos)
     if sizes.hifigan:
         return HifiGanVocoder(mels, sizes.hifigan)
     if sizes.melgan:

@@ -3,10 +3,10 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from models.source_filter.decoder import HOP_MULTIPLE
-from utils.settings import Fraction, Settings
+from utils.settings import MAX_SIZE, Amount, Count, CountOrZero, Fraction, Settings, Size
 
 
 def _odd(size: int) -> int:
@@ -15,20 +15,20 @@ def _odd(size: int) -> int:
     return size
 
 
-Kernel = Annotated[PositiveInt, AfterValidator(_odd)]
-Rates = Annotated[list[PositiveInt], Field(min_length=1)]
-FftSize = Annotated[int, Field(ge=16)]
-Even = Annotated[PositiveInt, Field(multiple_of=2)]
+Kernel = Annotated[Count, AfterValidator(_odd)]
+Rates = Annotated[list[Count], Field(min_length=1)]
+FftSize = Annotated[int, Field(ge=16, le=MAX_SIZE)]
+Even = Annotated[Size, Field(multiple_of=2)]
 Beta = Annotated[float, Field(gt=0, lt=1)]
 
 
 class DecoderSettings(Settings):
-    channels: PositiveInt = 256
-    upsample_rates: list[PositiveInt] = [8, 8, 4]
-    upsample_kernels: list[PositiveInt] = [16, 16, 8]
+    channels: Size = 256
+    upsample_rates: list[Count] = [8, 8, 4]
+    upsample_kernels: list[Size] = [16, 16, 8]
     resblock_type: Annotated[int, Field(ge=1, le=2)] = 2
     resblock_kernels: Annotated[list[Kernel], Field(min_length=1)] = [3, 5, 7]
-    resblock_dilations: list[list[PositiveInt]] = [[1, 2], [2, 6], [3, 12]]
+    resblock_dilations: list[list[Size]] = [[1, 2], [2, 6], [3, 12]]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -46,23 +46,23 @@ class DecoderSettings(Settings):
 
 
 class VocosSettings(Settings):
-    channels: PositiveInt = 512
-    inner_channels: PositiveInt = 1536
-    layers: PositiveInt = 8
+    channels: Size = 512
+    inner_channels: Size = 1536
+    layers: Count = 8
     mel_prior: bool = False
 
 
 class SourceFilterSettings(Settings):
-    channels: PositiveInt = 256
-    layers: PositiveInt = 4
-    pitch_channels: PositiveInt = 128
-    pitch_layers: PositiveInt = 3
+    channels: Size = 256
+    layers: Count = 4
+    pitch_channels: Size = 128
+    pitch_layers: Count = 3
 
 
 class MelGanSettings(Settings):
-    channels: PositiveInt = 512
+    channels: Size = 512
     upsample_rates: Rates = [8, 8, 2, 2]
-    dilations: list[PositiveInt] = [1, 3, 9]
+    dilations: list[Size] = [1, 3, 9]
     multi_band: bool = False
 
     @model_validator(mode="after")
@@ -73,16 +73,16 @@ class MelGanSettings(Settings):
 
 
 class ParallelWaveGanSettings(Settings):
-    channels: PositiveInt = 64
+    channels: Size = 64
     upsample_rates: Rates = [4, 4, 4, 4]
-    layers: PositiveInt = 30
+    layers: Count = 30
     layers_per_cycle: Annotated[int, Field(ge=1, le=16)] = 10
 
 
 class ScheduleSettings(Settings):
     """The noise variance of each diffusion step: linear from `first` to `last`, or `betas`."""
 
-    steps: PositiveInt = 1000
+    steps: Size = 1000
     first: Beta = 1e-6
     last: Beta = 1e-2
     betas: Annotated[list[Beta], Field(min_length=1)] | None = None
@@ -93,9 +93,9 @@ class ScheduleSettings(Settings):
 
 
 class WaveGradSettings(Settings):
-    channels: PositiveInt = 768
+    channels: Size = 768
     upsample_rates: Rates = [4, 4, 4, 2, 2]
-    upsample_channels: list[PositiveInt] = [512, 512, 256, 128, 128]
+    upsample_channels: list[Size] = [512, 512, 256, 128, 128]
     downsample_channels: list[Even] = [32, 128, 128, 256, 512]
     training_schedule: ScheduleSettings = ScheduleSettings()
     inference_schedule: ScheduleSettings = ScheduleSettings(steps=50, first=1e-4, last=0.05)
@@ -109,17 +109,17 @@ class WaveGradSettings(Settings):
 
 
 class WaveRnnSettings(Settings):
-    channels: PositiveInt = 512
+    channels: Size = 512
     upsample_rates: Rates = [4, 8, 8]
-    auxiliary_channels: Annotated[PositiveInt, Field(multiple_of=4)] = 128
-    auxiliary_layers: NonNegativeInt = 10
+    auxiliary_channels: Annotated[Size, Field(multiple_of=4)] = 128
+    auxiliary_layers: CountOrZero = 10
     output: Literal["bits", "logistic_mixture", "gaussian"] = "logistic_mixture"
     bits: Annotated[int, Field(ge=2, le=12)] = 9
     mu_law: bool = True
-    mixtures: PositiveInt = 10
+    mixtures: Count = 10
     preemphasis: Fraction = 0.98
-    fold_samples: PositiveInt = 11000
-    fold_overlap: Annotated[int, Field(ge=2)] = 550
+    fold_samples: Amount = 11000
+    fold_overlap: Annotated[int, Field(ge=2, le=MAX_SIZE)] = 550
 
 
 class VocoderSettings(Settings):
@@ -164,13 +164,13 @@ class VocoderSettings(Settings):
 class VocoderDiscriminatorSettings(Settings):
     """Any kinds may be combined. An empty list or 0 leaves a kind out."""
 
-    periods: list[PositiveInt] = [2, 3, 5, 7, 11]
-    scales: NonNegativeInt = 3
+    periods: list[Count] = [2, 3, 5, 7, 11]
+    scales: Annotated[int, Field(ge=0, le=16)] = 3
     scale_design: Literal["hifigan", "melgan", "vits"] = "hifigan"
     resolutions: list[FftSize] = []
-    dilated_layers: NonNegativeInt = 0
-    windows: list[PositiveInt] = []
-    channels: Annotated[PositiveInt, Field(multiple_of=64)] = 1024
+    dilated_layers: CountOrZero = 0
+    windows: list[Size] = []
+    channels: Annotated[Size, Field(multiple_of=64)] = 1024
     norm: Literal["weight", "spectral"] = "weight"
 
     @property

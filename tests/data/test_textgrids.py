@@ -1,6 +1,10 @@
 """TextGrids against Praat itself (through parselmouth), and against praatio, which MFA uses."""
 
+import csv
+import io
 import json
+import math
+from random import Random
 
 import parselmouth
 import pytest
@@ -114,3 +118,61 @@ def test_durations_sum_to_the_frames_and_never_drift(ends, rate):
     assert sum(durations) == frames
     assert min(durations) >= 0
     assert all(abs(sum(durations[: i + 1]) - end * rate) <= 1 for i, end in enumerate(ends))
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("grids") / "grid"
+
+
+def saved_as(form, labels, file):
+    """The text of a grid in one of praatio's forms, or in a table with this separator."""
+    if len(form) > 1:
+        grid = praatio.Textgrid(0, len(labels) / 8)
+        grid.addTier(praatio.IntervalTier("words", tier_of(labels)))
+        grid.save(str(file), form, includeBlankSpaces=True)
+        return file.read_text("utf-8")
+    table = io.StringIO()
+    writer = csv.writer(table, delimiter=form, lineterminator="\n")
+    if form == ",":
+        writer.writerow(["Begin", "End", "Label", "Type", "Speaker"])
+        writer.writerows([*interval, "words", "ann"] for interval in tier_of(labels))
+        return table.getvalue()
+    writer.writerow(["type", "Note", " LABEL", "begin", "end"])  # as a spreadsheet's user leaves it
+    for *times, label in tier_of(labels):
+        writer.writerow(["words", "", label, *(str(time).replace(".", ",") for time in times), ""])
+    writer.writerow([""] * 5)
+    return table.getvalue()
+
+
+SAVED_FORMS = ["long_textgrid", "short_textgrid", "json", ",", ";", "\t"]
+LABELS = st.lists(st.sampled_from([*filter(None, AWKWARD), "a,b;c", "12"]), min_size=1, max_size=4)
+DAMAGE = st.sampled_from([*'"[]{}!,;-e.\n\0', "", "9" * 400, "1e999", "null", "<exists>"])
+
+
+@given(LABELS, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n"]))
+def test_the_same_grid_reads_alike_however_it_is_saved(file, labels, encoding, line_end):
+    for form in SAVED_FORMS:
+        file.write_bytes(saved_as(form, labels, file).replace("\n", line_end).encode(encoding))
+        assert read_textgrid(file) == (len(labels) / 8, {"words": tier_of(labels)}), form
+
+
+@pytest.fixture(scope="module")
+def whole_texts(file):
+    return [saved_as(form, ["a", "b"], file) for form in SAVED_FORMS]
+
+
+@given(st.integers(0, 10**6), st.lists(DAMAGE, min_size=5, max_size=10))
+def test_any_damage_gives_an_orderly_grid_or_a_refusal(file, whole_texts, seed, damage):
+    random = Random(seed)
+    for text in whole_texts:
+        for piece in damage:
+            place = random.randrange(len(text))
+            file.write_text(text[:place] + piece + text[place + random.randrange(4) :], "utf-8")
+            try:
+                grid = read_textgrid(file)
+            except UserError as error:
+                assert str(file) in error.message
+            else:
+                intervals = [interval for tier in grid.tiers.values() for interval in tier]
+                assert all(start <= end <= grid.seconds < math.inf for start, end, _ in intervals)

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import betabinom
 
+from models.aligners import band
 from models.aligners.attention import (
     Attention,
     AttentionAligner,
@@ -165,3 +166,77 @@ def test_long_stillness_is_evidence_of_a_pause_and_a_stops_closure_is_not():
     mel = torch.tensor(levels).expand(1, 6, -1)
     evidence = pause_evidence(F.pad(mel, (0, 30), value=-20.0), lengths(100), frames=25)[0]
     assert evidence.nonzero()[:, 0].tolist() == list(range(58, 86))
+
+
+@pytest.fixture
+def narrow_band(monkeypatch):
+    """Makes any clip count as long, once called."""
+
+    def narrow():
+        monkeypatch.setattr(band, "MAX_WHOLE_SCORES", 0)
+        monkeypatch.setattr(band, "REACH", 12)
+        monkeypatch.setattr(band, "_BLOCK_FRAMES", 8)
+
+    return narrow
+
+
+def planted(words, slow_start=0):
+    """Tokens, each frame's true place, and a mel. Every tenth pause is as long as 30 words."""
+    tokens = torch.tensor([PAUSE, *[3, 4, PAUSE] * words])
+    durations = torch.randint(3, 6, tokens.shape) * (tokens != PAUSE)
+    durations[:slow_start] *= 8
+    durations[15::30] = 240
+    places = torch.repeat_interleave(durations)
+    return tokens, places, torch.where(tokens[places] == PAUSE, -9.0, 0.0).expand(1, 6, -1)
+
+
+def search_planted(tokens, places, mel, states):
+    """The path, and the most tokens that were scored at once."""
+    widths = []
+
+    def score(_, frames, some_tokens):
+        is_true = places[frames, None] == torch.arange(len(tokens))[some_tokens]
+        widths.append(is_true.shape[1])
+        return (20.0 * is_true)[None, ..., None].expand(-1, -1, -1, states)
+
+    sizes = lengths(len(tokens)), mel, lengths(len(places))
+    path = band.best_path(score, states, tokens[None], *sizes, PauseSettings())
+    return path.tokens[0], max(widths)
+
+
+@pytest.mark.parametrize("states", [1, 3])
+def test_a_long_clips_band_follows_long_pauses_and_does_not_grow_with_it(narrow_band, states):
+    narrow_band()
+    torch.manual_seed(0)
+    tokens, places, mel = planted(words=100)
+    found, width = search_planted(tokens, places, mel, states)
+    assert torch.equal(found, places)
+    assert width < 32  # of 301
+
+
+def test_the_band_widens_for_speech_that_strays_from_an_even_pace(narrow_band):
+    narrow_band()
+    torch.manual_seed(0)
+    tokens, places, mel = planted(words=40, slow_start=30)
+    assert torch.equal(search_planted(tokens, places, mel, states=3)[0], places)
+
+
+@pytest.mark.parametrize("method", ["gaussian", "attention"])
+def test_the_band_aligns_a_padded_batch_as_the_whole_search_does(narrow_band, method):
+    is_gaussian = method == "gaussian"
+    model = randomised(
+        GaussianAligner(SIZES, 9, 9, 6) if is_gaussian else AttentionAligner(SIZES, 9, 6)
+    )
+    tokens = torch.tensor([[0, 3, 4, 0, 5, 8, 2, 0, 7, 6] * 2 + [0], [0, 3, 4, 2] * 2 + [0] * 13])
+    inputs = tokens, lengths(21, 9), torch.randn(2, 6, 90), lengths(90, 41)
+    whole = model.align(*inputs)
+    narrow_band()
+    torch.testing.assert_close(model.align(*inputs), whole)
+
+
+def test_the_shortest_pause_may_be_hundreds_of_frames():
+    scores = torch.zeros(1, 6, 5, 1)
+    scores[0, :3, 1] = scores[0, 3:, 3] = 9
+    tokens, pauses = torch.tensor([[0, 3, 0, 4, 0]]), PauseSettings(min_frames=300)
+    path = search_with_pauses(scores, tokens, lengths(5), lengths(6), pauses)
+    assert path.tokens.tolist() == [[1, 1, 1, 3, 3, 3]]

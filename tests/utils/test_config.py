@@ -1,8 +1,11 @@
 import importlib
+import json
 import re
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 from support import RECIPE, ROOT
 
 from models.vocoders.settings import VocoderSettings
@@ -17,6 +20,7 @@ RECIPES = sorted(ROOT.glob("Configs/*.yml"))
 SHIPPED = RECIPE.read_text(encoding="utf-8")
 SHIPPED += "seed: 1234\nprogress_bar: true\naudio:\n  f_min: 0\n"
 MINIMAL = "train_data: demo\nbatch_size: 4\n"
+ALIASES = "a: &0 [1]\n" + "".join(f"a{n}: &{n + 1} [{f'*{n}, ' * 9}]\n" for n in range(9))
 
 
 def load(tmp_path, content, *overrides, schema=Recipe):
@@ -99,8 +103,10 @@ def test_the_reference_gives_every_key_with_its_default(tmp_path, kind, override
         SHIPPED.replace("\n  ", "\n\xa0\xa0").replace("seed: ", "seed:\xa0"),
         "---\n" + SHIPPED.replace("2.0e-4", "2e-4").replace("seed: 1234", "seed: '01234'"),
         SHIPPED.replace(": null", ": None").replace(": true", ": Yes"),
+        SHIPPED.replace("seed: 1234", "seed: 1.234e3"),
+        SHIPPED + "backup:\n  # private: false\n",
     ],
-    ids=["notepad", "utf-16", "no-break spaces", "numbers", "words"],
+    ids=["notepad", "utf-16", "no-break spaces", "numbers", "words", "powers", "empty section"],
 )
 def test_other_ways_to_save_a_config_read_alike(tmp_path, content):
     assert load(tmp_path, content) == load_config(Recipe, RECIPE)
@@ -142,10 +148,20 @@ def test_overrides_take_yaml_values_and_keep_the_rest_of_a_section(tmp_path):
         ("dataset_params: {columns: [audio, speaker]}", "name audio and text"),
         ("x: " + "[" * 5000, "nested more than 20 deep"),
         ("x: &x [*x]", "nested more than 20 deep"),
-        (
-            "a: &0 [1]\n" + "".join(f"a{n}: &{n + 1} [{f'*{n}, ' * 9}]\n" for n in range(9)),
-            "at most 100,000 values",
-        ),
+        (ALIASES, "at most 100,000 values"),
+        ("a: &a [1]\n*a : 1", "line 4: a key must be a name"),
+        ("? " + ALIASES.replace("\n", "\n  ") + "\n: 1", "line 3: a key must be a name"),
+        (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 300}]", "aliases stand for over 20,000,000"),
+        ("audio: &a {<<: *a}", "nested more than 20 deep"),
+        ("audio: {<<: 3}", "line 3: << takes a section's alias"),
+        ("base: &a {n_mels: 64}", "unknown key 'base'"),
+        ("audoi: &a {n_mels: 64}\naudio: *a", "Did you mean 'audio'"),
+        ("base: &a {n_mles: 64}\naudio: {<<: *a}", "line 3: unknown key 'audio.n_mles'"),
+        ("log_dir: !ENV RUNS", "line 3: the tag !ENV has no meaning"),
+        (r'log_dir: "C:\U99999999"', "not valid YAML"),
+        ("log_dir: ~nobody-by-this-name/run", "log_dir.*no such user"),
+        ("log_dir: " + "x" * 300, "log_dir.*at most 255 characters"),
+        ("epochs: 1.5e0", "epochs is '1.5'"),
         ("# " + "x" * 1_000_000, "too large for a config"),
     ],
     ids=lambda value: value[:24],
@@ -160,10 +176,12 @@ def test_mistakes_are_named(tmp_path, line, expected):
     ("override", "expected"),
     [
         ("model.decodr.channels=4", "--set model.decodr.channels: .*'model.decoder'"),
+        ("a." * 5000 + "a=1", "nested more than 20 deep"),
         ("max_steps", "write it as key=value"),
         ("batch_size.x=1", "batch_size is a value, not a section"),
         ("batch_size=null", "set batch_size or batch_seconds"),
     ],
+    ids=lambda value: value[:24],
 )
 def test_mistakes_in_overrides_are_named(override, expected):
     with pytest.raises(UserError, match=expected):
@@ -186,3 +204,93 @@ def test_sections_come_from_any_recipe_but_typos_still_count(tmp_path):
         load_sections(CorpusSettings, tmp_path / "typo.yml")
     with pytest.raises(UserError, match="unknown key 'language'"):
         load_sections(CorpusSettings, None, ["language=de"])
+
+
+MERGES = """
+shared: &shared {lr: 0.5, eps: 0.25, betas: [0.5, 0.5]}
+optimizer_params: &generator
+  lr: 0.125
+  <<: *shared
+discriminator_optimizer_params:
+  <<: [{eps: 0.75}, *generator]
+  warmup_steps: 7
+"""
+
+
+def test_merge_keys_mean_what_they_do_in_pyyaml(tmp_path):
+    merged = yaml.safe_load(MINIMAL + MERGES)
+    del merged["shared"]
+    assert load(tmp_path, MINIMAL + MERGES) == Recipe.model_validate(merged)
+
+    config = load(tmp_path, MINIMAL + MERGES, "optimizer_params.lr=1")
+    assert (config.optimizer_params.lr, config.discriminator_optimizer_params.lr) == (1, 0.125)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("configs")
+
+
+PIECES = st.sampled_from(
+    [
+        *"\n\t []{},:?-#!|>'\"\\%~\0\x85\ufeff",
+        *(
+            "\n  ",
+            ": ",
+            "- ",
+            "&a ",
+            "*a",
+            "<<: ",
+            "---\n",
+            "!!set ",
+            "\\ud800",
+            "null",
+            "1e99",
+            "-1",
+        ),
+        *("audio: ", "text: ", "dictionary: ", "model: ", "log_dir: ", "epochs: ", "9" * 5000),
+    ]
+)
+
+
+@given(
+    st.lists(
+        st.lists(PIECES | st.text(max_size=2), max_size=8).map("".join), min_size=3, max_size=6
+    )
+)
+def test_any_text_gives_a_config_or_a_refusal(folder, texts):
+    for text in texts:
+        attempts = [(MINIMAL + text,), (f"{MINIMAL}log_dir: {text}",), (MINIMAL, f"text={text}")]
+        for attempt in attempts:
+            try:
+                assert isinstance(load(folder, *attempt), Recipe)
+            except UserError as error:
+                assert "recipe.yml" in error.message or "--set" in error.message
+
+
+WORDS = st.sampled_from(["no", "010", "1e3", "null", "a: b", "#c", "größe 日本", "*", "<<", "it's"])
+VALUES = st.fixed_dictionaries(
+    {
+        "train_data": st.lists(WORDS, min_size=1, max_size=2),
+        "batch_size": st.integers(1, 999),
+        "max_steps": st.none() | st.integers(1, 10**12),
+        "keep_models": st.booleans(),
+        "text": st.fixed_dictionaries(
+            {"language": WORDS, "dictionary": st.dictionaries(WORDS, WORDS)}
+        ),
+        "optimizer_params": st.fixed_dictionaries({"lr": st.floats(1e-12, 1)}),
+    }
+)
+
+
+@given(VALUES, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n"]))
+def test_the_same_values_read_alike_however_they_are_written(folder, values, encoding, line_end):
+    expected = Recipe.model_validate(values)
+    for text in (
+        yaml.safe_dump(values, allow_unicode=True, indent=4),
+        yaml.safe_dump(values, default_flow_style=True, explicit_start=True, width=30),
+        json.dumps(values, indent=2),
+    ):
+        assert load(folder, text.replace("\n", line_end).encode(encoding)) == expected
+    overrides = (f"{key}={json.dumps(value)}" for key, value in values.items())
+    assert load(folder, MINIMAL, *overrides) == expected

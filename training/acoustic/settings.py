@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 from models.acoustic.settings import AcousticSettings, AdapterSettings
 from training.settings import TextRunSettings
 from utils.run.settings import DroppingSettings
-from utils.settings import USUAL_MELS, AudioSettings, ModelSource, UserPath
+from utils.settings import USUAL_MELS, Amount, AudioSettings, ModelSource, UserPath
 
 
 class AcousticRunSettings(TextRunSettings):
@@ -19,7 +19,7 @@ class AcousticRunSettings(TextRunSettings):
     adapter: AdapterSettings = AdapterSettings()
     optimizer_params: DroppingSettings = DroppingSettings()
     textgrids: UserPath | None = None
-    aligner_steps: Annotated[int, Field(ge=10)] = 600
+    aligner_steps: Annotated[Amount, Field(ge=10)] = 600
     hard_alignment_start: NonNegativeInt = 0
     batch_by_speaker: bool = False
     vocoder: ModelSource | None = None

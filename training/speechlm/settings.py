@@ -30,7 +30,7 @@ class SpeechLmRunSettings(TextRunSettings):
     optimizer_params: CosineSettings = CosineSettings()
     sampling: SamplingSettings = SamplingSettings()
     sources: dict[str, SourceSettings] = {}
-    max_row_tokens: Annotated[int, Field(ge=64)] = 4096
+    max_row_tokens: Annotated[int, Field(ge=64, le=2**24)] = 4096
     pack: bool = True
     attention: Literal["rows", "sdpa", "eager"] | None = None
     gradient_checkpointing: bool = False

@@ -1,5 +1,7 @@
 """Builds the discriminators that a recipe switches on."""
 
+from functools import partial
+
 from torch import nn
 
 from inference.frozen_models import frozen_model
@@ -8,13 +10,16 @@ from models.vocoders.discriminators import Discriminators
 from models.vocoders.wavlm_discriminator import WavLmDiscriminator
 from training.vits.settings import VitsRunSettings
 from utils.errors import UserError
+from utils.sizes import built_within_memory
 
 
 def build_discriminators(config: VitsRunSettings) -> dict[str, nn.Module]:
     """Each discriminator under the name of its config section."""
     discriminators: dict[str, nn.Module] = {}
     if config.discriminator:
-        discriminators["discriminator"] = Discriminators(**config.discriminator.model_dump())
+        sizes = config.discriminator
+        build = partial(Discriminators, **sizes.model_dump())
+        discriminators["discriminator"] = built_within_memory(build, "discriminator", sizes)
     durations = config.duration_discriminator
     if durations.kind:
         channels = config.model.hidden_channels, config.model.speaker_channels

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import pad_sequence
@@ -30,7 +29,7 @@ from utils.files import written_aside
 from utils.model_folder import ModelCard, read_tensors, tensor_digest, write_tensors
 from utils.pretrained import Pretrained
 from utils.run.hardware.randomness import separate_random_stream
-from utils.settings import Settings
+from utils.settings import Amount, Count, Settings
 from utils.spectrograms import Spectrograms
 
 _BATCH_SIZE = 12
@@ -39,10 +38,10 @@ _RATE = 2e-3
 
 
 class RebuildSettings(Settings):
-    sentences: PositiveInt = 150
-    posterior_layers: PositiveInt = 6
-    posterior_steps: PositiveInt = 400
-    duration_steps: PositiveInt = 100
+    sentences: Amount = 150
+    posterior_layers: Count = 6
+    posterior_steps: Amount = 400
+    duration_steps: Amount = 100
     always: bool = False
 
 

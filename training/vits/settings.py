@@ -1,9 +1,9 @@
 """The keys of a VITS recipe or a quick voice's, beside those of any run."""
 
 import math
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from models.quick.frames import CEPSTRA
 from models.source_filter.decoder import HOP_MULTIPLE
@@ -16,7 +16,7 @@ from models.vits.settings import (
 from training.settings import TextRunSettings
 from training.vits.rebuilding import RebuildSettings
 from utils.run.settings import OptimizerSettings
-from utils.settings import Settings, UserPath
+from utils.settings import Amount, Count, Settings, UserPath
 
 _DISCRIMINATORS = ("discriminator", "duration_discriminator", "wavlm_discriminator")
 
@@ -24,8 +24,8 @@ _DISCRIMINATORS = ("discriminator", "duration_discriminator", "wavlm_discriminat
 class LessonSettings(Settings):
     """How much of a base voice's speech a quick voice learns from."""
 
-    sentences: PositiveInt = 427
-    batch_size: PositiveInt = 4
+    sentences: Amount = 427
+    batch_size: Count = 4
 
 
 class VitsRunSettings(TextRunSettings):
@@ -33,8 +33,8 @@ class VitsRunSettings(TextRunSettings):
     size_sections = ("audio", "model", *_DISCRIMINATORS)
     free_keys = ("model.quick.flow_steps", "model.quick.text_guidance", "model.quick.max_contrast")
 
-    segment_frames: PositiveInt = 32
-    segments_per_batch: PositiveInt = 10
+    segment_frames: Annotated[int, Field(ge=1, le=4096)] = 32
+    segments_per_batch: Count = 10
     average_steps: PositiveInt | None = None
     lesson: LessonSettings = LessonSettings()
     model: VitsSettings = VitsSettings()

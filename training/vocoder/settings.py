@@ -2,14 +2,14 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from models.vocoders import random_windows
 from models.vocoders.losses import Criterion
 from models.vocoders.settings import FftSize, VocoderDiscriminatorSettings, VocoderSettings
 from training.settings import ModelRunSettings
 from utils.run.settings import OptimizerSettings
-from utils.settings import TEXT_SCORES, UserPath
+from utils.settings import TEXT_SCORES, Count, UserPath
 
 
 class VocoderRunSettings(ModelRunSettings):
@@ -19,8 +19,8 @@ class VocoderRunSettings(ModelRunSettings):
 
     model: VocoderSettings
     segment_frames: Annotated[int, Field(ge=1, le=4096)] = 32
-    validation_segments: PositiveInt = 4
-    sample_seconds: Annotated[float, Field(ge=0.1)] = 4.0
+    validation_segments: Count = 4
+    sample_seconds: Annotated[float, Field(ge=0.1, le=1e9)] = 4.0
     log_parameters: bool = False
     teacher_mels: UserPath | None = None
     discriminator: VocoderDiscriminatorSettings = VocoderDiscriminatorSettings()

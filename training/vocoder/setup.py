@@ -21,16 +21,16 @@ from utils.console import logger
 from utils.errors import some_of
 from utils.run.folder import Run
 from utils.run.hardware.processes import in_turn
+from utils.sizes import built_within_memory
 
 
 def build_discriminators(config: VocoderRunSettings) -> dict[str, nn.Module]:
     """One network that holds all of the recipe's discriminators, if it has any."""
     if not config.model.is_adversarial or config.discriminator.is_empty:
         return {}
-    network = Discriminators(
-        **dict(config.discriminator), mels=config.audio.n_mels, hop_length=config.audio.hop_length
-    )
-    return {"discriminator": network}
+    sizes, audio = config.discriminator, config.audio
+    build = partial(Discriminators, **dict(sizes), mels=audio.n_mels, hop_length=audio.hop_length)
+    return {"discriminator": built_within_memory(build, "discriminator", sizes)}
 
 
 def set_up(run: Run[VocoderRunSettings]) -> Setup[nn.Module]:

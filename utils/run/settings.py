@@ -7,7 +7,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -27,6 +26,7 @@ from utils.settings import (
     Names,
     Score,
     Settings,
+    Size,
     SynthesisSettings,
     UserPath,
     as_list,
@@ -43,10 +43,11 @@ def _seconds_or_auto(value: object, validate: ValidatorFunctionWrapHandler) -> o
     try:
         return validate(value)
     except ValidationError:  # which would hold one complaint for each of the two
-        raise ValueError("write a number above 0, or auto") from None
+        raise ValueError("write a number above 0 and up to 100,000, or auto") from None
 
 
-BatchSeconds = Annotated[PositiveFloat | Literal["auto"], WrapValidator(_seconds_or_auto)]
+Seconds = Annotated[float, Field(gt=0, le=100_000)]
+BatchSeconds = Annotated[Seconds | Literal["auto"], WrapValidator(_seconds_or_auto)]
 Tracker = Literal["wandb", "aim", "clearml", "comet_ml", "dvclive", "mlflow", "swanlab", "trackio"]
 
 
@@ -54,14 +55,14 @@ class PartSettings(Settings):
     """How one part of a network trains, where that differs from the rest."""
 
     start_step: NonNegativeInt | None = 0  # None is never
-    lr_scale: PositiveFloat = 1.0
+    lr_scale: Annotated[float, Field(gt=0, le=1_000_000)] = 1.0
 
 
 class OptimizerSettings(Settings):
-    lr: PositiveFloat = 2e-4
+    lr: Annotated[float, Field(gt=0, le=1000)] = 2e-4
     betas: tuple[Fraction, Fraction] = (0.8, 0.99)
-    eps: PositiveFloat = 1e-9
-    weight_decay: NonNegativeFloat = 0.01
+    eps: Annotated[float, Field(gt=0, le=1000)] = 1e-9
+    weight_decay: Annotated[float, Field(ge=0, le=1000)] = 0.01
     max_grad_norm: PositiveFloat | None = None
     warmup_steps: NonNegativeInt = 0
     epoch_decay: Annotated[float, Field(gt=0, le=1)] = 0.999875
@@ -135,9 +136,9 @@ class RunSettings(CorpusSettings):
     max_steps: PositiveInt | None = None
     max_minutes: PositiveFloat | None = None
 
-    batch_size: PositiveInt | None = None
+    batch_size: Size | None = None
     batch_seconds: BatchSeconds | None = None
-    gradient_accumulation_steps: PositiveInt = 1
+    gradient_accumulation_steps: Annotated[int, Field(gt=0, le=4096)] = 1
     max_bad_steps: PositiveInt = 5
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1234

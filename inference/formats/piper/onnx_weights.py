@@ -1,6 +1,5 @@
 """The weights inside a Piper voice's ONNX graph."""
 
-import json
 import math
 import re
 from pathlib import Path
@@ -18,7 +17,7 @@ from inference.formats.vits.weights import speaker_count, vits_from
 from models.quick.model import build_quick_voice
 from utils.checkpoint_format import section
 from utils.errors import UserError
-from utils.files import read_versioned_json
+from utils.files import read_json, read_versioned_json
 from utils.model_folder import FORMAT_VERSION, ModelCard, invalid_card
 from utils.pretrained import Pretrained
 
@@ -39,7 +38,7 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
     if CARD_KEY in metadata:
         return _quick_voice(path, config_path, metadata[CARD_KEY], tensors)
     if metadata.get(SIZES_KEY):
-        sizes = json.loads(metadata[SIZES_KEY])
+        sizes = read_json(path, metadata[SIZES_KEY])
         known = sizes["text_encoder"]
         rates = sizes["decoder"]["upsample_rates"]
         dilations = sizes["decoder"]["resblock_dilations"]

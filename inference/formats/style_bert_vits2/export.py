@@ -31,7 +31,7 @@ from models.vits.model import POSTERIOR_ENCODER, SYMBOL_TABLE, Vits, build_vits
 from models.vits.settings import InputSettings, VitsSettings
 from utils.console import logger
 from utils.errors import UserError, some_of
-from utils.files import read_text, written_aside
+from utils.files import read_json, written_aside
 from utils.model_folder import CARD, ModelCard, write_tensors
 from utils.names import model_name
 
@@ -121,7 +121,7 @@ def _edited_styles(folder: Path, wanted: Mapping[str, Any]) -> dict[str, np.ndar
     if not (folder / CARD).exists():
         return {}
     config = read_foreign_json(folder / CARD, Sbv2Config)
-    is_alike = json.loads(read_text(folder / CARD)).get("model") == wanted["model"]
+    is_alike = read_json(folder / CARD).get("model") == wanted["model"]
     if not (config.voxloop.card and is_alike and config.data.spk2id == wanted["data"]["spk2id"]):
         raise UserError(f"-o {folder} holds another model. Choose a new folder.")
     if not (folder / STYLE_VECTORS).exists():
