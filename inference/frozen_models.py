@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import huggingface_hub
@@ -14,9 +14,11 @@ from inference.formats.vits.transformers_folders import TOKENIZER
 from utils.console import logger
 from utils.errors import UserError
 from utils.extras import require
+from utils.files import read_json
 from utils.hub_errors import explained, status_of
 from utils.private_paths import with_home
 from utils.settings import HUB
+from utils.sizes import check_transformers_sizes
 
 
 @contextmanager
@@ -28,6 +30,8 @@ def loading_transformers(name: str, key: str) -> Iterator[Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
+        if (config := Path(name, "config.json")).is_file():
+            check_transformers_sizes(read_json(config))
         with torch.random.fork_rng([]):  # a run whose cache spares the loading must draw the same
             yield transformers
     except UserError:

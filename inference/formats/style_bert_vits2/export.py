@@ -32,7 +32,7 @@ from models.vits.model import POSTERIOR_ENCODER, SYMBOL_TABLE, build_vits
 from models.vits.settings import VitsSettings
 from utils.console import logger
 from utils.errors import UserError, some_of
-from utils.files import read_text
+from utils.files import read_json
 from utils.model_folder import CARD, write_tensors
 from utils.names import model_name
 from utils.outputs import OutputFolder, safe_stem
@@ -82,7 +82,7 @@ def _refuse_another_model(folder: Path, config: Mapping[str, Any]) -> None:
         return
     earlier = read_foreign_json(folder / CARD, Sbv2Config)
     wanted = Sbv2Config.model_validate(config)
-    content = json.loads(read_text(folder / CARD))
+    content = read_json(folder / CARD)
     if not (
         earlier.voxloop.card
         and all(content.get(key) == config[key] for key in ("model", "version"))
