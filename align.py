@@ -10,7 +10,7 @@ import torch
 from data.batches.phones import with_words
 from data.checks import prepare_clips
 from data.clips import Clip
-from data.records import REJECTED, duration, refuse_writing_into, rejection_records, write_lines
+from data.records import REJECTED, duration, json_lines, refuse_writing_into, rejection_records
 from data.text.front_ends import FrontEnd
 from data.textgrids import textgrid_name, write_textgrid
 from inference.aligning import Aligned, Aligner
@@ -84,8 +84,7 @@ def main(
         raise UserError(prepared.fault)
     names = [textgrid_name(clip.row.id) for clip in clips]
     outputs.refuse_replacing(name for name in names if not outputs.wrote(name))
-    with outputs.writing(REJECTED) as aside:
-        write_lines(aside, rejection_records(prepared))
+    outputs.write_text(REJECTED, json_lines(rejection_records(prepared)))
     for rejection in prepared.rejections:
         logger.warning(f"Left out {rejection}")
     if not clips:
@@ -115,8 +114,7 @@ def write_alignments(
         with outputs.writing(name) as aside:
             write_textgrid(aside, aligned.textgrid())
     results = [aligned_by_id[clip.row.id] for clip in clips]
-    with outputs.writing(RESULTS) as aside:
-        write_lines(aside, map(json_record, results))
+    outputs.write_text(RESULTS, json_lines(map(json_record, results)))
 
     written = counted(len(clips) - len(corrected), "TextGrid")
     total_time = duration(sum(clip.seconds for clip in clips))

@@ -7,13 +7,22 @@ import click
 
 from data.checks import mostly_rejected, prepare_clips
 from data.clips import Prepared
-from data.records import MANIFEST, REPORT, duration, refuse_writing_into, write_records
+from data.records import (
+    MANIFEST,
+    RECORDS,
+    REPORT,
+    duration,
+    refuse_another_corpus,
+    refuse_writing_into,
+    write_records,
+)
 from data.text.front_ends import FrontEnd, language_family
 from training.recipes import recipe_kind
 from utils.config import config_options, load_sections
 from utils.console import logger
 from utils.errors import UserError, counted, naming_a_full_disk, some_of
 from utils.extras import require
+from utils.outputs import OutputFolder
 from utils.settings import CorpusSettings, TextSettings
 
 SHOWN_REJECTIONS = 5
@@ -57,6 +66,10 @@ def main(
         raise click.UsageError("--audio-only cannot go with --transcribe or --check-transcripts.")
     front_end = None if audio_only else FrontEnd(config.text)
     corpora = list(corpus)
+    outputs = OutputFolder(out, "prepare_data.py")
+    if not transcribe:
+        refuse_writing_into(corpora, out)
+    outputs.refuse_replacing(RECORDS)
     unread: list[str] = []
     if check_transcripts:
         require("--check-transcripts", "transformers", "jiwer")
@@ -66,14 +79,14 @@ def main(
         require("--transcribe", "transformers", "silero-vad")
         unread = make_corpus(corpora, out, config, recogniser, overrides)
         corpora = [out]
-    refuse_writing_into(corpora, out)
+    refuse_another_corpus(corpora, outputs)
 
     prepared = prepare_clips(corpora, config, front_end)
     fault = prepared.fault
     if check_transcripts and front_end and not fault:
         prepared = without_wrong_transcripts(prepared, config, front_end, recogniser)
         fault = mostly_rejected(prepared)
-    findings = write_records(out, some_of(map(str, corpora)), prepared, config, front_end)
+    findings = write_records(outputs, some_of(map(str, corpora)), prepared, config, front_end)
     summarise(prepared, findings, out)
     if fault or unread or not prepared.clips:
         raise UserError(fault or "\n".join(unread[:SHOWN_REJECTIONS]) or "No clip can be used.")

@@ -97,7 +97,7 @@ def _peer_generator(config: VitsRunSettings, jp_extra: bool) -> Any:
     card = ModelCard.model_construct(
         audio=config.audio, speakers=["only"], model=config.model.model_dump()
     )
-    sizes = sbv2_config(card, "", [], jp_extra)["model"]
+    sizes = sbv2_config(card, "", [])["model"]
     with warnings.catch_warnings(action="ignore"):
         from style_bert_vits2.models import models, models_jp_extra
 

@@ -8,41 +8,41 @@ from pathlib import Path
 from typing import Any
 
 from data.clips import Clip, Prepared
+from data.layouts.detect import holds_a_corpus
 from data.layouts.manifests import FORMAT_VERSION
-from data.report import write_report
+from data.report import report_page
 from data.rows import Row, kind_of
 from data.text.front_ends import FrontEnd
 from utils.errors import UserError, counted
-from utils.files import write_pieces, written_aside
+from utils.outputs import OutputFolder
 from utils.settings import CorpusSettings
 
-MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
+RECORDS = MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
 LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py --transcribe` made
 
 
 def write_records(
-    folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd | None
+    outputs: OutputFolder,
+    title: str,
+    prepared: Prepared,
+    config: CorpusSettings,
+    front_end: FrontEnd | None,
+    held_out: Container[Row] | None = None,
 ) -> list[str]:
-    """Writes the manifest, the rejections and the report, and returns the `findings`."""
-    write_lines(folder / MANIFEST, map(manifest_record, prepared.clips))
-    return write_findings(folder, title, prepared, config, front_end)
+    """Writes the manifest, the rejections and the report, and returns the `findings`.
 
+    A run gives `held_out`, so that its manifest marks the clips that do not train.
+    """
 
-def write_manifest(path: Path, clips: Iterable[Clip], held_out: Container[Row]) -> None:
-    """Writes a run's manifest, which marks the clips that do not train."""
-    records = (manifest_record(clip) | {"held_out": clip.row in held_out} for clip in clips)
-    # Waits for the disk, or after a power cut it would look as if the user had edited it.
-    with written_aside(path) as aside:
-        write_lines(aside, records)
+    def marked_record(clip: Clip) -> dict[str, Any]:
+        mark = {} if held_out is None else {"held_out": clip.row in held_out}
+        return manifest_record(clip) | mark
 
-
-def write_findings(
-    folder: Path, title: str, prepared: Prepared, config: CorpusSettings, front_end: FrontEnd | None
-) -> list[str]:
-    """Writes the rejections and the report, and returns the `findings`."""
     summary = list(findings(prepared, config))
-    write_lines(folder / REJECTED, rejection_records(prepared))
-    write_report(folder / REPORT, title, prepared, summary, config, front_end)
+    outputs.write_text(MANIFEST, json_lines(map(marked_record, prepared.clips)))
+    outputs.write_text(REJECTED, json_lines(rejection_records(prepared)))
+    page = report_page(outputs.folder, title, prepared, summary, config, front_end)
+    outputs.write_text(REPORT, page)
     return summary
 
 
@@ -60,6 +60,15 @@ def refuse_writing_into(corpora: Sequence[Path], out: Path, key: str = "--out") 
         is_beside_list = corpus.is_file() and corpus.parent == out.resolve()
         if is_beside_list or out.resolve().is_relative_to(corpus):
             raise UserError(f"{key} {out} would write into the corpus {corpus}. Choose another.")
+
+
+def refuse_another_corpus(corpora: Sequence[Path], outputs: OutputFolder) -> None:
+    """Refuses a folder with other clips, since a manifest there could be read in their place."""
+    out = Path(os.path.realpath(outputs.folder))
+    if any(Path(os.path.realpath(corpus)).is_relative_to(out) for corpus in corpora):
+        return
+    if (out / LEDGER).exists() or (not outputs.wrote(MANIFEST) and holds_a_corpus(out)):
+        raise UserError(f"--out {outputs.folder} holds another corpus. Choose a new folder.")
 
 
 def findings(prepared: Prepared, config: CorpusSettings) -> Iterator[str]:
@@ -113,7 +122,6 @@ def read_records(path: Path) -> list[dict[str, Any]]:
     return list(map(json.loads, path.read_bytes().splitlines()))
 
 
-def write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
-    # A file name in a legacy encoding becomes a JSON escape, which reads back as the same name.
+def json_lines(records: Iterable[dict[str, Any]]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    write_pieces(path, (encode(record) + "\n" for record in records))
+    return (encode(record) + "\n" for record in records)

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -18,7 +18,6 @@ from data.clips import Prepared
 from data.rows import Rejection, Row, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS
-from utils.files import write_pieces
 from utils.private_paths import without_home
 from utils.settings import CorpusSettings
 
@@ -35,14 +34,15 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["without_home"] = without_home
 
 
-def write_report(
-    path: Path,
+def report_page(
+    folder: Path,
     title: str,
     prepared: Prepared,
     findings: Sequence[str],
     config: CorpusSettings,
     front_end: FrontEnd | None,
-) -> None:
+) -> Iterator[str]:
+    """The HTML in pieces, with links that lead from `folder` to the audio."""
     clips = prepared.clips
     speakers: dict[str, list[float]] = defaultdict(list)
     symbols: Counter[str] = Counter()
@@ -61,9 +61,9 @@ def write_report(
     doubtful = _by_kind([clip.row.rejected(doubt) for clip in clips for doubt in clip.row.doubts])
     is_espeak = config.text.phonemizer == "espeak"
     cache = cache_root(config.dataset_params.cache_dir)
-    link = partial(_link, path.parent.resolve())
+    link = partial(_link, folder.resolve())
 
-    page = _TEMPLATES.get_template("report.html.jinja").generate(
+    return _TEMPLATES.get_template("report.html.jinja").generate(
         title=without_home(title),
         config=config,
         clips=len(clips),
@@ -80,7 +80,6 @@ def write_report(
         players=_players([*rejected.values(), *doubtful.values()], cache, link),
         link=link,
     )
-    write_pieces(path, page)
 
 
 def _by_kind(faults: list[Rejection]) -> dict[str, list[Rejection]]:

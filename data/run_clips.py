@@ -9,7 +9,7 @@ from data.clip_history import ClipHistory
 from data.clips import Clip, Prepared
 from data.corpus_packing import PackableCorpus
 from data.held_out import differs_from_before, history_of, split
-from data.records import MANIFEST, REPORT, write_findings, write_manifest
+from data.records import MANIFEST, RECORDS, REPORT, write_records
 from data.rows import Row
 from data.speakers import refuse_other_speakers, with_spellings_of
 from data.text.front_ends import FrontEnd
@@ -19,6 +19,7 @@ from utils.names import corpus_name
 from utils.outputs import OutputFolder
 from utils.run.folder import Run
 from utils.run.settings import RunSettings
+from utils.run.user_files import set_aside
 
 Refine = Callable[[Prepared], Prepared]
 
@@ -110,10 +111,11 @@ def _record(run: Run[RunSettings], corpus: ReadCorpus, held_out: set[Row]) -> No
             f"{corpus.folder / MANIFEST} was edited, but every launch writes it anew from "
             f"{corpus.title}. Move it out of the run folder; there, it can serve as a corpus."
         )
-    with outputs.writing(MANIFEST) as aside:
-        write_manifest(aside, corpus.clips, held_out)
-    summary = write_findings(
-        corpus.folder, corpus.title, corpus.prepared, run.config, corpus.front_end
+    # Releases that kept no ledger wrote these files too, so an edit cannot be ruled out.
+    if others := [corpus.folder / name for name in RECORDS if outputs.belongs_to_user(name)]:
+        set_aside(run.folder, others, "Every launch writes these anew")
+    summary = write_records(
+        outputs, corpus.title, corpus.prepared, run.config, corpus.front_end, held_out
     )
     for finding in summary:
         logger.info(finding)

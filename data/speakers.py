@@ -29,7 +29,8 @@ def speakers_of(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> li
         raise UserError(f"val_data has speakers that train_data lacks: {some_of(new)}.")
     logger.info(f"{counted(len(speakers), 'speaker')}: {some_of(speakers)}")
     too_little = min(_THIN_SECONDS, _THIN_SHARE * max(seconds.values()))
-    if thin := sorted((name for name in seconds if seconds[name] < too_little), key=seconds.get):
+    by_speech = sorted(seconds, key=lambda name: seconds[name])
+    if thin := [name for name in by_speech if seconds[name] < too_little]:
         described = (f"{name} ({seconds[name]:.0f} s)" for name in thin)
         logger.warning(f"These speakers have little speech to learn from: {some_of(described)}")
     return speakers

@@ -19,6 +19,7 @@ from data.textgrid_reading import read_textgrid
 from data.textgrids import Interval, TextGrid, frame_durations
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
+from utils.outputs import safe_stem
 from utils.settings import AudioSettings
 
 _SUFFIXES = (".textgrid", ".json", ".csv")
@@ -91,7 +92,8 @@ class TextGridDurations:
         return frame_durations(intervals, self._audio.frame_rate, frames), respelt
 
     def _candidates(self, clip: Clip) -> list[Path]:
-        names = (normalize("NFC", name) for name in (clip.row.id, clip.row.audio.stem))
+        stems = (safe_stem(clip.row.id), clip.row.id, clip.row.audio.stem)
+        names = (normalize("NFC", stem) for stem in stems)
         found = next((self._files[name] for name in names if name in self._files), [])
         return [path for path in found if path.suffix.lower() == _SUFFIXES[0]] or found
 

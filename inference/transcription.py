@@ -19,16 +19,15 @@ from data.audio.conversion import downmix, to_pcm16
 from data.audio.cutting import MAX_SECONDS, clip_spans, speech_probabilities
 from data.audio.decoding import read_recording
 from data.layouts.audio_files import is_audio, walk
-from data.layouts.detect import read_corpus
+from data.layouts.detect import holds_a_corpus
 from data.layouts.fields import stem_of
 from data.records import LEDGER
-from data.rows import Bounds, Row, UnusableClipError
+from data.rows import Bounds, UnusableClipError
 from inference.recognition import Recogniser
 from utils.console import logger, progress
 from utils.errors import UserError, counted, some_of
 from utils.files import read_versioned_json, write_text, written_aside
 from utils.outputs import safe_stem
-from utils.settings import DatasetSettings
 
 FORMAT_VERSION = 2  # version 1 knew a recording by its size alone
 _CLIPS_TO_TELL_LANGUAGE = 3
@@ -52,7 +51,7 @@ class Transcription:
                     f"--transcribe did not write {out / LEDGER}. Give --out a new folder."
                 )
             self._recordings = ledger["recordings"]
-        elif os.path.lexists(self.list) or os.path.lexists(out / "wavs") or _is_corpus(out):
+        elif os.path.lexists(self.list) or os.path.lexists(out / "wavs") or holds_a_corpus(out):
             raise UserError(f"{out} holds a corpus already. Give --out a new folder.")
 
     def add(self, source: Path) -> list[str]:
@@ -216,15 +215,6 @@ class Transcription:
     def _save_ledger(self) -> None:
         ledger = {"format_version": FORMAT_VERSION, "recordings": self._recordings}
         write_text(self.out / LEDGER, json.dumps(ledger))
-
-
-def _is_corpus(folder: Path) -> bool:
-    """Whether the folder has transcripts of any layout, which a new metadata.csv would hide."""
-    try:
-        rows = read_corpus(folder, DatasetSettings())
-    except UserError:  # it is absent, or holds bare recordings at most
-        return False
-    return any(isinstance(row, Row) for row in rows)
 
 
 def _clip_id(recording_name: str, number: int) -> str:

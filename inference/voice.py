@@ -73,7 +73,7 @@ class Voice(BaseVoice):
         sentences = self._front_end.sentences(text, language, by_word=bool(self._inputs.bert))
         symbols = (symbol for sentence in sentences for symbol in sentence.symbols)
         substitutes = substitutions(symbols, self._symbol_table, self.card.text.phonemizer)
-        pieces = []
+        pieces: list[Sentence] = []
         for sentence in sentences:
             pieces += _pieces(_with_substitutes(sentence, substitutes))
         if not pieces:

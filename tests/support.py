@@ -12,6 +12,7 @@ from forks import ROOT, TIMEOUT_SECONDS, Fork
 
 from data.demo import SENTENCES
 from data.text import espeak
+from utils.errors import UserError
 
 RECIPE = ROOT / "Configs" / "vits.yml"
 RATE = espeak.SAMPLE_RATE
@@ -52,6 +53,14 @@ def write_corpus(folder, clips=3, speakers=()):
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def result_or_refusal(function, *arguments):
+    """What the function returns, or the `UserError` that it raises."""
+    try:
+        return function(*arguments)
+    except UserError as error:
+        return error
 
 
 def reset_accelerate():

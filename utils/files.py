@@ -158,11 +158,14 @@ def write_text(target: Path, text: str) -> None:
 
 
 def write_pieces(target: Path, pieces: Iterable[str]) -> None:
-    """Stream text that can be made again. File names in a legacy encoding become escapes."""
-    with (
-        written_aside(target, durable=False) as aside,
-        aside.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
-    ):
+    """Write text that can be made again, without waiting for the disk."""
+    with written_aside(target, durable=False) as aside:
+        stream_text(aside, pieces)
+
+
+def stream_text(path: Path, pieces: Iterable[str]) -> None:
+    """Write straight to `path`. File names in a legacy encoding become escapes."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         file.writelines(pieces)
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from utils.errors import UserError, some_of
-from utils.files import write_pieces, written_aside
+from utils.files import stream_text, write_pieces, written_aside
 
 # Characters that a path gives a meaning, or that Windows forbids in a name.
 _UNSAFE_CHARACTERS = re.compile(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]|^\.')
@@ -74,9 +74,9 @@ class OutputFolder:
             )
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
+    def writing(self, name: str, durable: bool = False) -> Iterator[Path]:
         """Gives a path at which to write, and moves the file to `name` on success."""
-        with written_aside(self.folder / name, durable=False) as aside:
+        with written_aside(self.folder / name, durable) as aside:
             yield aside
             self.refuse_replacing([name])
             digest = _digest(aside)
@@ -85,6 +85,11 @@ class OutputFolder:
                 ledger.write("\n" + _ledger_line(name, digest))
             self._digests.setdefault(name, set()).add(digest)
         self._written_now[name] = digest
+
+    def write_text(self, name: str, pieces: Iterable[str]) -> None:
+        """Waits for the disk, since a file that a power cut has spoilt would look edited."""
+        with self.writing(name, durable=True) as aside:
+            stream_text(aside, pieces)
 
     def remove_stale(self) -> list[str]:
         """Removes what only earlier commands wrote. Edited files stay, and are returned."""

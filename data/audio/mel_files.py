@@ -9,6 +9,7 @@ from torch import Tensor
 from data.clips import Clip, Prepared
 from data.rows import Rejection
 from utils.errors import UserError
+from utils.outputs import safe_stem
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
@@ -17,6 +18,10 @@ _COMPARED_CLIPS = 16
 _LEAST, _MOST = -30.0, 10.0  # log magnitudes, far below any floor and above full scale
 # In nepers. A good model's mels are about 0.5 from the real ones; in another base, about 3.
 _MAX_DISTANCE = 1.5
+
+
+def mel_name(clip_id: str) -> str:
+    return f"{safe_stem(clip_id)}.npy"
 
 
 def read_mel(path: Path, mels: int) -> np.ndarray:
@@ -54,7 +59,7 @@ class TeacherMels:
 
     def __call__(self, clip: Clip) -> Tensor:
         """The clip's mel as `(mels, frames)`, trimmed or padded by a frame or two to fit it."""
-        path = self._folder / f"{clip.row.id}.npy"
+        path = self._folder / mel_name(clip.row.id)
         mel = read_mel(path, self._audio.n_mels)
         frames = clip.samples // self._audio.hop_length
         if abs(mel.shape[1] - frames) > _SPARE_FRAMES:

@@ -51,6 +51,15 @@ def read_corpus(
     return rows
 
 
+def holds_a_corpus(folder: Path) -> bool:
+    """Whether the folder has transcripts in any layout, which a new list there would hide."""
+    try:
+        rows = read_corpus(folder, DatasetSettings())
+    except UserError:  # it is absent, or holds bare recordings at most
+        return False
+    return any(isinstance(row, Row) for row in rows)
+
+
 def _read_file(path: Path, settings: DatasetSettings, needs_text: bool) -> list[Row | Rejection]:
     suffix = path.suffix.lower()
     if is_audio(path.name):

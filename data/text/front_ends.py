@@ -18,9 +18,11 @@ from data.text.scripts import unreadable_words
 from data.text.sentence_ends import split_sentences
 from data.text.sentences import Phone, Sentence, Word, divide_among_words
 from data.text.symbols import MULTILINGUAL_SYMBOLS, PIPER_SYMBOLS, SPECIALS, SymbolTable
-from utils.console import logger
+from utils.console import logger, progress
 from utils.errors import UserError
 from utils.settings import TextSettings
+
+_PASSAGES_WORTH_A_BAR = 20
 
 
 class Phonemes(NamedTuple):
@@ -96,13 +98,13 @@ class FrontEnd:
         return (marked and self.language_of(marked)) or default or self.language
 
     def passages(self, text: str, language: str | None = None) -> Iterator[str]:
-        """Yields a text of any length in short pieces, which read as the whole text does.
-
-        Every method reads a text so. A caller that takes them one by one can show its progress.
-        """
+        """Yields a text in short pieces that read as the whole does, and shows the progress."""
         entries = self._dictionaries[language or self.language].words
         by_line = self.is_multilingual or self.settings.phonemizer == "none"
-        return split_passages(visible_text(text), entries, by_line)
+        passages = list(split_passages(visible_text(text), entries, by_line))
+        if len(passages) < _PASSAGES_WORTH_A_BAR:
+            return iter(passages)
+        return progress(passages, len(passages), "Reading the text")
 
     def phonemize(self, text: str, language: str | None = None) -> Phonemes:
         if self.is_multilingual:
@@ -150,8 +152,15 @@ class FrontEnd:
             yield self._dictionaries[language].respelt(text_to_read(passage))
 
     def _reading(self, text: str, language: str) -> reader.Reading:
-        lines = "\n".join(self._respelt_passages(text, language))
-        return reader.read(lines, language, self._lexicons[language], self.settings.merge_n)
+        readings = [
+            reader.read(passage, language, self._lexicons[language], self.settings.merge_n)
+            for passage in self._respelt_passages(text, language)
+        ]
+        return reader.Reading(
+            [sentence for reading in readings for sentence in reading.sentences],
+            "".join(reading.unreadable for reading in readings),
+            "".join(reading.unspoken for reading in readings),
+        )
 
     def _spoken(self, text: str, language: str) -> Iterator[Spoken]:
         for passage in self._respelt_passages(text, language):

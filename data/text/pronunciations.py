@@ -12,6 +12,7 @@ from data.text.sentences import Phone, divide_among_words
 
 _SILENCES = ("sil", "SIL", "sp", "pau", "SP", "<eps>", "_")  # as other tools write them
 _PUNCTUATION = SENTENCE_MARKS + CLAUSE_MARKS + "…-'\"()[]¡¿«»‘’“”„「」『』（）《》"
+_TIE_BARS = ("\u0361", "\u035c")
 _STRESS = "ˈˌ"
 _JOINED = ("aɪ", "aʊ", "eɪ", "oʊ", "əʊ", "ɔɪ", "ɔø", "ɔʏ", "tʃ", "dʒ", "tɕ", "dʑ")
 _DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -92,9 +93,7 @@ def _grouped(word: str) -> list[str]:
     signs = defaultdict(list)
     for sign in word:
         modifies = sign in _MODIFIERS or unicodedata.combining(sign)
-        modifies = modifies or "".join(phones[-1:]).endswith(
-            ("\u0361", "\u035c")
-        )  # after a tie bar
+        modifies = modifies or (bool(phones) and phones[-1].endswith(_TIE_BARS))
         if sign in _STRESS:
             stress = sign
         elif phones and (modifies or (not stress and bare(phones[-1]) + sign in _JOINED)):

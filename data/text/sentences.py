@@ -1,8 +1,7 @@
 """A sentence as words with their phones, which is what ties a BERT's tokens to a voice's."""
 
 import re
-from collections.abc import Callable, Container, Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from unicodedata import category
 
@@ -39,15 +38,6 @@ class Sentence(NamedTuple):
     @property
     def symbols(self) -> list[str]:
         return [phone.symbol for phone in self.phones]
-
-    def only(self, places: Container[int]) -> "Sentence":
-        """Keeps the phones at `places`, and drops the words that have none left."""
-        place = count()
-        words = []
-        for text, phones in self.words:
-            if kept := [phone for phone in phones if next(place) in places]:
-                words.append(Word(text, kept))
-        return Sentence(words, self.edge)
 
 
 def divide_among_words(

@@ -10,6 +10,7 @@ from data.checks import prepare_clips
 from data.corpus_packing import PackableCorpus
 from data.records import write_records
 from utils.errors import UserError
+from utils.outputs import OutputFolder
 from utils.run.corpus_archives import unpack
 from utils.settings import CorpusSettings
 
@@ -33,7 +34,7 @@ def packed_and_restored(corpora, folder):
     """Checks that the restored clips are the same, and returns the archive."""
     prepared = prepare_clips(corpora, CONFIG, None)
     assert not prepared.rejections
-    write_records(folder, "", prepared, CONFIG, None)
+    write_records(OutputFolder(folder, "test"), "", prepared, CONFIG, None)
     PackableCorpus(folder / "manifest.jsonl", prepared.clips).pack(folder / "corpus.tar")
     unpack(folder / "corpus.tar", folder / "restored")
     restored = prepare_clips([folder / "restored/manifest.jsonl"], CONFIG, None).clips

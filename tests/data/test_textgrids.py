@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from parselmouth.praat import call
 from praatio import textgrid as praatio
+from support import result_or_refusal
 
 from data.textgrid_reading import read_textgrid
 from data.textgrids import Interval, TextGrid, frame_durations, write_textgrid
@@ -169,10 +170,9 @@ def test_any_damage_gives_an_orderly_grid_or_a_refusal(file, whole_texts, seed, 
         for piece in damage:
             place = random.randrange(len(text))
             file.write_text(text[:place] + piece + text[place + random.randrange(4) :], "utf-8")
-            try:
-                grid = read_textgrid(file)
-            except UserError as error:
-                assert str(file) in error.message
+            grid = result_or_refusal(read_textgrid, file)
+            if isinstance(grid, UserError):
+                assert str(file) in grid.message
             else:
                 intervals = [interval for tier in grid.tiers.values() for interval in tier]
                 assert all(start <= end <= grid.seconds < math.inf for start, end, _ in intervals)

@@ -201,3 +201,12 @@ def test_a_run_knows_the_clips_that_it_did_not_train_on(run, tmp_path):
     assert len(untrained(shutil.copytree(run / "model", tmp_path / "shared"))) == 11
     shutil.rmtree(run / "checkpoints")
     assert untrained(run) == [*held_out(run), "clip10"]
+
+
+def test_a_run_from_before_the_ledgers_continues_and_loses_no_file(corpus, run):
+    for ledger in run.rglob(".written-by-*"):
+        ledger.unlink()
+    manifest = (run / "train_data/manifest.jsonl").read_bytes()
+    assert "Resuming from" in succeeds(train(corpus, run, "max_steps=5"))
+    [kept] = run.glob("set_aside/*/train_data/manifest.jsonl")
+    assert kept.read_bytes() == manifest

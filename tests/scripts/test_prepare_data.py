@@ -154,3 +154,28 @@ def test_file_names_in_a_legacy_encoding_survive(tmp_path):
     (corpus / f"{name}.txt").write_text(SENTENCES[0])
     assert prepare(corpus, "--out", tmp_path / "out").exit_code == 0
     assert os.path.isfile(read_lines(tmp_path / "out/manifest.jsonl")[0]["audio"])
+
+
+@pytest.mark.parametrize("layout", ["manifest", "list", "sidecars"])
+def test_another_corpus_is_no_place_for_the_records(tmp_path, layout):
+    other = write_corpus(tmp_path / "other")
+    if layout != "list":
+        (other / "metadata.csv").unlink()
+    if layout == "manifest":
+        (other / "manifest.jsonl").write_text('{"audio": "wavs/clip0.wav", "text": "Mine."}\n')
+    if layout == "sidecars":
+        (other / "wavs/clip0.txt").write_text("Mine.")
+    before = files_in(other)
+    assert str(other) in fails(prepare(write_corpus(tmp_path / "corpus"), "--out", other))
+    assert files_in(other) == before
+
+
+def test_records_are_renewed_until_the_user_edits_them(tmp_path):
+    out = tmp_path / "out"
+    succeeds(prepare(write_corpus(tmp_path / "first"), "--out", out))
+    succeeds(prepare(write_corpus(tmp_path / "second", clips=2), "--out", out))
+    assert len(read_lines(out / "manifest.jsonl")) == 2
+    edited = (out / "manifest.jsonl").read_text().replace(SENTENCES[0], "Corrected.")
+    (out / "manifest.jsonl").write_text(edited)
+    assert "edited since: manifest.jsonl" in fails(prepare(tmp_path / "second", "--out", out))
+    assert (out / "manifest.jsonl").read_text() == edited

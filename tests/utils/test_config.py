@@ -6,7 +6,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import RECIPE, ROOT
+from support import RECIPE, ROOT, result_or_refusal
 
 from models.vocoders.settings import VocoderSettings
 from train_vits import Recipe
@@ -262,10 +262,11 @@ def test_any_text_gives_a_config_or_a_refusal(folder, texts):
     for text in texts:
         attempts = [(MINIMAL + text,), (f"{MINIMAL}log_dir: {text}",), (MINIMAL, f"text={text}")]
         for attempt in attempts:
-            try:
-                assert isinstance(load(folder, *attempt), Recipe)
-            except UserError as error:
-                assert "recipe.yml" in error.message or "--set" in error.message
+            config = result_or_refusal(load, folder, *attempt)
+            if isinstance(config, UserError):
+                assert "recipe.yml" in config.message or "--set" in config.message
+            else:
+                assert isinstance(config, Recipe)
 
 
 WORDS = st.sampled_from(["no", "010", "1e3", "null", "a: b", "#c", "größe 日本", "*", "<<", "it's"])

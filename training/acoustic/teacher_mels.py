@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from accelerate.utils import send_to_device
 
+from data.audio.mel_files import mel_name
 from data.batches.acoustic import AcousticDataset
 from data.clips import Clip
 from data.records import refuse_writing_into
@@ -15,16 +16,12 @@ from inference.acoustic.voice import AcousticVoice
 from utils.console import logger, progress
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import CARD
-from utils.outputs import OutputFolder, safe_stem
+from utils.outputs import OutputFolder
 from utils.run.folder import Run
 from utils.run.settings import RunSettings
 
 KEY = "write_teacher_mels"
 _COMMAND = "train_acoustic.py"
-
-
-def mel_name(clip_id: str) -> str:
-    return f"{safe_stem(clip_id)}.npy"
 
 
 def check_mel_target(folder: Path, run: Run[RunSettings], clips: Sequence[Clip]) -> None:
@@ -51,6 +48,5 @@ def write_teacher_mels(voice: AcousticVoice, dataset: AcousticDataset, folder: P
         output = model(*send_to_device((batch.text, batch.speech), next(model.parameters()).device))
         with outputs.writing(mel_name(batch.ids[0])) as aside, aside.open("wb") as file:
             np.save(file, output.prediction.mel[0].cpu().numpy())
-    with outputs.writing(CARD) as aside:
-        aside.write_text(voice.card.as_json(), encoding="utf-8")
+    outputs.write_text(CARD, [voice.card.as_json()])
     logger.info(f"Wrote {counted(len(dataset), 'mel')} to {folder}, for a vocoder's teacher_mels")

@@ -97,8 +97,8 @@ def _differences(
         if name not in saved and fields and fields[name].is_required():
             continue
         old = saved[name] if name in saved else to_jsonable_python(default)
-        is_section = isinstance(new, BaseModel | Mapping) and key != "text.dictionary"
-        if is_section and isinstance(old, Mapping):
+        was_section = isinstance(old, Mapping) and key != "text.dictionary"
+        if was_section and isinstance(new, BaseModel | Mapping):
             yield from _differences(old, new, f"{key}.")
         elif old != to_jsonable_python(new) and not (old and isinstance(new, Path)):
             yield key, old, to_jsonable_python(new)
@@ -163,7 +163,7 @@ def _with_recipe_of(
         wanted[name] = getattr(config, name).model_dump(mode="json", exclude_unset=True)
     stored = {key: value for key, value in checkpoint.state.config.items() if key in wanted}
     kept = validated(type(config), merged(stored, wanted, ""), str(checkpoint.folder))
-    inherited = ("text.", "synthesis.")
+    inherited: tuple[str, ...] = ("text.", "synthesis.")
     if config.pretrained_model:
         inherited += config.size_sections
     ignored = changed_keys(kept.model_dump(mode="json"), config)
