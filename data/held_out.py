@@ -85,8 +85,8 @@ def split(
 
 def differs_from_before(val: Sequence[Clip], history: ClipHistory) -> bool:
     """Whether the validation clips, their audio or their texts are not those of the checkpoint."""
-    before = {earlier.content for earlier in history.digests if not earlier.has_trained}
-    return bool(before) and before != {digest_of(clip, "held_out").content for clip in val}
+    before = Counter(earlier.content for earlier in history.digests if not earlier.has_trained)
+    return bool(before) and before != Counter(digest_of(clip, "held_out").content for clip in val)
 
 
 def history_of(run_folder: Path, state: TrainingState, clips: Sequence[Clip]) -> ClipHistory:

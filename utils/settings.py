@@ -1,6 +1,7 @@
 """The config keys for audio, text and corpora, and their types. See docs/reference.md."""
 
 import codecs
+import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -32,6 +33,8 @@ def _user_path(path: Path) -> Path:
         raise ValueError("a backslash inside double quotes is an escape; use single quotes")
     if any(len(name) > _MAX_FILE_NAME for name in path.parts):
         raise ValueError(f"a file's name may have at most {_MAX_FILE_NAME} characters")
+    if with_home(str(path)).startswith("~") and not os.path.exists(path):
+        raise ValueError("there is no such user; your own home folder is ~/")
     return Path(with_home(str(path)))
 
 

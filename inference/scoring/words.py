@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from data.text.front_ends import language_family
+from data.text.letter_case import has_dotless_i
 from inference.scoring.numerals import ways_to_say
 
 
@@ -63,7 +63,7 @@ def _spaced_as_in(other: str, way: str) -> str:
 
 
 def _normalised(text: str, language: str) -> str:
-    if language_family(language) in ("tr", "az"):  # their I is the capital of ı
+    if has_dotless_i(language):  # other capitals stay, since they mark Roman numerals
         text = text.replace("I", "ı").replace("İ", "i")
     return unicodedata.normalize("NFKC", text).replace("’", "'")
 

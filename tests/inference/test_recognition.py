@@ -105,7 +105,8 @@ def test_a_long_recording_becomes_a_corpus_that_keeps_corrections(speech, tmp_pa
     join_clips(paths[:1], tmp_path / "takes" / "two.wav")
     assert prepare(*command).exit_code == 0
     assert (out / "metadata.csv").read_bytes().startswith(corrected + b"\ntwo_0001|")
-    assert "Kept 6 clips" in train(out, tmp_path / "run", "max_steps=1").output
+    trained = train(out, tmp_path / "run", "max_steps=1", "validate_every=null")
+    assert "Kept 6 clips" in trained.output
 
     join_clips(paths[1:2], tmp_path / "takes" / "two.wav")
     assert "another recording named two" in prepare(*command).stderr

@@ -180,7 +180,7 @@ def test_align_takes_a_runs_config_and_other_pauses_and_minds_what_is_there(
     assert "wrote 31 TextGrids" in succeeds(align_with("--set=model.pauses.cost=1e6"))
     assert grid.read_text() == "corrected"
     assert not any("" in clip["phones"][1:-1] for clip in read_lines(tmp_path / "alignments.jsonl"))
-    assert "an earlier run's" in succeeds(align_with("--set=dataset_params.max_seconds=1.4"))
+    assert "an earlier run's" in succeeds(align_with("--set=dataset_params.max_seconds=1.7"))
     assert "the model's is 160" in align_with("--set=audio.hop_length=256").output
 
 
@@ -212,10 +212,12 @@ def test_models_of_another_kind_are_refused(learnt, trained, tones, tmp_path):
 def test_both_scripts_launch_and_two_processes_train_in_bf16(tones, tmp_path):
     folder = tmp_path / "run"
     launch = *two_processes(), "--mixed_precision=bf16", "train_aligner.py"
-    settings = "optimizer_params.parts.states.start_step=3", "max_steps=6", "text.phonemizer=espeak"
+    settings = "optimizer_params.parts.states.start_step=3", "max_steps=6"
+    settings += "text.phonemizer=espeak", "text.language=en-us"
     output = run_forked(*launch, *arguments(tones.corpus, folder, *settings), **ON_CPU)
     assert "2 processes, precision bf16" in output
-    assert "32 TextGrids" in run("align.py", folder, tones.corpus, "--out", tmp_path / "out")
+    options = "--out", tmp_path / "out", "--set=text.language=en-us"
+    assert "32 TextGrids" in run("align.py", folder, tones.corpus, *options)
 
 
 @pytest.mark.parametrize(("recipe", "share"), [("aligner", 0.85), ("aligner_attention", 0.2)])

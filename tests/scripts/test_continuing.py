@@ -137,13 +137,12 @@ def test_a_run_follows_its_renamed_corpus(clips, tmp_path, monkeypatch):
         return succeeds(launch(RECIPE, *TINY, f"train_data={name}", f"max_steps={steps}"))
 
     monkeypatch.chdir(tmp_path)
-    train_on("clips", 1)
-    clips.rename("renamed")
-    for steps in (2, 3):
-        assert f"Resuming from runs/vits-clips/checkpoints/step_{steps - 1}" in train_on(
-            "renamed", steps
-        )
-    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["vits-clips"]
+    train_on(clips.rename("mine"), 1)
+    (tmp_path / "mine").rename("renamed")
+    for step in (1, 2):
+        output = train_on("renamed", step + 1)
+        assert f"Resuming from runs/vits-mine/checkpoints/step_{step}" in output
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["vits-mine"]
 
 
 def test_trimmed_clips_and_a_respelt_speaker_continue(clips, run, trained):

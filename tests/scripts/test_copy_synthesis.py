@@ -99,7 +99,7 @@ def test_wavegrad_follows_its_seed_and_the_schedule(folder):
         ("vocos --audio=cut.wav", "cut.wav is cut short"),
         ("vocos --audio=empty.wav", "empty.wav holds no samples"),
         ("vocos --audio=nan.wav", "nan.wav has samples that are not numbers"),
-        ("vocos --audio=audio/in.wav -o audio/in.wav", "is the input itself"),
+        ("vocos --audio=audio/in.wav -o audio/in.wav", "would replace the input"),
     ],
 )
 def test_mistakes_are_named_and_write_nothing(folder, arguments, expected):

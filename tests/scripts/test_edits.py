@@ -30,7 +30,7 @@ BLOCK = "    with bookkeeping(run, setup, optimizers, trial_losses) as (steps, l
 COUNT = "            steps.count(update)"
 LOSS = '        "duration": output.duration_loss,'
 WEIGHT = "    stft: NonNegativeFloat = 0.0"
-KEY = "    pace_weight: NonNegativeFloat = 0.0"
+KEY = "    pace_weight: Factor = 0.0"
 IMPORTS = """\
 import copy
 import random
@@ -302,7 +302,7 @@ def test_a_continued_optimiser_follows_the_script_and_the_recipe(edit):
     noting = 'SEEN.extend(optimizers._optimizers["generator"].param_groups)'
     less_momentum = with_optimiser("partial(torch.optim.SGD, momentum=0.1)")
     script = edit(less_momentum, after(COUNT, noting), SEEN)
-    script.train("max_steps=3", "optimizer_params.freeze=flow")
+    script.train("max_steps=3", "optimizer_params.freeze=flow", "resume_from=step_2")
     assert [group["momentum"] for group in script.names["SEEN"]] == [0.1, 0.1]
 
 

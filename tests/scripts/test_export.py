@@ -208,9 +208,9 @@ def test_only_unedited_files_of_an_earlier_export_are_replaced(
     monkeypatch.setattr("inference.formats.piper.export.write_graph", write_placeholder)
     folder = shutil.copytree(piper_file.parent, tmp_path / "voices")
     arguments = trained, "--format=piper", "-o", folder / "voice.onnx"
-    earlier = (folder / name).read_text(encoding="utf-8")
+    earlier_file = (folder / name).stat().st_ino
     succeeds(call(export.main, *arguments))
-    assert (folder / name).read_text(encoding="utf-8") != earlier
+    assert (folder / name).stat().st_ino != earlier_file
 
     (folder / name).write_text("edited")
     before = {path: path.read_bytes() for path in folder.iterdir()}

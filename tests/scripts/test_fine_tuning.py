@@ -87,7 +87,7 @@ def test_rebuilt_parts_are_cached_and_the_cache_changes_nothing(exported, corpus
     assert "Rebuilding" in succeeds(train(corpus, tmp_path / "a", "max_steps=2", *start))
     assert "rebuilt before" in succeeds(train(corpus, tmp_path / "b", "max_steps=2", *start))
     assert same_at_step(2, tmp_path / "a", tmp_path / "b")
-    (cached,) = tmp_path.glob("rebuilt/*")
+    (cached,) = tmp_path.glob("rebuilt/*.safetensors")
     cached.write_bytes(cached.read_bytes()[:100])
     assert "Rebuilding" in succeeds(train(corpus, tmp_path / "c", "max_steps=1", *start))
 

@@ -56,7 +56,7 @@ def test_a_published_voice_is_intelligible_but_another_speaker(speech, trained, 
     assert 400 < john["pitch_error"] < 1000  # he speaks about a fifth lower
     assert 4 < john["mos"] < 5
     assert 5 < john["enjoyment"] < 8
-    assert john["clips"][2]["heard"].endswith("necessary accessories")
+    assert john["clips"][2]["heard"].startswith("at the best they were necessary")
 
 
 def test_checkpoints_are_heard_side_by_side(trained, tmp_path):

@@ -98,7 +98,9 @@ def test_it_trains_as_one_process_does_and_resumes_exactly(backend, plain, corpu
     assert metrics(tmp_path / "nan")[-1]["train/skipped_steps"] == 1
     weights = model_weights(tmp_path / "nan")
     assert all(weight.isfinite().all() for weight in weights.values())
-    alone = speech_lms.train(corpus, tmp_path / "full", *variants["full"], "max_steps=5")
+    alone = speech_lms.train(
+        corpus, tmp_path / "full", *variants["full"], "max_steps=5", "resume_from=step_4"
+    )
     assert "Resuming" in succeeds(alone)
 
 

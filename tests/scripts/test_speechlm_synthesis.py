@@ -8,7 +8,7 @@ import torch
 import vocoders
 from run_folders import metrics
 from speech_lms import train
-from support import call, fails, run, succeeds, write_corpus
+from support import call, fails, run, succeeds, write_clip, write_corpus
 
 import score
 import synthesize
@@ -114,7 +114,10 @@ def test_the_mels_can_go_through_a_trained_vocoder_and_be_scored(folder, tmp_pat
     assert not torch.allclose(*sounds)
     options = "--only=real_time_factor", "--clips=1", f"--vocoder={tmp_path / 'vocoder'}"
     report = "--json", tmp_path / "s"
-    succeeds(call(score.main, folder / "run", folder / "corpus", *options, *report))
+    write_clip(tmp_path / "unseen/a.wav", SENTENCES[-1]).with_suffix(".txt").write_text(
+        SENTENCES[0]
+    )
+    succeeds(call(score.main, folder / "run", tmp_path / "unseen", *options, *report))
     assert "real_time_factor" in json.loads((tmp_path / "s").read_text())["models"][0]
 
 

@@ -17,6 +17,7 @@ from data.demo import SENTENCES
 from inference.formats.sources import read_model
 from inference.voice import Voice
 from utils.console import shows_bars
+from utils.errors import UserError
 from utils.model_folder import ModelCard, read_card, read_tensors, write_model_files
 from utils.run.checkpoints import Checkpoints
 
@@ -121,9 +122,12 @@ def test_each_control_changes_the_speech_as_its_formula_says(styled, data):
     plain = speak()
     for same in ({"style": "sad", "style_weight": 0}, {"assist_text": "元気", "assist_weight": 0}):
         assert torch.equal(speak(**same), plain)
-    others = {"style": "sad"}, {"assist_text": "元気"}, {"sdp_ratio": 1.0}, {"language": "zh"}
+    others = {"style": "sad"}, {"assist_text": "元気"}, {"sdp_ratio": 1.0}
     for other in others:
         assert not torch.equal(speak(**other), plain)
+    assert voice.sentences("東京", "zh") != voice.sentences("東京", "ja")
+    with pytest.raises(UserError, match="zh, cannot read"):
+        speak(language="zh")
     clips = sorted(data.glob("raw/glad/*.wav"))
     mean = torch.stack([voice.style_vector(clip) for clip in clips]).mean(0)
     torch.testing.assert_close(voice.style_vector("glad"), mean, atol=0.01, rtol=0)

@@ -30,7 +30,7 @@ def test_the_seed_the_noise_and_the_speaker_decide_the_sound(speak):
     first = speak("Hello there.", "--seed=1")
     assert np.array_equal(first, speak("Hello there.", "--seed=1"))
     assert not np.array_equal(first, speak("Hello there.", "--seed=2"))
-    assert not np.array_equal(first, speak("Hello there.", "--seed=1", "--speaker=bob"))
+    assert not np.array_equal(first, speak("Hello there.", "--seed=1", "--speaker=ann"))
     assert np.array_equal(speak("Hello.", "--seed=1", *QUIET), speak("Hello.", "--seed=2", *QUIET))
 
 

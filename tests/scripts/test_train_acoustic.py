@@ -203,9 +203,9 @@ def test_the_controls_reach_the_audio(acoustic, tmp_path):
         return soundfile.read(out)[0]
 
     plain = spoken()
-    assert np.array_equal(plain, spoken("--pitch=1", "--energy=1", "--speaker=ann"))
+    assert np.array_equal(plain, spoken("--pitch=1", "--energy=1", "--speaker=bob"))
     assert len(spoken("--speed=2")) == pytest.approx(len(plain) / 2, rel=0.05)
-    for option in ("--pitch=1.5", "--energy=2", "--speaker=bob"):
+    for option in ("--pitch=1.5", "--energy=2", "--speaker=ann"):
         assert not np.array_equal(plain, spoken(option))
 
 
@@ -231,7 +231,7 @@ def test_long_texts_are_divided_without_losing_a_phone(acoustic, messages):
         ("write_teacher_mels={corpus}/mels", "write_teacher_mels /"),
         ("write_teacher_mels={trained}/model", "edited since: config.json"),
         ("write_teacher_mels={trained}/config.yml", "is in use for something else"),
-        ("write_teacher_mels={run}", "is in use for something else"),
+        ("write_teacher_mels={run}", "are one folder"),
         ("model.block_type=lstm", "model.block_type is 'lstm'"),
         ("model.channels=18", "multiple of twice attention.heads"),
         ("model.decoder.kernel=4", "must be odd"),

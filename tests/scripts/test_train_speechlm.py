@@ -184,7 +184,7 @@ def test_any_architecture_reads_text_as_it_did_and_reuses_its_tokens(corpus, tmp
     for steps in (1, 2):
         cache = f"dataset_params.cache_dir={tmp_path}/cache"
         succeeds(train(corpus, tmp_path / "run", *settings, cache, f"max_steps={steps}"))
-    assert len(list((tmp_path / "cache/tokens").iterdir())) == 1
+    assert len(list(tmp_path.glob("cache/tokens/*/"))) == 1
     stored = SpeechLmVoice.load(tmp_path / "run").vocabulary
     assert stored.prompt("hə lˈoʊ") == Vocabulary(plain_tokenizer(), 2, 16).prompt("hə lˈoʊ")
 
@@ -202,13 +202,14 @@ def test_a_pretrained_codec_trains_and_speaks(corpus, tmp_path):
     settings = f"model.codec.name={tmp_path / 'dac'}", "audio.sample_rate=16000", "max_steps=1"
     succeeds(train(corpus, tmp_path / "run", *settings, "validation_samples=1"))
     voice = SpeechLmVoice.load(tmp_path / "run")
-    assert len(voice.speak("Hello.", max_seconds=0.04)) == 640
+    [utterance] = voice.utterances("Hello.", max_seconds=0.04)
+    assert len(utterance.audio) == 640
 
 
 def test_the_best_is_not_replaced_by_a_worse_one_after_a_resume(corpus, tmp_path):
     succeeds(train(corpus, tmp_path, "max_steps=2", "validate_every=1"))
     best = read_notes(tmp_path / "best/model.safetensors")
-    succeeds(train(corpus, tmp_path, "max_steps=3", "optimizer_params.lr=5"))
+    succeeds(train(corpus, tmp_path, "max_steps=3", "optimizer_params.lr=5", "resume_from=step_2"))
     assert metrics(tmp_path)[-1]["val/loss"] > best["loss"]
     assert read_notes(tmp_path / "best/model.safetensors") == best
 
@@ -290,7 +291,9 @@ def test_another_mixture_is_not_continued_and_damage_is_named(mixture, corpus, t
     folder = tmp_path / "run"
     succeeds(train(mixture, folder, KINDS, "max_steps=1"))
     (tmp_path / "news.jsonl").write_text(json.dumps({"text": "News."}))
-    result = train(tmp_path / "news.jsonl", folder, "sources={news: {kind: text}}")
+    result = train(
+        tmp_path / "news.jsonl", folder, "sources={news: {kind: text}}", "resume_from=step_1"
+    )
     assert "was trained on another corpus" in result.output
     for name in ("codec.safetensors", "tokenizer.json"):
         copy = shutil.copytree(folder / "model", tmp_path / name.partition(".")[0])

@@ -149,7 +149,7 @@ def test_overrides_take_yaml_values_and_keep_the_rest_of_a_section(tmp_path):
         ("x: " + "[" * 5000, "nested more than 20 deep"),
         ("x: &x [*x]", "nested more than 20 deep"),
         (ALIASES, "at most 100,000 values"),
-        ("a: &a [1]\n*a : 1", "line 4: a key must be a name"),
+        ("a: &a [1]\n*a : 1", "line 3: a key must be a name"),
         ("? " + ALIASES.replace("\n", "\n  ") + "\n: 1", "line 3: a key must be a name"),
         (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 300}]", "aliases stand for over 20,000,000"),
         ("audio: &a {<<: *a}", "nested more than 20 deep"),

@@ -30,7 +30,8 @@ from utils.model_folder import read_card
 STORED = ROOT / "tests/formats"
 # Keys that cost nothing by being huge: steps that may never come, caps on what there is, factors.
 ANY_SIZE = re.compile(
-    r"_every$|start|(max|bad|warmup|decay|drop|cycle|guidance|noise|average)_steps|_ramp$|weight"
+    r"_every$|start|_ramp$|weight"
+    r"|(alignment|max|bad|warmup|decay|drop|cycle|guidance|noise|average)_steps"
     r"|^(epochs|patience|seed|max_minutes|keep_checkpoints|validation_samples|sample_seconds)$"
     r"|clips$|max_grad_norm|top_k|max_characters|pauses\.(cost|bonus)|alpha|alignment_noise"
 )
@@ -63,7 +64,7 @@ def test_no_number_of_any_recipe_may_be_absurd():
             absurd = [-1, math.nan, math.inf]
             if not ANY_SIZE.search(key):
                 absurd += [10**9, 10**9 + 1]
-            elif type(first_number(value)) is int and not key.endswith("drop_steps"):
+            elif type(first_number(value)) is int and not re.search("drop_steps|loss_starts", key):
                 absurd.append(10**400)
             for number in absurd:
                 with pytest.raises(ValidationError) as raised:

@@ -47,7 +47,9 @@ def config_for_resuming(
     config = _with_pretrained_model_of(checkpoint, config)
     config = with_checkpoints_sizes(config, checkpoint)
 
-    changes = changed_keys(saved, config)
+    # The card knows how the run read its text, also by keys that are younger than its config.
+    saved_text = checkpoint.card.text.model_dump(mode="json") | saved["text"]
+    changes = changed_keys(saved | {"text": saved_text}, config)
     free_keys = _FREE + config.free_keys + (() if _is_finished(checkpoint) else _BATCHING)
     learnt = {key: change for key, change in changes.items() if not key.startswith(free_keys)}
     fixed_keys = (*_FIXED, *config.fixed_keys, *config.size_sections)

@@ -49,7 +49,8 @@ def refuse_foreign_folder(folder: Path, config: RunSettings) -> None:
         return
     if (folder / CARD).exists():  # whatever loads the run would find this before its model/
         raise UserError(f"log_dir {folder} holds a model's {CARD}, so it is no run. {remedy}")
-    if not _has_our_log(folder) and (written := list(_written_paths(folder))):
+    written = list(_written_paths(folder))  # first, since the main process may be beginning its log
+    if written and not _has_our_log(folder):
         names = some_of(str(path.relative_to(folder)) for path in written)
         raise UserError(f"log_dir {folder} is no run, and training would replace {names}. {remedy}")
 

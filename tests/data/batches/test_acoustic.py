@@ -138,6 +138,7 @@ def prepared(corpus):
 def test_each_fault_of_a_textgrid_rejects_its_clip_by_name(tmp_path):
     clips = prepared(write_corpus(tmp_path / "corpus", clips=5))
     folder = tmp_path / "grids"
+    (folder / "speaker").mkdir(parents=True)
     for clip, stretch in zip(clips.clips[:4], (1, 1, 1, 2), strict=True):
         phones = [phone for word in words_of(clip) for phone in word.phones]
         tier = [Interval(0.03 * n, 0.03 * n + 0.03, phone) for n, phone in enumerate(phones, 1)]

@@ -31,8 +31,7 @@ def test_phonemes_and_punctuation_are_pipers():
         "Hi, I",
     ]
     for text in [*SENTENCES, *awkward]:
-        # Piper's own build of espeak-ng adds a linking glide between vowels.
-        expected = ["".join(s).replace("ʲ", "") for s in reference.phonemize("en-us", text)]
+        expected = list(map("".join, reference.phonemize("en-us", text)))
         assert front_end().phonemize(text).sentences == expected
 
 

@@ -29,7 +29,8 @@ def hub(monkeypatch, tmp_path):
 
 def fetched(path):
     local = local_path(f"hf://me/voices/{path}", for_training=True)
-    return {file.name for file in (local if local.is_dir() else local.parent).iterdir()}
+    files = (local if local.is_dir() else local.parent).rglob("*")
+    return {file.name for file in files if file.is_file()}
 
 
 @pytest.mark.parametrize("folder", FILES)
@@ -95,7 +96,7 @@ def test_a_tokenizer_is_not_loaded_without_its_config_after_a_time_out(hub, bert
     hub.refuse(HANG_UP, "tokenizer_config")
     with pytest.raises(UserError, match="tokenizer_config"):
         from_pretrained("AutoTokenizer", "me/voices", "key")
-    for refusal in (None, HANG_UP):
+    for refusal in (None, 500):
         hub.refuse(refusal)
         assert from_pretrained("AutoTokenizer", "me/voices", "key").tokenize("Hi") == ["H", "##i"]
 

@@ -39,6 +39,7 @@ def log(tmp_path):
     config = SimpleNamespace(trackers=[])
     folder = tmp_path / "run"
     run = SimpleNamespace(folder=folder, config=config, accelerator=Accelerator(), checkpoint=None)
+    run.require_folder = lambda: None
     steps = SimpleNamespace(number=1, position=Position(step=1))
     return TrainingLog(run, steps, SimpleNamespace(networks={}))
 
