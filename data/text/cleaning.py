@@ -12,6 +12,7 @@ _INVISIBLE = re.compile(
     "\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb"
     "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ZERO_WIDTH_GAP = re.compile("(?<=[.!?,;:])[\u200b\ufeff]+(?=([^\\W\\d]))")
 # A joiner only shapes its neighbours, except for these: the one that divides a Persian word, the
 # one that makes a Malayalam consonant final, and the one within an emoji.
@@ -22,6 +23,7 @@ _SHAPING_JOINER = re.compile(
 
 def visible_text(text: str) -> str:
     """The text in NFC, with plain spaces and line feeds, and nothing invisible but joiners."""
+    text = _TERMINAL_COLOUR.sub("", text)
     text = _NOT_A_LINE_FEED.sub("\n", text)
     text = _PAGE_OR_PARAGRAPH_BREAK.sub("\n\n", text)
     text = _OTHER_SPACE.sub(" ", text)

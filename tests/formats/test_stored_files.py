@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import torch
 from acoustic_models import BLOCKS, METHODS
-from support import call, prepare, read_lines
+from support import call, prepare, read_lines, recipe_arguments, succeeds
 
 import align
 import train_acoustic
@@ -19,6 +19,7 @@ from inference.acoustic.voice import AcousticVoice
 from inference.speechlm.voice import SpeechLmVoice
 from inference.vocoder import Vocoder
 from inference.voice import Voice
+from utils.checkpoint_format import read_state
 from utils.model_folder import read_tensors
 
 STORED = Path(__file__).parent
@@ -46,6 +47,23 @@ def test_a_model_speaks_as_it_did(stored):
 def test_a_run_continues_from_its_own_config(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
     assert "starts again" not in continues(train_vits, "run")
+
+
+def test_a_checkpoint_of_version_2_continues_and_knows_its_clips(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v5", tmp_path / "copy"))
+    assert read_state(Path("checkpoint_2/checkpoints/step_2")).format_version == 2
+    output = continues(train_vits, "checkpoint_2")
+    assert "Clips since" not in output
+    assert "starts again" not in output
+
+
+def test_an_earlier_run_keeps_its_settings_under_todays_recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v4", tmp_path / "copy"))
+    arguments = recipe_arguments("vits", "corpus", "run", "max_steps=3")
+    assert "keeps its own settings" in succeeds(call(train_vits.main, *arguments))
+    before, after = (read_state(Path(f"run/checkpoints/step_{step}")).config for step in (2, 3))
+    for key in ("batch_size", "segment_frames", "optimizer_params"):
+        assert after[key] == before[key]
 
 
 @each_version

@@ -145,7 +145,7 @@ def _with_recipe_of(
 
     The free keys and those given with `--set` are still the config's.
     """
-    free_keys = _FREE + _BATCHING + config.free_keys
+    free_keys = _FREE + config.free_keys
 
     def merged(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str) -> dict[str, Any]:
         values = dict(stored)

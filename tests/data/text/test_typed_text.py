@@ -28,7 +28,7 @@ def test_every_space_is_a_space_and_invisible_characters_are_nothing(phonemizer)
     )  # to which a line is a sentence
     for space in spaces:
         assert phonemized(f"It was{space}late.{space}We left.", phonemizer=phonemizer) == plain
-    for sign in INVISIBLE:
+    for sign in (*INVISIBLE, "\x1b[1;32m"):
         assert (
             phonemized(f"{sign}It was la{sign}te.{sign} We left.", phonemizer=phonemizer) == plain
         )
