@@ -19,7 +19,7 @@ from inference.formats.sources import read_model
 from models.aligners.settings import AlignerSettings
 from utils.config import config_options, load_sections
 from utils.console import logger, progress
-from utils.errors import UserError, counted, naming_a_full_disk, some_of
+from utils.errors import UserError, counted, naming_disk_faults, some_of
 from utils.model_folder import ModelCard
 from utils.outputs import OutputFolder
 from utils.run.hardware.cpu_tuning import tune_cpu
@@ -50,7 +50,7 @@ class Options(CorpusSettings):
 )
 @edits_option
 @config_options(required=False)
-@naming_a_full_disk()
+@naming_disk_faults()
 def main(
     model: str,
     corpus: tuple[Path, ...],

@@ -16,7 +16,7 @@ from inference.formats.vocoder_export import export_vocoder
 from inference.vocoder import Vocoder
 from inference.voice import Voice
 from utils.console import logger
-from utils.errors import UserError, naming_a_full_disk, some_of
+from utils.errors import UserError, naming_disk_faults, some_of
 from utils.outputs import refuse_replacing_inputs
 from utils.pretrained import Pretrained
 
@@ -40,7 +40,7 @@ MAX_NAME_BYTES = 200  # of the 255 that file systems allow; the files beside it 
 @click.option("--without-dictionary", is_flag=True,
               help="Export a voice although the other program cannot use its pronunciation "
               "dictionary. The entries are left out.")
-@naming_a_full_disk()
+@naming_disk_faults()
 def main(
     model: str,
     target: str,

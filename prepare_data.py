@@ -20,7 +20,7 @@ from data.text.front_ends import FrontEnd, language_family
 from training.recipes import recipe_kind
 from utils.config import config_options, load_sections
 from utils.console import logger
-from utils.errors import UserError, counted, naming_a_full_disk, some_of
+from utils.errors import UserError, counted, naming_disk_faults, some_of
 from utils.extras import require
 from utils.outputs import OutputFolder
 from utils.settings import CorpusSettings, TextSettings
@@ -49,7 +49,7 @@ SHOWN_REJECTIONS = 5
     metavar="MODEL",
     help="The Whisper or wav2vec2 model that transcribes or checks: a hub id or a folder.",
 )
-@naming_a_full_disk()
+@naming_disk_faults()
 def main(
     corpus: tuple[Path, ...],
     out: Path,

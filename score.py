@@ -30,7 +30,7 @@ from inference.scoring.results import format_table, write_json, write_page
 from inference.scoring.scorer import PACKAGES, Scorer
 from utils.config import load_sections
 from utils.console import logger
-from utils.errors import UserError, counted, naming_a_full_disk
+from utils.errors import UserError, counted, naming_disk_faults
 from utils.extras import require
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.settings import COPY_SCORES, TEXT_SCORES, CorpusSettings, Score
@@ -71,7 +71,7 @@ OPTIONAL_SCORES: dict[Score, str] = {"pesq": "PESQ", "mos": "Distill-MOS", "enjo
               help="Seed the random numbers. Every model gets the same ones.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE",
               help="Change how CORPUS is read, as in text.language=de. Repeat it for several keys.")
-@naming_a_full_disk()
+@naming_disk_faults()
 def main(
     arguments: tuple[str, ...],
     json_file: Path | None,

@@ -21,7 +21,7 @@ from inference.vocoder import GRIFFIN_LIM, Vocoder
 from inference.voice import Voice
 from utils.console import logger
 from utils.dictionaries import read_dictionary
-from utils.errors import UserError, naming_a_full_disk, some_of
+from utils.errors import UserError, naming_disk_faults, some_of
 from utils.outputs import refuse_replacing_inputs
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
 from utils.settings import USUAL_MELS, SamplingSettings
@@ -116,7 +116,7 @@ def variances(text: str) -> list[float]:
 @click.option("--max-seconds", type=click.FloatRange(0, 600, min_open=True),
               help="Give up on a piece whose speech passes this many seconds (speech language "
               "models).")
-@naming_a_full_disk()
+@naming_disk_faults()
 def main(
     model: str,
     out: Path,

@@ -52,7 +52,7 @@ optimizer_params:
   parts:
     decoder: {lr_scale: 0.5}
     durations: {start_step: 350, lr_scale: 0.3}      # once the alignments can be trusted
-    text_encoder: {start_step: null, lr_scale: 0.1}  # frozen, unless you give it a start_step
+    text_encoder: {start_step: null, lr_scale: 0.1}  # frozen, unless the text is new to it
 discriminator_optimizer_params:
   lr: 5.0e-4
   start_step: 450       # the discriminator learns alone at first

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import click
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_BAD_PATH = (errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EACCES, errno.EROFS)
 
 
 class UserError(click.ClickException):
@@ -20,18 +21,26 @@ class NewerFormatError(UserError):
 
 
 @contextmanager
-def naming_a_full_disk(place: object = None) -> Iterator[None]:
-    """Turns a lack of room into one line. `place` is what the block writes to, if that is known."""
+def naming_disk_faults(place: object = None) -> Iterator[None]:
+    """Turns a lack of room, or a path that cannot be used, into one line.
+
+    `place` is what the block writes to, if that is known.
+    """
     try:
         yield
+    except UserError:
+        raise
     except Exception as error:
-        cause = None if isinstance(error, UserError) else lack_of_room(error)
-        if cause is None:
-            raise
-        file = getattr(error, "filename", None) or place or "the disk"
-        raise UserError(
-            f"Cannot write to {file}: {cause}. Make room, and run the command again."
-        ) from None
+        if cause := lack_of_room(error):
+            file = getattr(error, "filename", None) or place or "the disk"
+            raise UserError(
+                f"Cannot write to {file}: {cause}. Make room, and run the command again."
+            ) from None
+        # pathlib raises a RuntimeError of its own for a link that leads in a circle.
+        fault = error.__context__ if isinstance(error, RuntimeError) else error
+        if isinstance(fault, OSError) and fault.errno in _BAD_PATH and fault.filename:
+            raise UserError(f"Cannot use {fault.filename}: {fault.strerror}.") from None
+        raise
 
 
 def lack_of_room(error: BaseException) -> str | None:

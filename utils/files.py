@@ -21,6 +21,7 @@ PARTIAL = ".partial"
 # libsndfile writes the end of such a file as it closes it, and ignores a failure to do so.
 _COMPRESSED_AUDIO = (".flac", ".mp3", ".ogg", ".opus")
 
+_MAX_ASIDE_LETTERS = 56  # of four bytes at most, so that the name stays within 255
 _MAX_JSON_DEPTH = 50
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -113,7 +114,7 @@ def written_aside(target: Path, durable: bool = True) -> Iterator[Path]:
     A folder that exists already has its files replaced one by one. `durable` waits for the disk, so
     that a power cut cannot leave the name without the content.
     """
-    aside = target.with_name(f".{target.name}.{secrets.token_hex(4)}{PARTIAL}")
+    aside = target.with_name(f".{target.name[:_MAX_ASIDE_LETTERS]}.{secrets.token_hex(4)}{PARTIAL}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield aside

@@ -13,7 +13,7 @@ from utils.files import stream_text, write_pieces, written_aside
 
 # Characters that a path gives a meaning, or that Windows forbids in a name.
 _UNSAFE_CHARACTERS = re.compile(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]|^\.')
-# File systems allow 255 bytes. The rest is left for a suffix and for `written_aside`.
+# File systems allow 255 bytes. The rest is left for a digest and a suffix.
 _MAX_STEM_BYTES = 200
 
 

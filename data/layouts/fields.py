@@ -8,6 +8,7 @@ from pathlib import Path
 from data.layouts.audio_files import AudioFiles
 from data.layouts.times import names_a_time, span_of
 from data.rows import Rejection, Row, UnusableClipError
+from data.text.cleaning import visible_text
 from utils.errors import UserError
 from utils.files import read_text
 from utils.settings import DatasetSettings
@@ -28,7 +29,6 @@ _NAMES = {
     "style": "style emotion",
 }
 _LANGUAGE_CODES = {"jp": "ja"}
-_INVISIBLE = re.compile("[\0-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")  # from file names in a legacy encoding
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|REF!|VALUE!|DIV/0!|NUM!|NULL!)|Err:\d+")
 _SPREADSHEET_ROUNDING = re.compile(r"\d[.,]\d+E\+\d\d")
@@ -84,7 +84,7 @@ def numbered_lines(path: Path, settings: DatasetSettings) -> Iterator[tuple[int,
 def clean(text: str) -> str:
     """Normalises the text's spaces and Unicode form, and removes invisible characters."""
     if not text.isprintable():
-        text = _NOT_UNICODE.sub("\ufffd", _INVISIBLE.sub("", text))
+        text = visible_text(_NOT_UNICODE.sub("\ufffd", text))
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

@@ -10,7 +10,7 @@ from every_script import ARGUMENTS, train
 from hypothesis import given
 from hypothesis import strategies as st
 from run_folders import same_at_step
-from support import fails, succeeds, write_corpus
+from support import fails, prepare, succeeds, train, write_corpus
 
 from utils.errors import UserError
 from utils.run.hardware import memory
@@ -177,3 +177,12 @@ def test_the_search_ends_where_memory_fails_or_no_more_is_wanted():
     assert largest_fitting(lambda size: size if size < 7 else None, 1000) == 6
     with pytest.raises(UserError, match="max_seconds"):
         largest_fitting(lambda _: 11, 10)
+
+
+@pytest.mark.parametrize("name", ["loop", "x" * 300])
+def test_a_path_that_cannot_be_used_is_named(corpus, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "runs").mkdir()
+    for result in (prepare(corpus, "--out", name), train(name, "run"), train(corpus, name)):
+        assert name[:100] in fails(result)

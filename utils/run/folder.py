@@ -19,7 +19,7 @@ from torch import nn
 from utils.checkpoint_format import Checkpoint, checkpoint_folders, newest_state, read_checkpoint
 from utils.config import ConfigSource, flatten, load_config
 from utils.console import allow_bars, logger
-from utils.errors import NewerFormatError, UserError, naming_a_full_disk
+from utils.errors import NewerFormatError, UserError, naming_disk_faults
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 from utils.run.backups import CORPUS_KEYS, Backup, missing_corpora
@@ -98,17 +98,18 @@ def open_run(
     accelerator = start_accelerator(config)
     allow_bars(config.progress_bar)
     overridden = flatten(ConfigSource(None, overrides).values).keys()
-    folder, log_dir = choose_folder(config, config_path, overridden)
     resume_request = config.resume_from
-    config = _without_spent_resume_from(config.model_copy(update={"log_dir": log_dir}), folder)
-    if not config.repo_id:  # before a mistyped corpus leaves a folder behind
-        _with_corpora_found(config, folder)
-    refuse_foreign_folder(folder, config)
+    with naming_disk_faults():
+        folder, log_dir = choose_folder(config, config_path, overridden)
+        config = _without_spent_resume_from(config.model_copy(update={"log_dir": log_dir}), folder)
+        if not config.repo_id:  # before a mistyped corpus leaves a folder behind
+            _with_corpora_found(config, folder)
+        refuse_foreign_folder(folder, config)
     open_folder = None
     backup = Backup(folder, config) if config.repo_id and accelerator.is_main_process else None
     with (
         outlasting_the_screen(),
-        naming_a_full_disk(),
+        naming_disk_faults(),
         naming_a_lost_process(),
         ExitStack() as stack,
     ):

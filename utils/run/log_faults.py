@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from pathlib import Path
 from typing import Any, TextIO
 
-from utils.errors import lack_of_room, naming_a_full_disk
+from utils.errors import lack_of_room, naming_disk_faults
 from utils.files import write_text
 
 
@@ -18,7 +18,7 @@ class LogFile(logging.FileHandler):
     """train.log. On a full disk it drops lines, and the files beside it report the cause."""
 
     def __init__(self, path: Path) -> None:
-        with naming_a_full_disk(path):
+        with naming_disk_faults(path):
             super().__init__(path, encoding="utf-8", errors="backslashreplace")
 
     def handleError(self, record: logging.LogRecord) -> None:

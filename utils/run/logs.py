@@ -21,7 +21,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from utils.console import logger, shows_bars
-from utils.errors import UserError, naming_a_full_disk
+from utils.errors import UserError, naming_disk_faults
 from utils.files import written_aside
 from utils.model_folder import model_of_run
 from utils.outputs import safe_stem
@@ -96,7 +96,7 @@ class TrainingLog:
         logger.info(f"Run folder: {self._run.folder}")
         self._trackers = Trackers(self._run)
         with ExitStack() as stack:
-            stack.enter_context(naming_a_full_disk(self._run.folder))
+            stack.enter_context(naming_disk_faults(self._run.folder))
             if self._run.accelerator.is_main_process:
                 first_new_step = self._steps.number + 1 if self._run.checkpoint else 0
                 forget_records_from(first_new_step, self._metrics)

@@ -14,7 +14,7 @@ from accelerate import Accelerator
 
 from inference.audio_output import write_audio
 from utils.console import logger
-from utils.errors import UserError, naming_a_full_disk
+from utils.errors import UserError, naming_disk_faults
 from utils.run.log_faults import LogFile, forget_records_from
 from utils.run.logs import TrainingLog
 from utils.run.steps import Position
@@ -83,9 +83,9 @@ def test_audio_that_lacks_room_for_its_last_bytes_is_refused_with_the_cause(tmp_
 
 
 def test_only_a_lack_of_room_is_blamed_on_the_disk(tmp_path):
-    with pytest.raises(UserError, match="No space left"), naming_a_full_disk():
+    with pytest.raises(UserError, match="No space left"), naming_disk_faults():
         raise RuntimeError("a library's own words (No space left on device)")
-    with pytest.raises(FileNotFoundError), naming_a_full_disk():
+    with pytest.raises(FileNotFoundError), naming_disk_faults():
         (tmp_path / "absent").read_text()
 
 
