@@ -10,7 +10,7 @@ from every_script import ARGUMENTS, train
 from hypothesis import given
 from hypothesis import strategies as st
 from run_folders import same_at_step
-from support import fails, prepare, succeeds, train, write_corpus
+from support import fails, prepare, succeeds, write_corpus
 
 from utils.errors import UserError
 from utils.run.hardware import memory
@@ -184,5 +184,6 @@ def test_a_path_that_cannot_be_used_is_named(corpus, tmp_path, monkeypatch, name
     monkeypatch.chdir(tmp_path)
     (tmp_path / "loop").symlink_to("loop")
     (tmp_path / "runs").mkdir()
-    for result in (prepare(corpus, "--out", name), train(name, "run"), train(corpus, name)):
+    launches = train("train_vits", name, "run"), train("train_vits", corpus, name)
+    for result in (prepare(corpus, "--out", name), *launches):
         assert name[:100] in fails(result)
