@@ -120,7 +120,10 @@ class FeatureCache:
         ]
         index = self._read_index()
         outcomes: list[Any] = [self._valid_record(index, job) for job in jobs]
-        pending = {number: job for number, job in enumerate(jobs) if outcomes[number] is None}
+        missing = [number for number, outcome in enumerate(outcomes) if outcome is None]
+        # A compressed recording can only be read forwards, so its spans go in their order.
+        missing.sort(key=lambda number: _place(rows[number]))
+        pending = {number: jobs[number] for number in missing}
         if pending:
             self._append("")  # ends a line that a kill cut short
             work = partial(self._compute, compute)
@@ -224,6 +227,10 @@ class FeatureCache:
                 f"Cannot write the cache in {self.folder}: {error.strerror}. "
                 "Make room, or set dataset_params.cache_dir."
             ) from None
+
+
+def _place(row: Row) -> tuple[str, float]:
+    return (str(row.audio), row.span[0]) if row.span else ("", 0.0)
 
 
 def _key(row: Row) -> str:

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 from pathlib import Path
 
-from data.audio.decoding import open_audio
+from data.audio.streaming import decoded_seconds
 from data.cache import Entry, FeatureCache, Features
 from data.code_digest import code_digest
 from data.features import AudioFeatures
@@ -57,10 +57,7 @@ def divided(
 
 
 def _length(row: Row) -> Features:
-    """Measures a recording by decoding it, since an MP3's header may only guess."""
-    with open_audio(row.audio) as file:
-        samples = sum(iter(lambda: len(file.read(1 << 20, "int16")), 0))
-        return Features({"seconds": samples / file.samplerate})
+    return Features({"seconds": decoded_seconds(row.audio)})
 
 
 def _pieces(row: Row, file_seconds: float, longest: float) -> list[Row]:

@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from data.audio.decoding import open_audio, stated_seconds
-from data.audio.streaming import BLOCK_SECONDS, mono_blocks
+from data.audio.streaming import frame_blocks
 from data.rows import Bounds
-from utils.console import progress
 
 MIN_SECONDS, MAX_SECONDS = 1.0, 15.0
 _RATE, _WINDOW = 16000, 512  # the model's sample rate, and its samples per frame
@@ -33,7 +31,7 @@ def speech_probabilities(path: Path) -> np.ndarray:
     torch.set_num_threads(1)  # faster for so small a model
     try:
         with torch.inference_mode():
-            for windows in _windows(path):
+            for windows in frame_blocks(path, _RATE, _WINDOW, "Finding speech in"):
                 block = [float(model(window, _RATE)) for window in torch.from_numpy(windows)]
                 blocks.append(np.array(block, dtype=np.float32))
     finally:
@@ -103,15 +101,3 @@ def _divide(
         yield start, cut
         start = cut
     yield start, end
-
-
-def _windows(path: Path) -> Iterator[np.ndarray]:
-    """Blocks of `(windows, _WINDOW)` samples at the model's rate."""
-    with open_audio(path) as file:
-        left_over = np.zeros(0, np.float32)
-        count = int(stated_seconds(file) // BLOCK_SECONDS) + 1
-        for block in progress(mono_blocks(file, _RATE), count, f"Finding speech in {path.name}"):
-            audio = np.concatenate([left_over, block])
-            whole, left_over = np.split(audio, [len(audio) - len(audio) % _WINDOW])
-            yield whole.reshape(-1, _WINDOW)
-        yield np.pad(left_over, (0, -len(left_over) % _WINDOW)).reshape(-1, _WINDOW)

@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 
 from data.audio.conversion import downmix, resample, to_pcm16
-from data.audio.decoding import open_audio, read_span
+from data.audio.decoding import read_span
 from data.cache import Entry, FeatureCache, Features, load_arrays
 from data.code_digest import code_digest
 from data.rows import Row, UnusableClipError
@@ -29,11 +29,10 @@ def _address(entry: Entry) -> str:
 
 
 def _excerpt(row: Row) -> Features:
-    with open_audio(row.audio) as file:
-        samples = read_span(file, row.span, _MAX_SECONDS)
+    samples, rate = read_span(row.audio, row.span, _MAX_SECONDS)
     if len(samples) == 0:
         raise UnusableClipError("silent: no samples")
-    audio = resample(downmix(np.nan_to_num(samples, posinf=0, neginf=0)), file.samplerate, _RATE)
+    audio = resample(downmix(np.nan_to_num(samples, posinf=0, neginf=0)), rate, _RATE)
     encoded = io.BytesIO()
     soundfile.write(encoded, to_pcm16(audio), _RATE, format="MP3")
     return Features({}, {"mp3": np.frombuffer(encoded.getvalue(), np.uint8)})

@@ -12,10 +12,13 @@ from urllib.parse import unquote
 from data.rows import UnusableClipError
 from utils.names import AUDIO_FOLDERS
 
-# Best first. The last ones cannot be decoded, but finding them gives a better message.
+# Best first: lossless audio, compressed audio, and then videos.
 AUDIO_SUFFIXES = (
-    *(".wav", ".flac", ".wave", ".aiff", ".aif", ".w64", ".caf", ".sph", ".au"),
-    *(".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma", ".mp4", ".webm"),
+    *(".wav", ".flac", ".wave", ".aiff", ".aif", ".aifc", ".w64", ".caf", ".sph", ".au", ".wv"),
+    *(".ape", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".m4b", ".aac", ".wma", ".mka", ".weba"),
+    *(".ac3", ".eac3", ".mp2", ".spx", ".3ga", ".amr", ".awb", ".mp4", ".webm", ".mkv", ".mov"),
+    *(".m4v", ".3gp", ".3gpp", ".3g2", ".avi", ".ogv", ".wmv", ".flv", ".mpg", ".mpeg", ".mts"),
+    *(".m2ts", ".ts"),
 )
 
 _REPEATED_SLASHES = re.compile(r"(?<=.)//+")

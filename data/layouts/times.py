@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from data.audio.decoding import open_audio, stated_seconds
+from data.audio.decoding import open_audio
 from data.layouts.cells import sample_of
 from data.rows import Rejection, Row, Span, UnusableClipError
 
@@ -109,7 +109,7 @@ def _seconds(time: _Time, audio: Path) -> float:
         )
     if time.unit.startswith("sample"):
         with open_audio(audio) as file:
-            per_second = float(file.samplerate)
+            per_second = float(file.sample_rate)
     else:
         per_second = _UNITS[time.unit]
     # Nobody gives a thousandth of a millisecond, so in small units `1,500` is a whole number.
@@ -155,8 +155,8 @@ def _is_cut_already(row: Row) -> bool:
     start, end = row.span or (0.0, None)
     try:
         with open_audio(row.audio) as file:
-            seconds = stated_seconds(file)
-            usual_units = (1, 1000, file.samplerate)
+            seconds = file.stated_seconds or 0.0
+            usual_units = (1, 1000, file.sample_rate)
     except UnusableClipError:  # decoding will reject the clip, and say why
         return False
     return end is not None and any(
