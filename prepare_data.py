@@ -1,12 +1,15 @@
 """Check a corpus, or make one from long recordings. Training does the checks by itself too."""
 
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from data.checks import mostly_rejected, prepare_clips
 from data.clips import Prepared
+from data.layouts.data_sets import UNPACKED, unpacked
 from data.records import (
     MANIFEST,
     RECORDS,
@@ -16,6 +19,8 @@ from data.records import (
     refuse_writing_into,
     write_records,
 )
+from data.rows import Rejection
+from data.screening import screened
 from data.text.front_ends import FrontEnd, language_family
 from training.recipes import recipe_kind
 from utils.config import config_options, load_sections
@@ -26,6 +31,7 @@ from utils.outputs import OutputFolder
 from utils.settings import CorpusSettings, TextSettings
 
 SHOWN_REJECTIONS = 5
+TRAINING_MINUTES = 30  # in the suggested command
 
 
 @click.command()
@@ -34,9 +40,14 @@ SHOWN_REJECTIONS = 5
     "--out",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for the manifest and the report, and for the new corpus of --transcribe.",
+    help="The folder for the manifest and the report, and for the clips of a new corpus.",
 )
 @config_options(required=False)
+@click.option(
+    "--script",
+    type=click.Path(exists=True, path_type=Path),
+    help="Cut recordings of someone who reads this text into clips. A folder has a text for each.",
+)
 @click.option("--transcribe", is_flag=True, help="Cut long recordings into transcribed clips.")
 @click.option(
     "--check-transcripts",
@@ -55,66 +66,102 @@ def main(
     out: Path,
     config_path: Path | None,
     overrides: tuple[str, ...],
+    script: Path | None,
     transcribe: bool,
     check_transcripts: bool,
     audio_only: bool,
     recogniser: str | None,
 ) -> None:
-    """Read CORPUS (folders or lists), and write manifest.jsonl, rejected.jsonl and report.html."""
+    """Check CORPUS, and write manifest.jsonl, rejected.jsonl and report.html.
+
+    CORPUS is a folder, a list, a recording with its subtitles, or hf://datasets/owner/name. With
+    --script or --transcribe, it is a recording or a folder of them.
+    """
     config = load_sections(CorpusSettings, config_path, overrides)
-    if audio_only and (transcribe or check_transcripts):
-        raise click.UsageError("--audio-only cannot go with --transcribe or --check-transcripts.")
+    cuts_clips = bool(script or transcribe)
+    if script and transcribe:
+        raise click.UsageError("Give either --script or --transcribe.")
+    if audio_only and (cuts_clips or check_transcripts):
+        raise click.UsageError("--audio-only cannot go with an option that needs transcripts.")
     front_end = None if audio_only else FrontEnd(config.text)
-    corpora = list(corpus)
-    outputs = OutputFolder(out, "prepare_data.py")
-    if not transcribe:
-        refuse_writing_into(corpora, out)
-    outputs.refuse_replacing(RECORDS)
-    unread: list[str] = []
+    if (script or check_transcripts) and config.text.phonemizer == "none":
+        raise UserError("--script and --check-transcripts need words, but text.phonemizer is none.")
     if check_transcripts:
         require("--check-transcripts", "transformers", "jiwer")
-        if config.text.phonemizer == "none":
-            raise UserError("--check-transcripts needs words, but text.phonemizer is none.")
+    outputs = OutputFolder(out, "prepare_data.py")
+    if not cuts_clips:
+        refuse_writing_into(corpus, out)
+        refuse_another_corpus(corpus, outputs)
+    outputs.refuse_replacing(RECORDS)
+
+    undone: list[str] = []
+    left_out: list[Rejection] = []
+    if script and front_end:
+        undone, left_out = cut_by_script(corpus, script, out, config, front_end, recogniser)
     if transcribe:
-        require("--transcribe", "transformers", "silero-vad")
-        unread = make_corpus(corpora, out, config, recogniser, overrides)
-        corpora = [out]
-    refuse_another_corpus(corpora, outputs)
+        undone = cut_and_transcribe(corpus, out, config, recogniser, overrides)
+    if cuts_clips and not (out / "metadata.csv").exists():
+        raise UserError("\n".join(undone[:SHOWN_REJECTIONS]) or "There is no speech to transcribe.")
+    corpora = [out] if cuts_clips else [unpacked(source, out / UNPACKED) for source in corpus]
 
     prepared = prepare_clips(corpora, config, front_end)
+    if front_end:
+        prepared = screened(prepared, config)
     fault = prepared.fault
     if check_transcripts and front_end and not fault:
         prepared = without_wrong_transcripts(prepared, config, front_end, recogniser)
         fault = mostly_rejected(prepared)
-    findings = write_records(outputs, some_of(map(str, corpora)), prepared, config, front_end)
+    prepared = replace(prepared, outcomes=[*prepared.outcomes, *left_out])
+    findings = write_records(outputs, some_of(map(str, corpus)), prepared, config, front_end)
     summarise(prepared, findings, out)
-    if fault or unread or not prepared.clips:
-        raise UserError(fault or "\n".join(unread[:SHOWN_REJECTIONS]) or "No clip can be used.")
+    if fault or undone or not prepared.clips:
+        raise UserError(fault or "\n".join(undone[:SHOWN_REJECTIONS]) or "No clip can be used.")
     if transcribe:
         logger.info(f"Read {out / 'metadata.csv'} through, and correct it: a model wrote it.")
-    source = out if transcribe and not check_transcripts else out / MANIFEST
+    source = out if cuts_clips and not check_transcripts else out / MANIFEST
     logger.info(f"To train: {training_command(source, config_path, overrides, audio_only)}")
 
 
 def training_command(
     train_data: Path, config_path: Path | None, overrides: tuple[str, ...], audio_only: bool
 ) -> str:
-    kind = recipe_kind(config_path.name if config_path else "", "vocoder" if audio_only else "vits")
-    arguments = ["-p", str(config_path or f"Configs/{kind}.yml")]
-    for setting in (f"train_data={train_data}", *overrides):
-        arguments += ["--set", setting]
+    recipe = config_path or Path("Configs", "vocoder.yml" if audio_only else "vits_quick.yml")
+    kind = recipe_kind(recipe.name, "vocoder" if audio_only else "vits")
+    settings = [f"train_data={train_data}", *overrides]
+    if config_path is None:
+        settings.append(f"max_minutes={TRAINING_MINUTES}")
+    arguments = ["-p", str(recipe), *(word for setting in settings for word in ("--set", setting))]
     return f"accelerate launch train_{kind}.py {shlex.join(arguments)}"
 
 
-def make_corpus(
-    sources: list[Path],
+def cut_by_script(
+    sources: Sequence[Path],
+    script: Path,
+    out: Path,
+    config: CorpusSettings,
+    front_end: FrontEnd,
+    model: str | None,
+) -> tuple[list[str], list[Rejection]]:
+    """Cuts recordings into `out`. Returns what could not be done, and what was left out."""
+    require("--script", "transformers", "babel")
+    # Imported late, here and below, so that checking a corpus does not wait for torch.
+    from inference.read_aloud.corpus import ScriptedCorpus
+    from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
+
+    tune_cpu(kernels=KERNELS_TO_INFER)
+    corpus = ScriptedCorpus(out, config, front_end, model)
+    return corpus.add(sources, script), corpus.left_out
+
+
+def cut_and_transcribe(
+    sources: Sequence[Path],
     out: Path,
     config: CorpusSettings,
     model: str | None,
     overrides: tuple[str, ...],
 ) -> list[str]:
-    """Cuts and transcribes recordings into `out`. Returns why any could not be read."""
-    # Imported late, here and below, so that checking a corpus does not wait for torch.
+    """Cuts and transcribes recordings into `out`. Returns what could not be done."""
+    require("--transcribe", "transformers", "silero-vad")
     from inference.recognition import WHISPER, Recogniser
     from inference.transcription import Transcription
     from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
@@ -124,10 +171,7 @@ def make_corpus(
     sets_language = any("language" in override for override in overrides)
     language_is_assumed = config.text.language == TextSettings().language and not sets_language
     transcription = Transcription(out, recogniser, check_language=language_is_assumed)
-    faults = [fault for source in sources for fault in transcription.add(source)]
-    if not transcription.list.exists():
-        raise UserError("\n".join(faults[:SHOWN_REJECTIONS]) or "There is no speech to transcribe.")
-    return faults
+    return [fault for source in sources for fault in transcription.add(source)]
 
 
 def without_wrong_transcripts(

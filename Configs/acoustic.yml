@@ -17,6 +17,8 @@ text:
 log_every: 5            # steps between records of the losses
 validate_every: 1000    # steps between validations
 save_every: 1000        # steps between checkpoints
+dataset_params:
+  loudness: -23         # in LUFS, for every clip, so that the voice does not learn how takes differ
 
 audio:                  # HiFi-GAN's mel definition; a model and its vocoder must share one
   f_max: 8000

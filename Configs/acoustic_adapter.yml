@@ -23,6 +23,8 @@ adapter:
 log_every: 50           # steps between records of the losses
 validate_every: 200     # steps between validations
 save_every: 200         # steps between checkpoints
+dataset_params:
+  loudness: -23         # in LUFS, for every clip, so that the voice does not learn how takes differ
 
 model:                  # pretrained_model brings its sizes and its mels, but not its dropout
   encoder: {dropout: 0.1}

@@ -13,6 +13,8 @@ vocoder: null           # voices the mel codec's samples; null is Griffin-Lim
 text:
   language: null        # an espeak-ng code such as de; null is the pretrained model's, or en-us
   phonemizer: null      # null is the pretrained model's, or espeak; characters reads letters
+dataset_params:
+  loudness: -23         # in LUFS, for every clip, so that the voice does not learn how takes differ
 
 log_every: 20           # steps between records of the losses
 validation_samples: 1   # clips that the model continues from their middle at each save

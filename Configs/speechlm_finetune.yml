@@ -22,6 +22,8 @@ text:
 log_every: 10           # steps between records of the losses
 validate_every: 250     # steps between validations
 save_every: 250         # steps between checkpoints
+dataset_params:
+  loudness: -23         # in LUFS, for every clip, so that the voice does not learn how takes differ
 validation_samples: 1   # clips that the model continues from their middle at each save
 phrases:                # these are spoken at each save
   - Hello there.

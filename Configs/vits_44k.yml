@@ -15,6 +15,8 @@ text:
 log_every: 5            # steps between records of the losses
 validate_every: 500     # steps between validations
 save_every: 500         # steps between checkpoints
+dataset_params:
+  loudness: -23         # in LUFS, for every clip, so that the voice does not learn how takes differ
 
 audio:
   sample_rate: 44100    # recordings are resampled to this

@@ -24,6 +24,7 @@ synthesis:              # how the voice speaks by default
 log_every: 25           # steps between records of the losses
 save_every: 250         # steps between checkpoints
 dataset_params:
+  loudness: -23         # in LUFS, for every clip, so that the voice does not learn how takes differ
   val_max_clips: 16     # the most clips to hold out for validation
 
 segment_frames: 48      # the length of the pieces of audio that the decoder trains on

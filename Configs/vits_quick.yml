@@ -24,6 +24,7 @@ synthesis:              # how the voice speaks by default
 log_every: 100          # steps between records of the losses
 validate_every: 1000    # steps between validations
 dataset_params:
+  loudness: -23         # in LUFS, for every clip, so that the voice does not learn how takes differ
   val_max_clips: 16     # the most clips to hold out for validation
 
 model:

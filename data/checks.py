@@ -18,7 +18,7 @@ from utils.settings import CorpusSettings, TokenLayout
 _IMPOSSIBLY_FAST, _TOO_SLOW = 45.0, 2.0
 _UNUSUAL_FACTOR = 1.8  # above or below the speaker's median rate
 _CLIPS_FOR_A_NORM = 10
-_CLIPPED_SHARE = 0.001
+CLIPPED_SHARE = 0.001
 _LOW_BANDWIDTH = 0.5  # of what the model's sample rate can carry
 _FEW_CLIPS = 2  # so few rejections show no pattern, even where they are the most
 # For the kinds of rejection whose reason does not name the remedy.
@@ -26,7 +26,8 @@ _REMEDIES = {
     "impossible speaking rate": "If the transcripts are phones, set text.phonemizer to characters, "
     "or to none if a space follows every phone. If there are more tokens than frames, lower "
     "audio.hop_length.",
-    "too long": "Raise dataset_params.max_seconds, or cut them with prepare_data.py --transcribe.",
+    "too long": "Raise dataset_params.max_seconds, or cut them with prepare_data.py and "
+    "--script or --transcribe.",
     "duplicate": "To cut clips from one recording, give the list the columns start and end.",
     "missing audio": "Add the audio files, or correct their names.",
 }
@@ -139,7 +140,7 @@ class Checks:
     def _sound_doubts(self, clip: Clip) -> Iterator[str]:
         facts = clip.sound.facts
         nyquist = self._config.audio.sample_rate / 2
-        if facts["clipped_share"] > _CLIPPED_SHARE:
+        if facts["clipped_share"] > CLIPPED_SHARE:
             yield f"clipped: {facts['clipped_share']:.1%} of its samples are flat at the peak"
         if facts["bandwidth"] < _LOW_BANDWIDTH * nyquist:
             yield f"low bandwidth: {facts['bandwidth']:,} Hz of the model's {nyquist:,.0f} Hz"

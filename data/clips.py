@@ -15,6 +15,7 @@ from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_a
 from data.code_digest import code_digest
 from data.demo import demo_corpus, with_demo_restored
 from data.features import NO_TEXT, AudioFeatures, TextFeatures
+from data.layouts.data_sets import UNPACKED, unpacked
 from data.layouts.detect import read_corpus
 from data.naming import with_speakers, with_unique_ids, without_repeats
 from data.rows import Rejection, Row, UnusableClipError
@@ -108,7 +109,7 @@ def read_clips(
     demo_cache = None
     for source in dict.fromkeys(corpora):
         is_demo = str(source) == DEMO
-        corpus = demo_corpus(root) if is_demo else source
+        corpus = demo_corpus(root) if is_demo else unpacked(source, root / UNPACKED)
         folder = root / f"{safe_stem(corpus_name(corpus))}-{digest(os.path.realpath(corpus))}"
         if is_demo:
             demo_cache = folder

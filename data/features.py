@@ -8,6 +8,7 @@ from data.audio import measurements
 from data.audio.conversion import downmix, resample, to_pcm16
 from data.audio.decoding import read_recording
 from data.audio.fingerprints import fingerprint
+from data.audio.voice_traits import voice_traits
 from data.cache import Features
 from data.code_digest import code_digest
 from data.rows import Row, UnusableClipError
@@ -41,6 +42,8 @@ class AudioFeatures:
             raise UnusableClipError(f"silent: it never rises above {_SILENT_BELOW_DB} dB")
         start, end = measurements.speech_bounds(audio, rate)
         loudness = measurements.loudness(audio, rate)
+        levels = measurements.frame_levels(audio, rate)
+        fall = measurements.fastest_fall(levels)
         facts = {
             "recorded_seconds": len(recording.samples) / recording.sample_rate,
             "recorded_rate": recording.sample_rate,
@@ -51,6 +54,10 @@ class AudioFeatures:
             "bandwidth": round(measurements.bandwidth(audio, rate)),
             "content": hashlib.blake2b(np.ascontiguousarray(audio).data, digest_size=8).hexdigest(),
             "fingerprint": fingerprint(audio, rate),
+            "noise_margin": round(measurements.noise_margin(levels), 1),
+            "edge_levels": [round(level, 1) for level in measurements.edge_levels(audio, rate)],
+            "fastest_fall": fall and round(fall, 1),
+            **voice_traits(audio, rate),
         }
         if settings.trim_silence:
             margin = int(_TRIM_MARGIN_SECONDS * rate)
@@ -58,6 +65,7 @@ class AudioFeatures:
         if settings.loudness is not None:
             gain = min(settings.loudness - loudness, _MAX_PEAK_DB - peak)
             facts["decibels_short"] = round(settings.loudness - loudness - gain, 1)
+            facts["gain_db"] = gain
             audio = audio * 10 ** (gain / 20)
         facts |= {"samples": len(audio), "seconds": len(audio) / rate}
         return Features(facts, {"audio": to_pcm16(audio)})

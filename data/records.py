@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from data.advice import advice_on, in_short
 from data.clips import Clip, Prepared
 from data.layouts.detect import holds_a_corpus
 from data.layouts.manifests import FORMAT_VERSION
@@ -18,7 +19,7 @@ from utils.outputs import OutputFolder
 from utils.settings import CorpusSettings
 
 RECORDS = MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "report.html"
-LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py --transcribe` made
+LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py` cut from long recordings
 
 
 def write_records(
@@ -29,7 +30,7 @@ def write_records(
     front_end: FrontEnd | None,
     held_out: Container[Row] | None = None,
 ) -> list[str]:
-    """Writes the manifest, the rejections and the report, and returns the `findings`.
+    """Writes the manifest, the rejections and the report, and returns what to tell the user.
 
     A run gives `held_out`, so that its manifest marks the clips that do not train.
     """
@@ -39,11 +40,12 @@ def write_records(
         return manifest_record(clip) | mark
 
     summary = list(findings(prepared, config))
+    advice = advice_on(prepared.clips, config, front_end)
     outputs.write_text(MANIFEST, json_lines(map(marked_record, prepared.clips)))
     outputs.write_text(REJECTED, json_lines(rejection_records(prepared)))
-    page = report_page(outputs.folder, title, prepared, summary, config, front_end)
+    page = report_page(outputs.folder, title, prepared, summary, advice, config, front_end)
     outputs.write_text(REPORT, page)
-    return summary
+    return [*summary, *in_short(advice)]
 
 
 def rejection_records(prepared: Prepared) -> Iterator[dict[str, Any]]:
@@ -52,7 +54,7 @@ def rejection_records(prepared: Prepared) -> Iterator[dict[str, Any]]:
 
 
 def refuse_writing_into(corpora: Sequence[Path], out: Path, key: str = "--out") -> None:
-    """Refuses an `out` inside a corpus, unless --transcribe made that corpus."""
+    """Refuses an `out` inside a corpus, unless prepare_data.py cut that corpus."""
     real_corpora = [Path(os.path.realpath(corpus)) for corpus in corpora]  # a link may loop
     if (out / LEDGER).exists() and (out / MANIFEST).resolve() not in real_corpora:
         return

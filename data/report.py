@@ -12,6 +12,7 @@ from urllib.parse import quote
 import jinja2
 import numpy as np
 
+from data.advice import Advice, verdict_of
 from data.audio.excerpts import excerpt_addresses
 from data.cache import cache_root
 from data.clips import Prepared
@@ -39,6 +40,7 @@ def report_page(
     title: str,
     prepared: Prepared,
     findings: Sequence[str],
+    advice: Sequence[Advice],
     config: CorpusSettings,
     front_end: FrontEnd | None,
 ) -> Iterator[str]:
@@ -68,6 +70,8 @@ def report_page(
         config=config,
         clips=len(clips),
         findings=findings,
+        advice=advice,
+        verdict=verdict_of(advice),
         fault=prepared.fault,
         speakers=sorted(totals, reverse=True),
         histograms=[_histogram(name, values) for name, values in measures.items() if values],

@@ -11,6 +11,7 @@ from data.corpus_packing import PackableCorpus
 from data.held_out import differs_from_before, history_of, split
 from data.records import MANIFEST, RECORDS, REPORT, write_records
 from data.rows import Row
+from data.screening import screened
 from data.speakers import refuse_other_speakers, with_spellings_of
 from data.text.front_ends import FrontEnd
 from utils.console import logger
@@ -54,6 +55,8 @@ def read_run_corpus(
     prepared = prepare_clips(
         corpora, run.config, front_end, has_other_speakers, layout, continues_run
     )
+    if front_end and run.config.learns_a_voice:
+        prepared = screened(prepared, run.config)
     if run.inherited and len(run.inherited.speakers) > 1:
         prepared = with_spellings_of(run.inherited.speakers, prepared)
     prepared = refine(prepared) if refine else prepared

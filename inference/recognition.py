@@ -90,6 +90,11 @@ class Recogniser:
         is_expected = heard == self._code_for(self.language, self._language_tokens)
         return None if is_expected else standard_code(heard)
 
+    def knows_its_language(self) -> bool:
+        """False only for a multilingual Whisper, since other models say so as they are used."""
+        tokens = self._language_tokens
+        return not tokens or code_among(tokens, self.language) is not None
+
     def _recognise_in_pieces(self, audio: np.ndarray, max_seconds: float, language: str) -> _Heard:
         pieces = cut_in_pauses(audio, _RATE, max_seconds)
         heard = [self._recognise(piece, language) for piece in pieces]

@@ -13,6 +13,11 @@ _STOCK_NAMES = {
 }
 
 
+def hub_address(corpus: Path) -> str | None:
+    """The `hf://` address that a corpus stands for. A path keeps only one of its slashes."""
+    return "hf://" + "/".join(corpus.parts[1:]) if corpus.parts[:1] == ("hf:",) else None
+
+
 def is_stock_name(name: str) -> bool:
     """Whether any corpus might have a file or a folder of this name."""
     return name.lower() in _STOCK_NAMES
@@ -22,7 +27,8 @@ def corpus_name(corpus: Path) -> str:
     """The last name in the path that is particular to this corpus, unlike `wavs` or `train`."""
     path = Path(os.path.abspath(corpus))
     # A corpus that is only in a backup must get the name that it had.
-    is_list = path.is_file() or (path.suffix.lower() in LIST_SUFFIXES and not path.exists())
+    has_list_suffix = path.suffix.lower() in (*LIST_SUFFIXES, ".parquet")
+    is_list = path.is_file() or (has_list_suffix and not path.exists())
     names = [path.stem if is_list else path.name, *reversed(path.parent.parts[1:])]
     return next((name for name in names if not is_stock_name(name)), names[0] or "corpus")
 

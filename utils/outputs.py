@@ -57,6 +57,9 @@ class OutputFolder:
         """Whether the command ever wrote a file of this name, which may be edited by now."""
         return name in self._digests
 
+    def has_just_written(self, name: str) -> bool:
+        return name in self._written_now
+
     def belongs_to_user(self, name: str) -> bool:
         """Whether there is a file of this name that the user made or edited."""
         path = self.folder / name

@@ -77,6 +77,7 @@ Column = Literal[
     "duration",
     "skip",
 ]
+LeftOut = Literal["other_voices", "cut_off"]
 Names = Annotated[list[str], BeforeValidator(as_list)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # Every number that sets a cost has a bound far above any in use, so a slip is refused at once.
@@ -245,6 +246,7 @@ class DatasetSettings(Settings):
     max_seconds: Annotated[float, Field(gt=0, le=600)] = 30.0
     trim_silence: bool = False
     loudness: Annotated[float, Field(ge=-60, le=-5)] | None = None
+    leave_out: Annotated[list[LeftOut], BeforeValidator(as_list)] = ["other_voices", "cut_off"]
     val_fraction: Fraction = 0.02
     val_max_clips: PositiveInt = 64
     group_by_length: bool = True

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from data.audio.conversion import resample
+
 _FRAME_SECONDS = 0.02
 _SPEECH_RANGE_DB = 40  # frames this far below the loudest are silence
 _SPECTRUM_RANGE_DB = 60
 _FFT = 512
+_FALL_FRAMES = 4
+_VOICED_RATE = 6000
 
 
 def peak_db(audio: np.ndarray) -> float:
@@ -29,10 +33,13 @@ def speech_bounds(audio: np.ndarray, sample_rate: int) -> tuple[int, int]:
 
 
 def clipped_share(samples: np.ndarray) -> float:
-    """The share of `(samples, channels)` in flat runs at the peak, at whatever level that is."""
+    """The share of `(samples, channels)` at full scale, or in flat runs at a lower peak."""
     at_peak = np.abs(samples) >= 0.999 * np.abs(samples).max()
     flat = at_peak[1:-1] & (samples[:-2] == samples[1:-1]) & (samples[1:-1] == samples[2:])
-    return float(flat.sum() / samples.size)
+    # Compression ripples the flat runs, which then show only as many samples at full scale.
+    sizes = np.abs(samples)
+    at_full_scale = sizes >= 0.97 if sizes.max() < 1.5 else flat
+    return float(max(flat.sum(), at_full_scale.sum()) / samples.size)
 
 
 def bandwidth(audio: np.ndarray, sample_rate: int) -> float:
@@ -44,3 +51,37 @@ def bandwidth(audio: np.ndarray, sample_rate: int) -> float:
     rounding = np.square(window).sum() * 2.0**-30 / 12
     floor = max(power.max() * 10 ** (-_SPECTRUM_RANGE_DB / 10), 10 * rounding)
     return float(np.flatnonzero(power >= floor).max(initial=0) * sample_rate / _FFT)
+
+
+def frame_levels(audio: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The level of each whole 20 ms, in dB. The frames are spread so that both ends have one."""
+    frame = min(len(audio), int(_FRAME_SECONDS * sample_rate))
+    starts = np.linspace(0, len(audio) - frame, len(audio) // frame).astype(int)
+    return np.asarray(10 * np.log10(audio[starts[:, None] + np.arange(frame)].var(1) + 1e-12))
+
+
+def noise_margin(levels: np.ndarray) -> float:
+    """How far the quietest twentieth of these `frame_levels` is below the vowels, in dB."""
+    quiet, loud = np.quantile(levels, [0.04, 0.9])
+    return float(loud - quiet)
+
+
+def edge_levels(audio: np.ndarray, sample_rate: int) -> list[float]:
+    """The levels of the first and the last 40 ms, relative to the vowels. A click is shorter.
+
+    Hiss does not count, since a final "s" that is trimmed a little is still whole.
+    """
+    padded = np.pad(audio, (0, max(0, sample_rate // 50 - len(audio))))
+    levels = frame_levels(resample(padded, sample_rate, _VOICED_RATE), _VOICED_RATE)
+    loud = np.quantile(levels, 0.9)
+    return [float(edge.min() - loud) for edge in (levels[:2], levels[-2:])]
+
+
+def fastest_fall(levels: np.ndarray) -> float | None:
+    """How many dB the level falls within 80 ms after a vowel, at the sharpest few places.
+
+    Speech stops at once, and a room lets it die away. None if the clip is too short to tell.
+    """
+    before, after = levels[:-_FALL_FRAMES], levels[_FALL_FRAMES:]
+    falls = (before - after)[before > np.quantile(levels, 0.9) - 15]
+    return float(np.quantile(falls, 0.97)) if len(falls) >= 25 else None

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from data.layouts.audio_files import AudioFiles, is_audio, walk
+from data.layouts.audio_files import AudioFiles, audio_stem, folded, format_rank, is_audio, walk
 from data.layouts.cells import find_separator
+from data.layouts.cues import CUE_SUFFIXES, is_label_file
 from data.layouts.fields import numbered_lines
 from data.layouts.lists import read_list
 from data.layouts.manifests import read_manifest
 from data.layouts.sidecars import has_sidecars, is_document, is_vctk, read_sidecars, read_vctk
+from data.layouts.timed_text import cue_files, read_timed_text
 from data.layouts.toolkits import read_festvox, read_kaldi
 from data.rows import Rejection, Row
 from utils.errors import UserError, some_of
@@ -22,8 +24,11 @@ _LIST_NAMES = (
     *("metadata.csv", "metadata.tsv", "metadata.txt", "metadata.jsonl", "esd.list"),
     *("validated.tsv", "manifest.jsonl", "manifest.json", "txt.done.data"),
 )
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
-_TRANSCRIBE = "To cut and transcribe recordings: python prepare_data.py {} --out DIR --transcribe"
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+_CUT = (
+    "To cut recordings into clips: python prepare_data.py {} --out DIR, with --script TEXT_FILE if "
+    "you have the text that is read, and otherwise with --transcribe"
+)
 
 
 def read_corpus(
@@ -43,7 +48,9 @@ def read_corpus(
     if path.is_dir():
         rows = _read_folder(path, settings, needs_text)
     elif is_audio(path.name) and not needs_text:
-        rows = read_sidecars(path.parent, [(path.parent, [path.name])], settings)
+        rows = read_sidecars(path.parent, [(path.parent, [path.name])], settings, needs_text)
+    elif is_audio(path.name) or path.suffix.lower() in CUE_SUFFIXES or is_label_file(path):
+        rows = _read_one_recording(path, settings)
     else:
         rows = _read_file(path, settings, needs_text)
     if not rows:
@@ -60,10 +67,25 @@ def holds_a_corpus(folder: Path) -> bool:
     return any(isinstance(row, Row) for row in rows)
 
 
+def _read_one_recording(path: Path, settings: DatasetSettings) -> list[Row | Rejection]:
+    """`path` is a recording or its timed text, and the other lies beside it."""
+    folder = path.parent
+    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    recordings = sorted(filter(is_audio, names), key=format_rank)
+    if is_audio(path.name):
+        labels = [file for file in [path.with_suffix(".txt")] if is_label_file(file)]
+        if files := labels or cue_files(folder, names).get(path.stem):
+            return read_timed_text(path, files, "", settings)
+        raise UserError(f"{path} has no subtitles or labels beside it.\n{_CUT.format(path)}")
+    stems = folded(audio_stem(path.stem)), folded(Path(path.stem).stem)
+    named = [name for stem in stems for name in recordings if folded(audio_stem(name)) == stem]
+    if not (named or len(recordings) == 1):
+        raise UserError(f"{path} has no recording of its name beside it, such as {path.stem}.mp4.")
+    return read_timed_text(folder / (named or recordings)[0], [path], "", settings)
+
+
 def _read_file(path: Path, settings: DatasetSettings, needs_text: bool) -> list[Row | Rejection]:
     suffix = path.suffix.lower()
-    if is_audio(path.name):
-        raise UserError(f"{path} is audio, not a corpus.\n{_TRANSCRIBE.format(path)}")
     if suffix in _WORKBOOKS:
         raise UserError(f"{path} is not a text file. Save it as CSV (UTF-8), and give that.")
     if path.name in ("wav.scp", "text", "segments") and _is_kaldi(path.parent):
@@ -120,13 +142,13 @@ def _read_folder(root: Path, settings: DatasetSettings, needs_text: bool) -> lis
                 raise unreadable[place]
     if needs_text and loose and not rows and not any(has_sidecars(*folder) for folder in loose):
         workbooks = [path.name for path in root.iterdir() if path.suffix.lower() in _WORKBOOKS]
-        remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _TRANSCRIBE.format(root)
+        remedy = f"Save {workbooks[0]} as CSV (UTF-8)." if workbooks else _CUT.format(root)
         raise UserError(f"{root} has audio, but no list of it and no .txt beside it.\n{remedy}")
     used = {row.audio for row in rows if isinstance(row, Row)}
     loose = [
         (folder, [name for name in names if folder / name not in used]) for folder, names in loose
     ]
-    return rows + read_sidecars(root, loose, settings)
+    return rows + read_sidecars(root, loose, settings, needs_text)
 
 
 def _read_lone_list(

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from data.layouts.audio_files import audio_stem, folded, format_rank, is_audio, walk
+from data.layouts.cues import is_label_file
 from data.layouts.fields import make_row, numbered_lines
+from data.layouts.recording_studio import is_prompt_group, without_clicks
+from data.layouts.timed_text import cue_files, read_timed_text
 from data.rows import Rejection, Row
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
@@ -42,7 +45,8 @@ def transcripts_in(folder: Path, names: Iterable[str], clips: Iterable[str]) -> 
 
 def has_sidecars(folder: Path, names: list[str]) -> bool:
     clips = list(filter(is_audio, names))
-    return not transcripts_in(folder, names, clips).keys().isdisjoint(map(audio_stem, clips))
+    has_texts = not transcripts_in(folder, names, clips).keys().isdisjoint(map(audio_stem, clips))
+    return has_texts or bool(cue_files(folder, names))
 
 
 def is_document(name: str) -> bool:
@@ -50,16 +54,50 @@ def is_document(name: str) -> bool:
 
 
 def read_sidecars(
-    root: Path, folders: Iterable[tuple[Path, list[str]]], settings: DatasetSettings
+    root: Path,
+    folders: Iterable[tuple[Path, list[str]]],
+    settings: DatasetSettings,
+    needs_text: bool,
 ) -> list[Row | Rejection]:
-    """Reads the clips in `folders`. A top folder with a distinctive name is a speaker or style."""
+    """Reads the clips in `folders`. A top folder with a distinctive name is a speaker or style.
+
+    Without `needs_text`, timed text does not divide its recording.
+    """
     rows: list[Row | Rejection] = []
     for folder, names in folders:
         clips = list(filter(is_audio, names))
-        names_above = (part for part in folder.relative_to(root).parts if not is_stock_name(part))
+        is_studio = is_prompt_group(folder, clips)
+        parts = folder.relative_to(root).parts[: -2 if is_studio else None]
+        names_above = (part for part in parts if not is_stock_name(part))
         speaker = next(names_above, "") if settings.sub_folders == "speakers" else corpus_name(root)
-        rows += _pair(folder, clips, transcripts_in(folder, names, clips), speaker, settings)
+        transcripts = transcripts_in(folder, names, clips)
+        timed = _timed_texts(folder, names, transcripts) if needs_text else {}
+        for stem, name in sorted(_best_formats(clips).items()):
+            if stem in timed:
+                rows += read_timed_text(folder / name, timed[stem], speaker, settings)
+        clips = [name for name in clips if audio_stem(name) not in timed]
+        used_texts = {file.stem for files in timed.values() for file in files} | timed.keys()
+        transcripts = {stem: files for stem, files in transcripts.items() if stem not in used_texts}
+        paired = _pair(folder, clips, transcripts, speaker, settings)
+        rows += without_clicks(paired, settings) if is_studio else paired
     return rows
+
+
+def _timed_texts(folder: Path, names: list[str], transcripts: Transcripts) -> dict[str, list[Path]]:
+    """Subtitles and labels come before a plain transcript, and that before a TextGrid."""
+    timed = cue_files(folder, names)
+    for stem in set(map(audio_stem, filter(is_audio, names))) & transcripts.keys():
+        text = transcripts[stem].get(".txt")
+        if text and is_label_file(text):
+            timed[stem] = [text]
+        elif stem in timed and timed[stem][0].suffix.lower() == ".textgrid":
+            del timed[stem]
+    return timed
+
+
+def _best_formats(clips: list[str]) -> dict[str, str]:
+    """The one file to use of each stem."""
+    return {audio_stem(name): name for name in sorted(clips, key=format_rank, reverse=True)}
 
 
 def is_vctk(root: Path) -> bool:
@@ -100,7 +138,7 @@ def _pair(
     speaker: str,
     settings: DatasetSettings,
 ) -> list[Row | Rejection]:
-    best = {audio_stem(name): name for name in sorted(clips, key=format_rank, reverse=True)}
+    best = _best_formats(clips)
     rows = []
     for name in clips:
         stem = audio_stem(name)

@@ -48,6 +48,10 @@ def version() -> str:
     return f"espeak-ng {_library().espeak_Info(None).decode()}"
 
 
+def has_voice(language: str) -> bool:
+    return bool(_voice_file(language))
+
+
 @cache
 def voice_name(language: str) -> str:
     """The name by which espeak-ng itself finds a language's voice: `en` for `en-gb`."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from data.text.dictionary import WordList
 from data.text.sentence_ends import (
     CLAUSE_MARKS,
+    CLOSERS,
     SENTENCE_MARKS,
     UNSPACED_CLAUSE_MARKS,
     UNSPACED_SENTENCE_MARKS,
@@ -15,10 +16,9 @@ from data.text.sentence_ends import (
 MAX_CHARACTERS = 2000  # about two minutes of speech
 _LOOKAHEAD = 200  # to see what follows a cut, and the whole of a dictionary entry that it crosses
 
-_CLOSERS = "\"'’”»)」』）"
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
 _SENTENCE_END = re.compile(
-    rf"(?<![\d.])[{SENTENCE_MARKS}][{_CLOSERS}]*\s+|[{UNSPACED_SENTENCE_MARKS}]+[{_CLOSERS}]*(?!\d)"
+    rf"(?<![\d.])[{SENTENCE_MARKS}][{CLOSERS}]*\s+|[{UNSPACED_SENTENCE_MARKS}]+[{CLOSERS}]*(?!\d)"
 )
 _LINE_END = re.compile(r"\n")
 _CLAUSE_END = re.compile(rf"[{CLAUSE_MARKS}]\s+|[{UNSPACED_CLAUSE_MARKS}](?!\d)")

@@ -14,6 +14,7 @@ SPACED_MARKS = {
 # These need no space after them.
 UNSPACED_SENTENCE_MARKS = "。．！？։।॥෴།༎჻፨܀"
 UNSPACED_CLAUSE_MARKS = "，、；："
+CLOSERS = "\"'’”»)」』）"  # which may follow a sentence's last mark
 
 _SPACED_SENTENCE_MARKS = SPACED_MARKS["."] + SPACED_MARKS["?"] + SPACED_MARKS["!"]
 SENTENCE_MARKS = _SPACED_SENTENCE_MARKS + UNSPACED_SENTENCE_MARKS

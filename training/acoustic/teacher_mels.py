@@ -1,5 +1,6 @@
 """Writes an acoustic model's teacher-forced mels, for a vocoder to train on."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from utils.model_folder import CARD
 from utils.outputs import OutputFolder
 from utils.run.folder import Run
 from utils.run.settings import RunSettings
+from utils.spectrograms import Spectrograms
 
 KEY = "write_teacher_mels"
 _COMMAND = "train_acoustic.py"
@@ -43,10 +45,13 @@ def write_teacher_mels(voice: AcousticVoice, dataset: AcousticDataset, folder: P
     """Write each clip's reconstruction as `<id>.npy`, and the card that defines those mels."""
     model = voice.model.eval()
     outputs = OutputFolder(folder, _COMMAND)
+    nepers = Spectrograms(voice.card.audio).nepers
     for index in progress(range(len(dataset)), len(dataset), "Writing mels"):
         batch = dataset[index]
         output = model(*send_to_device((batch.text, batch.speech), next(model.parameters()).device))
+        # A vocoder trains on the recordings at their own level.
+        gain = dataset.clips[index].sound.facts.get("gain_db", 0.0) * math.log(10) / 20 / nepers
         with outputs.writing(mel_name(batch.ids[0])) as aside, aside.open("wb") as file:
-            np.save(file, output.prediction.mel[0].cpu().numpy())
+            np.save(file, (output.prediction.mel[0] - gain).cpu().numpy())
     outputs.write_text(CARD, [voice.card.as_json()])
     logger.info(f"Wrote {counted(len(dataset), 'mel')} to {folder}, for a vocoder's teacher_mels")

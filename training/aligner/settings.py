@@ -13,6 +13,7 @@ from utils.settings import AudioSettings
 class AlignerRunSettings(TextRunSettings):
     kind = "aligner"
     can_compile = False  # its search runs on the host
+    learns_a_voice = False
     free_keys = ("model.pauses",)
 
     audio: AudioSettings = AudioSettings(

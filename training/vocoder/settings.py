@@ -15,6 +15,7 @@ from utils.settings import TEXT_SCORES, Count, UserPath
 class VocoderRunSettings(ModelRunSettings):
     kind = "vocoder"
     size_sections = ("audio", "model", "discriminator")
+    learns_a_voice = False
     free_keys = (
         *("model.wavegrad.inference_schedule", "model.wavernn.fold_"),
         *("validation_segments", "sample_seconds", "log_parameters"),

@@ -20,6 +20,7 @@ from utils.console import logger
 from utils.errors import NewerFormatError, UserError, some_of
 from utils.files import PARTIAL, remove, write_text
 from utils.hub_errors import explained, is_lasting
+from utils.names import hub_address
 from utils.run.backup_copies import CONFIG, METRICS, remove_home_paths, restore_home_paths, stage
 from utils.run.backup_repository import BackupRepository
 from utils.run.corpus_archives import CORPUS, Packable, unpack
@@ -48,7 +49,8 @@ class Marker(Settings):
 def missing_corpora(config: RunSettings, key: str) -> list[Path]:
     """The corpora of `train_data` or `val_data` that are not on this machine."""
     corpora = getattr(config, key) or []
-    return [corpus for corpus in corpora if str(corpus) != DEMO and not corpus.exists()]
+    local = (corpus for corpus in corpora if str(corpus) != DEMO and not hub_address(corpus))
+    return [corpus for corpus in local if not corpus.exists()]
 
 
 class Backup:

@@ -26,7 +26,7 @@ _FREE = (
     *("progress_bar", "trackers", "repo_id", "backup."),
     *("dataset_params.columns", "dataset_params.separator", "dataset_params.encoding"),
     *("dataset_params.sub_folders", "dataset_params.max_seconds", "dataset_params.cache_dir"),
-    *("dataset_params.fixed_shapes", "dataset_params.loader_workers"),
+    *("dataset_params.fixed_shapes", "dataset_params.loader_workers", "dataset_params.leave_out"),
 )
 # A shortage of memory or another machine may call for these, so an unfinished run accepts them.
 _BATCHING = ("batch_size", "batch_seconds", "gradient_accumulation_steps")
@@ -41,9 +41,16 @@ def config_for_resuming(
     A change of what is learnt is refused, unless `resume_from` has named this checkpoint.
     """
     saved = checkpoint.state.config
+    chooses_clips = "leave_out" in config.dataset_params.model_fields_set
     is_shipped = config_path.resolve().parent == _SHIPPED_RECIPES
     if is_shipped and checkpoint.state.first_version == 1:
         config = _with_recipe_of(checkpoint, config, config_path, overridden)
+    # A run from before that key left nothing out, and goes on so unless it is set.
+    dataset = {"leave_out": []} | saved["dataset_params"]
+    saved = saved | {"dataset_params": dataset}
+    if not chooses_clips and checkpoint.state.first_version == 1:
+        as_before = config.dataset_params.model_copy(update={"leave_out": dataset["leave_out"]})
+        config = config.model_copy(update={"dataset_params": as_before})
     config = _with_pretrained_model_of(checkpoint, config)
     config = with_checkpoints_sizes(config, checkpoint)
 

@@ -12,7 +12,7 @@ import psutil
 from utils.checkpoint_format import TrainingState, checkpoint_folders, newest_state
 from utils.console import logger
 from utils.errors import UserError, some_of
-from utils.names import LIST_SUFFIXES, corpus_name
+from utils.names import LIST_SUFFIXES, corpus_name, hub_address
 from utils.run.settings import RunSettings
 from utils.run.user_files import CONFIG, LOG, USED_CONFIG
 from utils.settings import DEMO
@@ -128,7 +128,7 @@ def _trained_on_these_corpora(folder: Path, config: RunSettings) -> bool:
     before = [Path(corpus) for corpus in state.config["train_data"]]
     if list(map(Path.resolve, before)) == list(map(Path.resolve, config.train_data)):
         return True
-    if all(corpus.exists() or str(corpus) == DEMO for corpus in before):
+    if all(corpus.exists() or str(corpus) == DEMO or hub_address(corpus) for corpus in before):
         return False
     trained = [
         stem for path in folder.glob("train_data/**/manifest.jsonl") for stem in _stems(path)

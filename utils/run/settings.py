@@ -118,6 +118,7 @@ class RunSettings(CorpusSettings):
     kind: ClassVar[str]  # of the model, as its card names it
     can_shard: ClassVar[bool] = False  # whether the script is written for FSDP and DeepSpeed too
     can_compile: ClassVar[bool] = True
+    learns_a_voice: ClassVar[bool] = True  # so that `dataset_params.leave_out` applies
     # The sections that give the networks their sizes. A pretrained model brings its own.
     size_sections: ClassVar[tuple[str, ...]] = ("audio", "model")
     # Further keys that must not change during a run, since its weights depend on them.

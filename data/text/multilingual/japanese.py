@@ -58,6 +58,12 @@ def read(text: str, lexicon: WordList) -> list[Word]:
     return words
 
 
+def in_kana(text: str) -> str:
+    import pyopenjtalk
+
+    return str(pyopenjtalk.g2p(_normalised(text), kana=True))
+
+
 def _with_u_restored(word_phones: list[Phone]) -> list[Phone]:
     """Open JTalk may take う for the ending that lengthens a vowel, even after っ or ん."""
     restored = word_phones[:1]

@@ -1,0 +1,49 @@
+"""The sounds of a language, as a front end writes them. None can be asked for a list of them."""
+
+from collections import Counter
+from functools import cache
+
+from data.demo import english_sentences
+from data.text.front_ends import FrontEnd, language_family
+from data.text.pronunciations import bare, is_phone, phones_and_signs
+
+_MIN_SHARE = 0.002  # of the sample's phones; a rarer one may belong to a borrowed word
+# espeak-ng has everyday words for these animals, foods and objects in most of its languages.
+_PICTURES = [chr(code) for first in (0x1F345, 0x1F400) for code in range(first, first + 64)]
+_PICTURES += map(chr, range(0x1F680, 0x1F6C0))
+_NUMBERS = [str(number) for number in (*range(21), *range(30, 101, 10), 1000)]
+_SYLLABLES = {
+    "ja": "あいうえおかさしすちつてなはふまやらわんがざじだばぱ",
+    "zh": "八怕马飞大他你来高看好家去小中吃上人在从三我有二能黄学远对明",
+}
+
+
+@cache
+def sounds_of(front_end: FrontEnd, language: str) -> dict[str, str]:
+    """Each sound that speech needs, with a word that has it where one is known.
+
+    The result is empty for a front end without sounds, such as `characters`.
+    """
+    if front_end.settings.phonemizer not in ("espeak", "multilingual"):
+        return {}
+    family = language_family(language)
+    if family == "en":
+        words = sorted(
+            set(" ".join(english_sentences()).lower().split()), key=lambda word: (len(word), word)
+        )
+        words = [word for word in words if word.isalpha() and len(word) > 2]
+    elif front_end.is_multilingual:
+        words = list(_SYLLABLES[family])
+    else:
+        words = [*_NUMBERS, *_PICTURES]
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for word in words:
+        if front_end.phonemize(word, language).switches_language:
+            continue
+        for sentence in phones_and_signs(word, language, front_end):
+            for phone in map(bare, filter(is_phone, sentence)):
+                counts[phone] += 1
+                examples[phone] = examples.get(phone) or (word if word.isalnum() else "")
+    least = max(_MIN_SHARE * counts.total(), 1 if front_end.is_multilingual else 3)
+    return {phone: examples[phone] for phone, count in counts.most_common() if count >= least}

@@ -1,0 +1,82 @@
+"""The sentences of a script that someone reads aloud, however its file is laid out."""
+
+import re
+import statistics
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from data.text.cleaning import visible_text
+from data.text.sentence_ends import (
+    CLAUSE_MARKS,
+    CLOSERS,
+    SENTENCE_MARKS,
+    UNSPACED_SENTENCE_MARKS,
+    awaits_a_name,
+)
+
+_MAX_WRAPPED_WIDTH = 120
+_FULL_SHARE = 0.85  # of the width, from which a line may have been wrapped
+# What begins a heading or an item of a list, and is not read.
+_LINE_MARK = re.compile(r"^\s*(?:#{1,6}|[-*+•>]|\d{1,5}[.)])\s+|^\s*[\w-]*\d[\w-]*[\t|]")
+_EMPHASIS = re.compile(r"(?<!\w)[*_]+(?=\S)|(?<=\S)[*_]+(?!\w)")
+_SENTENCE_END = re.compile(
+    rf"[{SENTENCE_MARKS}…][{CLOSERS}]*\s+|[{UNSPACED_SENTENCE_MARKS}]++[{CLOSERS}]*+(?!\d)\s*"
+)
+_UNSPACED_LETTER = re.compile("[\u3000-\u9fff\uff00-\uffef]")
+
+
+class ScriptSentence(NamedTuple):
+    text: str
+    line: int  # on which it begins
+
+
+def script_sentences(script: str) -> list[ScriptSentence]:
+    """Hard-wrapped lines are joined. A heading or a prompt on a line of its own stays apart."""
+    sentences = []
+    for paragraph in _paragraphs(script):
+        starts = list(accumulate((len(line.text) for line in paragraph), initial=0))
+        for start, text in sentence_starts("".join(line.text for line in paragraph)):
+            sentences.append(ScriptSentence(text, paragraph[bisect_right(starts, start) - 1].line))
+    return sentences
+
+
+def sentence_starts(text: str) -> Iterator[tuple[int, str]]:
+    """Each sentence with its place. `"Why?" she asked.` is one, as its small letter shows."""
+    start = 0
+    for end in (match.end() for match in _SENTENCE_END.finditer(text)):
+        if end < len(text) and not (text[end].islower() or awaits_a_name(text[:end][-20:])):
+            yield start, text[start:end].strip()
+            start = end
+    yield start, text[start:].strip()
+
+
+def joined(first: str, second: str) -> str:
+    """Two pieces of text with a space between them, unless their script writes none."""
+    return first + second if _UNSPACED_LETTER.match(first[-1:]) else f"{first} {second}".strip()
+
+
+def _paragraphs(script: str) -> Iterator[list[ScriptSentence]]:
+    """The lines that belong together, each with the space that parts it from the next."""
+    lines = [visible_text(_LINE_MARK.sub("", line)).strip() for line in script.split("\n")]
+    is_marked = [bool(re.match(r"\s*#", line)) for line in script.split("\n")]
+    lengths = [len(line) for line in lines if line]
+    width = statistics.quantiles(lengths, n=10)[-1] if len(lengths) > 1 else 0
+    paragraph: list[ScriptSentence] = []
+    for index, line in enumerate(lines):
+        following = lines[index + 1] if index + 1 < len(lines) else ""
+        if text := " ".join(_EMPHASIS.sub("", line).split()):
+            paragraph.append(ScriptSentence(joined(text, "x")[:-1], index + 1))
+        if paragraph and (is_marked[index] or not _runs_on(line, following, width)):
+            yield paragraph
+            paragraph = []
+
+
+def _runs_on(line: str, following: str, width: float) -> bool:
+    if not (line and following):
+        return False
+    if following[0].islower() or line[-1] in CLAUSE_MARKS or awaits_a_name(line + " "):
+        return True
+    is_full = len(line) + len(following.split()[0]) >= _FULL_SHARE * width
+    return is_full and width <= _MAX_WRAPPED_WIDTH
