@@ -1,6 +1,7 @@
 """Says in plain words whether a corpus will make a good voice, and what to do if not."""
 
 import statistics
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -158,7 +159,7 @@ def _sounds(clips: Sequence[Clip], front_end: FrontEnd) -> Advice | None:
     )
     symbols = set(said.split()) if front_end.is_multilingual else said
     missing = [
-        f"{sound} as in {word}" if word else sound
+        unicodedata.normalize("NFC", f"{sound} as in {word}" if word.isalnum() else sound)
         for sound, word in sounds.items()
         if sound not in symbols
     ]

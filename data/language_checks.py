@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 import py3langid
 
@@ -52,8 +53,6 @@ def phonemizer_fault(clips: Sequence[Clip], text: TextSettings) -> str | None:
 
 def assumed_language_fault(clips: Sequence[Clip], text: TextSettings) -> str | None:
     """Why a language that nobody chose is wrong, if a corpus is clearly in another."""
-    if "language" in text.model_fields_set or text.phonemizer not in ("espeak", "multilingual"):
-        return None
     assumed = language_family(text.language)
     by_corpus = defaultdict(list)
     for clip in clips:
@@ -61,15 +60,25 @@ def assumed_language_fault(clips: Sequence[Clip], text: TextSettings) -> str | N
         if language_family(clip.language) == assumed and not is_marked_so:
             by_corpus[clip.cache].append(clip.row)
     for rows in by_corpus.values():
-        if found := other_language([row.spoken for row in sample_of(rows)], assumed):
-            return (
-                f"The transcripts in {rows[0].source} seem to be in the language '{found}', but "
-                f"text.language is not set, so they would be read as '{text.language}'.\n"
-                f"Name their language, as in --set text.language={found}. If '{text.language}' is "
-                f"right, add --set text.language={text.language}. If they are phones, set "
-                "text.phonemizer to characters, or to none if a space follows every phone."
-            )
+        if fault := unset_language_fault(
+            [row.spoken for row in sample_of(rows)], rows[0].source, text
+        ):
+            return fault
     return None
+
+
+def unset_language_fault(texts: Sequence[str], source: Path, text: TextSettings) -> str | None:
+    """`assumed_language_fault` for some of the texts in the file `source`."""
+    if "language" in text.model_fields_set or text.phonemizer not in ("espeak", "multilingual"):
+        return None
+    found = other_language(texts, language_family(text.language))
+    return found and (
+        f"The transcripts in {source} seem to be in the language '{found}', but "
+        f"text.language is not set, so they would be read as '{text.language}'.\n"
+        f"Name their language, as in --set text.language={found}. If '{text.language}' is "
+        f"right, add --set text.language={text.language}. If they are phones, set "
+        "text.phonemizer to characters, or to none if a space follows every phone."
+    )
 
 
 def other_language(texts: Sequence[str], assumed: str) -> str | None:

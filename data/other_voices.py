@@ -14,6 +14,7 @@ _USUAL_SECONDS = 2.5  # of speech; a shorter clip's timbre strays further
 # centre, and other people's 0.5 to 1.2.
 _SUSPECT_FACTOR = 1.4  # of the median distance
 _ALIKE_COSINE = 0.55
+_MIN_GROUP = 3
 _MAX_COMPARED = 2000
 _GROUP_DISTANCE, _GROUP_FACTOR = 0.4, 1.5
 _LONE_DISTANCE, _LONE_FACTOR = 0.55, 2.0
@@ -52,7 +53,7 @@ def strangers(
     for index in suspects:
         alike = compared[directions[compared] @ directions[index] > _ALIKE_COSINE]
         group = np.union1d(alike, [index])
-        if len(group) >= 3:
+        if len(group) >= _MIN_GROUP:
             distance = float(_size(offsets[group].mean(0)))
             is_far = distance > max(_GROUP_DISTANCE, _GROUP_FACTOR * usual)
         else:
@@ -63,7 +64,18 @@ def strangers(
             needed = _SEPARATION_BELOW if shift < -_OTHER_PITCH_SEMITONES else _SEPARATION
             is_apart = _separation(offsets, group, compared_rest) > needed
             found[int(index)] = is_apart and usual < _EXPRESSIVE_DISTANCE
-    return found
+    sure = [index for index in found if found[index]]
+    return found | dict.fromkeys(_nearer_to(sure, offsets, semitones), True)
+
+
+def _nearer_to(group: list[int], offsets: np.ndarray, semitones: np.ndarray) -> list[int]:
+    """The clips whose timbre and pitch are both nearer to a group's than to the usual ones."""
+    if len(group) < _MIN_GROUP:
+        return []
+    timbre = offsets[group].mean(0)
+    pitch = np.median(semitones[group])
+    is_nearer = (offsets @ timbre > 0.6 * timbre @ timbre) & (semitones * pitch > pitch**2 / 2)
+    return [int(index) for index in np.flatnonzero(is_nearer)]
 
 
 def _separation(offsets: np.ndarray, group: np.ndarray, sample: np.ndarray) -> float:

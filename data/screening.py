@@ -12,9 +12,10 @@ from data.rows import Rejection, Row
 from utils.settings import CorpusSettings
 
 _CLIPS_FOR_WHITENING = 40
-# An edge is in a word if it is within so many dB of the vowels, and so many above the corpus's
-# usual edge. Tightly trimmed clips begin loudly, but no word ends so.
-_EDGES = {"begins": (-12.0, 20.0), "ends": (-18.0, 12.0)}
+_CLIPS_FOR_A_NORM = 4
+# An edge is in a word if it is within so many dB of the vowels, and so many above a quantile of the
+# speaker's edges. Tightly trimmed clips begin loudly, but no word ends so.
+_EDGES = {"begins": (-12.0, 16.0, 0.75), "ends": (-18.0, 12.0, 0.5)}
 _HOW_TO_KEEP = "dataset_params.leave_out=[] keeps it"
 
 
@@ -42,10 +43,12 @@ def _cut_off(clips: Sequence[Clip]) -> Iterator[tuple[Clip, str]]:
     by_speaker = defaultdict(list)
     for clip in clips:
         by_speaker[clip.row.speaker].append(clip)
-    for spoken in by_speaker.values():
+    for spoken in (spoken for spoken in by_speaker.values() if len(spoken) >= _CLIPS_FOR_A_NORM):
         levels = np.array([clip.sound.facts["edge_levels"] for clip in spoken])
-        for edge, (verb, (near_vowels, above_usual)) in zip(levels.T, _EDGES.items(), strict=True):
-            for index in np.flatnonzero(edge > max(near_vowels, np.median(edge) + above_usual)):
+        for edge, verb in zip(levels.T, _EDGES, strict=True):
+            near_vowels, above_usual, quantile = _EDGES[verb]
+            limit = max(near_vowels, np.quantile(edge, quantile) + above_usual)
+            for index in np.flatnonzero(edge > limit):
                 yield spoken[index], f"cut off: it {verb} in the middle of a word"
 
 

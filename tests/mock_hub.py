@@ -120,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
         if "/commit/" in path:
             return self._commit(list(map(json.loads, body.splitlines())))
         if "/tree/" in path:
-            return []
+            names = hub.files if "/datasets/" in path else []
+            return [{"type": "file", "path": name, "size": 1, "oid": ""} for name in names]
         if path.endswith("/refs"):
             main = {"name": "main", "ref": "refs/heads/main", "targetCommit": hub.sha}
             tags = [{"name": tag, "ref": tag, "targetCommit": tag} for tag in hub.tags]

@@ -10,6 +10,7 @@ _SPECTRUM_RANGE_DB = 60
 _FFT = 512
 _FALL_FRAMES = 4
 _VOICED_RATE = 6000
+_TIP_SAMPLES = 60  # at that rate: one period of a low voice
 
 
 def peak_db(audio: np.ndarray) -> float:
@@ -67,14 +68,17 @@ def noise_margin(levels: np.ndarray) -> float:
 
 
 def edge_levels(audio: np.ndarray, sample_rate: int) -> list[float]:
-    """The levels of the first and the last 40 ms, relative to the vowels. A click is shorter.
+    """The levels at the clip's start and at its end, in dB relative to its vowels.
 
-    Hiss does not count, since a final "s" that is trimmed a little is still whole.
+    Each is the least within the outer 40 ms, so that neither a click nor a quick fade counts. Nor
+    does hiss, since a final "s" that is trimmed a little is still whole.
     """
     padded = np.pad(audio, (0, max(0, sample_rate // 50 - len(audio))))
-    levels = frame_levels(resample(padded, sample_rate, _VOICED_RATE), _VOICED_RATE)
+    voiced = resample(padded, sample_rate, _VOICED_RATE)
+    levels = frame_levels(voiced, _VOICED_RATE)
+    edges = (levels[:2], voiced[:_TIP_SAMPLES]), (levels[-2:], voiced[-_TIP_SAMPLES:])
     loud = np.quantile(levels, 0.9)
-    return [float(edge.min() - loud) for edge in (levels[:2], levels[-2:])]
+    return [float(min(*outer, 10 * np.log10(tip.var() + 1e-12)) - loud) for outer, tip in edges]
 
 
 def fastest_fall(levels: np.ndarray) -> float | None:

@@ -21,6 +21,8 @@ AUDIO_SUFFIXES = (
     *(".m2ts", ".ts"),
 )
 
+_LIST_FOLDERS = ("filelists", "lists", "manifests", "metadata")
+_FROM_A_ROOT = re.compile(r"/|[A-Za-z]:/")
 _REPEATED_SLASHES = re.compile(r"(?<=.)//+")
 
 _File = tuple[tuple[str, ...], str]  # its folders below the root, and its name
@@ -110,11 +112,27 @@ class AudioFiles:
             if wanted and any(os.path.isdir(base / os.path.dirname(path)) for base in bases):
                 return [], False
             files = [file for file in named if self._may_stand_for(file[0], wanted, speaker)]
+        if not files and _FROM_A_ROOT.match(path) and not self._by_stem:
+            return self._search_beside(folders, name, speaker)
         if len(files) > 1:
             files = _preferred(files, name, speaker)
         expected = {*wanted, folded(speaker)}
         elsewhere = any(set(_distinctive_folders(parts)) - expected for parts, _ in files)
         return [self._folder_paths[parts] / file for parts, file in files], elsewhere
+
+    def _search_beside(
+        self, folders: list[str], name: str, speaker: str
+    ) -> tuple[list[Path], bool]:
+        """For another machine's path, in a list whose folder has no audio but lies beside it."""
+        tails = ("/".join([*folders[-count:], name]) for count in (3, 2, 1))
+        found = next(filter(None, (_first_at(tail, [self.root.parent]) for tail in tails)), None)
+        if found is None and self.root.name.lower() in _LIST_FOLDERS:
+            return self._above._search("/".join([*folders, name]), speaker)
+        return [found] if found else [], False
+
+    @cached_property
+    def _above(self) -> "AudioFiles":
+        return AudioFiles(self.root.parent)
 
     def _namesakes(self, stem: str, wanted: tuple[str, ...], speaker: str) -> list[_File]:
         """The files of this stem that could be meant. Each of many speakers may have a `1.wav`."""

@@ -63,7 +63,7 @@ def _downloaded(address: str) -> Path:
             place.id,
             repo_type="dataset",
             revision=place.revision,
-            allow_patterns=[str(wanted), str(wanted / "*")],
+            allow_patterns=[str(wanted), f"{wanted}/*"] if wanted.parts else None,
         )
     except Exception as error:  # its HTTP library, whose errors differ, varies by version
         raise UserError(f"Cannot fetch {address}: {explained(error)}.") from None

@@ -83,6 +83,8 @@ def read_timed_text(
         cues = read_cues(source, settings)
     except UserError as error:
         return [whole.rejected(f"unreadable transcript: {error.message}")]
+    if not any(cue.text for cue in cues):
+        return [whole.rejected(f"no transcript: {source.name} only describes sounds")]
     cache = FeatureCache(cache_root(settings.cache_dir), "pauses", {"code": code_digest(_pauses)})
     [entry] = cache.fill([whole], _pauses)
     if not isinstance(entry, Entry):

@@ -18,32 +18,33 @@ _SYLLABLES = {
 }
 
 
-@cache
-def sounds_of(front_end: FrontEnd, language: str) -> dict[str, str]:
-    """Each sound that speech needs, with a word that has it where one is known.
+def sample_words(front_end: FrontEnd, language: str) -> list[str]:
+    """Words that hold all of the language's sounds, the simplest first.
 
-    The result is empty for a front end without sounds, such as `characters`.
+    There are none for a front end without sounds, such as `characters`.
     """
     if front_end.settings.phonemizer not in ("espeak", "multilingual"):
-        return {}
+        return []
     family = language_family(language)
     if family == "en":
-        words = sorted(
-            set(" ".join(english_sentences()).lower().split()), key=lambda word: (len(word), word)
-        )
-        words = [word for word in words if word.isalpha() and len(word) > 2]
-    elif front_end.is_multilingual:
-        words = list(_SYLLABLES[family])
-    else:
-        words = [*_NUMBERS, *_PICTURES]
+        words = set(" ".join(english_sentences()).lower().split())
+        whole_words = (word for word in words if word.isalpha() and len(word) > 2)
+        return sorted(whole_words, key=lambda word: (len(word), word))
+    if front_end.is_multilingual:
+        return list(_SYLLABLES[family])
+    known = (*_NUMBERS, *_PICTURES)
+    return [word for word in known if not front_end.phonemize(word, language).switches_language]
+
+
+@cache
+def sounds_of(front_end: FrontEnd, language: str) -> dict[str, str]:
+    """Each sound that speech needs, with one of the `sample_words` that has it."""
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
-    for word in words:
-        if front_end.phonemize(word, language).switches_language:
-            continue
+    for word in sample_words(front_end, language):
         for sentence in phones_and_signs(word, language, front_end):
             for phone in map(bare, filter(is_phone, sentence)):
                 counts[phone] += 1
-                examples[phone] = examples.get(phone) or (word if word.isalnum() else "")
+                examples.setdefault(phone, word)
     least = max(_MIN_SHARE * counts.total(), 1 if front_end.is_multilingual else 3)
     return {phone: examples[phone] for phone, count in counts.most_common() if count >= least}

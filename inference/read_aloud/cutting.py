@@ -19,7 +19,7 @@ from inference.read_aloud.misreadings import Proofreader
 from inference.read_aloud.phone_model import PhoneModel, Sums
 from inference.read_aloud.script import Phrase
 from inference.read_aloud.search import first_states_of
-from inference.read_aloud.seed import seed_means
+from inference.read_aloud.seed import phrases_with_other_sounds, seed_means
 from inference.read_aloud.takes import Take, joined_into_clips, last_good_takes, takes_of
 from inference.recognition import Recogniser
 from utils.console import progress
@@ -55,8 +55,9 @@ class ScriptCutter:
         The recordings are in the order in which they were read. The first gets the unread text too.
         """
         heard = {key: self._heard(key, path) for key, path in recordings.items()}
-        first_states = first_states_of(phrases)
-        seed = seed_means(phrases, first_states, self._front_end, self._encoder)
+        lesson = [*phrases, *phrases_with_other_sounds(phrases, self._front_end)]
+        first_states = first_states_of(lesson)
+        seed = seed_means(lesson, first_states, self._front_end, self._encoder)
         follower = Follower(phrases, first_states)
         model = follower.learnt(list(heard.values()), seed)
         sums = Sums.empty(len(seed), CHANNELS)
@@ -95,15 +96,15 @@ class ScriptCutter:
 
     def _proofread(
         self, takes: list[Take], heard: Heard, key: str, path: Path, proofreader: Proofreader
-    ) -> Iterator[Take]:
-        spans = [take.span for take in takes if take.fault is None]
-        texts = self._recognised(spans, path, self._work / f"{key}.heard.jsonl")
-        for take in progress(takes, len(takes), f"Checking the words in {path.name}"):
-            yield (
-                take
-                if take.fault
-                else take._replace(fault=proofreader.fault_of(take, heard, next(texts)))
-            )
+    ) -> list[Take]:
+        whole = [take for take in takes if take.fault is None]
+        spans = [take.span for take in whole]
+        recognised = self._recognised(spans, path, self._work / f"{key}.heard.jsonl")
+        texts = list(progress(recognised, len(spans), f"Recognising the words in {path.name}"))
+        faults = progress(
+            proofreader.faults(whole, heard, texts), len(whole), "Comparing the words"
+        )
+        return [take if take.fault else take._replace(fault=next(faults)) for take in takes]
 
     def _recognised(self, spans: list[Bounds], path: Path, notes: Path) -> Iterator[str | None]:
         """What the recogniser hears in each span. It is noted, for a command that is run again."""

@@ -23,6 +23,7 @@ _OUTSIDE_SCORE = -1.5
 _LOUD_PAUSE_SCORE = -3.0
 _ENTRY_COST = 6.0
 _COST_OF_DISTANCE = 4.0  # for each factor of e by which a phrase is further from the last one
+_MIN_FRAMES_PER_PHONE = 2.2  # on average; read speech has about four
 _PHRASES_BACK = 4
 _PHONES_AHEAD = 1100  # more than anyone says in a stretch
 _LOOKED_UP_PHRASES = 12
@@ -115,12 +116,18 @@ class Follower:
         readings = chains.readings(
             scores, np.maximum(scores[:, PAUSE], _OUTSIDE_SCORE), entry_costs
         )
-        # An unread heading may be squeezed in, only because reading on costs nothing.
         return [
             reading._replace(start=start + reading.start)
             for reading in readings
-            if scores[np.arange(reading.start, reading.end), reading.states].mean() > _OUTSIDE_SCORE
+            if self._was_said(reading, scores)
         ]
+
+    def _was_said(self, reading: Reading, scores: np.ndarray) -> bool:
+        """The search may squeeze an unread heading in, only because reading on costs nothing."""
+        spoken = reading.states != PAUSE
+        fit = scores[np.arange(reading.start, reading.end), reading.states][spoken].mean()
+        frames_per_phone = spoken.sum() / self._lengths[reading.phrase]
+        return bool(fit > _OUTSIDE_SCORE and frames_per_phone >= _MIN_FRAMES_PER_PHONE)
 
     def _looked_up(self, states: np.ndarray) -> list[int]:
         """The phrases most like these `(frames,)` states, with their neighbours."""

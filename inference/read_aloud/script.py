@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from data.language_checks import unset_language_fault
+from data.layouts.cells import sample_of
 from data.text.front_ends import FrontEnd
 from data.text.pronunciations import Pronunciation, bare, pronunciations
 from data.text.script_sentences import ScriptSentence, script_sentences
@@ -47,6 +49,9 @@ def read_script(path: Path, front_end: FrontEnd, encoding: str | None) -> list[P
             f"{path} is over {MAX_SCRIPT_BYTES:,} bytes. Give each chapter its own text."
         )
     sentences = script_sentences(read_text(path, encoding, "dataset_params.encoding"))
+    sample = [sentence.text for sentence in sample_of(sentences)]
+    if fault := unset_language_fault(sample, path, front_end.settings):
+        raise UserError(fault)
     phrases: list[Phrase] = []
     for sentence in progress(sentences, len(sentences), f"Reading {path.name}"):
         if any(map(str.isalnum, sentence.text)):  # unlike a row of stars

@@ -10,10 +10,12 @@ from data.audio.conversion import from_pcm16, resample
 from data.audio.measurements import speech_bounds
 from data.text import espeak
 from data.text.front_ends import FrontEnd
+from data.text.inventory import sounds_of
 from data.text.multilingual import japanese
+from data.text.pronunciations import bare, is_phone, phones_and_signs
 from inference.read_aloud.features import CHANNELS, FRAME, RATE, SPEECH_DB, Encoder
 from inference.read_aloud.phone_model import PhoneModel, Sums
-from inference.read_aloud.script import PAUSE, STATES_PER_PHONE, Phrase
+from inference.read_aloud.script import PAUSE, STATES_PER_PHONE, Phrase, ScriptWord
 from inference.read_aloud.search import aligned_states
 
 _VARIANTS = ("", "+f3")  # a man's voice and a woman's
@@ -50,6 +52,19 @@ def seed_means(
         model = PhoneModel.fitted(sums, prior)
     assert model is not None
     return model.means
+
+
+def phrases_with_other_sounds(phrases: Sequence[Phrase], front_end: FrontEnd) -> list[Phrase]:
+    """Words for the sounds that a short script lacks. Other speech would pass for it without."""
+    present = {phone for phrase in phrases for phone in phrase.phones}
+    language = front_end.language
+    added = []
+    for sound, text in sounds_of(front_end, language).items():
+        if sound not in present:
+            sentences = phones_and_signs(text, language, front_end)
+            phones = [bare(phone) for sentence in sentences for phone in filter(is_phone, sentence)]
+            added.append(Phrase(text, 0, [ScriptWord(0, text, phones)], True))
+    return added
 
 
 def _richest(phrases: Sequence[Phrase]) -> list[Phrase]:

@@ -137,7 +137,7 @@ LAYOUTS = {
     ),
     "sidecars with twins and labels": (
         {"a.mp3": "", "a.wav": "", "a.txt": "One."}
-        | {"b.wav": "", "b.txt": "0.000\t2.500\tHello there."}
+        | {"b.wav": "", "b.lab": "0.000\t2.500\thh"}
         | {"runs/x/train.log": "", "runs/x/train_data/report.html": "", "runs/x/samples/s.wav": ""},
         [("a", "duplicate"), ("a", "default", "One."), ("b", "no transcript")],
     ),
