@@ -14,6 +14,7 @@ from data.records import (
     MANIFEST,
     RECORDS,
     REPORT,
+    Summary,
     duration,
     refuse_another_corpus,
     refuse_writing_into,
@@ -112,8 +113,8 @@ def main(
         prepared = without_wrong_transcripts(prepared, config, front_end, recogniser)
         fault = mostly_rejected(prepared)
     prepared = replace(prepared, outcomes=[*prepared.outcomes, *left_out])
-    findings = write_records(outputs, some_of(map(str, corpus)), prepared, config, front_end)
-    summarise(prepared, findings, out)
+    summary = write_records(outputs, some_of(map(str, corpus)), prepared, config, front_end)
+    summarise(prepared, summary, out)
     if fault or undone or not prepared.clips:
         raise UserError(fault or "\n".join(undone[:SHOWN_REJECTIONS]) or "No clip can be used.")
     if transcribe:
@@ -187,15 +188,17 @@ def without_wrong_transcripts(
     return check_transcripts(prepared, config, front_end, recogniser)
 
 
-def summarise(prepared: Prepared, findings: list[str], out: Path) -> None:
+def summarise(prepared: Prepared, summary: Summary, out: Path) -> None:
     clips, rejections = prepared.clips, prepared.rejections
     speakers = counted(len({clip.row.speaker for clip in clips}), "speaker")
     seconds = sum(clip.seconds for clip in clips)
     logger.info(f"Kept {counted(len(clips), 'clip')}, {duration(seconds)}, {speakers}")
-    for finding in findings:
+    for finding in summary.findings:
         logger.info(finding)
     for rejection in rejections[:SHOWN_REJECTIONS]:
         logger.info(f"  {rejection}")
+    for line in summary.advice:
+        logger.info(line)
     logger.info(f"Every fault, with a player: {out / REPORT}")
 
 

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from data.advice import advice_on, in_short
 from data.clips import Clip, Prepared
@@ -22,6 +22,13 @@ RECORDS = MANIFEST, REJECTED, REPORT = "manifest.jsonl", "rejected.jsonl", "repo
 LEDGER = "transcribed.json"  # marks a corpus that `prepare_data.py` cut from long recordings
 
 
+class Summary(NamedTuple):
+    """Lines for the screen."""
+
+    findings: list[str]
+    advice: list[str]
+
+
 def write_records(
     outputs: OutputFolder,
     title: str,
@@ -29,7 +36,7 @@ def write_records(
     config: CorpusSettings,
     front_end: FrontEnd | None,
     held_out: Container[Row] | None = None,
-) -> list[str]:
+) -> Summary:
     """Writes the manifest, the rejections and the report, and returns what to tell the user.
 
     A run gives `held_out`, so that its manifest marks the clips that do not train.
@@ -45,7 +52,7 @@ def write_records(
     outputs.write_text(REJECTED, json_lines(rejection_records(prepared)))
     page = report_page(outputs.folder, title, prepared, summary, advice, config, front_end)
     outputs.write_text(REPORT, page)
-    return [*summary, *in_short(advice)]
+    return Summary(summary, list(in_short(advice)))
 
 
 def rejection_records(prepared: Prepared) -> Iterator[dict[str, Any]]:

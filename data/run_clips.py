@@ -120,6 +120,9 @@ def _record(run: Run[RunSettings], corpus: ReadCorpus, held_out: set[Row]) -> No
     summary = write_records(
         outputs, corpus.title, corpus.prepared, run.config, corpus.front_end, held_out
     )
-    for finding in summary:
-        logger.info(finding)
+    is_time_to_advise = (
+        run.config.learns_a_voice and not run.checkpoint and corpus.folder.name == "train_data"
+    )
+    for line in summary.findings + (summary.advice if is_time_to_advise else []):
+        logger.info(line)
     logger.info(f"Report on {corpus.folder.relative_to(run.folder)}: {corpus.folder / REPORT}")

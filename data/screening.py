@@ -15,7 +15,7 @@ _CLIPS_FOR_WHITENING = 40
 _CLIPS_FOR_A_NORM = 4
 # An edge is in a word if it is within so many dB of the vowels, and so many above a quantile of the
 # speaker's edges. Tightly trimmed clips begin loudly, but no word ends so.
-_EDGES = {"begins": (-12.0, 16.0, 0.75), "ends": (-18.0, 12.0, 0.5)}
+_EDGES = {"begins": (-6.0, 16.0, 0.75), "ends": (-18.0, 12.0, 0.5)}
 _HOW_TO_KEEP = "dataset_params.leave_out=[] keeps it"
 
 

@@ -130,6 +130,10 @@ def _spelt(number: Decimal, code: str) -> list[str]:
     from num2words import CONVERTER_CLASSES, num2words
     from unicode_rbnf.engine import NoRuleForNumberError
 
+    if number < 0 and number != int(number):  # the speller would drop its fraction
+        signed, plain = _spelt(Decimal(-1), code), _spelt(Decimal(1), code)
+        minus = signed[0].removesuffix(plain[0]) if signed else ""
+        return [minus + form for form in _spelt(-number, code) if minus]
     with suppress(NoRuleForNumberError, OverflowError):  # the language's rules end below it
         if speller := _speller(code):
             names = [name for name in speller.rulesets if name.startswith("spellout")]

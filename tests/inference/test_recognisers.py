@@ -213,7 +213,7 @@ def test_the_user_s_files_are_neither_replaced_nor_added_to(transcribe, tmp_path
     transcribe("talk")
     (tmp_path / "out" / name).write_text(content)
     before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
-    with pytest.raises(UserError, match="--transcribe"):
+    with pytest.raises(UserError, match="ive --out a new folder"):
         transcribe("more")
     assert before == {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
 

@@ -95,7 +95,7 @@ def test_wavegrad_follows_its_seed_and_the_schedule(folder):
         ("vocos --audio=audio/in.wav --vocoder=vocos", "is a vocoder itself"),
         ("vocos --audio=audio/in.wav --schedule=0.1", "is for WaveGrad"),
         ("wavegrad --audio=audio/in.wav --schedule=0.1,2", "between 0 and 1"),
-        ("vocos --audio=vocos/config.json", "Cannot decode vocos/config.json"),
+        ("vocos --audio=vocos/config.json", "config.json is damaged, or is no recording"),
         ("vocos --audio=cut.wav", "cut.wav is cut short"),
         ("vocos --audio=empty.wav", "empty.wav holds no samples"),
         ("vocos --audio=nan.wav", "nan.wav has samples that are not numbers"),

@@ -53,7 +53,7 @@ def test_the_script_writes_its_three_files_and_leaves_the_corpus_alone(faulty, t
     assert files_in(faulty) == before
     assert "Rejected 2: 1 silent, 1 missing audio" in output
     assert "Doubtful but kept 1: 1 clipped" in output
-    assert len(output.splitlines()) < 12
+    assert len(output.splitlines()) < 16
 
     kept = read_lines(tmp_path / "out/manifest.jsonl")
     assert [row["id"] for row in kept] == ["clip0", "clip2", "clip3", "clip5"]

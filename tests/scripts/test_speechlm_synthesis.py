@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
     settings = ["model.sizes={hidden_size: 48, intermediate_size: 96}", "batch_size=3", schedule]
     settings += ["max_steps=200", "save_every=200", "validation_samples=1"]
     settings += ["validate_every=null", f"phrases=['{SENTENCES[0]}']"]
-    succeeds(train(corpus, folder / "run", *settings))
+    succeeds(train(corpus, folder / "run", *settings, "dataset_params.loudness=null"))
     return folder
 
 

@@ -143,7 +143,7 @@ def test_a_finished_run_is_left_alone(corpus, copy, trained):
         ("audio.sample_rate=16000", "audio.sample_rate (22050, now 16000)"),
         ("pretrained_model=elsewhere", "did not start from this pretrained_model"),
         ("text.language=en-gb", "text.language"),
-        ("dataset_params.loudness=-23", "dataset_params.loudness (null, now -23.0)"),
+        ("dataset_params.loudness=null", "dataset_params.loudness (-23.0, now null)"),
     ],
 )
 def test_a_changed_model_or_audio_setting_is_refused(corpus, copy, trained, override, named):
