@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from data.audio.conversion import resample
 
 _RATE, _FRAME, _HOP, _FFT = 16000, 640, 320, 1024
+_WINDOW = np.hanning(_FRAME).astype(np.float32)
 _LOUD_WITHIN_DB = 18
 _MAX_FRAMES = 150
 _LOWEST_PITCH, _HIGHEST_PITCH = 65, 500
@@ -42,12 +43,13 @@ def _loud_spectra(audio: np.ndarray, sample_rate: int) -> np.ndarray:
     powers = frames.var(1)
     frames = frames[powers >= powers.max() * 10 ** (-_LOUD_WITHIN_DB / 10)]
     frames = frames[:: len(frames) // _MAX_FRAMES + 1]
-    return np.asarray(np.square(np.abs(np.fft.rfft(frames * np.hanning(_FRAME), _FFT))) + 1e-20)
+    return np.asarray(np.square(np.abs(np.fft.rfft(frames * _WINDOW, _FFT))) + 1e-20)
 
 
 def _cepstra(spectra: np.ndarray) -> np.ndarray:
     """`(frames, bins)` powers to `(frames, cepstra)` in dB, without the overall level."""
-    bands = spectra @ _mel_bands()
+    # Unlike a matrix product, this starts no threads beside the other workers.
+    bands = np.einsum("fb,mb->fm", spectra, _mel_bands())
     levels = 10 * np.log10(bands + 1e-6 * bands.max(1, keepdims=True))
     cosines = np.cos(np.pi * np.outer(np.arange(_BANDS) + 0.5, np.arange(1, _CEPSTRA + 1)) / _BANDS)
     return np.asarray(levels @ cosines * 2 / _BANDS)
@@ -56,7 +58,7 @@ def _cepstra(spectra: np.ndarray) -> np.ndarray:
 def _median_pitch(spectra: np.ndarray) -> float | None:
     """By autocorrelation, which is rough but costs next to nothing."""
     lags = np.arange(_RATE // _HIGHEST_PITCH, _RATE // _LOWEST_PITCH)
-    window = np.fft.irfft(np.square(np.abs(np.fft.rfft(np.hanning(_FRAME), _FFT))))
+    window = np.fft.irfft(np.square(np.abs(np.fft.rfft(_WINDOW, _FFT))))
     correlations = np.fft.irfft(spectra)
     correlations = correlations[:, lags] / correlations[:, :1] / (window[lags] / window[0])
     # Two periods correlate as well as one, so the shorter lag gets a small lead.
@@ -67,9 +69,8 @@ def _median_pitch(spectra: np.ndarray) -> float | None:
 
 @cache
 def _mel_bands() -> np.ndarray:
-    """`(bins, bands)` triangles."""
+    """`(bands, bins)` triangles."""
     mels = np.log1p(np.fft.rfftfreq(_FFT, 1 / _RATE) / 700)
     centres = np.linspace(np.log1p(_LOWEST_HZ / 700), np.log1p(_HIGHEST_HZ / 700), _BANDS)
-    return np.asarray(
-        np.maximum(0, 1 - np.abs(mels[:, None] - centres) / (centres[1] - centres[0]))
-    )
+    distances = np.abs(mels - centres[:, None]) / (centres[1] - centres[0])
+    return np.asarray(np.maximum(0, 1 - distances), np.float32)

@@ -22,7 +22,9 @@ _SECONDS = r"(\d+(?:[.,]\d+)?)"
 _LABEL = re.compile(rf"\s*{_SECONDS}\s+{_SECONDS}(?:\s+(.*))?")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
 _MARKUP = re.compile(r"<rt>.*?</rt>|</?[A-Za-z\d][^<>]*>|\{\\[^{}]*\}")
-_SOUND = re.compile(r"\[[^][]*\]|\([^()]*\)|（[^（）]*）|\*[^*]+\*")
+_SOUND = re.compile(r"\[[^][]*\]|\([^()]*\)|（[^（）]*）")
+# Between sentences, asterisks describe a sound. Within one, they stress a word.
+_STARRED_SOUND = re.compile(r"(?:^|(?<=[.!?] ))\*[^*]+\*(?=\s*$|\s+[^\sa-z])", re.MULTILINE)
 _SONG = re.compile("[♪♫♬]")
 _NEW_TURN = re.compile(r"(?m)^\s*(?:[-–—]\s*(?=\D)|>>+\s*)")
 _NAMED_TURN = re.compile(r"(?m)^\s*(?!I:)([A-ZÀ-Þ][A-ZÀ-Þ\d .'-]{1,24}):\s+")
@@ -144,6 +146,7 @@ def _plain(line: str) -> str:
 
 def _with_words(cue: Cue, text: str) -> Cue:
     """Sounds and songs are not transcripts."""
-    words = "" if _SONG.search(text) else clean(_SOUND.sub(" ", text))
+    unstarred = _STARRED_SOUND.sub("", text).replace("*", "")
+    words = "" if _SONG.search(text) else clean(_SOUND.sub(" ", unstarred))
     words = re.sub(r" (?=[,.])(?!\.\.)", "", words) if _SOUND.search(text) else words
     return cue._replace(text=words if any(map(str.isalnum, words)) else "")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from data.audio.pauses import Pauses
 from data.cut_corpus import mono_span
-from data.rows import Bounds
+from data.rows import Bounds, UnusableClipError
 from data.text.front_ends import FrontEnd
 from data.text.script_sentences import joined
 from inference.read_aloud.features import CHANNELS, Encoder, StoredFeatures
@@ -25,6 +25,7 @@ from inference.recognition import Recogniser
 from utils.console import progress
 
 _TAKES_AT_ONCE = 16
+_MIN_RECORDING_SECONDS = 0.5
 _MIN_UNSCRIPTED_SECONDS = 0.4  # of loud sound between two takes, which is more than a cough has
 _SHOWN_CHARACTERS = 300
 
@@ -91,6 +92,8 @@ class ScriptCutter:
 
     def _heard(self, key: str, path: Path) -> Heard:
         pauses = Pauses.of_recording(path)
+        if not pauses.seconds > _MIN_RECORDING_SECONDS:
+            raise UnusableClipError(f"silent: {path} lasts only {pauses.seconds:.1f} s")
         features = StoredFeatures(path, pauses, self._encoder, self._work / f"{key}.features")
         return Heard(path.name, features, pauses)
 

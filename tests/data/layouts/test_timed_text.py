@@ -110,7 +110,7 @@ def test_markup_and_descriptions_are_not_transcripts(folder):
     texts = [
         "{\\an8}<i>The kettle</i>\n[whistling] began to sing.",
         '- (sighs) We walked <font color="red">down</font> to the&nbsp;harbour,',
-        "and watched the boats. *cough*",
+        "and *watched* the boats. *cough*",
         ">> Is it far?",
     ]
     music = [[0.0, 0.4], [0.4, 0.8]]
