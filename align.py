@@ -8,8 +8,8 @@ import click
 import torch
 
 from data.batches.phones import with_words
-from data.checks import prepare_clips
 from data.clips import Clip
+from data.quality.checks import prepare_clips
 from data.records import REJECTED, duration, json_lines, refuse_writing_into, rejection_records
 from data.text.front_ends import FrontEnd
 from data.textgrids import textgrid_name, write_textgrid

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
-from data.checks import mostly_rejected, prepare_clips
 from data.clips import Prepared
 from data.layouts.data_sets import UNPACKED, unpacked
+from data.quality.checks import mostly_rejected, prepare_clips
+from data.quality.screening import screened
 from data.records import (
     MANIFEST,
     RECORDS,
@@ -21,7 +22,6 @@ from data.records import (
     write_records,
 )
 from data.rows import Rejection
-from data.screening import screened
 from data.text.front_ends import FrontEnd, language_family
 from training.recipes import recipe_kind
 from utils.config import config_options, load_sections

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from data.checks import prepare_clips
 from data.clips import Clip
 from data.held_out import untrained_clips
+from data.quality.checks import prepare_clips
 from data.records import MANIFEST
 from data.text.front_ends import FrontEnd
 from inference.any_voice import KINDS_WITH_VOCODER

@@ -8,7 +8,7 @@ import click
 from common import HELD_OUT, OVERRIDES, Strings, first_minutes, listed, logged, real_rows, train
 from listening import EVERYDAY, word_error
 
-from data.checks import prepare_clips
+from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from inference.acoustic.voice import AcousticVoice
 from inference.scoring.readings import read_aloud

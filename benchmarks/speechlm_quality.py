@@ -11,8 +11,8 @@ import torch
 from common import HELD_OUT, OVERRIDES, ROOT, Strings, listed, logged, real_rows, train
 from listening import EVERYDAY, misheard, word_error
 
-from data.checks import prepare_clips
 from data.clips import Clip
+from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from inference.speechlm.codecs import MelCodec
 from inference.speechlm.voice import SpeechLmVoice

@@ -18,8 +18,8 @@ from common import OVERRIDES, Strings, set_flags
 from turns import compare
 
 from data.batches.speech import SpeechDataset
-from data.checks import prepare_clips
 from data.corpus import Corpus
+from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS, SymbolTable
 from utils.run.settings import RunSettings

@@ -71,6 +71,8 @@ class CutCorpus:
     def cuts_of(self, name: str, path: Path) -> Cuts:
         """The ledger's entry for a recording. That of a new one is stored by `add_spans`."""
         identity = _identity(path)
+        if not self.recordings.get(name, {}).get("spans"):  # a better take may now have its name
+            self.recordings.pop(name, None)
         cuts = self.recordings.get(name, {"spans": [], "done": 0})
         if any(cuts.setdefault(key, value) != value for key, value in identity.items()):
             raise UserError(

@@ -7,10 +7,10 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data.advice import advice_on, in_short
 from data.clips import Clip, Prepared
 from data.layouts.detect import holds_a_corpus
 from data.layouts.manifests import FORMAT_VERSION
+from data.quality.advice import advice_on, in_short
 from data.report import report_page
 from data.rows import Row, kind_of
 from data.text.front_ends import FrontEnd

@@ -12,10 +12,10 @@ from urllib.parse import quote
 import jinja2
 import numpy as np
 
-from data.advice import Advice, verdict_of
 from data.audio.excerpts import excerpt_addresses
 from data.cache import cache_root
 from data.clips import Prepared
+from data.quality.advice import Advice, verdict_of
 from data.rows import Rejection, Row, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import PIPER_SYMBOLS

@@ -17,7 +17,7 @@ from data.layouts.cues import CUE_SUFFIXES, SUBTITLE_SUFFIXES, Cue, is_label_fil
 from data.layouts.fields import clean
 from data.rows import Rejection, Row
 from data.text.script_sentences import joined, sentence_starts
-from data.text.sentence_ends import SENTENCE_MARKS
+from data.text.sentence_ends import CLOSERS, SENTENCE_MARKS
 from utils.errors import UserError, some_of
 from utils.settings import DatasetSettings
 
@@ -26,6 +26,7 @@ _SUBTITLE_SLACK_SECONDS = 0.8  # how far from a cue's edge its pause may be
 _LABEL_SLACK_SECONDS = 0.25
 _FULL_PAUSE_SECONDS = 0.4  # a shorter pause must be nearer to be chosen, as it may be within a word
 _MAX_JOINED_GAP_SECONDS = 1.5
+_PUNCTUATED_SHARE = 0.1  # of the cues end a sentence
 _ENDING_GAP_SECONDS = 0.3  # which ends a sentence in text without punctuation
 
 
@@ -93,14 +94,18 @@ def read_timed_text(
     is_subtitles = source.suffix.lower() in SUBTITLE_SUFFIXES
     slack = _SUBTITLE_SLACK_SECONDS if is_subtitles else _LABEL_SLACK_SECONDS
     stretches = _uncuttable_joined(_between_pauses(_with_overlaps_marked(cues), pauses, slack))
-    has_marks = 10 * sum(
-        cue.text.rstrip("\"'”’»")[-1:] in set(SENTENCE_MARKS) for cue in cues
-    ) > len(cues)
+    runs = _sentences(stretches, _is_punctuated(cues))
     longest = min(_MAX_SECONDS, settings.max_seconds - 1)
-    sentences = (
-        part for run in _sentences(stretches, has_marks) for part in _divided(run, longest)
-    )
+    sentences = (part for run in runs for part in _divided(run, longest))
     return [_row(stretch, whole, pauses.seconds) for stretch in sentences if stretch.text]
+
+
+def _is_punctuated(cues: list[Cue]) -> bool:
+    """Automatic captions, and the words of a TextGrid, have no sentence marks."""
+    last_signs = (cue.text.rstrip(CLOSERS)[-1:] for cue in cues)
+    return sum(sign in SENTENCE_MARKS for sign in last_signs if sign) > _PUNCTUATED_SHARE * len(
+        cues
+    )
 
 
 def _pauses(row: Row) -> Features:

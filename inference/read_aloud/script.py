@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from data.language_checks import unset_language_fault
 from data.layouts.cells import sample_of
+from data.quality.language_checks import unset_language_fault
 from data.text.front_ends import FrontEnd
 from data.text.pronunciations import Pronunciation, bare, pronunciations
 from data.text.script_sentences import ScriptSentence, script_sentences

@@ -11,9 +11,9 @@ from support import RATE, spoken, write_corpus
 from data.audio import measurements
 from data.audio.decoding import read_recording
 from data.audio.streaming import checked_blocks
-from data.checks import prepare_clips
 from data.clips import Clip
 from data.demo import SENTENCES
+from data.quality.checks import prepare_clips
 from data.records import findings
 from data.rows import kind_of
 from data.text.front_ends import FrontEnd

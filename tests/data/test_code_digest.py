@@ -7,10 +7,10 @@ import pytest
 from support import run
 
 from data import code_digest as code_digest_module
-from data.checks import prepare_clips
 from data.clips import cached
 from data.code_digest import code_digest
 from data.features import AudioFeatures, TextFeatures
+from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from utils.settings import CorpusSettings
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from data.checks import prepare_clips
 from data.corpus_packing import PackableCorpus
+from data.quality.checks import prepare_clips
 from data.records import write_records
 from utils.errors import UserError
 from utils.outputs import OutputFolder

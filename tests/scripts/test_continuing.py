@@ -20,9 +20,9 @@ from support import (
 )
 
 import train_vits
-from data.checks import prepare_clips
 from data.demo import SENTENCES
 from data.held_out import untrained_clips
+from data.quality.checks import prepare_clips
 from utils.checkpoint_format import newest_state
 from utils.config import load_config
 from utils.model_folder import read_card, read_notes

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from data.audio.pitch import track_pitch
 from data.cache import cache_root, digest
-from data.checks import prepare_clips
 from data.checksums import is_whole, mark_whole
 from data.clips import Clip
 from data.code_digest import code_digest
+from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd, language_family
 from inference.formats.sources import read_model
 from inference.scoring.readings import evenly_spaced

@@ -15,7 +15,7 @@ from data.audio.pitch import track_pitch
 from data.batches.acoustic import tokens_of, with_tokens
 from data.batches.phones import words_of
 from data.batches.plan import BatchPlan
-from data.checks import prepare_clips
+from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from data.text.marked_phones import marked_phones
 from data.text.pronunciations import Pronunciation, pronunciations

@@ -12,7 +12,7 @@ from data.audio.mel_files import TeacherMels, read_mel
 from data.audio.streaming import checked_blocks
 from data.batches.plan import BatchPlan
 from data.batches.segments import SegmentDataset, collate_segments
-from data.checks import prepare_clips
+from data.quality.checks import prepare_clips
 from data.rows import kind_of
 from utils.errors import UserError
 from utils.settings import USUAL_MELS, CorpusSettings

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.clips import Clip, Prepared, read_clips
-from data.language_checks import LanguageCheck, assumed_language_fault, phonemizer_fault
+from data.quality.language_checks import LanguageCheck, assumed_language_fault, phonemizer_fault
 from data.rows import Rejection, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import token_count

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from data.checks import CLIPPED_SHARE
 from data.clips import Clip
+from data.quality.checks import CLIPPED_SHARE
 from data.text.front_ends import FrontEnd
 from data.text.inventory import sounds_of
 from utils.errors import counted, some_of

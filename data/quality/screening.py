@@ -7,7 +7,7 @@ import numpy as np
 
 from data.audio.voice_traits import timbre_whitening
 from data.clips import Clip, Prepared
-from data.other_voices import MIN_CLIPS, strangers
+from data.quality.other_voices import MIN_CLIPS, strangers
 from data.rows import Rejection, Row
 from utils.settings import CorpusSettings
 

@@ -8,9 +8,9 @@ from common import real_rows
 from scipy.signal import fftconvolve
 from support import RATE, ROOT, prepare, read_lines, spoken, succeeds, train, write_corpus
 
-from data.advice import advice_on
-from data.checks import prepare_clips
 from data.demo import SENTENCES
+from data.quality.advice import advice_on
+from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from data.text.inventory import sounds_of
 from utils.config import load_sections

@@ -1,7 +1,7 @@
 import pytest
 
 from data.demo import english_sentences
-from data.language_checks import other_language
+from data.quality.language_checks import other_language
 
 ELSEWHERE = {
     "de": ["Kannst du bitte das Fenster schließen?", "Das Essen steht schon auf dem Herd."],
