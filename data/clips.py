@@ -90,6 +90,13 @@ class Prepared:
         return replace(self, outcomes=outcomes)
 
 
+def seconds_by_speaker(clips: Sequence[Clip]) -> dict[str, float]:
+    seconds: dict[str, float] = defaultdict(float)
+    for clip in clips:
+        seconds[clip.row.speaker] += clip.seconds
+    return seconds
+
+
 def read_clips(
     corpora: Sequence[Path],
     config: CorpusSettings,

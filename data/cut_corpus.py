@@ -46,8 +46,20 @@ class CutCorpus:
         elif os.path.lexists(self.list) or os.path.lexists(out / "wavs") or holds_a_corpus(out):
             raise UserError(f"{out} holds a corpus already. Give --out a new folder.")
 
-    def find_recordings(self, source: Path) -> dict[str, Path]:
-        """A recording, or each one in a folder, by the name that its clips will have."""
+    def find_recordings(self, *sources: Path) -> dict[str, Path]:
+        """Each recording, named or in a folder, by the name that its clips will have."""
+        by_name: dict[str, Path] = {}
+        for source in sources:
+            for path in self._recordings_in(source):
+                relative = path.relative_to(source if source.is_dir() else source.parent)
+                name = safe_stem(re.sub(r"[^\w-]+", "_", str(relative.with_suffix(""))))
+                if by_name.setdefault(name, path) != path:
+                    raise UserError(
+                        f"{path} and {by_name[name]} would give clips one name. Rename one."
+                    )
+        return by_name
+
+    def _recordings_in(self, source: Path) -> list[Path]:
         if not source.exists():
             raise UserError(f"{source} does not exist.")
         paths = [source]
@@ -58,15 +70,7 @@ class CutCorpus:
                     paths += [folder / name for name in names if is_audio(name)]
         if not paths:
             raise UserError(f"There are no recordings in {source}.")
-        by_name: dict[str, Path] = {}
-        for path in paths:
-            relative = path.relative_to(source if source.is_dir() else source.parent)
-            name = safe_stem(re.sub(r"[^\w-]+", "_", str(relative.with_suffix(""))))
-            if by_name.setdefault(name, path) != path:
-                raise UserError(
-                    f"{path} and {by_name[name]} would give clips one name. Rename one."
-                )
-        return by_name
+        return paths
 
     def cuts_of(self, name: str, path: Path) -> Cuts:
         """The ledger's entry for a recording. That of a new one is stored by `add_spans`."""

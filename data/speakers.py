@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from data.clip_history import ClipHistory, how_to_carry_over
-from data.clips import Clip, Prepared
+from data.clips import Clip, Prepared, seconds_by_speaker
 from utils.checkpoint_format import Checkpoint
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
@@ -20,7 +20,7 @@ _THIN_SECONDS, _THIN_SHARE = 120, 0.2
 
 def speakers_of(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> list[str]:
     """The speakers, by id. A pretrained model's keep their ids, unless it has only one."""
-    seconds = _seconds_by_speaker(train)
+    seconds = seconds_by_speaker(train)
     speakers = sorted(seconds)
     known = run.inherited.speakers if run.inherited else []
     if len(known) > 1:
@@ -38,7 +38,7 @@ def speakers_of(train: list[Clip], val: list[Clip], run: Run[RunSettings]) -> li
 
 def speaker_with_most_speech(clips: Sequence[Clip], speakers: Sequence[str]) -> int:
     """The id of the one among a model's `speakers` who speaks for longest in these clips."""
-    seconds = _seconds_by_speaker(clips)
+    seconds = seconds_by_speaker(clips)
     return max(range(len(speakers)), key=lambda index: seconds.get(speakers[index], 0), default=0)
 
 
@@ -88,13 +88,6 @@ def refuse_other_speakers(
             f"The speakers' labels changed since {checkpoint.folder}: {some_of(changes)}. The "
             f"model would mix those voices, so restore the labels.\n{how_to_carry_over(checkpoint)}"
         )
-
-
-def _seconds_by_speaker(clips: Sequence[Clip]) -> dict[str, float]:
-    seconds: dict[str, float] = defaultdict(float)
-    for clip in clips:
-        seconds[clip.row.speaker] += clip.seconds
-    return seconds
 
 
 def _plain(speaker: str) -> str:

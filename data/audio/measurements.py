@@ -35,11 +35,12 @@ def speech_bounds(audio: np.ndarray, sample_rate: int) -> tuple[int, int]:
 
 def clipped_share(samples: np.ndarray) -> float:
     """The share of `(samples, channels)` at full scale, or in flat runs at a lower peak."""
-    at_peak = np.abs(samples) >= 0.999 * np.abs(samples).max()
+    sizes = np.abs(samples)
+    peak = sizes.max()
+    at_peak = sizes >= 0.999 * peak
     flat = at_peak[1:-1] & (samples[:-2] == samples[1:-1]) & (samples[1:-1] == samples[2:])
     # Compression ripples the flat runs, which then show only as many samples at full scale.
-    sizes = np.abs(samples)
-    at_full_scale = sizes >= 0.97 if sizes.max() < 1.5 else flat
+    at_full_scale = sizes >= 0.97 if peak < 1.5 else flat
     return float(max(flat.sum(), at_full_scale.sum()) / samples.size)
 
 

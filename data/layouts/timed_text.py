@@ -36,10 +36,6 @@ class _Stretch(NamedTuple):
     after: Pause | None
 
     @property
-    def seconds(self) -> float:
-        return self.cues[-1].end - self.cues[0].start
-
-    @property
     def text(self) -> str:
         return reduce(_continued, (cue.text for cue in self.cues))
 

@@ -2,13 +2,12 @@
 
 import statistics
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from data.clips import Clip
+from data.clips import Clip, seconds_by_speaker
 from data.quality.checks import CLIPPED_SHARE
 from data.text.front_ends import FrontEnd
 from data.text.inventory import sounds_of
@@ -76,9 +75,7 @@ def _median(clips: Sequence[Clip], fact: str) -> float:
 
 
 def _amount(clips: Sequence[Clip]) -> Advice:
-    seconds: dict[str, float] = defaultdict(float)
-    for clip in clips:
-        seconds[clip.row.speaker] += clip.seconds
+    seconds = seconds_by_speaker(clips)
     minutes = max(seconds.values()) / 60
     whose = "There are" if len(seconds) == 1 else "The speaker with the most has"
     return Advice(

@@ -5,7 +5,7 @@ from functools import cache
 
 from data.demo import english_sentences
 from data.text.front_ends import FrontEnd, language_family
-from data.text.pronunciations import bare, is_phone, phones_and_signs
+from data.text.pronunciations import bare, phones_of
 
 _MIN_SHARE = 0.002  # of the sample's phones; a rarer one may belong to a borrowed word
 # espeak-ng has everyday words for these animals, foods and objects in most of its languages.
@@ -42,9 +42,8 @@ def sounds_of(front_end: FrontEnd, language: str) -> dict[str, str]:
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     for word in sample_words(front_end, language):
-        for sentence in phones_and_signs(word, language, front_end):
-            for phone in map(bare, filter(is_phone, sentence)):
-                counts[phone] += 1
-                examples.setdefault(phone, word)
+        for phone in map(bare, phones_of(word, language, front_end)):
+            counts[phone] += 1
+            examples.setdefault(phone, word)
     least = max(_MIN_SHARE * counts.total(), 1 if front_end.is_multilingual else 3)
     return {phone: examples[phone] for phone, count in counts.most_common() if count >= least}

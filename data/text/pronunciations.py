@@ -34,7 +34,7 @@ def pronunciations(text: str, language: str, front_end: FrontEnd) -> list[Pronun
 
 def _words(text: str, language: str, front_end: FrontEnd) -> list[Pronunciation]:
     if front_end.settings.phonemizer == "none":
-        phones = _phones(text, language, front_end)
+        phones = phones_of(text, language, front_end)
         return [Pronunciation(phone, [phone]) for phone in phones]
     if front_end.is_multilingual and language != "en":  # only the front end can tell their words
         found = [
@@ -43,7 +43,7 @@ def _words(text: str, language: str, front_end: FrontEnd) -> list[Pronunciation]
             for word in sentence.words
         ]
     else:
-        phones = _phones(text, language, front_end)
+        phones = phones_of(text, language, front_end)
         plain = [Phone(bare(phone)) for phone in phones]
         words = divide_among_words(text, plain, lambda word: _alone(word, language, front_end))
         stressed = iter(phones)
@@ -70,7 +70,8 @@ def phones_and_signs(text: str, language: str, front_end: FrontEnd) -> list[list
     ]
 
 
-def _phones(text: str, language: str, front_end: FrontEnd) -> list[str]:
+def phones_of(text: str, language: str, front_end: FrontEnd) -> list[str]:
+    """The phones of all sentences of `text`, without the signs between them."""
     sentences = phones_and_signs(text, language, front_end)
     return [symbol for sentence in sentences for symbol in sentence if is_phone(symbol)]
 
@@ -80,7 +81,7 @@ def _alone(word: str, language: str, front_end: FrontEnd) -> list[str]:
     """The phones of a word on its own. Punctuation has none, though espeak-ng would name it."""
     if re.fullmatch(r"[^\w%&@#/]", word) and unicodedata.category(word).startswith("P"):
         return []
-    return [bare(phone) for phone in _phones(word, language, front_end)]
+    return [bare(phone) for phone in phones_of(word, language, front_end)]
 
 
 def _grouped(word: str) -> list[str]:

@@ -46,7 +46,8 @@ def sentence_starts(text: str) -> Iterator[tuple[int, str]]:
     """Each sentence with its place. `"Why?" she asked.` is one, as its small letter shows."""
     start = 0
     for end in (match.end() for match in _SENTENCE_END.finditer(text)):
-        if end < len(text) and not (text[end].islower() or awaits_a_name(text[:end][-20:])):
+        last_words = text[max(0, end - 20) : end]
+        if end < len(text) and not (text[end].islower() or awaits_a_name(last_words)):
             yield start, text[start:end].strip()
             start = end
     yield start, text[start:].strip()

@@ -38,13 +38,7 @@ class ScriptedCorpus:
 
         Returns what could not be done.
         """
-        recordings: dict[str, Path] = {}
-        for source in sources:
-            for name, path in self.corpus.find_recordings(source).items():
-                if recordings.setdefault(name, path) != path:
-                    raise UserError(
-                        f"{path} and {recordings[name]} would give clips one name. Rename one."
-                    )
+        recordings = self.corpus.find_recordings(*sources)
         faults = []
         for text_file, read in _by_script(recordings, script).items():
             try:

@@ -12,7 +12,7 @@ from data.text import espeak
 from data.text.front_ends import FrontEnd
 from data.text.inventory import sounds_of
 from data.text.multilingual import japanese
-from data.text.pronunciations import bare, is_phone, phones_and_signs
+from data.text.pronunciations import bare, phones_of
 from inference.read_aloud.features import CHANNELS, FRAME, RATE, SPEECH_DB, Encoder
 from inference.read_aloud.phone_model import PhoneModel, Sums
 from inference.read_aloud.script import PAUSE, STATES_PER_PHONE, Phrase, ScriptWord
@@ -61,8 +61,7 @@ def phrases_with_other_sounds(phrases: Sequence[Phrase], front_end: FrontEnd) ->
     added = []
     for sound, text in sounds_of(front_end, language).items():
         if sound not in present:
-            sentences = phones_and_signs(text, language, front_end)
-            phones = [bare(phone) for sentence in sentences for phone in filter(is_phone, sentence)]
+            phones = [bare(phone) for phone in phones_of(text, language, front_end)]
             added.append(Phrase(text, 0, [ScriptWord(0, text, phones)], True))
     return added
 
