@@ -38,4 +38,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --no-deps style-bert-vits2==2.5.0
 # Apart from the rest, since Accelerate and transformers would spend seconds on it in every test.
 	$(BIN)/python -m pip install --no-deps --upgrade --target .venv/deepspeed "deepspeed>=0.20.3,<0.21" hjson msgpack py-cpuinfo
+# Exports must speak in both major versions, and only the first has espeak-ng.
+	$(BIN)/python -m pip install --no-deps --upgrade --target .venv/sherpa-onnx-1 sherpa-onnx==1.13.8 sherpa-onnx-core==1.13.8
 	touch $@ .venv/.installed

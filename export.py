@@ -6,10 +6,12 @@ from pathlib import Path
 import click
 
 from inference.formats.export_files import refuse_losing_dictionary
-from inference.formats.piper.export import export_piper, piper_command, refuse_unfit_for_piper
+from inference.formats.piper.export import export_piper, piper_command
 from inference.formats.piper.graph import CHECKED_LENGTHS
+from inference.formats.plain_voice import PIPER, SHERPA_ONNX, plain_voice, refuse_unfit
+from inference.formats.sherpa_onnx.export import export_sherpa_onnx
 from inference.formats.sources import read_model
-from inference.formats.speaker_order import with_default_speaker_first
+from inference.formats.speaker_order import with_default_speaker_first, with_one_speaker
 from inference.formats.style_bert_vits2.export import export_sbv2
 from inference.formats.style_bert_vits2.needs import refuse_unfit_for_sbv2
 from inference.formats.vocoder_export import export_vocoder
@@ -21,21 +23,23 @@ from utils.outputs import refuse_replacing_inputs
 from utils.pretrained import Pretrained
 
 MAX_NAME_BYTES = 200  # of the 255 that file systems allow; the files beside it get longer names
+PROGRAMS = {"piper": PIPER, "sherpa-onnx": SHERPA_ONNX, "style-bert-vits2": "Style-Bert-VITS2"}
 
 
 # fmt: off
 @click.command()
 @click.argument("model")
 @click.option("--format", "target", required=True,
-              type=click.Choice(["piper", "style-bert-vits2", "onnx"]),
-              help="The format to write. piper and style-bert-vits2 take a VITS voice to those "
-              "programs, and onnx takes a vocoder to any ONNX runtime.")
+              type=click.Choice([*PROGRAMS, "onnx"]),
+              help="The format to write. onnx takes a vocoder to any ONNX runtime, and the others "
+              "take a VITS voice or a quick voice to the program of that name.")
 @click.option("-o", "--out", type=click.Path(path_type=Path), required=True,
               help="The .onnx file to write; its card and Piper's .onnx.json go beside it. For "
-              "style-bert-vits2, it is a folder such as model_assets/NAME.")
-@click.option("--style", help="The style in which a Piper export speaks, since Piper cannot switch "
-              "styles. The default is the model's first style.")
-@click.option("--language", help="The language that a Piper export reads, since Piper cannot "
+              "sherpa-onnx and style-bert-vits2, it is a folder.")
+@click.option("--speaker", help="Export only this speaker, as Home Assistant needs it.")
+@click.option("--style", help="The style in which Piper or sherpa-onnx speaks, since they cannot "
+              "switch styles. The default is the model's first style.")
+@click.option("--language", help="The language that Piper or sherpa-onnx reads, since they cannot "
               "switch languages. A model with several needs it.")
 @click.option("--without-dictionary", is_flag=True,
               help="Export a voice although the other program cannot use its pronunciation "
@@ -45,19 +49,22 @@ def main(
     model: str,
     target: str,
     out: Path,
+    speaker: str | None,
     style: str | None,
     language: str | None,
     without_dictionary: bool,
 ) -> None:
     """Write MODEL in the format of another program.
 
-    MODEL is a run folder, a model folder, another tool's file, or hf://owner/repo/path.
+    MODEL is a run folder, a model folder, another tool's file, hf://owner/repo/path, or a Piper
+    voice's name.
     """
-    is_folder = target == "style-bert-vits2"
-    refuse_unfit_name(out, is_folder)
-    if target != "piper" and (style, language) != (None, None):
-        hint = " This format keeps every style and language." if is_folder else ""
-        raise click.UsageError(f"--style and --language are for Piper.{hint}")
+    refuse_unfit_name(out, is_folder=target in ("sherpa-onnx", "style-bert-vits2"))
+    if target in ("onnx", "style-bert-vits2") and (style, language) != (None, None):
+        hint = "" if target == "onnx" else " This format keeps every style and language."
+        raise click.UsageError(f"--style and --language are for Piper and sherpa-onnx.{hint}")
+    if target == "onnx" and speaker is not None:
+        raise click.UsageError("--speaker is for voices. A vocoder has no speakers.")
     stored = read_model(model)
     refuse_replacing_model(out, Path(model).expanduser(), Path(stored.source))
     refuse_unfit_network(stored, model, target)
@@ -66,18 +73,20 @@ def main(
         logger.info(f"onnxruntime matches PyTorch within {error:.0e}.\nWrote {out} and {out}.md")
         return
 
+    if speaker is not None:
+        stored = with_one_speaker(stored, Voice.from_stored(stored).speaker_id(speaker))
     voice = Voice.from_stored(with_default_speaker_first(stored))
-    if target == "piper":
-        refuse_unfit_for_piper(voice, language)
-    else:
+    if target == "style-bert-vits2":
         refuse_unfit_for_sbv2(voice)
-    if not without_dictionary:
-        refuse_losing_dictionary(voice.card, "Piper" if target == "piper" else "Style-Bert-VITS2")
-    if target == "piper":
-        write_piper_voice(voice, out, language, style)
     else:
+        refuse_unfit(voice, language, PROGRAMS[target])
+    if not without_dictionary:
+        refuse_losing_dictionary(voice.card, PROGRAMS[target])
+    if target == "style-bert-vits2":
         epoch, step = (int(stored.notes.get(name, 0)) for name in ("epoch", "step"))
         logger.info(f"Wrote {export_sbv2(voice, out, epoch, step)}")
+    else:
+        write_onnx_voice(voice, target, out, language, style)
     if len(voice.card.speakers) > 1:
         logger.info(f"Speaker 0, the default, is {voice.card.speakers[0]}. The card lists all ids.")
 # fmt: on
@@ -116,14 +125,19 @@ def refuse_unfit_network(stored: Pretrained, model: str, target: str) -> None:
         )
 
 
-def write_piper_voice(voice: Voice, out: Path, language: str | None, style: str | None) -> None:
-    error = export_piper(voice, out, language, style)
+def write_onnx_voice(
+    voice: Voice, target: str, out: Path, language: str | None, style: str | None
+) -> None:
+    export = export_piper if target == "piper" else export_sherpa_onnx
+    error = export(plain_voice(voice, language, style), out)
     if voice.card.styles:
         logger.info(f"It speaks in the style {style or voice.card.styles[0]}; --style chooses.")
     lengths = ", ".join(map(str, CHECKED_LENGTHS))
     logger.info(f"onnxruntime matches PyTorch within {error:.0e} at {lengths} ids.")
-    logger.info(f"Wrote {out}, {out}.json and the card {out}.md")
-    logger.info(f"Try it: {piper_command(out)}")
+    if target == "piper":
+        logger.info(f"Wrote {out}, {out}.json and the card {out}.md\nTry it: {piper_command(out)}")
+    else:
+        logger.info(f"Wrote {out}. Its MODEL_CARD.md shows how to run it.")
 
 
 if __name__ == "__main__":

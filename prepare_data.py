@@ -22,7 +22,8 @@ from data.records import (
     write_records,
 )
 from data.rows import Rejection
-from data.text.front_ends import FrontEnd, language_family
+from data.text.front_ends import FrontEnd
+from data.text.languages import language_family
 from training.recipes import recipe_kind
 from utils.config import config_options, load_sections
 from utils.console import logger
@@ -144,7 +145,7 @@ def cut_by_script(
     model: str | None,
 ) -> tuple[list[str], list[Rejection]]:
     """Cuts recordings into `out`. Returns what could not be done, and what was left out."""
-    require("--script", "transformers", "babel")
+    require("--script", "transformers")
     # Imported late, here and below, so that checking a corpus does not wait for torch.
     from inference.read_aloud.corpus import ScriptedCorpus
     from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu

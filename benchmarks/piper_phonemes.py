@@ -21,7 +21,7 @@ def differences(texts: Sequence[str], language: str) -> tuple[float, Counter[tup
     from piper.phonemize_espeak import EspeakPhonemizer
 
     piper = EspeakPhonemizer()
-    front_end = FrontEnd(TextSettings(language=language, raw_tones=[language]))
+    front_end = FrontEnd(TextSettings(language=language, raw_tones=[language], reading=0))
     table = SymbolTable(PIPER_SYMBOLS)
     edits: Counter[tuple[str, str]] = Counter()
     wrong = total = 0

@@ -18,7 +18,8 @@ from common import ROOT, Usage, measured, measured_command
 @click.argument("model", type=click.Path(exists=True, path_type=Path))
 @click.option("--sentences", nargs=2, default=(200, 400), help="The short and long text's lines.")
 @click.option("--rounds", default=3)
-def main(model: Path, sentences: tuple[int, int], rounds: int) -> None:
+@click.option("--book", is_flag=True, help="Have synthesize.py write one MP3 with subtitles.")
+def main(model: Path, sentences: tuple[int, int], rounds: int, book: bool) -> None:
     lines = (ROOT / "benchmarks/everyday.txt").read_text(encoding="utf-8").splitlines()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -30,7 +31,9 @@ def main(model: Path, sentences: tuple[int, int], rounds: int) -> None:
             text = folder / "text.txt"
             out = Path(tempfile.mkdtemp(dir=folder))
             text.write_text("".join(f"{lines[n % len(lines)]}\n" for n in range(count)), "utf-8")
-            ours = measured("synthesize.py", model, "--text-file", text, "-o", out, cache=folder)
+            target = [out / "book.mp3", "--subtitles", out / "book.srt"] if book else [out]
+            arguments = model, "--text-file", text, "-o", *target
+            ours = measured("synthesize.py", *arguments, cache=folder)
             command = [sys.executable, "-m", "piper", "-m", piper_voice, "-i", text, "-d", out]
             piper = measured_command(command, cache=folder)
             print(f"{count} sentences. voxloop: {ours}. piper: {piper}", flush=True)

@@ -45,7 +45,7 @@ def cost(work: Callable[[], object]) -> str:
 
 def words_by_passage(front_end: FrontEnd, text: str) -> Iterator[object]:
     """The most that any voice asks of its front end: each word with its phones."""
-    for passage in front_end.passages(text):
+    for passage in front_end.wording().passages(text):
         yield pronunciations(passage, front_end.language, front_end)
 
 

@@ -34,6 +34,7 @@ def code_digest(*callables: object) -> str:
 
     Of the values in closures, defaults and partials, numbers, strings and tuples of them count.
     Any other object counts by its code alone, so its content belongs in the cache's settings.
+    A class with a `source_folder` counts by the files there, which is quicker for a large package.
     """
     modified: set[object] = set()
     _Walk(modified).describe_callables(callables)  # only to find the variables to leave out
@@ -90,6 +91,8 @@ class _Walk:
         return [self.describe(item, is_constant) for item in items]
 
     def _class(self, cls: type) -> object:
+        if folder := vars(cls).get("source_folder"):
+            return _folder_digest(folder)
         lazy = _attributes_set(cls, by_init=False)
         members = [
             [name, self.describe(member, is_constant=name.isupper())]
@@ -134,6 +137,11 @@ class _Walk:
         if isinstance(value, ModuleType) and _is_user_code(value):
             return self._globals(vars(value), attributes, attributes)
         return self.describe(value, is_constant)
+
+
+@cache
+def _folder_digest(folder: Path) -> str:
+    return digest([file.read_text(encoding="utf-8") for file in sorted(folder.rglob("*.py"))])
 
 
 @cache

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from data.text.front_ends import language_family
-from utils.extras import require
+from babel.core import get_global
+
+from data.text.languages import language_family
 
 # What CLDR's aliases lack: varieties that other tools file under a wider language.
 _WIDER_LANGUAGES = {"hyw": "hy", "zlm": "ms"}
@@ -11,9 +12,6 @@ _WIDER_LANGUAGES = {"hyw": "hy", "zlm": "ms"}
 
 def standard_code(language: str) -> str:
     """The code of Unicode's CLDR for a language, without its region or script."""
-    require(f"Looking up the language '{language}'", "babel")
-    from babel.core import get_global
-
     primary = _primary(language)
     return _primary(get_global("language_aliases").get(primary, primary))
 
@@ -39,8 +37,6 @@ def _wider(code: str) -> str:
 
 def _has_rare_script(code: str) -> bool:
     """Whether a code of MMS, such as `urd-script_latin`, names other writing than the usual."""
-    from babel.core import get_global
-
     usual_locale = get_global("likely_subtags").get(standard_code(code), "")  # as in ur_Arab_PK
     script = code.partition("-script_")[2]
     return f"_{script[:3].title()}" not in usual_locale

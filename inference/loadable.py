@@ -1,7 +1,6 @@
 """How voices, vocoders and aligners are loaded from their files."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -36,10 +35,7 @@ class Loadable(ABC):
         `vocoder=`: a path or a `Vocoder`, and Griffin-Lim by default. If training changed the stock
         network, `edit` must be the function that did so.
         """
-        stored = read_model(path)
-        if edit is not None and stored.card.edited_by is None:
-            raise UserError(f"{stored.source} has an unedited network, so leave edit= out.")
-        return cls.from_stored(replace(stored, edit=edit), *args, **kwargs)
+        return cls.from_stored(read_model(path).with_edit(edit), *args, **kwargs)
 
     @classmethod
     def from_stored(cls, stored: Pretrained, *args: Any, **kwargs: Any) -> Self:

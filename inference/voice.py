@@ -11,7 +11,7 @@ from torch import Tensor
 
 from data.text.nearest_sounds import substitutions
 from data.text.sentences import Sentence, Word
-from inference.base_voice import BaseVoice
+from inference.base_voice import BaseVoice, NothingToSayError
 from inference.conditioning.style_encoders import reference_embedding
 from inference.conditioning.text_features import TextExtras, per_token_tensors
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
@@ -20,14 +20,20 @@ from models.vits.settings import VitsSettings
 from utils.errors import UserError, some_of, suggestion
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
+from utils.run.hardware.randomness import separate_random_stream
 
 # About 25 s of speech. Longer sentences cost quadratic memory, and no training clip was like them.
 MAX_SENTENCE_SYMBOLS = 400
 _BREAKS = ((".", "!", "?"), (",", ";", ":"), (" ",))  # where to divide one, best first
+_MAX_STYLE_DECIBELS = 12
 
 
 class Voice(BaseVoice):
     kind = "vits"
+    controls = frozenset(
+        {"language", "speed", "noise", "duration_noise", "sdp_ratio"}
+        | {"style", "style_weight", "assist_text", "assist_weight"}
+    )
     model: Vits | QuickVoice
 
     def __init__(self, model: Vits | QuickVoice, card: ModelCard) -> None:
@@ -77,7 +83,7 @@ class Voice(BaseVoice):
         for sentence in sentences:
             pieces += _pieces(_with_substitutes(sentence, substitutes))
         if not pieces:
-            raise UserError(f"There is nothing to pronounce in {text[:60]!r}.")
+            raise NothingToSayError(text)
         return pieces
 
     def sentences(self, text: str, language: str | None = None) -> list[list[int]]:
@@ -85,7 +91,7 @@ class Voice(BaseVoice):
         sentences = self.read(text, language)
         return [self._symbol_table.encode(sentence.symbols) for sentence in sentences]
 
-    def stream(
+    def raw_audio(
         self,
         text: str,
         speaker: str | None = None,
@@ -93,7 +99,6 @@ class Voice(BaseVoice):
         speed: float | None = None,
         noise: float | None = None,
         duration_noise: float | None = None,
-        pause: float = 0.2,
         sdp_ratio: float | None = None,
         language: str | None = None,
         style: str | Path | Tensor | None = None,
@@ -101,7 +106,7 @@ class Voice(BaseVoice):
         assist_text: str | None = None,
         assist_weight: float = 1.0,
     ) -> Iterator[Tensor]:
-        """Yields `(samples,)` for each sentence, and for the `pause` seconds between them.
+        """Yields each sentence's `(samples,)`.
 
         A control that is `None` takes the model's own value. `style` is a name, a reference clip or
         a `style_vector`. `assist_weight` moves the BERT features towards those of `assist_text`.
@@ -133,7 +138,23 @@ class Voice(BaseVoice):
             lengths = torch.tensor([tokens.shape[1]], device=device)
             return self.model.synthesize(tokens, lengths, speaker_ids, **controls).audio[0, 0].cpu()
 
-        yield from self.with_pauses(map(speak_sentence, self.read(text, language)), pause)
+        yield from map(speak_sentence, self.read(text, language))
+
+    def deliberate_gain(self, text: str, speaker: str | None = None, **controls: Any) -> float:
+        """A style keeps its difference from the first style, as the first sentence shows it."""
+        style = controls.get("style")
+        if not isinstance(style, Tensor):
+            style = self.style_vector(style, controls.get("style_weight", 1.0))
+        neutral = self.style_vector()
+        if style is None or neutral is None or torch.equal(style, neutral):
+            return 0.0
+        loudnesses = []
+        for vector in (style, neutral):
+            with separate_random_stream(next(self.model.parameters()).device, 0):
+                controls["style"] = vector
+                audio = next(self.raw_audio(text, speaker, **controls))
+            loudnesses.append(self._leveller.loudness(audio))
+        return max(-_MAX_STYLE_DECIBELS, min(_MAX_STYLE_DECIBELS, loudnesses[0] - loudnesses[1]))
 
     def synthesis_settings(self, **overrides: Any) -> dict[str, Any]:
         """The model's own speed, noises and `sdp_ratio`, except where `overrides` has a value."""

@@ -87,6 +87,16 @@ def trained(corpus, tmp_path_factory, _own_cache):
 
 
 @pytest.fixture(scope="session")
+def quick_voice(corpus, tmp_path_factory, _own_cache):
+    """A quick voice's finished run of two steps. Tests must not change it."""
+    import quick_voices
+
+    folder = tmp_path_factory.mktemp("quick") / "run"
+    succeeds(quick_voices.train(corpus, folder, "max_steps=2", "validate_every=null"))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def bert(tmp_path_factory):
     from sbv2_reference import write_bert
 

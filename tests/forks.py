@@ -19,14 +19,20 @@ ROOT = Path(__file__).parent.parent
 
 _LIBRARIES = [
     "accelerate.commands.launch",
+    "av",
+    "babel.units",
+    "bs4",
+    "markdown_it",
     "matplotlib.figure",
     "peft",
+    "pyloudnorm",
     "pytest",
     "scipy.signal",
     "torch._dynamo",
     "torch.utils.tensorboard",
     "torchaudio",
     "transformers.models.llama.modeling_llama",
+    "unicode_rbnf",
 ]
 TIMEOUT_SECONDS = 600
 LAUNCH = ("-m", "accelerate.commands.launch")

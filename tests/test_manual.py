@@ -77,7 +77,7 @@ def fits_some_recipe(overrides):
 
 
 def check_flags(script, arguments):
-    flags = {word for word in arguments if word.startswith("-")}
+    flags = {word for word in arguments if word.startswith("-") and word != "-"}
     if script.parent.name == "benchmarks":  # importing these would load the other trainers
         source = (ROOT / script).read_text(encoding="utf-8")
         known = set(re.findall(r'"(-[\w-]+)"', source))

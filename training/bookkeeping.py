@@ -49,6 +49,8 @@ def bookkeeping(
     run.validation.has_clips = len(loaders.val_set) > 0
     accumulation = run.accelerator.gradient_accumulation_steps
     steps = Steps(_config_for_steps(run), loaders.train, loaders.plan, accumulation)
+    base_models = run.inherited.base_models if run.inherited else []
+    setup.card = setup.card.model_copy(update={"base_models": base_models})
     packaging = setup.packaging_class(setup.card, setup.model)
     checkpoints = Checkpoints(run, packaging, optimizers, steps, setup.clip_digests)
 

@@ -19,7 +19,7 @@ from utils.errors import NewerFormatError, UserError
 
 PARTIAL = ".partial"
 # libsndfile writes the end of such a file as it closes it, and ignores a failure to do so.
-_COMPRESSED_AUDIO = (".flac", ".mp3", ".ogg", ".opus")
+_COMPRESSED_AUDIO = (".flac", ".ogg")
 
 _MAX_ASIDE_LETTERS = 56  # of four bytes at most, so that the name stays within 255
 _MAX_JSON_DEPTH = 50
@@ -43,6 +43,13 @@ def read_text(path: Path, encoding: str | None = None, setting: str | None = Non
         raw = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    return decoded_text(raw, path, encoding, setting)
+
+
+def decoded_text(
+    raw: bytes, path: Path | str, encoding: str | None = None, setting: str | None = None
+) -> str:
+    """`read_text` for bytes that have been read already. `path` names them in errors."""
     marked = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
     is_utf8 = raw.decode(errors="ignore").encode() == raw and 20 * raw.count(b"\0") < len(raw)
     chosen = marked or (None if is_utf8 and not raw.isascii() else encoding) or "utf-8"

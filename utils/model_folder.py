@@ -53,6 +53,13 @@ class AdapterCard(Settings):
         return tensor_digest({name: weights[name] for name in weights if not self.owns(name)})
 
 
+class BaseModelNote(Settings):
+    """Someone else's model that a model learnt from, whose licence may therefore apply."""
+
+    source: str  # its address on the hub, or else its file's name
+    licence: str | None = None  # from a card beside that file
+
+
 class ModelCard(Settings):
     """The content of `config.json`. A symbol's or a speaker's id is its place in its list."""
 
@@ -76,6 +83,7 @@ class ModelCard(Settings):
     model: Annotated[dict[str, Any], PlainSerializer(values_without_home)]
     edited_by: str | None = None  # "script.py:function", if that changed the stock network
     early_parts: list[str] = []  # trained from step 0, to learn text that the base could not read
+    base_models: list[BaseModelNote] | None = None  # the oldest first; None if nobody noted them
     adapter: AdapterCard | None = None
     sampling: SamplingSettings | None = None
     # A language model's config. In the file, its keys stand beside ours, where transformers looks.
@@ -103,15 +111,17 @@ class ModelCard(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _keep_earlier_spelling(cls, values: Any) -> Any:
-        """A stored card without these keys is of a model that learnt espeak-ng's IPA unchanged."""
+    def _keep_earlier_reading(cls, values: Any) -> Any:
+        """A stored card without these keys is of a model that learnt espeak-ng's own reading."""
         if not (isinstance(values, dict) and "format_version" in values):
             return values
         text = values.get("text")
-        if not isinstance(text, dict) or "piper_spelling" in text:
+        if not isinstance(text, dict):
             return values
-        languages = TextSettings.model_validate(text).languages
-        return values | {"text": text | {"piper_spelling": False, "raw_tones": languages}}
+        if "piper_spelling" not in text:
+            languages = TextSettings.model_validate(text).languages
+            text = text | {"piper_spelling": False, "raw_tones": languages}
+        return values | {"text": {"reading": 0} | text}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,7 +1,7 @@
 """A model that was read from disk to be used or trained further, whichever tool wrote it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -49,6 +49,12 @@ class Pretrained:
 
     def network(self, name: str) -> dict[str, Tensor]:
         return section(f"network/{name}/", self.training)
+
+    def with_edit(self, edit: Edit | None) -> "Pretrained":
+        """This model with the function that changed its network, which a caller has given."""
+        if edit is not None and self.card.edited_by is None:
+            raise UserError(f"{self.source} has an unedited network, so leave edit= out.")
+        return replace(self, edit=edit)
 
     def built(self, build: Callable[[ModelCard], Network], unused: tuple[str, ...] = ()) -> Network:
         """The card's network with these weights, which may lack the parts that are `unused`."""

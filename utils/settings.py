@@ -25,6 +25,7 @@ from utils.private_paths import with_home
 HUB = "hf://"
 AUTO = "auto"  # stands for a pretrained model that the script chooses
 DEMO = "demo"  # stands for the built-in corpus
+NEWEST_READING = 1
 _MAX_FILE_NAME = 255
 
 
@@ -191,11 +192,15 @@ class InheritedSettings(Settings):
 class TextSettings(InheritedSettings):
     phonemizer: Phonemizer = "espeak"
     language: str = "en-us"
+    # The country of `language`, which decides how dates are read and how an export is listed.
+    region: Annotated[str, Field(pattern="^[A-Z]{2}$")] | None = None
     other_languages: Names = []
     dictionary: dict[str, str] = {}
     merge_n: bool = False
     piper_spelling: bool = True
     raw_tones: Names = []
+    # The version of the rules in data/text/reading. At 0, the phonemiser gets the text as written.
+    reading: Annotated[int, Field(ge=0, le=NEWEST_READING)] = NEWEST_READING
 
     @property
     def languages(self) -> list[str]:
@@ -203,6 +208,9 @@ class TextSettings(InheritedSettings):
         if self.phonemizer == "multilingual":
             return list(FIRST_TONES)
         return list(dict.fromkeys([self.language, *self.other_languages]))
+
+    def region_of(self, language: str) -> str | None:
+        return self.region if language == self.language else None
 
 
 def _with_dictionary_read(text: object) -> object:

@@ -16,8 +16,8 @@ from data.layouts.audio_files import audio_stem, folded, is_audio
 from data.layouts.cues import CUE_SUFFIXES, SUBTITLE_SUFFIXES, Cue, is_label_file, read_cues
 from data.layouts.fields import clean
 from data.rows import Rejection, Row
-from data.text.script_sentences import joined, sentence_starts
-from data.text.sentence_ends import CLOSERS, SENTENCE_MARKS
+from data.text.script_sentences import joined
+from data.text.sentence_ends import CLOSERS, SENTENCE_MARKS, sentence_starts
 from utils.errors import UserError, some_of
 from utils.settings import DatasetSettings
 

@@ -11,7 +11,7 @@ import py3langid
 
 from data.clips import Clip
 from data.layouts.cells import sample_of
-from data.text.front_ends import language_family
+from data.text.languages import language_family
 from utils.settings import TextSettings
 
 # Letters and marks of the IPA that none of espeak-ng's languages is spelled with.

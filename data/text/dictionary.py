@@ -20,13 +20,18 @@ _TO_USUAL = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {
     ord("’"): ord("'"),
     ord("\n"): ord(" "),
 }
+INLINE_PHONEMES = re.compile(r"\[\[\s*+([^][]+)\]\]")  # as Piper writes them
 _ENTRY_ENDS = ""  # the key that marks such a node of the trie
 
 
 class WordList:
-    """Matches whole words, the longest first. An entry without capitals matches in any case."""
+    """Matches whole words, the longest first. An entry without capitals matches in any case.
 
-    def __init__(self, entries: Mapping[str, str]) -> None:
+    With an `inline_form` such as `/{}/`, `[[ phonemes ]]` match too, and are given in that form.
+    """
+
+    def __init__(self, entries: Mapping[str, str], inline_form: str | None = None) -> None:
+        self._inline_form = inline_form
         self.entries = {
             text_to_read(word).translate(_TO_USUAL): pronunciation
             for word, pronunciation in entries.items()
@@ -40,6 +45,15 @@ class WordList:
 
     def split(self, text: str) -> Iterator[tuple[str, str | None]]:
         """The text in pieces: each entry with its pronunciation, and the rest with `None`."""
+        start = 0
+        if self._inline_form:
+            for inline in INLINE_PHONEMES.finditer(text):
+                yield from self._split_at_entries(text[start : inline.start()])
+                yield inline[0], self._inline_form.format(" ".join(inline[1].split()))
+                start = inline.end()
+        yield from self._split_at_entries(text[start:])
+
+    def _split_at_entries(self, text: str) -> Iterator[tuple[str, str | None]]:
         end = 0
         if self.entries:
             usual = text.translate(_TO_USUAL)
@@ -73,7 +87,11 @@ class Dictionary:
     """One language's entries. `/…/` gives a word's phones, and anything else respells it."""
 
     def __init__(
-        self, entries: Mapping[str, str], language: str, language_of: Callable[[str], str | None]
+        self,
+        entries: Mapping[str, str],
+        language: str,
+        language_of: Callable[[str], str | None],
+        reads_inline_phonemes: bool = False,
     ) -> None:
         """`language_of` knows the prefixes, such as `ja:`, that keep an entry to one language."""
         selected: dict[str, str] = {}
@@ -83,12 +101,14 @@ class Dictionary:
                 selected.setdefault(key, text_to_read(pronunciation))
             elif language_of(prefix) == language:
                 selected[word.strip()] = text_to_read(pronunciation)
-        self.phones = {
+        phones = {
             word: pronunciation[1:-1].strip()
             for word, pronunciation in sorted(selected.items())
             if re.fullmatch("/.*/", pronunciation)
         }
-        self.words = WordList(selected)
+        self.words = WordList(selected, "/{}/" if reads_inline_phonemes else None)
+        # Only the entries that give phones, and no respelling.
+        self.lexicon = WordList(phones, "{}" if reads_inline_phonemes else None)
         self._language = language
 
     def respelt(self, text: str) -> str:

@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 from data.text.dictionary import WordList
 from data.text.espeak_spelling import Spelling
-from data.text.sentence_ends import CLAUSE_MARKS, SENTENCE_MARKS, SPACED_MARKS, awaits_a_name
+from data.text.sentence_ends import (
+    CLAUSE_MARKS,
+    SENTENCE_MARKS,
+    SPACED_MARKS,
+    awaits_a_name,
+    quotation_goes_on,
+)
 from data.text.stress_marks import stressed_clauses
 from utils.errors import UserError
 
@@ -22,6 +28,10 @@ _ENDING = re.compile(rf"\.\.\.|[…{SENTENCE_MARKS}{CLAUSE_MARKS}]|\n\s*\n")
 # What lies between a clause's ending and the next word.
 _BETWEEN_CLAUSES = re.compile(rf"(\A|[…{SENTENCE_MARKS}{CLAUSE_MARKS}]+|\n\s*\n)(\W+)")
 _MARK_WITHOUT_SPACE = re.compile(r"(?<=[^\W\d][!?])(?=[^\W\d])")
+# espeak-ng takes the A of "plan A is" for the article, unless a hyphen follows it.
+_LETTER_A = re.compile(
+    r"(?<=[a-z] )A(?= [a-z]|\. [a-z])(?:\.)?|(?<![\w.])A(?= (?:and|or|is|to|plus|minus)\b)"
+)
 # A final Malayalam consonant has a letter of its own, and an older spelling with a joiner.
 _CHILLUS = dict(zip("ണനരലളക", "ൺൻർൽൾൿ", strict=True))
 _OLD_CHILLU = re.compile("(.)\u0d4d\u200d")
@@ -70,6 +80,8 @@ def _stand_in_phonemes(spelling: Spelling) -> re.Pattern[str]:
 
 def _sentences(text: str, spelling: Spelling) -> list[Spoken]:
     sentences = [Spoken("", "", False)]
+    if spelling.reading and spelling.language.startswith("en"):
+        text = _LETTER_A.sub("A-", text)
     clauses = stressed_clauses(_without_pitfalls(text), spelling.language, spelling.clauses)
     clauses = [clause for clause in clauses if _LANGUAGE_SWITCH.sub("", clause.phonemes).strip()]
     for number, clause in enumerate(clauses, 1):
@@ -79,16 +91,25 @@ def _sentences(text: str, spelling: Spelling) -> list[Spoken]:
         last = sentences[-1]
         # A clause that was cut for its length or at a title has no ending, but words stay apart.
         gap = _MARKS.get(ending, "") if ending or is_last else " "
-        phonemes = last.phonemes + phonemes + gap
+        goes_on = spelling.reading and not is_last and _goes_on(clause.text, clauses[number].text)
+        phonemes = last.phonemes + phonemes + gap + (" " if goes_on else "")
         switches_language = last.switches_language or switches > 0
         sentences[-1] = Spoken(phonemes, last.text + clause.text, switches_language)
-        if ending.isspace() or ending in tuple(SENTENCE_MARKS):
+        if (ending.isspace() or ending in tuple(SENTENCE_MARKS)) and not goes_on:
             sentences.append(Spoken("", "", False))
     return [
         Spoken(unicodedata.normalize("NFD", phonemes), text, switches)
         for phonemes, text, switches in sentences
         if phonemes
     ]
+
+
+def _goes_on(clause: str, next_clause: str) -> bool:
+    """`quotation_goes_on` for two clauses, either of which may hold the closing quote."""
+    next_word = re.search(r"\w|\Z", next_clause)
+    assert next_word is not None
+    place = next_word.start()
+    return quotation_goes_on(clause + next_clause[:place], next_clause[place:])
 
 
 def _without_pitfalls(text: str) -> str:

@@ -31,6 +31,7 @@ class Spelling(NamedTuple):
     language: str
     like_piper: bool
     numbers_tones: bool
+    reading: int  # `text.reading`
 
     def clauses(self, text: str) -> list[espeak.Clause]:
         """Like `espeak.clauses`, in this spelling."""
@@ -70,7 +71,8 @@ def spelling_of(language: str, settings: TextSettings) -> Spelling:
             f"text.language: espeak-ng's '{language}' loses the tones of {_LOSES_TONES[voice]}, "
             "so that different words would sound the same. Set text.phonemizer to characters."
         )
-    return Spelling(language, settings.piper_spelling, needs_tones and voice.startswith("cmn"))
+    numbers_tones = needs_tones and voice.startswith("cmn")
+    return Spelling(language, settings.piper_spelling, numbers_tones, settings.reading)
 
 
 def _paired(word_by_name: str, word_in_ipa: str) -> list[_Phoneme]:

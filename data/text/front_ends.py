@@ -3,26 +3,26 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from data.text import espeak
-from data.text.cleaning import text_to_read, visible_text
-from data.text.dictionary import Dictionary, WordList
+from data.text.dictionary import Dictionary
 from data.text.espeak_phonemes import Spoken, spoken_sentences
 from data.text.espeak_spelling import spelling_of
+from data.text.languages import language_family
 from data.text.letter_case import lower_case
 from data.text.multilingual import reader
-from data.text.passages import split_passages
+from data.text.multilingual.english_numbers import with_letters_apart
+from data.text.reading.reader import Reader
 from data.text.scripts import unreadable_words
-from data.text.sentence_ends import split_sentences
+from data.text.sentence_ends import sentence_starts, split_at_every_stop
 from data.text.sentences import Phone, Sentence, Word, divide_among_words
 from data.text.symbols import MULTILINGUAL_SYMBOLS, PIPER_SYMBOLS, SPECIALS, SymbolTable
-from utils.console import logger, progress
+from data.text.wording import Wording
+from utils.console import logger
 from utils.errors import UserError
 from utils.settings import TextSettings
-
-_PASSAGES_WORTH_A_BAR = 20
 
 
 class Phonemes(NamedTuple):
@@ -41,15 +41,19 @@ class FrontEnd:
         self.settings = settings
         self.version = "1"  # stored with a model, which warns when it is read by another version
         self.is_multilingual = settings.phonemizer == "multilingual"
-        self._dictionaries = {
-            language: Dictionary(settings.dictionary, language, self.language_of)
+        self.reads_inline_phonemes = settings.phonemizer == "espeak"
+        dictionaries = {
+            language: Dictionary(
+                settings.dictionary, language, self.language_of, self.reads_inline_phonemes
+            )
             for language in settings.languages
         }
-        # For each language, the dictionary's entries that give phones and not a respelling.
-        self._lexicons = {
-            language: WordList(dictionary.phones)
-            for language, dictionary in self._dictionaries.items()
+        by_line = self.is_multilingual or settings.phonemizer == "none"
+        self._wordings = {
+            language: Wording(dictionary, self._reader_for(language), by_line)
+            for language, dictionary in dictionaries.items()
         }
+        self._lexicons = {language: dictionaries[language].lexicon for language in dictionaries}
         if settings.phonemizer == "espeak":
             self._spellings = {
                 language: spelling_of(language, settings) for language in settings.languages
@@ -97,14 +101,8 @@ class FrontEnd:
             return "ja"
         return (marked and self.language_of(marked)) or default or self.language
 
-    def passages(self, text: str, language: str | None = None) -> Iterator[str]:
-        """Yields a text in short pieces that read as the whole does, and shows the progress."""
-        entries = self._dictionaries[language or self.language].words
-        by_line = self.is_multilingual or self.settings.phonemizer == "none"
-        passages = list(split_passages(visible_text(text), entries, by_line))
-        if len(passages) < _PASSAGES_WORTH_A_BAR:
-            return iter(passages)
-        return progress(passages, len(passages), "Reading the text")
+    def wording(self, language: str | None = None) -> Wording:
+        return self._wordings[language or self.language]
 
     def phonemize(self, text: str, language: str | None = None) -> Phonemes:
         if self.is_multilingual:
@@ -139,7 +137,8 @@ class FrontEnd:
             return self._reading(text, language).unreadable
         if self.settings.phonemizer != "espeak":
             return ""
-        pieces = self._lexicons[language].split("".join(self._respelt_passages(text, language)))
+        words = "".join(self._wordings[language].spoken_passages(text))
+        pieces = self._lexicons[language].split(words)
         rest = " ".join(piece for piece, phones in pieces if phones is None)
         return " ".join(unreadable_words(rest, language))
 
@@ -147,14 +146,20 @@ class FrontEnd:
         is_spaced = self.settings.phonemizer == "none" or self.is_multilingual
         return sentence.split() if is_spaced else list(sentence)
 
-    def _respelt_passages(self, text: str, language: str) -> Iterator[str]:
-        for passage in self.passages(text, language):
-            yield self._dictionaries[language].respelt(text_to_read(passage))
+    def _reader_for(self, language: str) -> Reader | None:
+        if self.settings.reading == 0 or self.settings.phonemizer == "none":
+            return None
+        # The multilingual front end writes Japanese and Mandarin numbers out itself.
+        reads_numbers = language == "en" or not self.is_multilingual
+        return Reader(language, self.settings.region_of(language), reads_numbers)
 
     def _reading(self, text: str, language: str) -> reader.Reading:
+        passages = self._wordings[language].spoken_passages(text)
+        if self.settings.reading and language == "en":
+            passages = map(with_letters_apart, passages)
         readings = [
             reader.read(passage, language, self._lexicons[language], self.settings.merge_n)
-            for passage in self._respelt_passages(text, language)
+            for passage in passages
         ]
         return reader.Reading(
             [sentence for reading in readings for sentence in reading.sentences],
@@ -163,7 +168,7 @@ class FrontEnd:
         )
 
     def _spoken(self, text: str, language: str) -> Iterator[Spoken]:
-        for passage in self._respelt_passages(text, language):
+        for passage in self._wordings[language].spoken_passages(text):
             if self.settings.phonemizer == "espeak":
                 spelling = self._spellings[language]
                 yield from spoken_sentences(passage, spelling, self._lexicons[language])
@@ -174,7 +179,12 @@ class FrontEnd:
         """The sentences of the front ends whose symbols are in the text itself."""
         phonemizer = self.settings.phonemizer
         text = "".join(phones or piece for piece, phones in self._lexicons[language].split(text))
-        sentences = text.splitlines() if phonemizer == "none" else split_sentences(text)
+        if phonemizer == "none":
+            sentences = text.splitlines()
+        elif self.settings.reading == 0:
+            sentences = split_at_every_stop(text)
+        else:
+            sentences = [sentence for _, sentence in sentence_starts(text)]
         for sentence in filter(None, (" ".join(sentence.split()) for sentence in sentences)):
             symbols = sentence
             if phonemizer in ("letters", "characters"):
@@ -186,10 +196,3 @@ class FrontEnd:
     def _alone(self, language: str, word: str) -> list[str]:
         sentences = self.phonemize(word, language).sentences if word[:1].isalnum() else [word]
         return [symbol for sentence in sentences for symbol in self.symbols(sentence)]
-
-
-@cache
-def language_family(code: str) -> str:
-    """The short code by which other tools know a language: `en` for `en-us`, `zh` for `cmn`."""
-    primary = code.lower().replace("_", "-").partition("-")[0]
-    return {"cmn": "zh", "yue": "zh", "nb": "no", "eng": "en"}.get(primary, primary)

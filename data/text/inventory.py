@@ -4,7 +4,8 @@ from collections import Counter
 from functools import cache
 
 from data.demo import english_sentences
-from data.text.front_ends import FrontEnd, language_family
+from data.text.front_ends import FrontEnd
+from data.text.languages import language_family
 from data.text.pronunciations import bare, phones_of
 
 _MIN_SHARE = 0.002  # of the sample's phones; a rarer one may belong to a borrowed word

@@ -1,4 +1,4 @@
-"""The languages in which Piper would give a voice other symbols than our front ends do."""
+"""The languages in which other programs would give a voice other symbols than we do."""
 
 from data.text import espeak
 from data.text.letter_case import has_dotless_i
@@ -20,14 +20,30 @@ def piper_difference(settings: TextSettings) -> str | None:
     voice = espeak.voice_name(settings.language)
     if voice == "ar":
         return "Piper adds vowel marks to Arabic text before it reads it, and voxloop does not."
-    if voice.startswith("cmn") and settings.language not in settings.raw_tones:
-        return (
-            "Piper gives Mandarin's first and fourth tones one symbol, and this model has one for "
-            f"each tone. Only a model trained with text.raw_tones={settings.language} matches it."
-        )
+    if difference := _tone_difference(settings, "Piper"):
+        return difference
     if voice in _REWRITTEN:
         return (
             f"Piper's espeak-ng has other rules for {_REWRITTEN[voice]} than voxloop's "
             f"{espeak.version()}, so the two give many words different sounds."
         )
     return None
+
+
+def sherpa_onnx_difference(settings: TextSettings) -> str | None:
+    """Like `piper_difference`. sherpa-onnx gets our espeak-ng's data, and so reads by its rules."""
+    if settings.phonemizer == "espeak":
+        return _tone_difference(settings, "sherpa-onnx")
+    if has_dotless_i(settings.language):
+        return f"In '{settings.language}', I is the capital of ı, and sherpa-onnx reads it as i."
+    return None
+
+
+def _tone_difference(settings: TextSettings, program: str) -> str | None:
+    is_mandarin = espeak.voice_name(settings.language).startswith("cmn")
+    if not is_mandarin or settings.language in settings.raw_tones:
+        return None
+    return (
+        f"{program} gives Mandarin's first and fourth tones one symbol, and this model has one for "
+        f"each tone. Only a model trained with text.raw_tones={settings.language} matches it."
+    )

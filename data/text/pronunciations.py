@@ -6,7 +6,8 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from data.text.front_ends import FrontEnd, language_family
+from data.text.front_ends import FrontEnd
+from data.text.languages import language_family
 from data.text.sentence_ends import CLAUSE_MARKS, SENTENCE_MARKS
 from data.text.sentences import Phone, divide_among_words
 
@@ -28,7 +29,7 @@ class Pronunciation(NamedTuple):
 
 def pronunciations(text: str, language: str, front_end: FrontEnd) -> list[Pronunciation]:
     """The words that are said, without punctuation. Every phone of the front end's is in one."""
-    passages = front_end.passages(text, language)
+    passages = front_end.wording(language).passages(text)
     return [word for passage in passages for word in _words(passage, language, front_end)]
 
 

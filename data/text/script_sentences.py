@@ -3,27 +3,18 @@
 import re
 import statistics
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
 from data.text.cleaning import visible_text
-from data.text.sentence_ends import (
-    CLAUSE_MARKS,
-    CLOSERS,
-    SENTENCE_MARKS,
-    UNSPACED_SENTENCE_MARKS,
-    awaits_a_name,
-)
+from data.text.sentence_ends import CLAUSE_MARKS, awaits_a_name, sentence_starts
 
 _MAX_WRAPPED_WIDTH = 120
 _FULL_SHARE = 0.85  # of the width, from which a line may have been wrapped
 # What begins a heading or an item of a list, and is not read.
 _LINE_MARK = re.compile(r"^\s*(?:#{1,6}|[-*+•>]|\d{1,5}[.)])\s+|^\s*[\w-]*\d[\w-]*[\t|]")
 _EMPHASIS = re.compile(r"(?<!\w)[*_]+(?=\S)|(?<=\S)[*_]+(?!\w)")
-_SENTENCE_END = re.compile(
-    rf"[{SENTENCE_MARKS}…][{CLOSERS}]*\s+|[{UNSPACED_SENTENCE_MARKS}]++[{CLOSERS}]*+(?!\d)\s*"
-)
 _UNSPACED_LETTER = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 
 
@@ -32,25 +23,19 @@ class ScriptSentence(NamedTuple):
     line: int  # on which it begins
 
 
-def script_sentences(script: str) -> list[ScriptSentence]:
-    """Hard-wrapped lines are joined. A heading or a prompt on a line of its own stays apart."""
+def script_sentences(script: str, masked: Callable[[str], str] = str) -> list[ScriptSentence]:
+    """Hard-wrapped lines are joined. A heading or a prompt on a line of its own stays apart.
+
+    `masked` hides the full stops that end no sentence, as `Wording.masked` does.
+    """
     sentences = []
     for paragraph in _paragraphs(script):
-        starts = list(accumulate((len(line.text) for line in paragraph), initial=0))
-        for start, text in sentence_starts("".join(line.text for line in paragraph)):
-            sentences.append(ScriptSentence(text, paragraph[bisect_right(starts, start) - 1].line))
+        line_starts = list(accumulate((len(line.text) for line in paragraph), initial=0))
+        text = "".join(line.text for line in paragraph)
+        for start, sentence in sentence_starts(masked(text)):
+            line = paragraph[bisect_right(line_starts, start) - 1].line
+            sentences.append(ScriptSentence(text[start : start + len(sentence)], line))
     return sentences
-
-
-def sentence_starts(text: str) -> Iterator[tuple[int, str]]:
-    """Each sentence with its place. `"Why?" she asked.` is one, as its small letter shows."""
-    start = 0
-    for end in (match.end() for match in _SENTENCE_END.finditer(text)):
-        last_words = text[max(0, end - 20) : end]
-        if end < len(text) and not (text[end].islower() or awaits_a_name(last_words)):
-            yield start, text[start:end].strip()
-            start = end
-    yield start, text[start:].strip()
 
 
 def joined(first: str, second: str) -> str:

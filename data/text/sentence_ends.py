@@ -1,6 +1,8 @@
 """Where sentences and clauses end. A full stop that belongs to a name ends none."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 # Each plain mark, and those that stand for it in other scripts.
 SPACED_MARKS = {
@@ -21,9 +23,19 @@ SENTENCE_MARKS = _SPACED_SENTENCE_MARKS + UNSPACED_SENTENCE_MARKS
 CLAUSE_MARKS = SPACED_MARKS[","] + SPACED_MARKS[":"] + SPACED_MARKS[";"] + UNSPACED_CLAUSE_MARKS
 # espeak-ng ends no sentence at the full stops of Khmer and Burmese.
 _FULL_STOPS = UNSPACED_SENTENCE_MARKS + "។៕။"
-_SENTENCE_END = re.compile(
+_ANY_STOP = re.compile(
     rf"(?<=[{_SPACED_SENTENCE_MARKS}])\s+|(?<=[{_FULL_STOPS}])(?!(?<=．)\d)\s*|\n\s*\n"
 )
+_SENTENCE_END = re.compile(
+    rf"[{_SPACED_SENTENCE_MARKS}…][{CLOSERS}*_]*+\s+|[{_FULL_STOPS}]++[{CLOSERS}]*+(?!\d)\s*"
+    r"|\n\s*\n\s*"
+)
+# What follows a quoted question or cry within its sentence, as in `"Stop!" Tom said.`
+_SPEAKER_AND_VERB = re.compile(
+    r"(?:[A-Z][\w.'’]* ){1,3}(?:said|says|asked|asks|cried|shouted|called|whispered|replied"
+    r"|answered|exclaimed|yelled|demanded|muttered)(?:[.,;]| \w+ly\b)"
+)
+_CONTEXT_CHARACTERS = 60
 
 _TITLES = (
     "Mr|Mrs|Ms|Mx|Messrs|Dr|Prof|Rev|Hon|St|Mt|Capt|Gen|Col|Maj|Lt|Sgt|Gov|Sen|vs"
@@ -38,10 +50,36 @@ def awaits_a_name(text: str) -> bool:
     return _AWAITS_A_NAME.search(text) is not None
 
 
-def split_sentences(text: str) -> list[str]:
+def quotation_goes_on(before: str, after: str) -> bool:
+    """Whether a quoted question or cry ends `before`, and `after` tells who said it."""
+    is_quoted = re.search(rf"[?!][{CLOSERS}“]+[^\S\n]*\n?[^\S\n]*\Z", before[-_CONTEXT_CHARACTERS:])
+    return bool(is_quoted and (after[:1].islower() or _SPEAKER_AND_VERB.match(after)))
+
+
+def sentence_ends(text: str) -> Iterator[int]:
+    """The place after each sentence and its following space, except for the text's last."""
+    for match in _SENTENCE_END.finditer(text):
+        end = match.end()
+        before = text[max(0, end - _CONTEXT_CHARACTERS) : end]
+        after = text[end : end + _CONTEXT_CHARACTERS]
+        # A small letter after a full stop shows that it was an abbreviation's.
+        goes_on = after[:1].islower() or awaits_a_name(before) or quotation_goes_on(before, after)
+        if after and (match[0].count("\n") > 1 or not goes_on):
+            yield end
+
+
+def sentence_starts(text: str) -> Iterator[tuple[int, str]]:
+    """Each sentence with its place, and without the spaces around it."""
+    first = len(text) - len(text.lstrip())
+    for start, end in pairwise([first, *sentence_ends(text), len(text)]):
+        yield start, text[start:end].strip()
+
+
+def split_at_every_stop(text: str) -> list[str]:
+    """The sentences of a model with `text.reading: 0`, where only a title's stop ends none."""
     sentences = []
     start = previous_gap = 0
-    for gap in _SENTENCE_END.finditer(text):
+    for gap in _ANY_STOP.finditer(text):
         if not awaits_a_name(text[previous_gap : gap.end()]):
             sentences.append(text[start : gap.start()])
             start = gap.end()

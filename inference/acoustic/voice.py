@@ -1,5 +1,6 @@
 """Text of any length to audio, with an acoustic model and a vocoder."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from torch import Tensor
 from data.text.marked_phones import Token, as_text, marked_phones
 from data.text.nearest_sounds import substitutions
 from data.text.pronunciations import pronunciations
-from inference.base_voice import BaseVoice
+from inference.base_voice import BaseVoice, NothingToSayError
 from inference.conditioning.style_encoders import reference_embedding
 from inference.vocoder import Vocoder, VocoderSource
 from models.acoustic.model import AcousticModel, Prediction, build_acoustic
@@ -24,6 +25,7 @@ MAX_SENTENCE_TOKENS = 250  # about 18 s of speech
 
 class AcousticVoice(BaseVoice):
     kind = "acoustic"
+    controls = frozenset({"language", "speed", "noise", "pitch", "energy", "reference"})
     model: AcousticModel
     vocoder: Vocoder
 
@@ -44,7 +46,7 @@ class AcousticVoice(BaseVoice):
         language = self._checked_language(text, language)
         words = pronunciations(text, language, self._front_end)
         if not words:
-            raise UserError(f"There is nothing to pronounce in {text[:60]!r}.")
+            raise NothingToSayError(text)
         tokens = marked_phones(text, language, self._front_end, words)
         phones = (token.symbol for token in tokens)
         substitutes = substitutions(phones, self._symbol_table, self.card.text.phonemizer)
@@ -87,12 +89,13 @@ class AcousticVoice(BaseVoice):
             inputs = Text._make(tensor.to(device) for tensor in tensors)
             yield self.model.synthesize(inputs, speed, pitch, energy, noise, embeddings)
 
-    def stream(
-        self, text: str, speaker: str | None = None, *, pause: float = 0.2, **controls: Any
-    ) -> Iterator[Tensor]:
-        """Yields `(samples,)` for each of `predictions`, and for the `pause` seconds between."""
-        mels = (prediction.mel[0] for prediction in self.predictions(text, speaker, **controls))
-        return self.with_pauses(map(self.vocoder.vocode, mels), pause)
+    def raw_audio(self, text: str, speaker: str | None = None, **controls: Any) -> Iterator[Tensor]:
+        """Yields `(samples,)` for each of `predictions`."""
+        for prediction in self.predictions(text, speaker, **controls):
+            yield self.vocoder.vocode(prediction.mel[0])
+
+    def deliberate_gain(self, text: str, speaker: str | None = None, **controls: Any) -> float:
+        return 20 * math.log10(controls.get("energy", 1.0))
 
 
 def _split_sentences(tokens: Sequence[Token]) -> Iterator[list[Token]]:

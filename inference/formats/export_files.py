@@ -1,9 +1,12 @@
 """What every export has beside its weights: a card for people, written without harm to any file."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from data.text.languages import locale_of
+from inference.formats.licences import base_model_facts
 from utils.errors import UserError, some_of
 from utils.files import written_aside
 from utils.model_folder import ModelCard
@@ -29,11 +32,16 @@ def written_with_texts(path: Path, texts: Mapping[str, str]) -> Iterator[Path]:
 
 def export_card(name: str, summary: str, facts: Mapping[str, str], usage: str) -> str:
     """The Markdown that tells whoever receives an export what it holds, and how to run it."""
-    lines = "".join(f"- {subject}: {fact}\n" for subject, fact in facts.items())
+    lines = "".join(f"- {subject}: {_as_text(fact)}\n" for subject, fact in facts.items())
     return (
-        f"# {name}\n\n{summary} It was exported by voxloop, and holds no recordings or "
+        f"# {_as_text(name)}\n\n{summary} It was exported by voxloop, and holds no recordings or "
         f"transcripts.\n\n{lines}\n## How to run it\n\n{usage}\n"
     )
+
+
+def _as_text(fact: str) -> str:
+    """Keeps a speaker's name or a stranger's licence from becoming a tag, a link or a heading."""
+    return re.sub(r"[<\[]", r"\\\g<0>", " ".join(fact.split()))
 
 
 def voice_facts(card: ModelCard, language: str) -> dict[str, str]:
@@ -41,12 +49,14 @@ def voice_facts(card: ModelCard, language: str) -> dict[str, str]:
     dictionary = "none"
     if card.text.dictionary:
         dictionary += f" (entries left out of this export: {len(card.text.dictionary):,})"
+    locale = locale_of(language, card.text.region_of(language))
     speakers = (f"{name} ({index})" for index, name in enumerate(card.speakers))
     return {
-        "Language": language,
+        "Language": f"{locale.get_display_name('en')}, read as {language}" if locale else language,
         "Sample rate": f"{card.audio.sample_rate:,} Hz",
         "Speakers, with their ids": ", ".join(speakers),
         "Pronunciation dictionary": dictionary,
+        "Base voice": base_model_facts(card),
     }
 
 

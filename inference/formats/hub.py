@@ -22,6 +22,8 @@ from utils.settings import HUB
 
 MODEL_SUFFIXES = (".onnx", ".ckpt", ".pth")
 _HIFIGAN_NAME = re.compile(r"g_\d+|generator(_\w+)?(\.pt|\.pth\.tar)?")  # as its authors name them
+PIPER_VOICES = "hf://rhasspy/piper-voices"
+_PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
 _TIMEOUT_SECONDS = 30
 
 
@@ -59,8 +61,18 @@ def parse_address(source: str) -> huggingface_hub.HfUri:
         raise UserError(f"{source}: write it as hf://owner/repo or hf://owner/repo/path.") from None
 
 
+def address_of(source: Path | str) -> Path | str:
+    """The hub's address for a Piper voice's plain name, unless a file here has that name."""
+    name = _PIPER_NAME.fullmatch(str(source))
+    if name is None or Path(source).exists():
+        return source
+    locale, language, voice, quality = name.groups()
+    return f"{PIPER_VOICES}/{language}/{locale}/{voice}/{quality}/{source}.onnx"
+
+
 def local_path(source: Path | str, for_training: bool = False) -> Path:
     """The path of a model file or folder. One on the hub is downloaded, with what it needs."""
+    source = address_of(source)
     if not str(source).startswith(HUB):
         return Path(with_home(str(source)))
     logger.info(f"Fetching {source}")
@@ -72,6 +84,11 @@ def local_card(folder: str) -> Path | None:
     if folder.startswith(HUB):
         return _Download(folder).card()
     return Path(folder, CARD) if Path(folder, CARD).is_file() else None
+
+
+def file_in_repository(address: str, path: PurePosixPath) -> Path | None:
+    """Another file of the repository that `address` leads into, if it can be had."""
+    return _Download(address).file(path)
 
 
 class _Download:
@@ -91,7 +108,7 @@ class _Download:
         self._failure: Exception | None = None
 
     def card(self) -> Path | None:
-        return self._file(self._path / CARD)
+        return self.file(self._path / CARD)
 
     def model(self) -> Path:
         path = self._path
@@ -112,7 +129,7 @@ class _Download:
         return local
 
     def _model_file(self, path: PurePosixPath) -> Path | None:
-        file = self._file(path)
+        file = self.file(path)
         if file is None:
             return None
         self._fetch_beside(file, path.parent, *config_names(path.name))
@@ -131,7 +148,7 @@ class _Download:
         return latest.parent if latest else None
 
     def _model_folder(self, folder: PurePosixPath) -> Path | None:
-        card = self._file(folder / CARD)
+        card = self.file(folder / CARD)
         if not (card and self._fetch_beside(card, folder, WEIGHTS, PICKLED_WEIGHTS)):
             return None
         if has_our_card(card.parent):
@@ -154,7 +171,7 @@ class _Download:
         absent = snapshot.parents[1] / ".no_exist" / snapshot.name / folder
         unknown = [name for name in names if not (absent / name).is_file()]
         for name in unknown:
-            if self._file(folder / name, commit=snapshot.name):
+            if self.file(folder / name, commit=snapshot.name):
                 return True
             if self._failure is None:
                 with suppress(OSError):  # a shared cache may be read-only
@@ -167,7 +184,7 @@ class _Download:
             )
         return False
 
-    def _file(self, path: PurePosixPath, commit: str | None = None) -> Path | None:
+    def file(self, path: PurePosixPath, commit: str | None = None) -> Path | None:
         with self._noting_failure():
             file = huggingface_hub.hf_hub_download(
                 self._repo,

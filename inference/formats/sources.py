@@ -1,5 +1,6 @@
 """Finds what a MODEL argument names, on disk or on the hub, and reads it in whatever format."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from inference.formats.hifigan_files import (
     read_official_hifigan,
     read_speecht5_hifigan,
 )
+from inference.formats.licences import with_own_source
 from inference.formats.pickles import read_pickle
 from inference.formats.style_bert_vits2.model_files import TONE_TABLE, newest_voice, read_sbv2
 from inference.formats.vits.checkpoints import read_original_checkpoint, read_piper_checkpoint
@@ -25,6 +27,11 @@ from utils.pretrained import Pretrained, read_own_model
 def read_model(source: Path | str, for_training: bool = False) -> Pretrained:
     """Reads a model in any format. `for_training` adds any discriminators and optimiser state."""
     path = hub.local_path(source, for_training)
+    model = _read_path(path, for_training)
+    return replace(model, card=with_own_source(model.card, source, path))
+
+
+def _read_path(path: Path, for_training: bool) -> Pretrained:
     if is_adapter_file(path):
         return read_adapter(path, read_model)
     if path.is_dir() and not (path / "model" / CARD).exists():

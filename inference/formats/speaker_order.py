@@ -1,4 +1,4 @@
-"""Makes a voice's default speaker its first, since other programs speak as speaker 0."""
+"""Reorders and selects a voice's speakers for other programs, which speak as speaker 0."""
 
 from dataclasses import replace
 
@@ -12,6 +12,20 @@ def with_default_speaker_first(voice: Pretrained) -> Pretrained:
     card = voice.card
     order = list(range(len(card.speakers)))
     order[0], order[card.default_speaker_id] = card.default_speaker_id, 0
+    return _with_speakers(voice, order)
+
+
+def with_one_speaker(voice: Pretrained, speaker_id: int) -> Pretrained:
+    """Nothing of the other speakers remains, not even their names."""
+    alone = _with_speakers(voice, [speaker_id])
+    if voice.card.model.get("quick") or len(voice.card.speakers) == 1:
+        return alone
+    sizes = voice.card.model | {"lone_speaker_vector": True}
+    return replace(alone, card=alone.card.model_copy(update={"model": sizes}))
+
+
+def _with_speakers(voice: Pretrained, order: list[int]) -> Pretrained:
+    card = voice.card
     changes = {"speakers": [card.speakers[index] for index in order], "default_speaker_id": 0}
     if card.frame_statistics:
         changes["frame_statistics"] = [card.frame_statistics[index] for index in order]

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from inference.formats.export_check import ExportCheck
 from inference.formats.export_files import export_card, written_with_texts
+from inference.formats.licences import base_model_facts
 from inference.formats.onnx_tracing import PlainTransposes, trace
 from models.source_filter.vocoder import SourceFilterVocoder
 from models.vocoders.building import build_vocoder
@@ -53,6 +54,7 @@ def export_vocoder(generator: nn.Module, card: ModelCard, path: Path) -> float:
 def _export_card(card: ModelCard, path: Path, input_names: Container[str]) -> str:
     facts = {f"`audio.{key}`": str(value) for key, value in card.audio.model_dump().items()}
     facts["`audio.f_max`"] = str(card.audio.top_frequency)
+    facts["Base model"] = base_model_facts(card)
     usage = (
         f"Any ONNX runtime can run `{path.name}`. Its input `mel` is `(batch, mels, frames)`, with "
         "at least four frames of log magnitudes as defined above, and its output `audio` is "

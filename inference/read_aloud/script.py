@@ -48,7 +48,8 @@ def read_script(path: Path, front_end: FrontEnd, encoding: str | None) -> list[P
         raise UserError(
             f"{path} is over {MAX_SCRIPT_BYTES:,} bytes. Give each chapter its own text."
         )
-    sentences = script_sentences(read_text(path, encoding, "dataset_params.encoding"))
+    script = read_text(path, encoding, "dataset_params.encoding")
+    sentences = script_sentences(script, front_end.wording().masked)
     sample = [sentence.text for sentence in sample_of(sentences)]
     if fault := unset_language_fault(sample, path, front_end.settings):
         raise UserError(fault)

@@ -10,7 +10,7 @@ import numpy as np
 
 from data.audio.conversion import resample
 from data.clips import Clip
-from data.text.front_ends import language_family
+from data.text.languages import language_family
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
 from inference.scoring.copies import mel_distance, pesq, stoi
 from inference.scoring.distances import Contours, contours, distances
@@ -22,7 +22,7 @@ from utils.errors import UserError, some_of
 from utils.extras import require
 from utils.settings import Score
 
-_ERROR_PACKAGES = ("babel", "num2words", "transformers", "unicode-rbnf")
+_ERROR_PACKAGES = ("num2words", "transformers")
 PACKAGES: dict[Score, tuple[str, ...]] = {
     "word_error": _ERROR_PACKAGES,
     "character_error": _ERROR_PACKAGES,

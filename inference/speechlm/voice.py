@@ -14,7 +14,7 @@ from torch import Tensor
 from data.audio.conversion import resample
 from data.audio.decoding import read_reference
 from data.speechlm.vocabulary import Vocabulary
-from inference.base_voice import BaseVoice
+from inference.base_voice import BaseVoice, NothingToSayError
 from inference.speechlm.codecs import Codec, MelCodec, open_codec
 from inference.speechlm.networks import choose_attention, stored_tokenizer, stored_transformer
 from inference.vocoder import VocoderSource
@@ -38,6 +38,9 @@ class SpeechLmVoice(BaseVoice):
     """`**sampling` takes the keys of `SamplingSettings`; `None` keeps the model's own value."""
 
     kind = "speechlm"
+    controls = frozenset(
+        {"language", "reference", "reference_text", *SamplingSettings.model_fields}
+    )
     model: SpeechLm
 
     def __init__(
@@ -76,7 +79,7 @@ class SpeechLmVoice(BaseVoice):
         language = self._checked_language(text, language)
         sentences = self._front_end.phonemize(text, language).sentences
         if not any(sign.isalnum() for sentence in sentences for sign in sentence):
-            raise UserError(f"There is nothing to pronounce in {text[:60]!r}.")
+            raise NothingToSayError(text)
         pieces: list[str] = []
         for sentence in sentences:
             if pieces and len(pieces[-1]) + 1 + len(sentence) <= (max_characters or math.inf):
@@ -119,27 +122,18 @@ class SpeechLmVoice(BaseVoice):
                     break
             yield utterance
 
-    def stream(
-        self, text: str, speaker: str | None = None, *, pause: float = 0.2, **controls: Any
-    ) -> Iterator[Tensor]:
-        """Yields `(samples,)` for each of `utterances`, and for the `pause` seconds between.
-
-        Speech that the length cap cut off is an error.
-        """
-
-        def pieces() -> Iterator[Tensor]:
-            utterances = self.utterances(text, speaker, attempts=_ATTEMPTS, **controls)
-            for number, (audio, stopped) in enumerate(utterances, 1):
-                if not stopped:
-                    raise UserError(
-                        f"The model never finished part {number} of {text[:60]!r} within the "
-                        f"length cap of {len(audio) / self.sample_rate:.1f} s. Try a higher "
-                        "--max-seconds, a lower --max-characters or another --temperature, or "
-                        "train it longer."
-                    )
-                yield audio
-
-        return self.with_pauses(pieces(), pause)
+    def raw_audio(self, text: str, speaker: str | None = None, **controls: Any) -> Iterator[Tensor]:
+        """Yields `(samples,)` for each of `utterances`. One that the cap cut off is an error."""
+        utterances = self.utterances(text, speaker, attempts=_ATTEMPTS, **controls)
+        for number, (audio, stopped) in enumerate(utterances, 1):
+            if not stopped:
+                raise UserError(
+                    f"The model never finished part {number} of {text[:60]!r} within the "
+                    f"length cap of {len(audio) / self.sample_rate:.1f} s. Try a higher "
+                    "--max-seconds, a lower --max-characters or another --temperature, or "
+                    "train it longer."
+                )
+            yield audio
 
     def continued(
         self, text: str | None, speaker_name: str | None, codes: np.ndarray | None, **sampling: Any

@@ -39,7 +39,7 @@ def continues(script, run):
 @each_version
 def test_a_model_speaks_as_it_did(stored):
     voice = Voice.load(stored / "run/checkpoints/step_2")
-    audio = voice.speak("ab ba", "bob", noise=0, duration_noise=0)
+    audio = voice.speak("ab ba", "bob", noise=0, duration_noise=0, loudness=None)
     np.testing.assert_allclose(audio, soundfile.read(stored / "spoken.wav")[0], atol=1e-5)
 
 
@@ -78,7 +78,9 @@ def test_a_manifest_keeps_every_field(stored, tmp_path):
 def test_a_model_with_styles_and_languages_speaks_as_it_did():
     stored = STORED / "v2"
     voice = Voice.load(stored / "styled")
-    audio = voice.speak("ab ba", "bob", language="de", style="calm", noise=0, duration_noise=0)
+    audio = voice.speak(
+        "ab ba", "bob", language="de", style="calm", noise=0, duration_noise=0, loudness=None
+    )
     np.testing.assert_allclose(audio, soundfile.read(stored / "styled.wav")[0], atol=1e-5)
 
 
@@ -126,7 +128,9 @@ def test_an_acoustic_models_run_continues(tmp_path, monkeypatch):
 
 def test_a_quick_voice_speaks_as_it_did():
     folder = STORED / "v5"
-    audio = Voice.load(folder / "quick_run/checkpoints/step_2").speak("ab ba", "bob", noise=0)
+    audio = Voice.load(folder / "quick_run/checkpoints/step_2").speak(
+        "ab ba", "bob", noise=0, loudness=None
+    )
     np.testing.assert_allclose(audio, soundfile.read(folder / "quick.wav")[0], atol=1e-3)
 
 

@@ -93,14 +93,17 @@ def assert_half_as_loud(audio, stock_audio):
 
 
 def test_an_edited_voice_speaks_and_is_scored(voice, trained, corpus, monkeypatch):
-    stock_audio = synthesized(trained, "--text=Hello.", *QUIET)
+    stock_audio = synthesized(trained, "--text=Hello.", *QUIET, "--loudness=off")
     loaded = Voice.load("voice", edit=edit_in("train_voice.py"))
-    assert_half_as_loud(loaded.speak("Hello.", noise=0, duration_noise=0), stock_audio)
+    assert_half_as_loud(
+        loaded.speak("Hello.", noise=0, duration_noise=0, loudness=None), stock_audio
+    )
 
     shutil.move("train_voice.py", "renamed.py")
-    monkeypatch.setattr("inference.long_texts._MIN_CHARACTERS", {"vits": 1})
-    monkeypatch.delattr("inference.onnx_voice.OnnxVoice")  # it would rebuild the stock network
-    audio = synthesized("voice", "--text=Hello.", *QUIET, "--edits=renamed.py")
+    monkeypatch.setattr("inference.speaking.engines._MIN_CHARACTERS", {"vits": 1})
+    # It would rebuild the stock network.
+    monkeypatch.delattr("inference.speaking.onnx_engine.OnnxEngine")
+    audio = synthesized("voice", "--text=Hello.", *QUIET, "--loudness=off", "--edits=renamed.py")
     assert_half_as_loud(audio, stock_audio)
     options = "--only=real_time_factor", "--clips=1", "--edits=renamed.py"
     succeeds(call(score.main, trained, "voice", corpus, *options))
@@ -108,7 +111,7 @@ def test_an_edited_voice_speaks_and_is_scored(voice, trained, corpus, monkeypatc
 
 def test_a_model_and_its_vocoder_each_take_their_own_script(vocoder, acoustic, corpus):
     write_edited("mels", acoustic / "model", ".postnet", gain=1.0)
-    text = "--text=Hello.", "--seed=1"
+    text = "--text=Hello.", "--seed=1", "--loudness=off"
     stock_audio = synthesized(acoustic, *text, "--vocoder=stock_vocoder")
     edited = "--vocoder=vocoder", "--edits=train_vocoder.py"
     assert_half_as_loud(synthesized(acoustic, *text, *edited), stock_audio)
@@ -119,7 +122,7 @@ def test_a_model_and_its_vocoder_each_take_their_own_script(vocoder, acoustic, c
     loaded_vocoder = Vocoder.load("vocoder", edit=edit_in("train_vocoder.py"))
     loaded = AcousticVoice.load("mels", vocoder=loaded_vocoder, edit=edit_in("train_mels.py"))
     torch.manual_seed(1)
-    assert_half_as_loud(loaded.speak("Hello."), stock_audio)
+    assert_half_as_loud(loaded.speak("Hello.", loudness=None), stock_audio)
 
     recording = f"--audio={corpus / 'wavs/clip0.wav'}"
     copy = synthesized("vocoder", recording, "--edits=train_vocoder.py")

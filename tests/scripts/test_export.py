@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 import soundfile
 import torch
@@ -163,11 +164,12 @@ def test_a_published_voice_comes_out_as_it_went_in(tmp_path):
     file = tmp_path / "john.onnx"
     assert call(export.main, JOHN, "--format=piper", "-o", file).exit_code == 0
     voice = Voice.load(JOHN)
-    # This voice's flow magnifies float32 rounding to 1e-4, and Piper's 16 bits add up to 6e-5.
-    assert_same_audio(voice.speak(TEXT, **QUIET), spoken_by_piper(file), within=2e-4)
+    # This voice's flow magnifies float32 rounding to 1e-4, and levelling it triples that.
+    assert_same_audio(voice.speak(TEXT, **QUIET), spoken_by_piper(file), within=5e-4)
 
     (tokens,) = voice.sentences(TEXT)
-    assert_same_audio(voice.speak(TEXT, speed=0.5, **QUIET), onnx_audio(file, tokens, 2.0))
+    slow = voice.speak(TEXT, speed=0.5, **QUIET)
+    assert_same_audio(slow, onnx_audio(file, tokens, 2.0), within=5e-4)
     inputs = {"input": np.array([tokens] * 2), "input_lengths": np.array([len(tokens)] * 2)}
     session = onnxruntime.InferenceSession(file)
     (noisy,) = session.run(None, inputs | {"scales": np.array([0.6, 1, 0], np.float32)})
@@ -202,10 +204,11 @@ def test_only_unedited_files_of_an_earlier_export_are_replaced(
     trained, piper_file, tmp_path, monkeypatch, name
 ):
     def write_placeholder(model, card, path, translator):
-        path.write_text(card.speakers[0])
+        onnx.save(onnx.ModelProto(doc_string=card.speakers[0]), path, format="protobuf")
         return 0.0
 
     monkeypatch.setattr("inference.formats.piper.export.write_graph", write_placeholder)
+    monkeypatch.setattr("inference.formats.piper.export.level_output", lambda *_: None)
     folder = shutil.copytree(piper_file.parent, tmp_path / "voices")
     arguments = trained, "--format=piper", "-o", folder / "voice.onnx"
     earlier_file = (folder / name).stat().st_ino

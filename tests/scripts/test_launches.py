@@ -181,6 +181,21 @@ def test_the_launcher_follows_accelerates_config_and_leaves_an_error_last(
         assert "Traceback" not in fork.output
 
 
+OWN_PROGRAM = """
+import sys, utils, voxloop
+assert "torch" not in sys.modules
+audio = voxloop.load_voice("run").speak("It costs $5.")
+import data, utils.mine
+assert (utils.OWNER, data.OWNER) == ("program", "program")
+assert not {"models", "inference"} & sys.modules.keys()
+audio.save("said.mp3")
+try:
+    voxloop.load_voice("absent")
+except voxloop.VoxloopError as error:
+    print(error)
+"""
+
+
 def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     ignored = shutil.ignore_patterns(".*", "runs", "corpora", "build", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
@@ -202,6 +217,14 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     output = run(site / "bin/voxloop", "train_vits", *arguments, **voxloop)
     assert "Stopped at step 1" in output
     assert "voxloop synthesize run " in output
+    (work / "utils").mkdir()
+    for module in ("utils/__init__.py", "utils/mine.py", "data.py"):
+        (work / module).write_text("OWNER = 'program'")
+    (work / "program.py").write_text(OWN_PROGRAM)
+    assert run("program.py", **voxloop).startswith("absent does not exist")
+    assert (work / "said.mp3").stat().st_size > 1000
+    assert (site / "voxloop/py.typed").is_file()
+
     run(site / "bin/voxloop", "init", "mine", **voxloop)
     assert "Kept 10 clips" in run("prepare_data.py", corpus, "--out", "report", cwd=work / "mine")
     assert len(list(work.glob("mine/Configs/launch/*"))) == 3

@@ -92,7 +92,7 @@ def test_a_second_attempt_that_ends_is_the_one_that_is_spoken(folder, monkeypatc
     voice = SpeechLmVoice.load(folder / "run")
     attempts = iter([Utterance(torch.zeros(9), False), Utterance(torch.ones(4), True)])
     monkeypatch.setattr(voice, "continued", lambda *_, **__: next(attempts))
-    assert voice.speak("Yes.", temperature=1).tolist() == [1, 1, 1, 1]
+    assert voice.speak("Yes.", temperature=1, loudness=None).tolist() == [1, 1, 1, 1]
 
 
 def test_long_texts_are_divided_and_nothing_is_lost(folder):

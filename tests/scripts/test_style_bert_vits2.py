@@ -285,8 +285,8 @@ def test_piper_gets_a_voice_in_one_style(corpus, tmp_path):
     succeeds(train(corpus, tmp_path / "run", "max_steps=1", "synthesis.sdp_ratio=0.6", *options))
     out = tmp_path / "loud.onnx"
     succeeds(call(export.main, tmp_path / "run", "--format=piper", "--style=loud", "-o", out))
-    expected = Voice.load(tmp_path / "run").speak("Hello.", style="loud", **QUIET)
-    torch.testing.assert_close(Voice.load(out).speak("Hello.", **QUIET), expected)
+    expected = Voice.load(tmp_path / "run").speak("Hello.", style="loud", loudness=None, **QUIET)
+    torch.testing.assert_close(Voice.load(out).speak("Hello.", loudness=None, **QUIET), expected)
 
 
 def test_validation_and_the_bar_can_be_switched_off(corpus, tmp_path, monkeypatch):

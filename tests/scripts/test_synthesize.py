@@ -9,7 +9,7 @@ from support import call, fails, succeeds
 
 import export
 import synthesize
-from inference.audio_output import write_audio
+from inference.speaking.audio_output import write_audio
 from inference.voice import MAX_SENTENCE_SYMBOLS, Voice
 
 QUIET = ("--noise=0", "--duration-noise=0")
@@ -59,15 +59,15 @@ def test_a_long_text_sounds_in_onnx_runtime_as_in_pytorch(
     (tmp_path / "lines.txt").write_text("\n".join(lines), encoding="utf-8")
 
     def spoken(out, *options):
-        options = *QUIET, "--speaker=bob", "--speed=0.7", "--pause=0.1", *options
+        options = *QUIET, "--loudness=off", "--speaker=bob", "--speed=0.7", "--pause=0.1", *options
         text = "--text-file", tmp_path / "lines.txt"
         result = call(synthesize.main, model, *text, "-o", tmp_path / out, *options)
         assert "line 2: There is nothing to pronounce" in result.stderr
         return {path.name: soundfile.read(path)[0] for path in (tmp_path / out).glob("*.wav")}
 
-    monkeypatch.setattr("inference.long_texts._MIN_CHARACTERS", {"vits": 50})
+    monkeypatch.setattr("inference.speaking.engines._MIN_CHARACTERS", {"vits": 50})
     in_pytorch = spoken("in_pytorch", "--seed=1")
-    monkeypatch.delattr(Voice, "stream")  # so that PyTorch cannot be the one that speaks
+    monkeypatch.delattr(Voice, "raw_audio")  # so that PyTorch cannot be the one that speaks
     in_onnx = spoken("in_onnx")
     assert len(in_onnx) == len(in_pytorch) == 13
     for name, audio in in_pytorch.items():

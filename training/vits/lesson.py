@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.utils import parametrize
 
 from data.demo import english_sentences
-from data.text.front_ends import language_family
+from data.text.languages import language_family
 from inference.voice import Voice
 from models.quick.frames import FrameStatistics
 from models.vits.model import Vits

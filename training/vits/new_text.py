@@ -6,7 +6,7 @@ Fine-tuning recipes hold the text encoder back, because it already reads the bas
 from collections.abc import Sequence
 
 from data.corpus import Corpus
-from data.text.front_ends import language_family
+from data.text.languages import language_family
 from training.vits.settings import VitsRunSettings
 from utils.run.folder import Run
 from utils.run.parts import narrowest_part

@@ -14,7 +14,8 @@ from data.checksums import is_whole, mark_whole
 from data.clips import Clip
 from data.code_digest import code_digest
 from data.quality.checks import prepare_clips
-from data.text.front_ends import FrontEnd, language_family
+from data.text.front_ends import FrontEnd
+from data.text.languages import language_family
 from inference.formats.sources import read_model
 from inference.scoring.readings import evenly_spaced
 from inference.voice import Voice

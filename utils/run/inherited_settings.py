@@ -12,6 +12,7 @@ from utils.errors import UserError, some_of
 from utils.model_folder import ModelCard
 from utils.pretrained import Pretrained
 from utils.run.settings import RunSettings
+from utils.settings import NEWEST_READING
 
 Config = TypeVar("Config", bound=RunSettings)
 
@@ -27,7 +28,11 @@ def with_checkpoints_sizes(config: Config, checkpoint: Checkpoint) -> Config:
 
 def config_for_fine_tuning(config: Config, pretrained: Pretrained) -> Config:
     """`config` with the pretrained model's sizes."""
-    card = pretrained.card
+    # New transcripts are read by the newest rules, whichever the pretrained model had.
+    text = pretrained.card.text.model_copy(update={"reading": NEWEST_READING})
+    if "language" in config.text.model_fields_set:  # the model's region is of its own language
+        text = text.model_copy(update={"region": None})
+    card = pretrained.card.model_copy(update={"text": text})
     sizes = {"audio": card.audio.model_dump(), "model": card.model, **pretrained.sections}
     config = _inherit(config, card, sizes, "pretrained_model")
 
@@ -35,7 +40,8 @@ def config_for_fine_tuning(config: Config, pretrained: Pretrained) -> Config:
     changes = {
         key: f"text.{key} ({old[key]}, now {new[key]})" for key in new if old[key] != new[key]
     }
-    changes.pop("dictionary", None)
+    for key in ("dictionary", "reading", "region"):  # which change words, and not their symbols
+        changes.pop(key, None)
     if card.text.languages == config.text.languages:  # then it is only the default among them
         changes.pop("language", None)
     if changes:

@@ -67,6 +67,15 @@ def written_out(text: str) -> str:
     return text
 
 
+def with_letters_apart(text: str) -> str:
+    """Takes the dots out of "A.M", since each would be a pause in this front end."""
+
+    def apart(letters: re.Match[str]) -> str:
+        return " ".join("Ay" if letter == "A" else letter for letter in letters[0].split("."))
+
+    return re.sub(r"\b(?:[A-Z]\.)+[A-Z]\b", apart, text)
+
+
 def _spaced(words: Callable[[re.Match[str]], str], match: re.Match[str]) -> str:
     """The match in words, kept apart from letters that touched the digits, as in "3D"."""
     before = " " if match.string[match.start() - 1 : match.start()].isalnum() else ""

@@ -1,5 +1,6 @@
 """Piper's `.onnx.json`: a voice's symbols, speakers, front end and synthesis settings."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from data.text import espeak
+from data.text.languages import locale_of
 from data.text.piper_parity import piper_difference
 from data.text.symbols import SPECIALS
 from inference.formats.foreign_json import Foreign, Id, by_id, read_foreign_json
@@ -30,6 +32,7 @@ _CARD_KEYS = (
     "symbols",
     "token_layout",
     "speakers",
+    "base_models",
 )
 
 
@@ -39,6 +42,10 @@ class _Audio(Foreign):
 
 class _Espeak(Foreign):
     voice: str
+
+
+class _Language(Foreign):
+    region: str | None = None
 
 
 class _Inference(Foreign):
@@ -58,12 +65,18 @@ class PiperConfig(Foreign):
     speaker_id_map: dict[str, Id] | None = None
     default_speaker_id: Id = 0
     dataset: str | None = None
+    language: _Language | None = None
     voxloop: dict[str, Any] = {}  # the parts of our card that Piper has no keys for
 
     @property
     def phonemizer(self) -> Phonemizer | None:
         # Some of Piper's trainers wrote the name of Python's enum, as in PhonemeType.ESPEAK.
         return _PHONEMIZERS.get(self.phoneme_type.removeprefix("PhonemeType.").lower())
+
+    @property
+    def region(self) -> str | None:
+        region = self.language and self.language.region
+        return region if region and re.fullmatch("[A-Z]{2}", region) else None
 
 
 def read_piper_config(path: Path) -> PiperConfig:
@@ -97,7 +110,11 @@ def card_fields(config: PiperConfig, path: Path, speakers: int, hop_length: int)
             "n_fft": 4 * hop_length,
             "win_length": 4 * hop_length,
         },
-        "text": {"phonemizer": config.phonemizer, "language": config.espeak.voice},
+        "text": {
+            "phonemizer": config.phonemizer,
+            "language": config.espeak.voice,
+            "region": config.region,
+        },
         "symbols": symbols,
         "token_layout": layout,
         "speakers": names if len(names) > 1 else [config.dataset or "default"],
@@ -117,7 +134,8 @@ def piper_config(card: ModelCard, ids: Mapping[str, int], symbol_rows: int) -> d
     is_espeak = card.text.phonemizer == "espeak"
     speaker_ids = {name: index for index, name in enumerate(card.speakers)}
     return {
-        "audio": {"sample_rate": card.audio.sample_rate},
+        "audio": {"sample_rate": card.audio.sample_rate, "quality": "medium"},
+        "language": _language_section(language, card.text.region),
         "espeak": {"voice": espeak.voice_name(language) if is_espeak else language},
         "phoneme_type": "espeak" if is_espeak else "text",
         "inference": {
@@ -134,6 +152,21 @@ def piper_config(card: ModelCard, ids: Mapping[str, int], symbol_rows: int) -> d
         "phoneme_id_map": {symbol: [index] for symbol, index in ids.items()},
         "voxloop": card.model_dump(mode="json", include=set(_CARD_KEYS))
         | {"sdp_ratio": card.synthesis.sdp_ratio},
+    }
+
+
+def _language_section(language: str, region: str | None) -> dict[str, str | None]:
+    """Home Assistant lists a voice under this exact code, which must have a region."""
+    locale = locale_of(language, region)
+    if locale is None:
+        return {"code": language}
+    return {
+        "code": "_".join(filter(None, [locale.language, locale.territory])),
+        "family": locale.language,
+        "region": locale.territory,
+        "name_native": locale.get_language_name(),
+        "name_english": locale.get_language_name("en"),
+        "country_english": locale.get_territory_name("en"),
     }
 
 

@@ -3,13 +3,13 @@
 import json
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
 from inference.formats.export_check import ExportCheck
 from inference.formats.onnx_tracing import PlainTransposes, trace
-from inference.formats.piper.id_translator import IdTranslator
 from inference.formats.piper.onnx_weights import CARD_KEY, SIZES_KEY
 from models.quick.model import QuickVoice
 from models.vits.model import Vits, build_vits
@@ -19,8 +19,16 @@ CHECKED_LENGTHS = (3, 11, 47, 211)  # ids; the graph is traced at none of these
 INPUT_NAMES = ("input", "input_lengths", "scales", "sid")
 
 
+class Translator(Protocol):
+    """A module that turns another program's ids into the model's tokens, such as `IdTranslator`."""
+
+    ids: dict[str, int]
+
+    def __call__(self, ids: Tensor, lengths: Tensor, /) -> tuple[Tensor, Tensor]: ...
+
+
 class _PiperGraph(nn.Module):
-    def __init__(self, vits: Vits, sdp_ratio: float, translator: IdTranslator | None) -> None:
+    def __init__(self, vits: Vits, sdp_ratio: float, translator: Translator | None) -> None:
         super().__init__()
         self.translator = translator
         self.vits = vits
@@ -42,7 +50,7 @@ class _PiperGraph(nn.Module):
 class _QuickGraph(nn.Module):
     """A quick voice, with the inputs and output of `_PiperGraph`."""
 
-    def __init__(self, voice: QuickVoice, translator: IdTranslator | None) -> None:
+    def __init__(self, voice: QuickVoice, translator: Translator | None) -> None:
         super().__init__()
         self.translator = translator
         self.voice = voice
@@ -60,7 +68,7 @@ class _QuickGraph(nn.Module):
 
 
 def write_graph(
-    model: Vits | QuickVoice, card: ModelCard, path: Path, translator: IdTranslator | None = None
+    model: Vits | QuickVoice, card: ModelCard, path: Path, translator: Translator | None = None
 ) -> float:
     """Writes the ONNX file of a model that reads only symbols. Returns onnxruntime's largest error.
 
@@ -77,12 +85,11 @@ def write_graph(
         graph = _PiperGraph(model, card.synthesis.sdp_ratio, translator)
         traced_graph = _PiperGraph(copy, card.synthesis.sdp_ratio, translator)
         metadata = {SIZES_KEY: json.dumps(card.model)}
-    id_count = len(translator.ids if translator else card.symbols)
+    id_count = max(translator.ids.values()) + 1 if translator else len(card.symbols)
     example_inputs = partial(_example_inputs, id_count, len(card.speakers))
     inputs = dict(zip(INPUT_NAMES, example_inputs(length=21), strict=False))
-    batch = (
-        {} if translator else {0: "batch_size"}
-    )  # a translator takes one sentence, as Piper does
+    # A translator takes one sentence at a time, as Piper gives them.
+    batch = {} if translator else {0: "batch_size"}
     axes = {name: batch for name in inputs if name != "scales"}
     axes |= {"input": batch | {1: "phonemes"}, "output": batch | {3: "time"}}
     trace(traced_graph, inputs, "output", axes, metadata, path)

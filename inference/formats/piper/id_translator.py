@@ -75,12 +75,26 @@ class IdTranslator(nn.Module):
         return tokens, torch.ones_like(tokens).sum(1)
 
 
-def translator_for(card: ModelCard) -> IdTranslator | None:
-    """The translator that a model needs, or `None` if Piper's ids are its tokens already."""
+def piper_ids(card: ModelCard, translator: IdTranslator | None) -> dict[str, int]:
+    """The id that the graph takes for each character."""
+    if translator:
+        return translator.ids
+    return {symbol: index for index, symbol in enumerate(card.symbols) if len(symbol) == 1}
+
+
+def translator_for(card: ModelCard, composed_letters: bool = False) -> IdTranslator | None:
+    """The translator that a model needs, or `None` if Piper's ids are its tokens already.
+
+    `composed_letters` is for a runtime that leaves an accented letter in one piece.
+    """
     table = SymbolTable(card.symbols, card.token_layout)
     symbols = [symbol for symbol in card.symbols if len(symbol) == 1 and symbol in table]
     if card.text.phonemizer != "espeak":
-        return IdTranslator(_letter_spellings(symbols, FrontEnd(card.text)), table)
+        as_written = FrontEnd(card.text.model_copy(update={"reading": 0}))  # a 5 stays a 5
+        spellings = _letter_spellings(symbols, as_written)
+        if composed_letters:
+            spellings |= {unicodedata.normalize("NFC", key): spellings[key] for key in spellings}
+        return IdTranslator(spellings, table)
     if card.token_layout == "piper" and set(SPECIALS).isdisjoint(symbols):
         return None
     return IdTranslator({symbol: symbol for symbol in symbols}, table)

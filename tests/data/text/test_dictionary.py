@@ -69,12 +69,12 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
 
 def test_espeaks_phones_are_traced_to_their_words():
     text = "In 1984 one of the cats, alas, didn't go."
-    (sentence,) = FrontEnd(TextSettings()).sentences(text, by_word=True)
+    (sentence,) = FrontEnd(TextSettings(reading=0)).sentences(text, by_word=True)
     sounds = {
         word.text.strip(): "".join(phone.symbol for phone in word.phones).strip()
         for word in sentence.words
     }
     assert "".join(word.text for word in sentence.words) == text
-    assert ["".join(sentence.symbols)] == phonemized(text)
+    assert ["".join(sentence.symbols)] == phonemized(text, reading=0)
     assert (sounds["of"], sounds["the"], sounds["cats"]) == ("ʌv", "ðə", "kˈæts")
-    assert sounds["1984"] == phonemized("1984")[0]
+    assert sounds["1984"] == phonemized("1984", reading=0)[0]

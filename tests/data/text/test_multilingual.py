@@ -112,7 +112,7 @@ def test_the_moraic_nasal_can_be_merged():
         ("ja", "-5度", "マイナス五度"),
         ("zh", "2024-03-05，气温-5℃", "二零二四年三月五日，气温负五摄氏度"),
         ("zh", "3½。138-1234-5678", "三又二分之一。一三八，一二三四，五六七八"),
-        ("en", "1½ for $1.5M", "one and one half for one point five million dollars"),
+        ("en", "1½ for $1.5M", "one and a half for one point five million dollars"),
         ("en", "A vitamin A, Q&A", "a vitamin ay, Q and ay"),
         ("zh", "2个，10:05，010", "两个，十点零五分，零一零"),
     ],

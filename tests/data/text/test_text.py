@@ -9,8 +9,8 @@ from utils.errors import UserError
 from utils.settings import TextSettings
 
 
-def front_end(language="en-us", phonemizer="espeak"):
-    return FrontEnd(TextSettings(phonemizer=phonemizer, language=language))
+def front_end(language="en-us", phonemizer="espeak", **settings):
+    return FrontEnd(TextSettings(phonemizer=phonemizer, language=language, **settings))
 
 
 def test_symbols_and_sequences_are_pipers():
@@ -32,7 +32,7 @@ def test_phonemes_and_punctuation_are_pipers():
     ]
     for text in [*SENTENCES, *awkward]:
         expected = list(map("".join, reference.phonemize("en-us", text)))
-        assert front_end().phonemize(text).sentences == expected
+        assert front_end(reading=0).phonemize(text).sentences == expected
 
 
 @pytest.mark.parametrize("language", ["en", "en-us"])
@@ -66,7 +66,8 @@ def test_any_text_gives_sentences_that_encode(text):
     ],
 )
 def test_titles_and_initials_end_no_sentence(phonemizer, sentences):
-    found = front_end(phonemizer=phonemizer).sentences(" ".join(sentences))
+    assert len(front_end(phonemizer=phonemizer).sentences(" ".join(sentences))) == len(sentences)
+    found = front_end(phonemizer=phonemizer, reading=0).sentences(" ".join(sentences))
     texts = [sentence.words[0].text.split() for sentence in found]
     assert texts == [sentence.split() for sentence in sentences]
 

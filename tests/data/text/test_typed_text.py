@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from data.demo import SENTENCES
-from data.text import front_ends, passages
+from data.text import passages
 from data.text.front_ends import FrontEnd
 from utils.errors import UserError
 from utils.model_folder import ModelCard, read_card
@@ -108,13 +108,15 @@ def test_passages_read_as_the_whole_text_does(phonemizer, monkeypatch):
     settings = {"phonemizer": phonemizer, "dictionary": {"St. Louis": "Saint Lewis"}}
     whole = phonemized(text, **settings)
     monkeypatch.setattr(passages, "MAX_CHARACTERS", 150)
-    assert len(list(FrontEnd(TextSettings(**settings)).passages(text))) > 5
+    assert len(list(FrontEnd(TextSettings(**settings)).wording().passages(text))) > 5
     assert phonemized(text, **settings) == whole
 
 
 @given(st.text("ab .,!\n。", max_size=20), st.integers(1, 600))
 def test_passages_are_short_and_lose_nothing(piece, repeats):
-    pieces = list(FrontEnd(TextSettings(phonemizer="characters")).passages(piece * repeats))
+    pieces = list(
+        FrontEnd(TextSettings(phonemizer="characters")).wording().passages(piece * repeats)
+    )
     assert "".join(pieces) == piece * repeats
     assert max(map(len, pieces)) <= passages.MAX_CHARACTERS
 
@@ -126,7 +128,7 @@ def test_reading_a_long_text_shows_its_progress(monkeypatch):
         tasks.append(task)
         return items
 
-    monkeypatch.setattr(front_ends, "progress", progress)
+    monkeypatch.setattr("data.text.wording.progress", progress)
     phonemized("word " * 100, phonemizer="characters")
     assert not tasks
     phonemized("word " * 20_000, phonemizer="characters")

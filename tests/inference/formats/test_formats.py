@@ -27,7 +27,7 @@ from inference.voice import Voice
 from utils.errors import UserError
 
 TEXT = "Well, is the harbour near?"
-QUIET = {"noise": 0, "duration_noise": 0}
+QUIET = {"noise": 0, "duration_noise": 0, "loudness": None}
 
 
 def refusal(source):
@@ -118,7 +118,7 @@ def test_a_transformers_model_matches_its_own_class(tmp_path, speakers, settings
     with torch.no_grad():
         expected = model(**inputs, speaker_id=2 if speakers > 1 else None).waveform
     assert voice.sample_rate == 16000
-    assert_same_audio(voice.speak(text, "#2" if speakers > 1 else None), expected)
+    assert_same_audio(voice.speak(text, "#2" if speakers > 1 else None, loudness=None), expected)
 
 
 def test_an_original_checkpoint_with_symbols_of_its_own_must_list_them(tmp_path):
@@ -141,7 +141,7 @@ def test_romanian_is_respelt_as_its_tokenizer_does(tmp_path):
     model, tokenizer = write_transformers(tmp_path, language="ron")
     with torch.no_grad():
         expected = model(**tokenizer("țara", return_tensors="pt")).waveform
-    assert_same_audio(Voice.load(tmp_path).speak("țara"), expected)
+    assert_same_audio(Voice.load(tmp_path).speak("țara", loudness=None), expected)
 
 
 def test_a_transformers_model_that_ours_would_not_match_is_refused(tmp_path):

@@ -31,7 +31,7 @@ VOICES = {
 
 
 def card_of(phonemizer, layout, symbols):
-    text = TextSettings(phonemizer=phonemizer)
+    text = TextSettings(phonemizer=phonemizer, reading=0)
     return ModelCard.model_construct(text=text, token_layout=layout, symbols=symbols)
 
 

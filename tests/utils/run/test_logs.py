@@ -12,7 +12,7 @@ import soundfile
 import torch
 from accelerate import Accelerator
 
-from inference.audio_output import write_audio
+from inference.speaking.audio_output import write_audio
 from utils.console import logger
 from utils.errors import UserError, naming_disk_faults
 from utils.run.log_faults import LogFile, forget_records_from

@@ -1,7 +1,8 @@
 """Writes audio files piece by piece, as a voice or a vocoder makes the audio."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,23 @@ from torch import Tensor
 
 from data.audio.mel_files import read_mel
 from data.audio.streaming import checked_blocks
+from inference.speaking.encoding import Encoder
 from inference.vocoder import WINDOW_FRAMES, Vocoder, check_mel_folder
 from utils.console import logger
 from utils.errors import UserError
 from utils.files import written_aside
 
+FILE_FORMATS = ("wav", "flac", "mp3", "opus", "m4a", "aac", "ogg")
+
 # libvorbis copies each write to the stack, which a long one would overflow.
 _BLOCK_SAMPLES = 2**14
 _MAX_WAV_SAMPLES = 2**31 - 64  # of 16 bits each: a WAV's header counts its bytes in 32 bits
 _PROGRESS_SECONDS = 10
+
+
+def file_format(path: Path) -> str | None:
+    suffix = path.suffix[1:].lower()
+    return suffix if suffix in FILE_FORMATS else None
 
 
 def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
@@ -30,19 +39,26 @@ def write_audio(path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float
 
 def encode_audio(aside: Path, path: Path, pieces: Iterable[Tensor], sample_rate: int) -> float:
     """Like `write_audio`, for a caller that moves the file from `aside` to `path` itself."""
-    last_line = time.monotonic()
-    with soundfile.SoundFile(aside, "w", sample_rate, 1, format=path.suffix[1:]) as file:
+    format_name = file_format(path)
+    if format_name is None:
+        raise UserError(f"{path}: end the name in one of .{', .'.join(FILE_FORMATS)}.")
+    samples = 0
+    with ExitStack() as stack:
+        encoder: Encoder | soundfile.SoundFile
+        if format_name == "ogg":  # PyAV's wheels have no encoder for Vorbis
+            encoder = soundfile.SoundFile(aside, "w", sample_rate, 1, format="ogg")
+        else:
+            encoder = Encoder(stack.enter_context(aside.open("wb")), format_name, sample_rate)
+        stack.enter_context(encoder)
         for piece in pieces:
+            samples += len(piece)
             if not piece.isfinite().all():
                 raise UserError(f"{path} was not written: the model's output is not finite.")
-            if file.format == "WAV" and file.frames + len(piece) > _MAX_WAV_SAMPLES:
+            if format_name == "wav" and samples > _MAX_WAV_SAMPLES:
                 raise UserError(f"{path} was not written: a WAV file ends at 4 GB. Use .flac.")
             for block in piece.split(_BLOCK_SAMPLES):
-                file.write(block.numpy())
-            if time.monotonic() - last_line >= _PROGRESS_SECONDS:
-                logger.info(f"{path}: {file.frames / sample_rate:,.0f} s of audio so far")
-                last_line = time.monotonic()
-        return float(file.frames / sample_rate)
+                encoder.write(block.numpy())
+    return samples / sample_rate
 
 
 def vocode_file(vocoder: Vocoder, source: Path, out: Path, seed: int | None, is_mel: bool) -> None:
@@ -59,5 +75,18 @@ def vocode_file(vocoder: Vocoder, source: Path, out: Path, seed: int | None, is_
     else:
         blocks = checked_blocks(source, vocoder.sample_rate)
         pieces = vocoder.stream_copy(map(torch.from_numpy, blocks))
-    seconds = write_audio(out, pieces, vocoder.sample_rate)
+    seconds = write_audio(
+        out, _with_progress(pieces, out, vocoder.sample_rate), vocoder.sample_rate
+    )
     logger.info(f"Wrote {out} ({seconds:.1f} s at {vocoder.sample_rate} Hz)")
+
+
+def _with_progress(pieces: Iterable[Tensor], out: Path, sample_rate: int) -> Iterator[Tensor]:
+    last_line = time.monotonic()
+    samples = 0
+    for piece in pieces:
+        yield piece
+        samples += len(piece)
+        if time.monotonic() - last_line >= _PROGRESS_SECONDS:
+            logger.info(f"{out}: {samples / sample_rate:,.0f} s of audio so far")
+            last_line = time.monotonic()

@@ -1,0 +1,1 @@
+"""Reads plain text, Markdown, HTML, EPUB and SSML into prose and pauses."""

@@ -1,0 +1,1 @@
+"""Writes out what a reader says for numbers, abbreviations, addresses and markup."""

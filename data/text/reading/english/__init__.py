@@ -1,0 +1,1 @@
+"""The rules for English, with a module for each kind of writing."""

@@ -1,0 +1,1 @@
+"""Exports for sherpa-onnx, which runs voices on phones and small computers."""

@@ -1,0 +1,1 @@
+"""The HTTP server of serve.py. Only this package needs FastAPI."""
