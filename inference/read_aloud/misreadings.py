@@ -152,7 +152,8 @@ class Proofreader:
 
 def _follows_the_script(takes: Sequence[Take], heard: Heard) -> bool:
     """Another text finds chance likenesses too, but they are few, and in no order."""
-    if len(takes) < _MIN_TAKES:
+    # A text of one sentence is found again and again in any speech, always in order.
+    if len({take.phrases for take in takes}) < _MIN_TAKES:
         return False
     in_takes = sum(heard.pauses.loud_seconds(*take.span) for take in takes)
     steps = [second.phrases.start - first.phrases.stop for first, second in pairwise(takes)]
