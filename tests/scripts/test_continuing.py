@@ -172,7 +172,9 @@ def test_exchanged_speakers_and_a_replaced_voice_are_refused(corpus, clips, run)
 
 def test_added_clips_train_and_leave_validation_as_it_was(run, trained, tmp_path):
     grown = write_corpus(tmp_path / "grown", clips=20, speakers=["ann", "bob"])
-    assert "19 to train on and 1 to validate on" in succeeds(train(grown, run, "max_steps=7"))
+    # espeak-ng ends its last sentence so abruptly that it can count as cut off.
+    output = succeeds(train(grown, run, "max_steps=7", "dataset_params.leave_out=[]"))
+    assert "19 to train on and 1 to validate on" in output
     assert held_out(run) == held_out(trained)
     assert not (run / "set_aside").exists()
 
