@@ -17,7 +17,7 @@ from data.text.sentence_ends import (
 from data.text.stress_marks import stressed_clauses
 from utils.errors import UserError
 
-_LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
+LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
 # The mark that Piper's runtime gives the model for each clause ending; others give none.
 _MARKS = {
     mark: plain if plain in SENTENCE_MARKS else f"{plain} "
@@ -37,7 +37,7 @@ _CHILLUS = dict(zip("ണനരലളക", "ൺൻർൽൾൿ", strict=True))
 _OLD_CHILLU = re.compile("(.)\u0d4d\u200d")
 # Stands in for a dictionary word, so that its neighbours are still read as part of a sentence.
 # Without its capital, a full stop before it would be taken for an abbreviation's.
-_STAND_IN = "Kamolomim"
+STAND_IN_WORD = "Kamolomim"
 
 
 class Spoken(NamedTuple):
@@ -50,7 +50,9 @@ def spoken_sentences(text: str, spelling: Spelling, dictionary: WordList) -> lis
     """Phonemises a text. `dictionary` holds the IPA of words that espeak-ng is not to pronounce."""
     pieces = list(dictionary.split(text))
     entries = [(word, ipa) for word, ipa in pieces if ipa]
-    sentences = _sentences("".join(_STAND_IN if ipa else piece for piece, ipa in pieces), spelling)
+    sentences = _sentences(
+        "".join(STAND_IN_WORD if ipa else piece for piece, ipa in pieces), spelling
+    )
     if not entries:
         return sentences
     stand_in = _stand_in_phonemes(spelling)
@@ -64,7 +66,7 @@ def spoken_sentences(text: str, spelling: Spelling, dictionary: WordList) -> lis
     return [
         Spoken(
             stand_in.sub(lambda _: next(sounds), phonemes),
-            re.sub(_STAND_IN, lambda _: next(words), sentence),
+            re.sub(STAND_IN_WORD, lambda _: next(words), sentence),
             switches,
         )
         for phonemes, sentence, switches in sentences
@@ -74,7 +76,7 @@ def spoken_sentences(text: str, spelling: Spelling, dictionary: WordList) -> lis
 @cache
 def _stand_in_phonemes(spelling: Spelling) -> re.Pattern[str]:
     """Matches the stand-in's phonemes, whose stress, length and tones vary with its place."""
-    alone = re.sub(r"[ˈˌː\d ]", "", _sentences(_STAND_IN, spelling)[0].phonemes)
+    alone = re.sub(r"[ˈˌː\d ]", "", _sentences(STAND_IN_WORD, spelling)[0].phonemes)
     return re.compile("[ˈˌ]?" + r"[ˈˌː\d ]*".join(map(re.escape, alone)) + r"[ː\d]*")
 
 
@@ -83,9 +85,9 @@ def _sentences(text: str, spelling: Spelling) -> list[Spoken]:
     if spelling.reading and spelling.language.startswith("en"):
         text = _LETTER_A.sub("A-", text)
     clauses = stressed_clauses(_without_pitfalls(text), spelling.language, spelling.clauses)
-    clauses = [clause for clause in clauses if _LANGUAGE_SWITCH.sub("", clause.phonemes).strip()]
+    clauses = [clause for clause in clauses if LANGUAGE_SWITCH.sub("", clause.phonemes).strip()]
     for number, clause in enumerate(clauses, 1):
-        phonemes, switches = _LANGUAGE_SWITCH.subn("", clause.phonemes)
+        phonemes, switches = LANGUAGE_SWITCH.subn("", clause.phonemes)
         is_last = number == len(clauses)
         ending = _ending(clause.text, is_last)
         last = sentences[-1]

@@ -14,7 +14,7 @@ _MAX_WRAPPED_WIDTH = 120
 _FULL_SHARE = 0.85  # of the width, from which a line may have been wrapped
 # What begins a heading or an item of a list, and is not read.
 _LINE_MARK = re.compile(r"^\s*(?:#{1,6}|[-*+•>]|\d{1,5}[.)])\s+|^\s*[\w-]*\d[\w-]*[\t|]")
-_EMPHASIS = re.compile(r"(?<!\w)[*_]+(?=\S)|(?<=\S)[*_]+(?!\w)")
+EMPHASIS = re.compile(r"(?<!\w)[*_]+(?=\S)|(?<=\S)[*_]+(?!\w)")
 _UNSPACED_LETTER = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 
 
@@ -52,7 +52,7 @@ def _paragraphs(script: str) -> Iterator[list[ScriptSentence]]:
     paragraph: list[ScriptSentence] = []
     for index, line in enumerate(lines):
         following = lines[index + 1] if index + 1 < len(lines) else ""
-        if text := " ".join(_EMPHASIS.sub("", line).split()):
+        if text := " ".join(EMPHASIS.sub("", line).split()):
             paragraph.append(ScriptSentence(joined(text, "x")[:-1], index + 1))
         if paragraph and (is_marked[index] or not _runs_on(line, following, width)):
             yield paragraph

@@ -19,12 +19,12 @@ from unicode_rbnf import RbnfEngine
 from unicode_rbnf.engine import NoRuleForNumberError
 
 from data.text.languages import language_family
+from data.text.reading.number_words import MAX_DIGITS
 from data.text.reading.other_languages import UNITS
 from data.text.reading.prices import CURRENCIES
 from data.text.reading.reader import Reader
 from inference.language_codes import standard_code
 
-_MAX_DIGITS = 15  # longer numbers are said digit by digit
 _UNITS = {unit.lower(): name for unit, name in UNITS.items()}
 _SIGN = f"[{''.join(CURRENCIES)}%]"
 _SIGN_OR_UNIT = f"{_SIGN}|(?:{'|'.join(sorted(_UNITS, key=len, reverse=True))})(?![a-z])"
@@ -100,7 +100,7 @@ def _numeral(match: re.Match[str], code: str) -> Iterator[str]:
 
 def _number(digits: str, minus: str, code: str) -> Iterator[str]:
     groups = re.split(r"\D", digits)
-    if len("".join(groups)) <= _MAX_DIGITS:
+    if len("".join(groups)) <= MAX_DIGITS:
         # Languages disagree on whether "1.500" is a thousand and a half, so both are offered.
         if re.fullmatch(r"\d+|\d{1,3}([.,]\d{2,3})*[.,]\d{3}", digits):
             yield from _spelt(Decimal(minus + "".join(groups)), code)
@@ -109,7 +109,7 @@ def _number(digits: str, minus: str, code: str) -> Iterator[str]:
     # Piece by piece, as in a telephone number, a time or a date.
     pieces = list(digits) if digits.isdecimal() else groups
     is_decimal_fraction = re.fullmatch(r"\d+[.,]\d+", digits)
-    if not (minus or is_decimal_fraction) and max(map(len, pieces)) <= _MAX_DIGITS:
+    if not (minus or is_decimal_fraction) and max(map(len, pieces)) <= MAX_DIGITS:
         spellings = [_spelt(Decimal(piece), code) for piece in pieces]
         if all(spellings):
             yield " ".join(spelling[0] for spelling in spellings)

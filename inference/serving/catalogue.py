@@ -18,7 +18,7 @@ _OPENAI_MODELS = re.compile(r"tts-1(-hd)?(-\d+)?|gpt-4o-mini-tts(-[\d-]+)?")
 _OPENAI_VOICES = (
     "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse".split()
 )
-_PART_OF_A_RUN = re.compile(r"model|best|models|checkpoints|step_\d+|config|model\.safetensors")
+_PART_OF_A_RUN = re.compile(r"model|best|models|checkpoints|step_\d+|config")
 
 
 class ServedVoice(NamedTuple):

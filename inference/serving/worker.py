@@ -39,15 +39,16 @@ class Worker:
         finally:
             self.requests -= 1
             # An encoder's megabyte is held by a cycle, and audio of all lengths leaves holes.
-            self._tasks.put(
-                (time.monotonic(), next(self._arrivals), Future(), release_freed_memory)
-            )
+            self._submit(time.monotonic(), release_freed_memory)
 
     async def run(self, deadline: float, task: Callable[[], Result]) -> Result:
         """Runs the task once no other has an earlier deadline, unless this is cancelled."""
+        return await asyncio.wrap_future(self._submit(deadline, task))
+
+    def _submit(self, deadline: float, task: Callable[[], Result]) -> Future[Result]:
         future: Future[Result] = Future()
         self._tasks.put((deadline, next(self._arrivals), future, task))
-        return await asyncio.wrap_future(future)
+        return future
 
     def _work(self) -> None:
         while True:

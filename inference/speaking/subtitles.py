@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from data.text.script_sentences import EMPHASIS
 from inference.speaking.narration import Piece
 from utils.files import write_text
 
@@ -58,7 +59,7 @@ class Subtitles:
 
 def _short_cues(sentence: _Cue) -> Iterator[_Cue]:
     """Divides a long sentence into even parts, whose times are estimated from their lengths."""
-    text = re.sub(r"(?<!\w)[*_]+(?=\S)|(?<=\S)[*_]+(?!\w)", "", " ".join(sentence.text.split()))
+    text = EMPHASIS.sub("", " ".join(sentence.text.split()))
     parts = [text]
     if len(text) > _MAX_CUE_CHARACTERS:
         count = -(-len(text) // (2 * _LINE_CHARACTERS))

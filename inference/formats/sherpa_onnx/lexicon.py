@@ -7,6 +7,7 @@ from functools import partial
 
 from spellchecker import SpellChecker
 
+from data.text.espeak_phonemes import LANGUAGE_SWITCH, STAND_IN_WORD
 from data.text.espeak_spelling import Spelling, spelling_of
 from data.text.languages import language_family
 from data.text.letter_case import capitalised
@@ -19,7 +20,6 @@ LANGUAGES = ("de", "en", "es", "eu", "fr", "it", "lv", "nl", "pt")
 
 _HIGHEST_NUMBER = 2100
 _COMMON_WORDS = 200  # which are said as within a sentence, where they are often unstressed
-_FOLLOWING_WORD = "Kamolomim"
 
 
 def has_word_list(settings: TextSettings) -> bool:
@@ -49,11 +49,11 @@ def lexicon_lines(settings: TextSettings, symbols: Container[str]) -> Iterator[s
 def _phonemes(spelling: Spelling, ranked_word: tuple[int, str]) -> str:
     def said(text: str) -> str:
         phonemes = " ".join(clause.phonemes for clause in spelling.clauses(text))
-        return unicodedata.normalize("NFD", re.sub(r"\([^)]+\)| ", "", phonemes))
+        return unicodedata.normalize("NFD", LANGUAGE_SWITCH.sub("", phonemes).replace(" ", ""))
 
     rank, word = ranked_word
     if rank < _COMMON_WORDS:
-        in_context, following = said(f"{word} {_FOLLOWING_WORD}"), said(_FOLLOWING_WORD)
+        in_context, following = said(f"{word} {STAND_IN_WORD}"), said(STAND_IN_WORD)
         if in_context.endswith(following):
             return in_context.removesuffix(following)
     return said(word)

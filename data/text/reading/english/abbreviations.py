@@ -2,12 +2,12 @@
 
 import re
 
+from data.text.letter_case import capitalised
 from data.text.reading.english.context import (
     DETERMINERS,
     DOT,
     DOT_IN_NAME,
     FUNCTION_WORDS,
-    begins_sentence,
     letters,
 )
 from data.text.reading.rules import (
@@ -17,6 +17,7 @@ from data.text.reading.rules import (
     rule,
     text_after,
     text_before,
+    word_before,
     words_before,
 )
 
@@ -80,15 +81,13 @@ _SPELT_AFTER_THE = ("WHO", "LED", "SAT", "ACT")
 
 
 def _from_table(table: dict[str, str], before: str, after: str) -> Rule:
-    """A table's entries, also with a capital or in capitals, between two patterns."""
+    """A table's entries, also with a capital first letter, between two patterns."""
     spellings = {
-        variant: long for short, long in table.items() for variant in (short, _capital(short))
+        variant: long
+        for short, long in table.items()
+        for variant in (short, capitalised(short, "en"))
     }
     return rule(rf"{before}({any_of(spellings)})\b{after}", lambda match: spellings[match[1]])
-
-
-def _capital(word: str) -> str:
-    return word[0].upper() + word[1:]
 
 
 def _street(match: Match) -> str | None:
@@ -122,22 +121,19 @@ def _dotted_letters(match: Match) -> str:
 def _before_a_number(match: Match) -> str | None:
     """ "He said no. 5 were left" is rare, but a small word may well end a sentence."""
     is_a_word = match[1] in ("no", "art", "fig", "pop", "chap", "sec", "ref")
-    if is_a_word and words_before(match, 1)[0] not in ("", "(", ",", "see", "at", "in", "to", "of"):
+    if is_a_word and word_before(match) not in ("", "(", ",", "see", "at", "in", "to", "of"):
         return None
     return f"{_BEFORE_A_NUMBER[match[1].lower()]} "
 
 
 def _spelt_after_article(match: Match) -> str | None:
-    (before,) = words_before(match, 1)
+    before = word_before(match)
     is_noun = before.lower() in DETERMINERS and not before.isupper()
-    return (
-        letters(match[0])
-        if is_noun or (match[0] == "WHO" and not begins_sentence(before) and before.islower())
-        else None
-    )
+    is_the_organisation = match[0] == "WHO" and before.islower()
+    return letters(match[0]) if is_noun or is_the_organisation else None
 
 
-_NUMBERING = any_of([*_BEFORE_A_NUMBER, *map(_capital, _BEFORE_A_NUMBER)])
+_NUMBERING = any_of([*_BEFORE_A_NUMBER, *(capitalised(short, "en") for short in _BEFORE_A_NUMBER)])
 RULES = [
     rule(rf"\b({any_of(_STREETS)})\b{DOT_IN_NAME}", _street),
     _from_table(_TITLES, r"\b", r"\.?(?=\s+[A-Z]| (?:and|&) M)"),
