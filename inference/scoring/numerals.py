@@ -25,9 +25,16 @@ from data.text.reading.prices import CURRENCIES
 from data.text.reading.reader import Reader
 from inference.language_codes import standard_code
 
-_UNITS = {unit.lower(): name for unit, name in UNITS.items()}
+_UNITS = {
+    **{unit.lower(): name for unit, name in UNITS.items()},
+    # The shared reading leaves these to the phonemiser, but a recogniser may spell them out.
+    "°": "angle-degree",
+    "mph": "speed-mile-per-hour",
+}
 _SIGN = f"[{''.join(CURRENCIES)}%]"
-_SIGN_OR_UNIT = f"{_SIGN}|(?:{'|'.join(sorted(_UNITS, key=len, reverse=True))})(?![a-z])"
+# The m of "1 mère" is no unit. Scripts without spaces are left out, as a word may touch a unit.
+_LETTER = "[a-zà-öø-ɏḁ-ỿа-яё]"
+_SIGN_OR_UNIT = f"{_SIGN}|(?:{'|'.join(sorted(_UNITS, key=len, reverse=True))})(?!{_LETTER})"
 _ENDING = r"(?:ers?|re|è?me|e|\.?[oa]|-[а-я]{1,3})\b"  # of an ordinal: 1er, 1.º, 1-й
 _NUMBER = (
     rf"(?P<minus>(?<!\S)[-−])?(?P<before>{_SIGN} ?)?"
@@ -35,6 +42,7 @@ _NUMBER = (
 )
 _SIGN_AFTER = rf" ?(?P<after>{_SIGN_OR_UNIT})(?!\d)"
 _PATTERN = re.compile(f"{_NUMBER}(?:{_SIGN_AFTER}|{_ENDING})?", re.IGNORECASE)
+_SIGN_AFTER_A_DIGIT = re.compile(rf"(?<=\d){_SIGN_AFTER}", re.IGNORECASE)
 # What people say in place of the shared reading's English words.
 _ENGLISH_VARIANTS = (
     (" and ", " "),
@@ -55,7 +63,7 @@ def ways_to_say(text: str, language: str) -> list[list[str]]:
     parts = []
     position = 0
     is_english = language_family(language) == "en"
-    for start, end, words in Reader("en-us" if is_english else language).replacements(text):
+    for start, end, words in _shared_readings(text, "en-us" if is_english else language):
         written = text[start:end]
         ways = [words.lower()]
         if is_english:
@@ -68,6 +76,18 @@ def ways_to_say(text: str, language: str) -> list[list[str]]:
         parts += [*_numeral_parts(text[position:start], language), list(dict.fromkeys(ways))]
         position = end
     return [*parts, *_numeral_parts(text[position:], language)]
+
+
+def _shared_readings(text: str, language: str) -> Iterator[tuple[int, int, str]]:
+    """The reader's replacements. A number keeps with it the sign that the reader left unread."""
+    replacements = list(Reader(language).replacements(text))
+    boundaries = [*(start for start, _, _ in replacements), len(text)]
+    for (start, end, words), next_start in zip(replacements, boundaries[1:], strict=True):
+        sign = _SIGN_AFTER_A_DIGIT.match(text, end)
+        if sign and sign.end() <= next_start:
+            yield start, sign.end(), words + sign[0]
+        else:
+            yield start, end, words
 
 
 def _numeral_parts(text: str, language: str) -> list[list[str]]:
