@@ -3,13 +3,14 @@
 import shlex
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import click
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data.batches.phones import PhoneBatch
-from models.aligners.attention import Attention, binarisation_loss, forward_sum_loss
+from models.aligners.attention import BLANK, Attention, binarisation_loss, forward_sum_loss
 from training.aligner import AlignerRunSettings, load_pretrained, log_alignments, set_up
 from training.bookkeeping import bookkeeping
 from training.losses import Weights
@@ -28,13 +29,31 @@ class Recipe(AlignerRunSettings):
     loss_weights: LossWeights = LossWeights()
     guidance_steps: PositiveInt = 240
     binarisation_start: NonNegativeInt = 0
+    final_blank_cost: Annotated[float, Field(ge=0, le=100)] = -BLANK
+
+    def guidance_at(self, step: int) -> float:
+        return max(0.0, 1 - step / self.guidance_steps)
+
+    def blank_at(self, step: int) -> float:
+        """Once the guidance is gone, the blank's log-weight falls for as many steps.
+
+        It spares a new aligner the frames that fit no phone yet. If it stayed, it would keep the
+        frames between two phones, and those decide the boundary.
+        """
+        progress = min(1.0, max(0.0, step / self.guidance_steps - 1))
+        return (1 - progress) * BLANK - progress * self.final_blank_cost
 
 
-def compute_losses(aligner: nn.Module, batch: PhoneBatch, guidance: float) -> dict[str, Tensor]:
+def compute_losses(
+    aligner: nn.Module, batch: PhoneBatch, guidance: float, blank: float = BLANK
+) -> dict[str, Tensor]:
     """One forward pass, and the losses of the aligner's method, unweighted."""
     output = aligner(*batch.tensors, guidance)
     if isinstance(output, Attention):
-        return {"forward_sum": forward_sum_loss(output), "binarisation": binarisation_loss(output)}
+        return {
+            "forward_sum": forward_sum_loss(output, blank),
+            "binarisation": binarisation_loss(output),
+        }
     return {"likelihood": -output.sum() / batch.frame_lengths.sum()}
 
 
@@ -63,13 +82,14 @@ def train(run: Run[Recipe]) -> None:
             validate()
             log.write()
         for batches in steps:
-            guidance = max(0.0, 1 - steps.number / config.guidance_steps)
+            guidance = config.guidance_at(steps.number)
+            blank = config.blank_at(steps.number)
             # Any earlier, binarisation would harden a guess.
             factors = {"binarisation": float(steps.number >= config.binarisation_start)}
             losses = []
             for batch in batches:
                 with accelerator.accumulate(aligner):
-                    batch_losses = compute_losses(aligner, batch, guidance)
+                    batch_losses = compute_losses(aligner, batch, guidance, blank)
                     accelerator.backward(config.loss_weights.total(batch_losses, factors))
                 losses.append({name: loss.detach() for name, loss in batch_losses.items()})
             update = optimizers.step(losses, steps.number, steps.epoch)

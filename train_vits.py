@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import click
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data.batches.speech import SpeechBatch
@@ -37,9 +37,11 @@ class LossWeights(Weights):
     duration_adversarial: NonNegativeFloat = 1.0
     wavlm_adversarial: NonNegativeFloat = 1.0
     wavlm_features: NonNegativeFloat = 1.0
-    # Only the quick voice has these.
+    # Only a model with a source-filter decoder has these.
     waveform: NonNegativeFloat = 1.0
     pulse_shape: NonNegativeFloat = 1.0
+    pitch: NonNegativeFloat = 1.0
+    # Only the quick voice has these.
     flow: NonNegativeFloat = 1.0
     alignment: NonNegativeFloat = 1.0
     lesson_flow: NonNegativeFloat = 1.0
@@ -53,6 +55,7 @@ class Recipe(vits.VitsRunSettings):
     adversarial_start: NonNegativeInt = 0
     alignment_noise: Factor = 0.0
     alignment_noise_steps: PositiveInt = 5000
+    even_pace_per_noise: Annotated[float, Field(ge=0, le=1e4)] = 0.0
 
 
 class Stage(NamedTuple):
@@ -77,6 +80,19 @@ def stage_at(step: int, config: Recipe, optimizers: Optimizers) -> Stage:
     return Stage(optimizers.started_at(step), step >= config.adversarial_start, noise)
 
 
+def source_filter_losses(
+    real_audio: Tensor, takes: Tensor, spectrograms: Spectrograms
+) -> dict[str, Tensor]:
+    """Generalised energy distances over two random decodings, and the shape of the pulses."""
+    distances = energy_distances(real_audio, takes, spectrograms)
+    return {
+        "mel": distances.mel,
+        "stft": distances.stft,
+        "waveform": distances.waveform,
+        "pulse_shape": pulse_shape_loss(real_audio, takes[0]),
+    }
+
+
 def vits_pass(
     networks: Mapping[str, nn.Module],
     spectrograms: Spectrograms,
@@ -97,17 +113,22 @@ def vits_pass(
         pace_noise=config.synthesis.duration_noise,
         extras=batch.extras,
         alignment_noise=alignment_noise,
+        even_pace=config.even_pace_per_noise * alignment_noise,
         return_duration_pass="duration_discriminator" in networks,
+        track=batch.track,
     )
     real_audio = take_segments(batch.audio, output.segment_starts * hop, frames * hop)
-    real_mel = spectrograms.to_mel(take_segments(batch.spectrogram, output.segment_starts, frames))
-    losses = {
-        "mel": F.l1_loss(spectrograms.mel(output.audio), real_mel),
-        "kl": kl_loss(output.flowed, output.posterior, output.prior, output.frame_mask),
-        "duration": output.duration_loss,
-    }
-    if config.loss_weights.stft:
-        losses["stft"] = stft_loss(real_audio, output.audio)
+    if output.takes is None:
+        real_spectrogram = take_segments(batch.spectrogram, output.segment_starts, frames)
+        real_mel = spectrograms.to_mel(real_spectrogram)
+        losses = {"mel": F.l1_loss(spectrograms.mel(output.audio), real_mel)}
+        if config.loss_weights.stft:
+            losses["stft"] = stft_loss(real_audio, output.audio)
+    else:
+        losses = source_filter_losses(real_audio, output.takes, spectrograms)
+        losses["pitch"] = output.pitch_loss
+    losses["kl"] = kl_loss(output.flowed, output.posterior, output.prior, output.frame_mask)
+    losses["duration"] = output.duration_loss
     return Generated(losses, real_audio, output.audio, output.durations)
 
 
@@ -115,17 +136,10 @@ def quick_pass(
     generator: nn.Module, spectrograms: Spectrograms, batch: vits.QuickBatch, alignment_noise: float
 ) -> Generated:
     takes, corpus, lesson = generator(batch.corpus, batch.segments, batch.lesson, alignment_noise)
-    # The generalised energy distance, over two random decodings of each segment.
-    distances = energy_distances(batch.segments.audio, takes, spectrograms)
-    losses = {
-        "mel": distances.mel,
-        "stft": distances.stft,
-        "waveform": distances.waveform,
-        "pulse_shape": pulse_shape_loss(batch.segments.audio, takes[0]),
-        "flow": corpus.flow_loss,
-        "duration": corpus.duration_loss,
-        "alignment": corpus.alignment_loss,
-    }
+    losses = source_filter_losses(batch.segments.audio, takes, spectrograms)
+    losses["flow"] = corpus.flow_loss
+    losses["duration"] = corpus.duration_loss
+    losses["alignment"] = corpus.alignment_loss
     if lesson is not None:  # sentences that the base voice has spoken
         losses["lesson_flow"] = lesson.flow_loss
         losses["lesson_duration"] = lesson.duration_loss

@@ -28,6 +28,7 @@ model:
   # One of transformer, transformer_fs2, conformer, fastformer, lstransformer, reformer, convnext
   block_type: transformer
   decoder: {layers: 6}
+  aligner: {temperature: 0.15, text_kernel: 1, standardise: true}  # learns sooner than the paper's
 
 # The predictors wait until there is an alignment to learn from. With textgrids or a
 # pretrained_model there is one from the start, so they do not wait.

@@ -31,7 +31,8 @@ model:
   channels: 192
   encoder: {inner_channels: 576, kernel: 5}
   decoder: {layers: 4, inner_channels: 576, kernel: 7, dropout: 0}
-  learn_alignment: false
+  learn_alignment: false  # true trains the attention below, in place of fitting an aligner first
+  aligner: {attention_channels: 64, temperature: 0.15, text_kernel: 1, standardise: true}
   predictors: {channels: 96, dropout: 0.2}
   pitch: frame          # or phoneme, or cwt
   prosody: {method: null, channels: 96}  # the methods are mixture and reference

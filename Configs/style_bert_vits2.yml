@@ -23,6 +23,7 @@ synthesis:              # how the voice speaks by default
 keep_models: true       # keeps the weights of every save in models/
 dataset_params:
   sub_folders: styles   # in a corpus without a list, sub-folders name styles and not speakers
+styles_within_speakers: true  # or the style vectors would decide who speaks
 
 audio:
   sample_rate: 44100    # recordings are resampled to this

@@ -25,6 +25,7 @@ save_every: 250         # steps between checkpoints
 dataset_params:
   val_max_clips: 16     # the most clips to hold out for validation
   sub_folders: styles   # in a corpus without a list, sub-folders name styles and not speakers
+styles_within_speakers: true  # or the style vectors would decide who speaks
 
 segment_frames: 24      # the length of the pieces of audio that the decoder trains on
 model:                  # its sizes come from pretrained_model

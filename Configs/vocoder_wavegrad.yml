@@ -1,4 +1,4 @@
-# WaveGrad, a diffusion model. It needs a GPU.
+# WaveGrad, a diffusion model. It has the published widths, and needs a GPU.
 # See docs/other-models.md. Keys that are left out have the defaults in docs/reference.md.
 
 train_data: demo        # any corpus, a folder of audio, or one recording
@@ -23,9 +23,10 @@ audio:                  # HiFi-GAN's mel definition; a model and its vocoder mus
 
 model:
   wavegrad:
+    envelope: true      # the mel's own spectrum shapes what the network draws; the paper has none
     # The noise variances for sampling, which may change at any time.
     # `score.py --search-schedule 6` finds a shorter schedule.
-    inference_schedule: {steps: 50, first: 1.0e-4, last: 0.05}
+    inference_schedule: {steps: 50, first: 1.0e-3, last: 0.19}
 
 optimizer_params:
   lr: 1.0e-4

@@ -1,4 +1,4 @@
-# WaveRNN, which generates one sample after another. It needs a GPU.
+# WaveRNN, which generates one sample after another. It has the published widths, and needs a GPU.
 # See docs/other-models.md. Keys that are left out have the defaults in docs/reference.md.
 
 train_data: demo        # any corpus, a folder of audio, or one recording
@@ -22,6 +22,10 @@ audio:                  # HiFi-GAN's mel definition; a model and its vocoder mus
 
 model:
   wavernn:
+    envelope: true      # the mel's own spectrum shapes what the network draws; the paper has none
+    preemphasis: 0      # the envelope leaves no tilt to take out
+    multi_band: true
+    upsample_rates: [8, 8]  # their product, times four bands, must equal audio.hop_length
     output: logistic_mixture  # or bits, or gaussian
 
 optimizer_params:

@@ -18,6 +18,7 @@ from utils.model_folder import read_card
 @click.option("--minutes", type=float, default=20, help="The training command's time limit.")
 @click.option("--precision", default="no", help="Accelerate's mixed precision, for training.")
 @click.option("--clips", type=int, default=HELD_OUT, help="How many of the held-out ones to score.")
+@click.option("--only", multiple=True, help="A score to give, in place of all.")
 @OVERRIDES
 def main(
     corpus: Path,
@@ -26,6 +27,7 @@ def main(
     minutes: float,
     precision: str,
     clips: int,
+    only: Strings,
     overrides: Strings,
 ) -> None:
     """Train on CORPUS without its last 20 rows, from an empty cache, in the new folder OUT."""
@@ -41,7 +43,7 @@ def main(
     untrained = build_vocoder(card)
     write_model(out / "untrained", card, untrained)
     scoring = out / "untrained", run, test, "--json", out / "scores.json", f"--clips={clips}"
-    run_script("score.py", *scoring, cache=out)
+    run_script("score.py", *scoring, *(f"--only={score}" for score in only), cache=out)
 
     losses = logged(run, "val/mel") or logged(run, "val/loss")
     print(f"{sum(map(torch.numel, untrained.parameters())) / 1e6:.2f}M parameters")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from data.audio.conversion import resample
 from data.clips import Clip
 from inference.vocoder import Vocoder
+from models.vocoders.losses import stft_loss
 from utils.console import logger, progress
 from utils.spectrograms import Spectrograms
 
@@ -19,8 +21,9 @@ Schedule = tuple[float, ...]
 
 _CLIPS = 4
 _FRAMES = 32  # of each clip
-_FIRST_BETAS = (1e-6, 1e-5, 1e-4)
-_LAST_BETAS = (0.01, 0.1, 0.7)
+# The first and the last variances of the schedules to start from.
+_AUDIO_BETAS = (1e-6, 1e-5, 1e-4), (0.01, 0.1, 0.7)
+_RESIDUAL_BETAS = (0.003, 0.02, 0.1), (0.6, 0.8, 0.95)  # a residual is far louder than audio
 _FACTORS = (3.0, 1.5)  # by which a variance is moved, in each round
 
 
@@ -44,12 +47,13 @@ def search_schedule(
     @cache
     def distance(schedule: Schedule) -> float:
         torch.manual_seed(seed)
-        error = F.l1_loss(full_band.mel(model.synthesize(mel, schedule).cpu()), target)
+        copy = model.synthesize(mel, schedule).cpu()
+        # By the mel alone, a whisper would do as well as a voice.
+        error = F.l1_loss(full_band.mel(copy), target) + stft_loss(audio, copy)
         return float(error.nan_to_num(math.inf))
 
-    starts = [
-        _rounded(np.geomspace(last, first, steps)) for first in _FIRST_BETAS for last in _LAST_BETAS
-    ]
+    ends = product(*(_AUDIO_BETAS if model.envelope is None else _RESIDUAL_BETAS))
+    starts = [_rounded(np.geomspace(last, first, steps)) for first, last in ends]
     best = start = min(progress(starts, len(starts), "Trying schedules"), key=distance)
     moves = [(factor, step) for factor in _FACTORS for step in reversed(range(steps))]
     for factor, step in progress(moves, len(moves), "Improving the best"):
@@ -58,7 +62,9 @@ def search_schedule(
             _rounded([*best[:step], beta, *best[step + 1 :]]) for beta in moved if beta < 0.99
         ]
         best = min([best, *nearby], key=distance)
-    logger.info(f"Mel distance: {distance(start):.3f} at first, {distance(best):.3f} in the end.")
+    logger.info(
+        f"Spectral distance: {distance(start):.3f} at first, {distance(best):.3f} in the end."
+    )
     return list(best)
 
 

@@ -64,6 +64,9 @@ class Voice(BaseVoice):
         vectors = torch.tensor(self.card.style_vectors)
         if isinstance(style, Path):
             chosen = reference_embedding(style, encoder)
+            if self.card.speaker_style_means:  # as in training, the nearest one is taken out
+                means = torch.tensor(self.card.speaker_style_means)
+                chosen = chosen - means[(means - chosen).norm(dim=1).argmin()] + vectors[0]
         elif style is None or style in names:
             chosen = vectors[0 if style is None else names.index(style)]
         else:

@@ -134,6 +134,13 @@ def test_python_examples_import_names_that_exist(page):
             assert hasattr(importlib.import_module(module), name), f"{module}.{name}"
 
 
+def test_the_benchmarks_say_what_every_recipe_has_been_shown_to_do():
+    page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+    table = page.partition("## What each recipe")[2].partition("\n## ")[0]
+    listed = re.findall(r"`(\w+\.yml)`", table)
+    assert sorted(listed) == sorted(path.name for path in ROOT.glob("Configs/*.yml"))
+
+
 def test_the_quick_start_runs(tmp_path, monkeypatch):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     quick_start = readme.partition("## Quick start")[2].partition("\n## ")[0]

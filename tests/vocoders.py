@@ -24,6 +24,11 @@ TINY = {
     "vocoder_wavernn": "model.wavernn={channels: 8, auxiliary_channels: 8, auxiliary_layers: 1, "
     "fold_samples: 200, fold_overlap: 40}",
 }
+# Each small recipe has the network of one of those, so only its own settings need a test.
+SMALL = {
+    "vocoder_wavegrad_small": "vocoder_wavegrad",
+    "vocoder_wavernn_small": "vocoder_wavernn",
+}
 GANS = [name for name in TINY if not name.endswith(("vocoder", "wavegrad", "wavernn"))]
 QUICK = [
     "discriminator={channels: 64}",
@@ -55,8 +60,8 @@ def untrained(recipe, *overrides):
 
 
 def arguments(recipe, corpus, folder, *overrides):
-    settings = [TINY[recipe], *QUICK]
-    if recipe == "vocoder_wavernn":  # it takes a step for each sample
+    settings = [TINY[SMALL.get(recipe, recipe)], *QUICK]
+    if "wavernn" in recipe:  # it takes a step for each sample
         settings.append("segment_frames=2")
     return recipe_arguments(recipe, corpus, folder, *settings, *overrides)
 

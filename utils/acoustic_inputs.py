@@ -1,4 +1,4 @@
-"""What `data` hands to an acoustic model: padded batches of text, and of its recordings."""
+"""What `data` hands to the models: padded batches of text, of its recordings and of their pitch."""
 
 from typing import NamedTuple
 
@@ -29,3 +29,11 @@ class Speech(NamedTuple):
     voiced: Tensor  # (batch, frames), boolean
     energy: Tensor  # (batch, frames): the logarithm of each spectrum's norm
     durations: Tensor | None  # (batch, tokens), in frames; None if the model is to find them
+
+
+class PitchTrack(NamedTuple):
+    """A recording's pitch and pulses, with which a source-filter decoder trains."""
+
+    pitch: Tensor  # (batch, frames), in Hz
+    voiced: Tensor  # (batch, frames), from 0 to 1
+    phase: Tensor  # (batch, frames * hop): the distance from the nearest glottal pulse, in periods

@@ -75,6 +75,8 @@ class ModelCard(Settings):
     default_language: str | None = None  # the commonest in that corpus; None is text.language
     styles: list[str] = []  # the first is the default
     style_vectors: list[list[float]] = []
+    # The mean style vectors of the last corpus's speakers, if training took them out of its clips'.
+    speaker_style_means: list[list[float]] = []
     feature_channels: dict[str, Size] = {}  # of the BERT features and the style vectors
     speaker_embeddings: list[list[float]] = []  # a speaker encoder's, for each speaker
     frame_statistics: list[list[list[float]]] = []  # a quick voice's, for each speaker
@@ -94,6 +96,11 @@ class ModelCard(Settings):
         """The names of the script and of the function in `edited_by`; empty without an edit."""
         script, _, function = (self.edited_by or "").rpartition(":")
         return Path(script).name, function
+
+    def without_styles(self) -> Self:
+        return self.model_copy(
+            update={"styles": [], "style_vectors": [], "speaker_style_means": []}
+        )
 
     def as_json(self) -> str:
         fields = self.model_dump(mode="json")
@@ -130,6 +137,10 @@ class ModelCard(Settings):
         widths = [self.feature_channels.get("style")] * len(self.styles)
         if list(map(len, self.style_vectors)) != widths:
             raise ValueError("style_vectors needs feature_channels.style numbers for each style")
+        if any(
+            len(mean) != self.feature_channels.get("style") for mean in self.speaker_style_means
+        ):
+            raise ValueError("speaker_style_means needs feature_channels.style numbers in each")
         return self
 
 

@@ -59,6 +59,17 @@ class Spectrograms(nn.Module):
         """`(bins, mels)`: the pseudo-inverse of the mel filters. It can give negative values."""
         return torch.linalg.pinv(self.mel_filters.double(), rtol=1e-3).float()
 
+    def band_levels(self) -> Tensor:
+        """`(mels, bins)`: each bin's magnitude as a smooth and positive mix of the bands'.
+
+        Bins that no band covers take the nearest covered bin's.
+        """
+        filters = self.mel_filters
+        covered = filters.sum(0).nonzero()[:, 0]
+        nearest = covered[(covered - torch.arange(self.audio.bins)[:, None]).abs().argmin(1)]
+        shares = (filters / filters.sum(0))[:, nearest]
+        return shares / filters.sum(1, keepdim=True).clamp(min=1e-9)
+
     def linear(self, audio: Tensor, has_margins: bool = False) -> Tensor:
         """`(batch, 1, samples)` to `(batch, bins, frames)` magnitudes.
 

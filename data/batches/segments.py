@@ -13,6 +13,7 @@ from torch.utils.data import Dataset, default_collate
 from data.cache import Entry, load_arrays
 from data.clips import Clip
 from data.rows import Row
+from utils.acoustic_inputs import PitchTrack
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
@@ -20,12 +21,6 @@ from utils.spectrograms import Spectrograms
 class Segments(NamedTuple):
     audio: Tensor  # (batch, 1, frames * hop)
     mel: Tensor  # (batch, mels, frames + 2 * context)
-
-
-class PitchTrack(NamedTuple):
-    pitch: Tensor  # (batch, frames), in Hz
-    voiced: Tensor  # (batch, frames), from 0 to 1
-    phase: Tensor  # (batch, frames * hop): the distance from the nearest glottal pulse, in periods
 
 
 class SegmentExample(NamedTuple):

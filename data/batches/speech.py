@@ -1,16 +1,20 @@
 """Padded batches of tokens, audio and spectrograms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from data.batches.shapes import padded, padded_seconds
+from data.cache import Entry, load_arrays
 from data.clips import Clip
 from data.corpus import Corpus
+from data.rows import Row
+from utils.acoustic_inputs import PitchTrack
 from utils.errors import UserError
 from utils.spectrograms import Spectrograms
 
@@ -36,6 +40,7 @@ class Example(NamedTuple):
     speaker_id: int
     extras: dict[str, Tensor] = {}
     fields: dict[tuple[str, Per], Tensor] = {}
+    track: PitchTrack | None = None  # without its batch axis
 
 
 class SpeechBatch(NamedTuple):
@@ -50,18 +55,28 @@ class SpeechBatch(NamedTuple):
     speaker_ids: Tensor  # (batch,)
     extras: dict[str, Tensor] = {}  # (batch, ...), with zeros for a clip that lacks one
     fields: dict[str, Tensor] = {}  # (batch, ...), (batch, tokens, ...) or (batch, frames, ...)
+    track: PitchTrack | None = None  # for a source-filter decoder
 
 
 class SpeechDataset(Dataset[Example]):
-    """Nothing here is random, so results do not depend on the number of loader workers."""
+    """Nothing here is random, so results do not depend on the number of loader workers.
+
+    `tracks` holds the arrays of each clip's `PitchTrack`.
+    """
 
     def __init__(
-        self, corpus: Corpus, clips: Sequence[Clip], min_frames: int, extras: ExtrasOf | None = None
+        self,
+        corpus: Corpus,
+        clips: Sequence[Clip],
+        min_frames: int,
+        extras: ExtrasOf | None = None,
+        tracks: Mapping[Row, Entry] | None = None,
     ) -> None:
         self.corpus = corpus
         self.clips = clips
         self.fields: dict[str, Field] = {}
         self._extras = extras
+        self._tracks = tracks
         self._min_samples = min_frames * corpus.config.audio.hop_length
         self._spectrograms = Spectrograms(corpus.config.audio)
 
@@ -83,8 +98,24 @@ class SpeechDataset(Dataset[Example]):
                     f"{len(tokens)} tokens. For a tensor per frame or clip, use setup.add_field."
                 )
         fields = self._fields_of(clip, len(tokens))
+        track = self._track_of(clip, spectrogram.shape[1])
         return Example(
-            clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id, extras, fields
+            clip.row.id, clip.seconds, tokens, audio, spectrogram, speaker_id, extras, fields, track
+        )
+
+    def _track_of(self, clip: Clip, frames: int) -> PitchTrack | None:
+        """The track of a clip that may have been padded to `frames`."""
+        if self._tracks is None:
+            return None
+        arrays = load_arrays(self._tracks[clip.row])
+        samples = frames * self.corpus.config.audio.hop_length
+
+        def extended(name: str, size: int) -> Tensor:
+            array = np.pad(arrays[name], (0, size - len(arrays[name])), "edge")
+            return torch.from_numpy(array).float()
+
+        return PitchTrack(
+            extended("pitch", frames), extended("voiced", frames), extended("phase", samples)
         )
 
     def _fields_of(self, clip: Clip, tokens: int) -> dict[tuple[str, Per], Tensor]:
@@ -113,6 +144,9 @@ def collate(examples: Sequence[Example], fixed: bool = False) -> SpeechBatch:
         name: _stacked(name, [example.fields[name, per] for example in examples], rows.get(per))
         for name, per in examples[0].fields
     }
+    track = None
+    if tracks := [example.track for example in examples if example.track]:
+        track = PitchTrack._make(padded(field, fixed)[0] for field in zip(*tracks, strict=True))
     return SpeechBatch(
         list(ids),
         sum(seconds),
@@ -125,6 +159,7 @@ def collate(examples: Sequence[Example], fixed: bool = False) -> SpeechBatch:
         torch.tensor(speaker_ids),
         extras,
         fields,
+        track,
     )
 
 

@@ -79,8 +79,8 @@ def _without_extras(
     vits: Vits, card: ModelCard, language: str, style: Tensor | None
 ) -> tuple[Vits, ModelCard]:
     """A model that reads only symbols, with the language and style added to their embeddings."""
-    no_styles: dict[str, object] = {"styles": [], "style_vectors": [], "feature_channels": {}}
-    card = card.model_copy(update={"model": card.model | {"inputs": {}}, **no_styles})
+    no_inputs: dict[str, object] = {"model": card.model | {"inputs": {}}, "feature_channels": {}}
+    card = card.without_styles().model_copy(update=no_inputs)
     state = vits.state_dict()
     weights = {name: tensor for name, tensor in state.items() if not name.startswith("inputs.")}
     language_id = card.text.languages.index(language)

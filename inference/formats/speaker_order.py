@@ -18,6 +18,7 @@ def with_default_speaker_first(voice: Pretrained) -> Pretrained:
 def with_one_speaker(voice: Pretrained, speaker_id: int) -> Pretrained:
     """Nothing of the other speakers remains, not even their names."""
     alone = _with_speakers(voice, [speaker_id])
+    alone = replace(alone, card=alone.card.model_copy(update={"speaker_style_means": []}))
     if voice.card.model.get("quick") or len(voice.card.speakers) == 1:
         return alone
     sizes = voice.card.model | {"lone_speaker_vector": True}

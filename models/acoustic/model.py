@@ -35,8 +35,6 @@ from utils.sizes import built_within_memory
 
 _MIN_ROWS = 256  # in the phone table; the spare rows take phones that a corrected corpus adds
 _MEL_MEAN, _MEL_STD = -5.0, 2.0  # roughly those of speech
-_ALIGNER_CHANNELS = 128
-_ALIGNER_TEMPERATURE = 0.0005
 
 
 class Prediction(NamedTuple):
@@ -83,9 +81,7 @@ class AcousticModel(nn.Module):
         self.encoder = Coder(sizes, sizes.encoder)
         self.aligner = None
         if sizes.learn_alignment:
-            self.aligner = DistanceAttention(
-                channels, mels, _ALIGNER_CHANNELS, _ALIGNER_TEMPERATURE
-            )
+            self.aligner = DistanceAttention(channels, mels, sizes.aligner)
         prosody_class = MixtureProsody if sizes.prosody.method == "mixture" else ReferenceProsody
         self.prosody: MixtureProsody | ReferenceProsody | None = None
         if sizes.prosody.method:

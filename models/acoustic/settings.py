@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from models.aligners.settings import DistanceSettings
 from models.vocoders.settings import Kernel
 from utils.settings import MAX_COUNT, MAX_SIZE, Count, CountOrZero, Fraction, Names, Settings, Size
 
@@ -65,6 +66,7 @@ class AcousticSettings(Settings):
     encoder: StackSettings = StackSettings()
     decoder: StackSettings = StackSettings(layers=6)
     learn_alignment: bool = True
+    aligner: DistanceSettings = DistanceSettings()
     predictors: PredictorSettings = PredictorSettings()
     pitch: Literal["frame", "phoneme", "cwt"] = "cwt"
     energy: Literal["frame", "phoneme"] = "phoneme"

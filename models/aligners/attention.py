@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from models.aligners.band import best_path
 from models.aligners.search import PAUSE, Alignment
-from models.aligners.settings import AlignerSettings
-from models.aligners.stillness import pause_evidence
+from models.aligners.settings import AlignerSettings, DistanceSettings
+from models.aligners.stillness import loud_frames, pause_evidence
 from models.layers.alignment import search_alignment
 from models.layers.convolution import Conv
-from models.layers.sequences import length_mask
+from models.layers.sequences import length_mask, time_means
+
+BLANK = -1.0  # the published log-weight of falling on no token, in the forward sum
 
 _IMPOSSIBLE = -1e4  # a padding token's log-weight: an infinity would spoil the gradients
 # The confidence weighs each run of frames against the tokens within about a minute of it.
@@ -30,11 +32,15 @@ class Attention(NamedTuple):
 class DistanceAttention(nn.Module):
     """The alignment layer alone, which another model can hold and feed with its embeddings."""
 
-    def __init__(self, text_channels: int, mels: int, channels: int, temperature: float) -> None:
+    def __init__(self, text_channels: int, mels: int, sizes: DistanceSettings) -> None:
         super().__init__()
-        self.temperature = temperature
+        channels = sizes.attention_channels
+        self.temperature = sizes.temperature
+        self.standardises = sizes.standardise
         self.keys = nn.Sequential(
-            Conv(text_channels, 2 * text_channels, 3), nn.ReLU(), Conv(2 * text_channels, channels)
+            Conv(text_channels, 2 * text_channels, sizes.text_kernel),
+            nn.ReLU(),
+            Conv(2 * text_channels, channels),
         )
         self.queries = nn.Sequential(
             Conv(mels, 2 * channels, 3),
@@ -77,7 +83,8 @@ class DistanceAttention(nn.Module):
         self, embedded: Tensor, token_mask: Tensor, mel: Tensor, frame_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`(batch, tokens, channels)` keys and `(batch, frames, channels)` queries."""
-        return self.keys(embedded * token_mask), self.queries((mel.mT + 5) * frame_mask)
+        frames = _standardised(mel, frame_mask) if self.standardises else mel.mT + 5
+        return self.keys(embedded * token_mask), self.queries(frames * frame_mask)
 
     def closeness(self, keys: Tensor, queries: Tensor) -> Tensor:
         """`(batch, frames, tokens)` log-weights in float32, before they are normalised."""
@@ -87,16 +94,31 @@ class DistanceAttention(nn.Module):
             return self.temperature * (2 * queries @ keys.mT - keys.square().sum(2)[:, None])
 
 
+def _standardised(mel: Tensor, frame_mask: Tensor) -> Tensor:
+    """`(batch, frames, mels)` without each clip's mean spectrum, which is its speaker and room."""
+    loud = loud_frames(mel, frame_mask.sum((1, 2)))[..., None]
+    centred = mel.mT - time_means(mel.mT, loud)
+    variance = time_means(centred.square().mean(2, keepdim=True), loud)
+    return centred / (variance + 1e-4).sqrt()
+
+
 class AttentionAligner(nn.Module):
-    """Trains on the phones and a pause at either end. Those two later stand for every pause."""
+    """Trains on the phones and a pause at either end. Those two later stand for every pause.
+
+    With several states, a phone has a key for each part of it. One key alone would match only the
+    phone's middle, and leave its boundaries to chance.
+    """
 
     def __init__(self, sizes: AlignerSettings, rows: int, mels: int) -> None:
         super().__init__()
         self.pauses = sizes.pauses
         self.phones = nn.Embedding(rows, sizes.text_channels)
-        self.attention = DistanceAttention(
-            sizes.text_channels, mels, sizes.attention_channels, sizes.temperature
-        )
+        self.state_count = sizes.states
+        self.states = None  # what each state adds to its phone's embedding
+        if sizes.states > 1:
+            offsets = torch.zeros(rows, sizes.states * sizes.text_channels)
+            self.states = nn.Embedding.from_pretrained(offsets, freeze=False, padding_idx=PAUSE)
+        self.attention = DistanceAttention(sizes.text_channels, mels, sizes)
 
     def forward(
         self,
@@ -106,9 +128,17 @@ class AttentionAligner(nn.Module):
         frame_lengths: Tensor,
         guidance: float = 0.0,
     ) -> Attention:
-        """Aligns `(batch, mels, frames)` with `(batch, tokens)`, without their inner pauses."""
+        """Aligns `(batch, mels, frames)` with `(batch, tokens)`, without their inner pauses.
+
+        The result has a token for each state.
+        """
         embedded, kept = self._embedded(tokens, token_lengths)
-        return self.attention(embedded, kept.sum(1), mel, frame_lengths, guidance)
+        # Each state needs a frame, so a very fast clip gets fewer of them.
+        counts = (frame_lengths // kept.sum(1)).clamp(1, self.state_count)[:, None]
+        places = torch.arange(embedded.shape[1], device=tokens.device)
+        chosen = places // counts * self.state_count + places % counts
+        embedded = embedded.take_along_dim(chosen.clamp(max=len(places) - 1)[..., None], 1)
+        return self.attention(embedded, kept.sum(1) * counts[:, 0], mel, frame_lengths, guidance)
 
     @torch.no_grad()
     def align(
@@ -116,23 +146,26 @@ class AttentionAligner(nn.Module):
     ) -> Alignment:
         """The confidence is the weight on the path's phone, wherever that occurs nearby."""
         embedded, kept = self._embedded(tokens, token_lengths)
-        token_mask = length_mask(kept.sum(1), tokens.shape[1])
+        states = self.state_count
+        token_mask = length_mask(kept.sum(1) * states, embedded.shape[1])
         frame_mask = length_mask(frame_lengths, mel.shape[2])
         keys, queries = self.attention.encode(embedded, token_mask, mel, frame_mask)
-        keys = keys.take_along_dim(kept.cumsum(1)[..., None] - 1, 1)  # back in the tokens' places
+        kept_places = kept.cumsum(1)[..., None, None] - 1
+        keys = keys.unflatten(1, (-1, states)).take_along_dim(kept_places, 1)  # one for each token
         ends = torch.stack([torch.zeros_like(token_lengths), token_lengths - 1], 1)
-        pause_keys = keys.take_along_dim(ends[..., None], 1)
+        pause_keys = keys[:, :, 0].take_along_dim(ends[..., None], 1)
         silence = self.attention.closeness(pause_keys, queries).amax(2, keepdim=True)
         evidence = pause_evidence(mel, frame_lengths, self.pauses.sure_frames)[..., None]
 
         def score(clips: slice, frames: slice, places: slice) -> Tensor:
             # Every path has each frame once, so any baseline gives the path that a softmax would.
-            closeness = self.attention.closeness(keys[clips, places], queries[clips, frames])
-            speech = closeness - silence[clips, frames]
-            are_pauses = tokens[clips, None, places] == PAUSE
-            return torch.where(are_pauses, evidence[clips, frames], speech)[..., None]
+            state_keys = keys[clips, places].flatten(1, 2)
+            closeness = self.attention.closeness(state_keys, queries[clips, frames])
+            speech = (closeness - silence[clips, frames]).unflatten(2, (-1, states))
+            are_pauses = tokens[clips, None, places, None] == PAUSE
+            return torch.where(are_pauses, evidence[clips, frames, None], speech)
 
-        path = best_path(score, 1, tokens, token_lengths, mel, frame_lengths, self.pauses)
+        path = best_path(score, states, tokens, token_lengths, mel, frame_lengths, self.pauses)
         runs = zip(queries.split(_FIT_FRAMES, 1), path.tokens.split(_FIT_FRAMES, 1), strict=True)
         fit = torch.cat([self._log_fit(tokens, keys, pause_keys, *run) for run in runs], 1)
         return Alignment.from_path(path, tokens, frame_lengths, fit.clamp(max=0))
@@ -142,19 +175,28 @@ class AttentionAligner(nn.Module):
     ) -> Tensor:
         """The log-weight on the phone at each of `(batch, frames)` places, and on its repeats."""
         nearby = slice(max(0, int(places.min()) - _FIT_TOKENS), int(places.max()) + _FIT_TOKENS)
-        rivals = F.pad(tokens[:, nearby], (2, 0), value=PAUSE)[:, None]
-        are_rivals = F.pad(tokens[:, nearby] != PAUSE, (2, 0), value=True)[:, None]
-        closeness = self.attention.closeness(torch.cat([pause_keys, keys[:, nearby]], 1), queries)
+        phones = tokens[:, nearby].repeat_interleave(self.state_count, dim=1)
+        rivals = F.pad(phones, (2, 0), value=PAUSE)[:, None]
+        are_rivals = F.pad(phones != PAUSE, (2, 0), value=True)[:, None]
+        rival_keys = torch.cat([pause_keys, keys[:, nearby].flatten(1, 2)], 1)
+        closeness = self.attention.closeness(rival_keys, queries)
         weights = closeness.masked_fill(~are_rivals, -math.inf).log_softmax(2)
         alike = rivals == tokens.gather(1, places)[..., None]
         return weights.masked_fill(~alike, -math.inf).logsumexp(2)
 
     def _embedded(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """Embeds all tokens but the inner pauses, moved to the front. Also returns their mask."""
+        """Embeds all tokens but the inner pauses, moved to the front. Also returns their mask.
+
+        The embeddings are `(batch, tokens * states, text_channels)`.
+        """
         index = torch.arange(tokens.shape[1], device=tokens.device)
         kept = (tokens != PAUSE) | (index == 0) | (index == lengths[:, None] - 1)
         order = (~kept).byte().argsort(dim=1, stable=True)
-        return self.phones(tokens.gather(1, order)), kept
+        tokens = tokens.gather(1, order)
+        if self.states is None:
+            return self.phones(tokens), kept
+        offsets = self.states(tokens).unflatten(2, (self.state_count, -1))
+        return (self.phones(tokens)[:, :, None] + offsets).flatten(1, 2), kept
 
 
 @torch.no_grad()
@@ -178,7 +220,7 @@ def beta_binomial_prior(
     return prior * length_mask(token_lengths, tokens).mT
 
 
-def forward_sum_loss(attention: Attention, blank: float = -1.0) -> Tensor:
+def forward_sum_loss(attention: Attention, blank: float = BLANK) -> Tensor:
     """Minus the log-probability of all monotonic paths, per token, as a mean over the batch.
 
     Frames may also fall on a blank, whose log-weight is `blank`.

@@ -35,6 +35,13 @@ def with_noise(scores: Tensor, frame_mask: Tensor, token_mask: Tensor, scale: fl
     return scores + torch.randn_like(scores) * spread * scale
 
 
+def detour_from_even_pace(frame_mask: Tensor, token_mask: Tensor) -> Tensor:
+    """`(batch, frames, tokens)`: each pair's squared distance from the diagonal, per token."""
+    token_count = token_mask.sum(1, keepdim=True)
+    expected_token = frame_mask.cumsum(1) / frame_mask.sum(1, keepdim=True) * token_count
+    return (expected_token - token_mask.cumsum(1).mT).square() / token_count
+
+
 def search_alignment(scores: Tensor, frame_mask: Tensor, token_mask: Tensor) -> Tensor:
     """The monotonic path with the highest total of `(batch, frames, tokens)` scores, as 0 and 1.
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.layers.alignment import gaussian_scores, search_alignment
+from models.layers.alignment import detour_from_even_pace, gaussian_scores, search_alignment
 from models.layers.convolution import Conv, zeroed
 from models.layers.dropout import Dropout
 from models.quick.frames import ENVELOPE, VOICED, channel_scales
@@ -63,9 +63,7 @@ def best_alignment(
     """
     scores = gaussian_scores(features, *tokens)
     if noise:
-        token_count = token_mask.sum(1, keepdim=True)
-        expected_token = frame_mask.cumsum(1) / frame_mask.sum(1, keepdim=True) * token_count
-        detour = (expected_token - token_mask.cumsum(1).mT).square() / token_count
+        detour = detour_from_even_pace(frame_mask, token_mask)
         scores += noise * (_SEARCH_NOISE * torch.randn_like(scores) - _EVEN_PACE_WEIGHT * detour)
     return search_alignment(scores, frame_mask, token_mask)
 

@@ -70,7 +70,7 @@ def minimum_phase(log_gain: Tensor) -> Tensor:
     """`(..., bins)` to the phase of the causal filter with that gain. The map is linear."""
     cepstrum = torch.fft.irfft(log_gain)
     middle = cepstrum.shape[-1] // 2
-    folding = torch.zeros(cepstrum.shape[-1])
+    folding = cepstrum.new_zeros(cepstrum.shape[-1])
     folding[: middle + 1] = 1
     folding[1:middle] = 2
     return torch.fft.rfft(cepstrum * folding).imag

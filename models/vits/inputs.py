@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from models.layers.convolution import Conv
+from models.layers.convolution import Conv, zeroed
 
 # By name: `tones` and `languages`, both `(batch, tokens)` ids; `bert_<language>`, `(batch, tokens,
 # channels)`; and `style`, `(batch, channels)`. An absent one counts as zeros, or as the mean style.
@@ -34,7 +34,11 @@ class ExtraInputs(nn.Module):
         super().__init__()
         self.tones = _embedding_table(tones, channels)
         self.languages = _embedding_table(languages, channels)
-        self.bert = nn.ModuleDict({name: Conv(width, channels) for name, width in bert.items()})
+        # With random weights, a word's features would be several times as large as its symbols'
+        # embeddings, and the text encoder would learn the sentences by heart.
+        self.bert = nn.ModuleDict(
+            {name: zeroed(Conv(width, channels)) for name, width in bert.items()}
+        )
         self.style = StyleProjection(style, channels) if style else None
 
     def forward(self, embedded: Tensor, extras: Extras) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from models.layers.alignment import (
     alignment_from_durations,
+    detour_from_even_pace,
     gaussian_scores,
     search_alignment,
     with_noise,
@@ -24,8 +25,10 @@ from models.vits.encoders import Gaussian, PosteriorEncoder, TextEncoder
 from models.vits.flow import Flow, ShiftCoupling
 from models.vits.inputs import ExtraInputs, Extras
 from models.vits.losses import pace_loss
+from models.vits.pitched_decoder import PitchedDecoder, PitchPredictor, pitch_loss
 from models.vits.settings import VitsSettings
 from models.vocoders.hifigan import HifiGan
+from utils.acoustic_inputs import PitchTrack
 from utils.model_folder import ModelCard
 from utils.settings import TONES, AudioSettings
 from utils.sizes import built_within_memory
@@ -52,6 +55,9 @@ class TrainingPass(NamedTuple):
     frame_mask: Tensor  # (batch, frames, 1)
     duration_loss: Tensor  # scalar
     durations: DurationPass | None = None  # with `return_duration_pass`
+    # Only a source-filter decoder gives these.
+    takes: Tensor | None = None  # (2, batch, 1, samples): `audio`, and another draw of its noise
+    pitch_loss: Tensor | None = None  # scalar
 
 
 class Speech(NamedTuple):
@@ -67,6 +73,7 @@ class Draft(NamedTuple):
     frame_lengths: Tensor  # (batch,)
     alignment: Tensor  # (batch, frames, tokens)
     states: Tensor  # (batch, tokens, hidden_channels): the text encoder's
+    pitch: Tensor | None = None  # (batch, frames), in Hz, for a source-filter decoder
 
 
 class Vits(nn.Module):
@@ -80,21 +87,29 @@ class Vits(nn.Module):
         languages: int = 1,
         feature_channels: Mapping[str, int] = {},
     ) -> None:
-        """`audio` defines the mel spectrogram, for a posterior encoder that reads one.
+        """`audio` is for a posterior encoder that reads mels, and for a source-filter decoder.
 
         `feature_channels` has the widths of the extras `style` and `bert_<language>`.
         """
         super().__init__()
         mel = audio if sizes.posterior_input == "mel" else None
-        if sizes.posterior_input == "mel" and audio is None:
-            raise ValueError("posterior_input is mel, which needs `audio`")
+        if audio is None and (sizes.posterior_input == "mel" or sizes.source_filter):
+            raise ValueError("a posterior_input of mel and a source_filter need `audio`")
         hidden = sizes.hidden_channels
         speaker = sizes.speaker_channels if speakers > 1 or sizes.lone_speaker_vector else 0
         self.speakers = nn.Embedding(speakers, speaker) if speaker else None
         self.text_encoder = TextEncoder(sizes, max(symbols, MIN_SYMBOL_ROWS), speaker)
         self.posterior_encoder = PosteriorEncoder(sizes, bins, speaker, mel)
         self.flow = Flow(ShiftCoupling(sizes, speaker) for _ in range(sizes.flow_couplings))
-        self.decoder = HifiGan(sizes.latent_channels, sizes.decoder, speaker)
+        self.decoder: HifiGan | PitchedDecoder
+        self.pitch_predictor = None
+        if sizes.source_filter and audio:
+            self.decoder = PitchedDecoder(
+                sizes.latent_channels, speaker, sizes.source_filter, audio
+            )
+            self.pitch_predictor = PitchPredictor(hidden, speaker, sizes.source_filter)
+        else:
+            self.decoder = HifiGan(sizes.latent_channels, sizes.decoder, speaker)
         self.durations: StochasticDurations | DeterministicDurations
         if sizes.duration_predictor == "deterministic":
             self.durations = DeterministicDurations(hidden, sizes.duration_dropout, speaker)
@@ -125,13 +140,16 @@ class Vits(nn.Module):
         *,
         extras: Extras | None = None,
         alignment_noise: float = 0.0,
+        even_pace: float = 0.0,
         return_duration_pass: bool = False,
+        track: PitchTrack | None = None,
     ) -> TrainingPass:
         """Align `(batch, tokens)` with `(batch, bins, frames)` and decode a segment of each clip.
 
         Lengths and speaker ids are `(batch,)`. A clip needs at least `segment_frames` frames, and
         at least one frame per token. `pace_weight` adds `pace_loss` to the duration loss, for
         durations drawn with `pace_noise`. `return_duration_pass` is for a duration discriminator.
+        `even_pace` draws the alignment to the diagonal. A source-filter decoder needs `track`.
         """
         token_mask = length_mask(token_lengths, tokens.shape[1])
         frame_mask = length_mask(frame_lengths, spectrogram.shape[2])
@@ -145,6 +163,8 @@ class Vits(nn.Module):
         scores = gaussian_scores(flowed, *prior)
         if alignment_noise:
             scores = with_noise(scores, frame_mask, token_mask, alignment_noise)
+        if even_pace:
+            scores = scores - even_pace * detour_from_even_pace(frame_mask, token_mask)
         alignment = search_alignment(scores, frame_mask, token_mask)
 
         text = states, token_mask, speaker
@@ -163,7 +183,17 @@ class Vits(nn.Module):
             duration_pass = DurationPass(*text, durations.clamp(min=1).log(), predicted)
 
         starts = random_starts(frame_lengths, segment_frames)
-        audio = self.decoder(take_segments(latent.mT, starts, segment_frames), speaker)
+        segments = take_segments(latent.mT, starts, segment_frames)
+        takes = pitch_error = None
+        if isinstance(self.decoder, PitchedDecoder):
+            assert self.pitch_predictor is not None
+            assert track is not None, "a source-filter decoder trains with track=batch.track"
+            takes = self.decoder.two_takes(segments.mT, track, starts, speaker)
+            audio = takes[0]
+            pitch = self.pitch_predictor(states, alignment, frame_mask, speaker)
+            pitch_error = pitch_loss(pitch, track, frame_mask)
+        else:
+            audio = self.decoder(segments, speaker)
         prior = prior.along(alignment)
         return TrainingPass(
             audio,
@@ -175,6 +205,8 @@ class Vits(nn.Module):
             frame_mask,
             duration_loss,
             duration_pass,
+            takes,
+            pitch_error,
         )
 
     @torch.no_grad()
@@ -197,7 +229,7 @@ class Vits(nn.Module):
         speaker = self.speaker_vectors(speaker_ids)
         controls = speed, noise, duration_noise, sdp_ratio
         draft = self.draft(tokens, token_lengths, speaker, *controls, extras)
-        return Speech(self.decoder(draft.latent.mT, speaker), draft.frame_lengths, draft.alignment)
+        return Speech(self.decode(draft, speaker), draft.frame_lengths, draft.alignment)
 
     def draft(
         self,
@@ -226,7 +258,16 @@ class Vits(nn.Module):
         alignment = alignment_from_durations(durations, frames)
 
         latent = self.flow.inverse(prior.along(alignment).sample(noise), frame_mask, speaker)
-        return Draft(latent * frame_mask, frame_lengths, alignment, states)
+        pitch = None
+        if self.pitch_predictor is not None:
+            pitch = self.pitch_predictor(states, alignment, frame_mask, speaker)
+        return Draft(latent * frame_mask, frame_lengths, alignment, states, pitch)
+
+    def decode(self, draft: Draft, speaker: Tensor | None) -> Tensor:
+        """The draft's audio, as `(batch, 1, samples)`."""
+        if draft.pitch is None:
+            return self.decoder(draft.latent.mT, speaker)
+        return self.decoder(draft.latent, draft.pitch, speaker)
 
     def speaker_vectors(self, speaker_ids: Tensor) -> Tensor | None:
         """`(batch,)` ids to `(batch, 1, speaker_channels)`, or None without a speaker table."""

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
-from models.vocoders.settings import DecoderSettings, FftSize, Kernel
+from models.vocoders.settings import DecoderSettings, FftSize, Kernel, SourceFilterSettings
 from utils.settings import Count, Fraction, Settings, Size
 
 
@@ -68,11 +68,14 @@ class VitsSettings(Settings):
     inputs: InputSettings = InputSettings()
     text_encoder: TextEncoderSettings = TextEncoderSettings()
     decoder: DecoderSettings = DecoderSettings()
+    source_filter: SourceFilterSettings | None = None  # a decoder that takes HiFi-GAN's place
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.quick and self.inputs != InputSettings():
             raise ValueError("a quick voice reads only symbols, so leave inputs out")
+        if self.quick and self.source_filter:
+            raise ValueError("a quick voice has its own decoder, so leave source_filter out")
         if self.hidden_channels % self.text_encoder.heads:
             raise ValueError("hidden_channels must be a multiple of text_encoder.heads")
         if (self.text_encoder.speaker_layer or 0) >= self.text_encoder.layers:

@@ -50,9 +50,9 @@ def _network(sizes: VocoderSettings, audio: AudioSettings) -> nn.Module:
     if sizes.parallel_wavegan:
         return ParallelWaveGan(mels, sizes.parallel_wavegan)
     if sizes.wavegrad:
-        return WaveGrad(mels, sizes.wavegrad)
+        return WaveGrad(audio, sizes.wavegrad)
     assert sizes.wavernn
-    return WaveRnn(mels, _distribution(sizes.wavernn), sizes.wavernn)
+    return WaveRnn(audio, _distribution(sizes.wavernn), sizes.wavernn)
 
 
 def _distribution(sizes: WaveRnnSettings) -> Distribution:

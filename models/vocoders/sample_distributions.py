@@ -12,7 +12,7 @@ from torch import Tensor
 
 _HALF_STEP = 1 / 65535  # between 16-bit samples
 # An untrained network then starts near the level of speech, and not ten times louder.
-_USUAL_SCALE = 0.05
+USUAL_SCALE = 0.05
 
 
 class Bits:
@@ -75,7 +75,7 @@ class LogisticMixture(_Continuous):
 
     def _split(self, parameters: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         logits, means, log_scales = parameters.chunk(3, dim=-1)
-        return logits, _USUAL_SCALE * means, _USUAL_SCALE * log_scales.clamp(-12, 8).exp()
+        return logits, USUAL_SCALE * means, USUAL_SCALE * log_scales.clamp(-12, 8).exp()
 
 
 class Gaussian(_Continuous):
@@ -94,7 +94,7 @@ class Gaussian(_Continuous):
 
     def _split(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_deviation = parameters.unbind(-1)
-        return _USUAL_SCALE * mean, _USUAL_SCALE * log_deviation.clamp(max=8).exp() + math.exp(-7)
+        return USUAL_SCALE * mean, USUAL_SCALE * log_deviation.clamp(max=8).exp() + math.exp(-7)
 
 
 Distribution = Bits | LogisticMixture | Gaussian

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from models.source_filter.decoder import HOP_MULTIPLE
+from models.vocoders.pqmf import BANDS
 from utils.settings import MAX_SIZE, Amount, Count, CountOrZero, Fraction, Settings, Size
 
 
@@ -93,6 +94,7 @@ class ScheduleSettings(Settings):
 
 
 class WaveGradSettings(Settings):
+    envelope: bool = False
     channels: Size = 768
     upsample_rates: Rates = [4, 4, 4, 2, 2]
     upsample_channels: list[Size] = [512, 512, 256, 128, 128]
@@ -109,6 +111,8 @@ class WaveGradSettings(Settings):
 
 
 class WaveRnnSettings(Settings):
+    envelope: bool = False
+    multi_band: bool = False
     channels: Size = 512
     upsample_rates: Rates = [4, 8, 8]
     auxiliary_channels: Annotated[Size, Field(multiple_of=4)] = 128
@@ -141,13 +145,19 @@ class VocoderSettings(Settings):
     def is_adversarial(self) -> bool:
         return not (self.wavegrad or self.wavernn)
 
+    @property
+    def has_envelope(self) -> bool:
+        """Whether the network draws only the residual of the mel's spectral envelope."""
+        return any(sizes and sizes.envelope for sizes in (self.wavegrad, self.wavernn))
+
     def check_hop(self, hop_length: int) -> None:
         if self.source_filter and hop_length % HOP_MULTIPLE:
             raise ValueError(f"audio.hop_length must be a multiple of {HOP_MULTIPLE}")
         if self.vocos or self.source_filter:
             return
-        bands = 4 if self.melgan and self.melgan.multi_band else 1
-        samples = bands * math.prod(getattr(self, self.name).upsample_rates)
+        sizes = getattr(self, self.name)
+        bands = BANDS if getattr(sizes, "multi_band", False) else 1
+        samples = bands * math.prod(sizes.upsample_rates)
         if samples != hop_length:
             raise ValueError(
                 f"model.{self.name}.upsample_rates give {samples} samples a frame"

@@ -25,13 +25,8 @@ class MelPrior(nn.Module):
     def __init__(self, audio: AudioSettings) -> None:
         super().__init__()
         spectrograms = Spectrograms(audio)
-        filters = spectrograms.mel_filters
         self.nepers = spectrograms.nepers
-        # Each bin's level between its bands. Those that no band covers take the nearest bin's.
-        covered = filters.sum(0).nonzero()[:, 0]
-        nearest = covered[(covered - torch.arange(audio.bins)[:, None]).abs().argmin(1)]
-        shares = (filters / filters.sum(0))[:, nearest]
-        self.register_buffer("envelope", shares / filters.sum(1, keepdim=True).clamp(min=1e-9))
+        self.register_buffer("envelope", spectrograms.band_levels())
         self.register_buffer("inverse", spectrograms.inverse_filters().T.contiguous())
 
     def forward(self, mel: Tensor) -> Tensor:

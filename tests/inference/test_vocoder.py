@@ -96,7 +96,7 @@ def test_a_copy_lies_where_its_input_did(convention, short_windows):
 
 def test_the_search_finds_the_schedule_that_a_model_needs():
     """The stand-in's output is right only if the two variances are 1e-5 and 0.3."""
-    vocoder = untrained("vocoder_wavegrad")
+    vocoder = untrained("vocoder_wavegrad", "model.wavegrad.envelope=false")
     audio = 0.1 * torch.randn(32 * 256)
 
     def synthesize(_, schedule):

@@ -58,7 +58,7 @@ def test_the_prior_is_scipys_beta_binomial(tokens, frames):
 
 def test_attention_is_a_softmax_of_distances_and_binarisation_follows_its_path():
     torch.manual_seed(0)
-    module = DistanceAttention(8, 6, 8, 0.5)
+    module = DistanceAttention(8, 6, SIZES)
     embedded, mel = torch.randn(1, 4, 8), torch.randn(1, 6, 9)
     attention = module(embedded, lengths(4), mel, lengths(9))
     distances = torch.cdist(module.queries(mel.mT + 5), module.keys(embedded))
@@ -125,12 +125,38 @@ def randomised(model):
     return model
 
 
-@pytest.mark.parametrize("method", ["gaussian", "attention"])
+each_method = pytest.mark.parametrize("method", ["gaussian", "attention", "attention with states"])
+
+
+def aligner_of(method):
+    if method == "gaussian":
+        return GaussianAligner(SIZES, 9, 9, 6)
+    changes = {"states": 3, "text_kernel": 1, "standardise": True} if "states" in method else {}
+    return AttentionAligner(SIZES.model_copy(update=changes), 9, 6)
+
+
+def test_a_clip_with_too_few_frames_for_its_states_trains_on_fewer():
+    tokens = torch.tensor([[0, 3, 4, 0, 5, 0]] * 3)
+    inputs = tokens, lengths(6, 6, 6), torch.randn(3, 6, 20), lengths(20, 14, 5)
+    attention = aligner_of("attention with states")(*inputs)
+    assert attention.token_lengths.tolist() == [15, 10, 5]
+    assert forward_sum_loss(attention).isfinite()
+
+
+def test_standardised_attention_ignores_a_clips_level_and_microphone():
+    model = randomised(aligner_of("attention with states"))
+    tokens, mel = torch.tensor([[0, 3, 4, 0]]), 0.3 * torch.randn(1, 6, 20)
+    plain, coloured = (
+        model(tokens, lengths(4), spectrum, lengths(20))
+        for spectrum in (mel, mel + torch.randn(6, 1))
+    )
+    torch.testing.assert_close(plain.log_weights, coloured.log_weights, atol=1e-3, rtol=0)
+
+
+@each_method
 def test_padding_changes_no_loss_gradient_or_duration(method):
     is_gaussian = method == "gaussian"
-    model = randomised(
-        GaussianAligner(SIZES, 9, 9, 6) if is_gaussian else AttentionAligner(SIZES, 9, 6)
-    )
+    model = randomised(aligner_of(method))
     tokens, mel = torch.tensor([[0, 3, 4, 0, 4, 8, 2, 0]]), torch.randn(1, 6, 30)
 
     def results(tokens, mel):
@@ -221,12 +247,9 @@ def test_the_band_widens_for_speech_that_strays_from_an_even_pace(narrow_band):
     assert torch.equal(search_planted(tokens, places, mel, states=3)[0], places)
 
 
-@pytest.mark.parametrize("method", ["gaussian", "attention"])
+@each_method
 def test_the_band_aligns_a_padded_batch_as_the_whole_search_does(narrow_band, method):
-    is_gaussian = method == "gaussian"
-    model = randomised(
-        GaussianAligner(SIZES, 9, 9, 6) if is_gaussian else AttentionAligner(SIZES, 9, 6)
-    )
+    model = randomised(aligner_of(method))
     tokens = torch.tensor([[0, 3, 4, 0, 5, 8, 2, 0, 7, 6] * 2 + [0], [0, 3, 4, 2] * 2 + [0] * 13])
     inputs = tokens, lengths(21, 9), torch.randn(2, 6, 90), lengths(90, 41)
     whole = model.align(*inputs)

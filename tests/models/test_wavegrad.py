@@ -11,7 +11,7 @@ from models.vocoders.building import build_vocoder
 
 @pytest.fixture
 def model():
-    return untrained("vocoder_wavegrad").model
+    return untrained("vocoder_wavegrad", "model.wavegrad.envelope=false").model
 
 
 def test_it_has_coquis_size():
@@ -57,6 +57,16 @@ def test_sampling_with_the_ideal_denoiser_gives_the_data_distribution(model, ste
     audio = model.synthesize(torch.zeros(1, 80, 40), np.geomspace(1e-6, 0.2, steps).tolist())
     assert audio.mean() == pytest.approx(mean, abs=0.005)
     assert audio.std() == pytest.approx(deviation, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "schedule", [[0.1], [0.02, 0.4, 0.9], np.linspace(1e-3, 0.19, 50).tolist()]
+)
+def test_an_untrained_model_with_an_envelope_whispers_its_mel_by_any_schedule(schedule):
+    vocoder = untrained("vocoder_wavegrad")
+    vocoder.model.schedule = schedule
+    noise = 0.01 * torch.randn(8192)
+    assert vocoder.copy(noise).std() == pytest.approx(0.01, rel=0.2)
 
 
 def test_the_prediction_depends_on_the_mel_the_audio_and_the_level(model):

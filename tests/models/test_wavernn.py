@@ -8,15 +8,24 @@ import torchaudio
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from vocoders import untrained
+from vocoders import sentence, untrained
 
 from models.vocoders.crossfades import crossfade, join_pieces
 from models.vocoders.sample_distributions import Bits, Gaussian, LogisticMixture
+from utils.spectrograms import Spectrograms
 
 OUTPUTS = ["bits", "logistic_mixture", "gaussian"]
 
 
 def wavernn(*sizes):
+    """The paper's form, unless `sizes` change it."""
+    sizes = (
+        "envelope=false",
+        "multi_band=false",
+        "upsample_rates=[4, 8, 8]",
+        "preemphasis=0.98",
+        *sizes,
+    )
     return untrained("vocoder_wavernn", *(f"model.wavernn.{size}" for size in sizes)).model
 
 
@@ -32,10 +41,39 @@ def test_step_by_step_generation_gives_the_teacher_forced_distribution(output, m
 
     forced = []
     model.output.register_forward_hook(lambda _, __, parameters: forced.append(parameters))
-    loss = model(mel, distribution.decode(samples)[:, None])
-    torch.testing.assert_close(forced[0], stepwise)
+    loss = model(mel, distribution.decode(samples).mT)
+    torch.testing.assert_close(forced[0], stepwise[:, :, 0])
     torch.testing.assert_close(loss, -distribution.log_likelihood(stepwise, samples).mean())
     assert samples.std() > 0.01
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_a_clip_is_generated_the_same_in_a_batch_as_alone(output):
+    model = untrained("vocoder_wavernn", f"model.wavernn.output={output}").model
+    draw = model.distribution.draw
+
+    def draw_by_the_same_chance(parameters):
+        rows = []
+        for row in parameters:
+            torch.manual_seed(0)
+            rows.append(draw(row))
+        return torch.stack(rows)
+
+    model.distribution.draw = draw_by_the_same_chance
+    mel = torch.randn(2, 80, 3) - 5  # in three folds
+    together = model.synthesize(mel)
+    torch.testing.assert_close(together, torch.cat([model.synthesize(row[None]) for row in mel]))
+    assert not torch.allclose(*together)
+
+
+def test_what_a_multi_band_model_learns_to_draw_gives_back_the_speech():
+    vocoder = untrained("vocoder_wavernn", "model.wavernn.fold_samples=99999")
+    model, audio = vocoder.model, sentence()[None, None, : 64 * 256]
+    mel = Spectrograms(vocoder.audio).mel(audio)
+    model.generate = lambda _: model.encode(audio, mel)
+    copy = model.synthesize(mel[..., 2:-2])[..., 512:-512]
+    audio = audio[..., 1024:-1024]
+    assert (copy - audio).norm() < 0.2 * audio.norm()
 
 
 def test_mu_law_is_torchaudios():
@@ -92,10 +130,10 @@ def test_pieces_of_one_signal_join_into_that_signal(overlap, strides, level):
 @given(st.integers(1, 6), st.integers(50, 700), st.integers(2, 90))
 def test_folding_puts_every_sample_in_its_place(frames, fold, overlap):
     model = wavernn("preemphasis=0", f"fold_samples={fold}", f"fold_overlap={overlap}")
-    model.generate = lambda conditioning: 0.1 * conditioning[:, :, 0]
+    model.generate = lambda conditioning: 0.1 * conditioning[:, :, :1]
     mel = torch.randn(2, 80, frames) - 5
     whole = model.conditioning(torch.nn.functional.pad(mel, (2, 2), "replicate"))
-    torch.testing.assert_close(model.synthesize(mel)[:, 0], model.generate(whole))
+    torch.testing.assert_close(model.synthesize(mel).mT, model.generate(whole))
 
 
 def test_folded_generation_has_no_dip_at_its_joins():
@@ -112,5 +150,5 @@ def test_deemphasis_undoes_what_training_applies():
     model(torch.zeros(1, 80, 6), audio)
     _, targets = model.distribution.log_likelihood.call_args.args
     model.generate = lambda _: targets
-    assert not torch.allclose(targets, audio[0])
+    assert not torch.allclose(targets, audio.mT)
     torch.testing.assert_close(model.synthesize(torch.zeros(1, 80, 2)), audio)

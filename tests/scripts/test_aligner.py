@@ -29,8 +29,8 @@ SHORT = ["max_steps=140", "optimizer_params.cycle_steps=140", "save_every=130", 
 RECIPE_SETTINGS = {
     "aligner": ["guidance_steps=60", "optimizer_params.parts.states.start_step=80"],
     "aligner_attention": [
-        "model={text_channels: 64, attention_channels: 64, temperature: 0.005}",
-        *("guidance_steps=140", "binarisation_start=110"),
+        *("guidance_steps=45", "binarisation_start=110"),
+        "optimizer_params.parts.states.start_step=35",
     ],
 }
 # On so few and such long phones, attention learns what makes its loss fall, but not the boundaries.
@@ -220,7 +220,7 @@ def test_both_scripts_launch_and_two_processes_train_in_bf16(tones, tmp_path):
     assert "32 TextGrids" in run("align.py", folder, tones.corpus, *options)
 
 
-@pytest.mark.parametrize(("recipe", "share"), [("aligner", 0.85), ("aligner_attention", 0.2)])
+@pytest.mark.parametrize(("recipe", "share"), [("aligner", 0.85), ("aligner_attention", 0.7)])
 def test_it_learns_real_speech(speech, tmp_path, recipe, share):
     """This takes a quarter of the benchmark's steps, so the bar is lower than its figure."""
     clips = slt(speech)[:140]

@@ -133,7 +133,7 @@ def test_the_schedule_search_runs_on_the_stored_weights(folder):
     model = untrained("vocoder_wavegrad").model
     torch.nn.init.constant_(model.output.weight, 3)
     write_model(folder / "wavegrad", card_of("vocoder_wavegrad"), model)
-    distances = re.search("Mel distance: .*", output)[0]
+    distances = re.search("Spectral distance: .*", output)[0]
     assert distances not in succeeds(call(score.main, "wavegrad", *options))
     schedule = re.search(r"--schedule \S+", output)[0]
     synthesized("wavegrad", "--audio=audio/in.wav", *schedule.split())

@@ -16,6 +16,8 @@ from support import ROOT, fails, run, succeeds
 
 from utils.errors import UserError
 from utils.run.hardware.sharding import launch as sharded_launch
+from utils.run.hardware.sharding.fsdp import FsdpOptimizers
+from utils.run.settings import OptimizerSettings
 
 DEEPSPEED = Path(sys.prefix, "deepspeed")  # where the Makefile puts it
 OPTIONS = ["max_steps=4", "batch_size=1", "validate_every=2", "keep_checkpoints=9"]
@@ -117,3 +119,8 @@ def test_an_unknown_release_of_deepspeed_is_refused(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", lambda package: "0.99.0")
     with pytest.raises(UserError, match=r"(?s)deepspeed 0\.99\.0.*pip install 'deepspeed>="):
         sharded_launch.requested_sharding(can_shard=True)
+
+
+def test_muon_is_refused_since_it_needs_whole_matrices():
+    with pytest.raises(UserError, match=r"optimizer_params\.method to adamw"):
+        FsdpOptimizers(None, "model", torch.nn.Linear(8, 8), OptimizerSettings(method="muon"))

@@ -14,7 +14,7 @@ from forks import LAUNCH, run_on_two_forks
 from run_folders import metrics, same_at_step, same_tensors
 from support import fails, prepare, read_lines, run_forked, succeeds
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from vocoders import TINY, arguments, config_of, sentence, train, untrained, write_audio
+from vocoders import SMALL, TINY, arguments, config_of, sentence, train, untrained, write_audio
 
 import train_vocoder
 from data.batches.segments import SegmentBatch, Segments
@@ -127,6 +127,21 @@ def test_every_recipe_trains_and_resumes_exactly(recipe, corpus, tmp_path):
     assert same_at_step(4, tmp_path / "whole", tmp_path / "parts")
     weights = (tmp_path / f"whole/checkpoints/step_{step}/model.safetensors" for step in (2, 4))
     assert not same_tensors(*weights)
+
+
+@pytest.mark.parametrize(("small", "published"), SMALL.items())
+def test_a_small_recipe_trains_the_published_network_with_other_widths(
+    small, published, corpus, tmp_path
+):
+    def design(recipe):
+        sizes = config_of(recipe, tiny=False).model
+        fields = dict(getattr(sizes, sizes.name))
+        counts = ("channels", "layers", "mixtures", "bits")
+        return sizes.name, {key: fields[key] for key in fields if not key.endswith(counts)}
+
+    assert design(small) == design(published)
+    succeeds(train(small, corpus, tmp_path, "max_steps=1", "validate_every=null"))
+    assert metrics(tmp_path)[-1]["train/grad_norm_generator"] > 0
 
 
 def test_two_processes_give_one_large_batch_across_a_late_start_and_a_resume(corpus, tmp_path):

@@ -1,4 +1,4 @@
-"""Switches options on in a pretrained voice, without changing how it speaks."""
+"""Switches a recipe's options on in a pretrained voice."""
 
 from dataclasses import replace
 
@@ -8,10 +8,14 @@ from models.vits.settings import VitsSettings
 from utils.console import logger
 from utils.names import model_name
 from utils.pretrained import Pretrained
+from utils.run.parts import within
 
 
 def with_additions(voice: Pretrained, wanted: VitsSettings) -> Pretrained:
-    """`voice` with those of `wanted`'s inputs and layers that can start at zero."""
+    """`voice` with those of `wanted`'s inputs and layers that can start at zero.
+
+    A source-filter decoder cannot. It replaces the voice's own, and starts untrained.
+    """
     voice = _without_replaced(voice, wanted)
     card = voice.card
     sizes = VitsSettings.model_validate(card.model).model_dump()
@@ -34,6 +38,13 @@ def with_additions(voice: Pretrained, wanted: VitsSettings) -> Pretrained:
         # It has learnt nothing yet, so it gets no say unless the recipe gives it one.
         unmixed = card.synthesis.model_copy(update={"sdp_ratio": 1.0})
         card = card.model_copy(update={"synthesis": unmixed})
+    if wanted.source_filter and not sizes["source_filter"]:
+        sizes["source_filter"] = wanted.source_filter.model_dump()
+        new += ["decoder", "pitch_predictor"]
+        kept = {
+            name: tensor for name, tensor in voice.weights.items() if not within(name, "decoder")
+        }
+        voice = replace(voice, weights=kept)
     zeroed = [part for part in zeroed if f"{part}.weight" not in voice.weights]
     card = card.model_copy(update={"model": sizes})
     return replace(voice, card=card, zeroed=tuple(zeroed), new=tuple(new))
@@ -59,6 +70,6 @@ def _without_replaced(voice: Pretrained, wanted: VitsSettings) -> Pretrained:
             centre = weights.pop("inputs.style.centre")
             usual = torch.tensor(card.style_vectors[0]) if card.styles else centre
             weights["inputs.style.bias"] = weights["inputs.style.bias"] + weight @ (usual - centre)
-            card = card.model_copy(update={"styles": [], "style_vectors": []})
+            card = card.without_styles()
     card = card.model_copy(update={"feature_channels": channels})
     return replace(voice, card=card, weights=weights)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from inference.conditioning.style_encoders import style_encoder
 from inference.conditioning.text_features import TextExtras, per_token_tensors
 from inference.formats.style_bert_vits2.style_files import read_style_vectors
 from training.vits.settings import VitsRunSettings
-from training.vits.styles import mean_styles, style_labels
+from training.vits.styles import mean_styles, means_by_speaker, style_labels
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import ModelCard
@@ -34,11 +34,16 @@ class CachedExtras:
     """Gives a loader each clip's extras."""
 
     caches: Sequence[Mapping[Row, Entry]]
+    style_shifts: Mapping[str, np.ndarray] = field(default_factory=dict)  # by speaker
 
     def __call__(self, clip: Clip) -> dict[str, Tensor]:
         extras: dict[str, Tensor] = {}
         for cache in self.caches:
             extras |= per_token_tensors(load_arrays(cache[clip.row]))
+        if self.style_shifts:
+            extras["style"] = extras["style"] + torch.from_numpy(
+                self.style_shifts[clip.row.speaker]
+            )
         return extras
 
 
@@ -63,6 +68,8 @@ def with_extras(run: Run[VitsRunSettings], corpus: Corpus) -> tuple[ModelCard, C
             caches.append(_style_cache(corpus.clips, corpus, inputs.style))
 
     styles = inherited_styles
+    speaker_means: dict[str, np.ndarray] = {}
+    shifts = {}
     if inputs.style:
         vectors = np.stack([load_arrays(caches[-1][clip.row])["style"] for clip in corpus.clips])
         channels["style"] = vectors.shape[1]
@@ -72,14 +79,19 @@ def with_extras(run: Run[VitsRunSettings], corpus: Corpus) -> tuple[ModelCard, C
                     f"style_vectors: '{name}' in {config.style_vectors} has {len(vector)} numbers, "
                     f"and {inputs.style} gives {channels['style']}."
                 )
+        if config.styles_within_speakers and len(corpus.speakers) > 1:
+            speaker_means = means_by_speaker(corpus.clips, vectors)
+            shifts = {name: vectors.mean(0) - mean for name, mean in speaker_means.items()}
+            vectors = vectors + np.stack([shifts[clip.row.speaker] for clip in corpus.clips])
         styles = _named_styles(corpus.clips, vectors, supplied, inherited_styles)
     card = corpus.card(
         config.model,
         styles=list(styles),
         style_vectors=list(styles.values()),
         feature_channels=channels,
+        speaker_style_means=[mean.tolist() for mean in speaker_means.values()],
     )
-    return card, CachedExtras(caches)
+    return card, CachedExtras(caches, shifts)
 
 
 def _supplied_styles(run: Run[VitsRunSettings], inherited: Styles) -> Styles:

@@ -60,7 +60,7 @@ class Lesson:
                 tokens = torch.tensor(voice.sentences(text)[0], device=device)
                 lengths = torch.tensor([len(tokens)], device=device)
                 draft = vits.draft(tokens[None], lengths, speaker, 1.0, _NOISE, _DURATION_NOISE)
-                audio = vits.decoder(draft.latent.mT, speaker)[0, 0].cpu().numpy()
+                audio = vits.decode(draft, speaker)[0, 0].cpu().numpy()
                 frames = measure_frames(audio, card.audio)
                 readings.append((tokens, draft.states[0], frames, draft.alignment[0].sum(0).long()))
 

@@ -183,7 +183,7 @@ def _speak(vits: Vits, card: ModelCard, count: int, draw: random.Random) -> list
         speaker = vits.speaker_vectors(torch.tensor([speaker_id], device=device))
         # More noise than speaking uses: the posterior has to cover all that the prior does.
         draft = vits.draft(tokens, lengths, speaker, 1.0, draw.uniform(0.7, 1.05), 0.8)
-        spectrogram = spectrograms.linear(vits.decoder(draft.latent.mT, speaker))[0].T
+        spectrogram = spectrograms.linear(vits.decode(draft, speaker))[0].T
         durations = draft.alignment.sum(1).T
         utterance = Utterance(speaker_id, draft.states[0], durations, draft.latent[0], spectrogram)
         speech.append(utterance)

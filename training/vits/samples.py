@@ -51,7 +51,7 @@ def _vits_sample(model: Vits, dataset: SpeechDataset, index: int) -> Sample:
     batch = send_to_device(collate([dataset[index]]), next(model.parameters()).device)
     text = batch.tokens, batch.token_lengths
     recording = batch.spectrogram, batch.frame_lengths
-    alignment = model(*text, *recording, batch.speaker_ids, 1, extras=batch.extras).alignment[0]
+    output = model(*text, *recording, batch.speaker_ids, 1, extras=batch.extras, track=batch.track)
 
     readings: dict[str, dict[str, float]] = {"synthesised": {}}
     if model.steady_durations is not None:
@@ -61,7 +61,7 @@ def _vits_sample(model: Vits, dataset: SpeechDataset, index: int) -> Sample:
         controls = dataset.corpus.config.synthesis.model_copy(update=changes).model_dump()
         speech = model.synthesize(*text, batch.speaker_ids, **controls, extras=batch.extras)
         audio[kind] = speech.audio
-    return Sample(audio, alignment)
+    return Sample(audio, output.alignment[0])
 
 
 def _quick_sample(model: QuickVoice, dataset: QuickDataset, index: int) -> Sample:

@@ -43,6 +43,7 @@ class VitsRunSettings(TextRunSettings):
     lesson: LessonSettings = LessonSettings()
     model: VitsSettings = VitsSettings()
     style_vectors: UserPath | None = None
+    styles_within_speakers: bool = False
     rebuild: RebuildSettings = RebuildSettings()
     discriminator: DiscriminatorSettings | None = DiscriminatorSettings()
     duration_discriminator: DurationDiscriminatorSettings = DurationDiscriminatorSettings()
@@ -54,7 +55,12 @@ class VitsRunSettings(TextRunSettings):
 
     @property
     def cpu_kernels(self) -> int | None:
-        """Full-size discriminators use hundreds of kernels, on segments of one shape."""
+        """Full-size discriminators use hundreds of kernels, on segments of one shape.
+
+        A narrow VITS with a source-filter decoder would spend a third of its time compiling them.
+        """
+        if self.model.source_filter:
+            return None
         is_full_size = self.discriminator is not None and self.discriminator.channels >= 1024
         return 512 if is_full_size else super().cpu_kernels
 
@@ -62,9 +68,12 @@ class VitsRunSettings(TextRunSettings):
     def _check_lengths(self) -> Self:
         hop = self.audio.hop_length
         upsampling = math.prod(self.model.decoder.upsample_rates)
+        has_source_filter = self.model.quick or self.model.source_filter
+        if has_source_filter and hop % HOP_MULTIPLE:
+            raise ValueError(f"audio.hop_length must be a multiple of {HOP_MULTIPLE}")
         if self.model.quick:
             self._check_quick()
-        elif upsampling != hop:
+        if not has_source_filter and upsampling != hop:
             raise ValueError(
                 f"model.decoder.upsample_rates multiply to {upsampling}, "
                 f"but must give audio.hop_length, {hop}"
@@ -74,8 +83,6 @@ class VitsRunSettings(TextRunSettings):
         return self
 
     def _check_quick(self) -> None:
-        if self.audio.hop_length % HOP_MULTIPLE:
-            raise ValueError(f"audio.hop_length must be a multiple of {HOP_MULTIPLE}")
         if self.audio.n_mels < CEPSTRA:
             raise ValueError(f"audio.n_mels must be {CEPSTRA} or more")
         if self.duration_discriminator.kind or self.style_vectors:

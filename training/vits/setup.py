@@ -10,6 +10,7 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
+from data.audio.pitch import cached_pitch
 from data.batches.loaders import Loaders
 from data.batches.speech import Field, Per, SpeechDataset, collate
 from data.cache import Entry, Features, load_arrays
@@ -22,6 +23,7 @@ from models.quick.base_encoder import BaseEncoder
 from models.quick.frames import FrameStatistics
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
+from training.pulses import pitch_and_pulses
 from training.setup import Setup
 from training.validation import ValidationScores
 from training.vits.analysis import cached_frames
@@ -84,7 +86,12 @@ def set_up(run: Run[VitsRunSettings]) -> VitsSetup:
 def _build_vits(run: Run[VitsRunSettings], corpus: Corpus) -> _Built:
     card, extras = with_extras(run, corpus)
     card = card.model_copy(update={"early_parts": parts_with_new_text(run, corpus)})
-    dataset = partial(SpeechDataset, corpus, min_frames=run.config.segment_frames, extras=extras)
+    tracks = None
+    if run.config.model.source_filter:
+        with in_turn(run.accelerator.is_local_main_process):
+            tracks = cached_pitch(corpus.clips, run.config, pitch_and_pulses, "pitch and pulses")
+    min_frames = run.config.segment_frames
+    dataset = partial(SpeechDataset, corpus, min_frames=min_frames, extras=extras, tracks=tracks)
     loaders = Loaders(corpus, run.accelerator, dataset, collate)
     return build_vits(card), card, loaders, partial(Packaging, training_only=TRAINING_ONLY)
 

@@ -41,6 +41,17 @@ def mean_styles(labels: Sequence[str | None], vectors: np.ndarray) -> dict[str, 
     return styles
 
 
+def means_by_speaker(clips: Sequence[Clip], vectors: np.ndarray) -> dict[str, np.ndarray]:
+    """Each speaker's mean of the clips' `(clips, channels)` vectors.
+
+    A style encoder mostly tells who speaks. A model that is given such vectors takes the speaker
+    from them and ignores the speaker's id, so that in any one style all its speakers sound alike.
+    Without the speaker's mean, a vector tells only how they speak.
+    """
+    speakers = np.array([clip.row.speaker for clip in clips])
+    return {str(name): vectors[speakers == name].mean(0) for name in np.unique(speakers)}
+
+
 def _style_folder(row: Row, corpus_folder: str) -> str | None:
     for folder in row.audio.parent.relative_to(corpus_folder).parts:
         if not is_stock_name(folder) and folded(folder) != folded(row.speaker):

@@ -12,6 +12,7 @@ from data.corpus import Recordings, load_clips
 from inference.vocoder import check_mel_folder
 from models.vocoders.building import build_vocoder, vocoder_card
 from models.vocoders.discriminators import Discriminators
+from models.vocoders.envelope import EDGE_FRAMES
 from models.vocoders.wavernn import CONTEXT_FRAMES
 from training.pulses import pitch_and_pulses
 from training.setup import Setup
@@ -47,12 +48,17 @@ def set_up(run: Run[VocoderRunSettings]) -> Setup[nn.Module]:
     if config.model.source_filter:
         with in_turn(run.accelerator.is_local_main_process):
             tracks = cached_pitch(recordings.clips, config, pitch_and_pulses, "pitch and pulses")
+    frames = config.segment_frames
+    context = CONTEXT_FRAMES if config.model.wavernn else 0
+    if config.model.has_envelope:  # which drops the audio's edges, and leaves their mel as context
+        frames += 2 * EDGE_FRAMES
+        context = 0
     dataset = partial(
         SegmentDataset,
         audio=config.audio,
-        frames=config.segment_frames,
+        frames=frames,
         seed=config.seed,
-        context=CONTEXT_FRAMES if config.model.wavernn else 0,
+        context=context,
         with_discriminator_segments=config.separate_discriminator_batch
         and config.model.is_adversarial,
         teacher=teacher,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from utils.errors import UserError
+from utils.run.muon import Muon
 
 _SET_BY_THE_RECIPE = ("params", "lr", "start_step", "lr_scale")
 
@@ -33,10 +34,14 @@ def unpack_state(packed: Tensor, name: str) -> Any:
 
 
 def state_of(optimizer: Optimizer, network: nn.Module) -> dict[str, Tensor]:
-    """AdamW's moments as `parameter/moment`. Another optimiser is packed whole, under its name."""
+    """AdamW's and Muon's moments as `parameter/moment`. Another optimiser is packed whole.
+
+    Any but AdamW also has an entry under its own name, by which `load_state` knows it.
+    """
     states = {name: optimizer.state.get(tensor, {}) for name, tensor in network.named_parameters()}
-    if type(optimizer) is AdamW:
-        return {f"{name}/{key}": value for name in states for key, value in states[name].items()}
+    if type(optimizer) in (AdamW, Muon):
+        moments = {f"{name}/{key}": states[name][key] for name in states for key in states[name]}
+        return moments | {"Muon": torch.ones(1)} if type(optimizer) is Muon else moments
     groups = [_learnt_by(group, optimizer.defaults) for group in optimizer.param_groups]
     return {type(optimizer).__name__: pack_state({"states": states, "groups": groups})}
 
@@ -57,7 +62,7 @@ def load_state(
         )
     parameters = dict(network.named_parameters())
     states: dict[str, dict[str, Any]] = {}
-    if kind in state:
+    if kind in state and type(optimizer) is not Muon:
         saved = unpack_state(state[kind], kind)
         states = saved["states"]
         for group, learnt in zip(optimizer.param_groups, saved["groups"], strict=False):

@@ -17,6 +17,7 @@ from utils.run import optimizer_state
 from utils.run.hardware.compiling import begin_step
 from utils.run.hardware.processes import on_any
 from utils.run.hardware.randomness import random_state
+from utils.run.muon import Muon, weight_matrices
 from utils.run.parts import parameter_groups
 from utils.run.schedules import learning_rate
 from utils.run.settings import OptimizerSettings
@@ -43,7 +44,10 @@ def build_optimizer(
     device: torch.device,
     optimizer_class: OptimizerClass = AdamW,
 ) -> Optimizer:
-    """The optimiser gets those of the recipe's keys that it takes, unless a partial sets them."""
+    """The optimiser gets those of the recipe's keys that it takes, unless a partial sets them.
+
+    The recipe's `method` counts only where the script names no class of its own.
+    """
     chosen = getattr(optimizer_class, "keywords", {})
     if isinstance(optimizer_class, Optimizer) or "lr" in chosen:
         raise UserError(
@@ -57,7 +61,10 @@ def build_optimizer(
     options = {key: options[key] for key in options if key in accepted and key not in chosen}
     if "eps" in options and isinstance(accepted["eps"].default, tuple):  # as Adafactor's is
         del options["eps"]
-    return optimizer_class(parameter_groups(network, settings, name), lr=settings.lr, **options)
+    groups = parameter_groups(network, settings, name)
+    if optimizer_class is AdamW and settings.method == "muon":
+        return Muon(groups, weight_matrices(network), lr=settings.lr, **options)
+    return optimizer_class(groups, lr=settings.lr, **options)
 
 
 def set_rates(optimizer: Optimizer, settings: OptimizerSettings, step: int, epoch: int) -> float:

@@ -59,6 +59,7 @@ class PartSettings(Settings):
 
 
 class OptimizerSettings(Settings):
+    method: Literal["adamw", "muon"] = "adamw"
     lr: Annotated[float, Field(gt=0, le=1000)] = 2e-4
     betas: tuple[Fraction, Fraction] = (0.8, 0.99)
     eps: Annotated[float, Field(gt=0, le=1000)] = 1e-9

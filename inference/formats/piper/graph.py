@@ -44,7 +44,7 @@ class _PiperGraph(nn.Module):
         controls = 1 / scales[1], scales[0], scales[2], self.sdp_ratio
         with PlainTransposes():
             draft = self.vits.draft(tokens, lengths, speaker, *controls)
-            return self.vits.decoder(draft.latent.mT, speaker).unsqueeze(1)
+            return self.vits.decode(draft, speaker).unsqueeze(1)
 
 
 class _QuickGraph(nn.Module):
@@ -85,6 +85,8 @@ def write_graph(
         graph = _PiperGraph(model, card.synthesis.sdp_ratio, translator)
         traced_graph = _PiperGraph(copy, card.synthesis.sdp_ratio, translator)
         metadata = {SIZES_KEY: json.dumps(card.model)}
+        if card.model.get("source_filter"):
+            metadata = {CARD_KEY: card.as_json()}
     id_count = max(translator.ids.values()) + 1 if translator else len(card.symbols)
     example_inputs = partial(_example_inputs, id_count, len(card.speakers))
     inputs = dict(zip(INPUT_NAMES, example_inputs(length=21), strict=False))

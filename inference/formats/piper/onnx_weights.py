@@ -13,8 +13,9 @@ from torch import Tensor
 
 from inference.formats.piper.config import card_fields, read_piper_config
 from inference.formats.vits.names import generator_names
-from inference.formats.vits.weights import speaker_count, vits_from, with_substitutes
+from inference.formats.vits.weights import fitted, speaker_count, vits_from, with_substitutes
 from models.quick.model import build_quick_voice
+from models.vits.model import Vits, build_vits
 from utils.checkpoint_format import section
 from utils.errors import UserError
 from utils.files import read_json, read_versioned_json
@@ -23,7 +24,7 @@ from utils.pretrained import Pretrained
 
 # A graph that we exported names its tensors as we do, and keeps its sizes under this key.
 SIZES_KEY = "voxloop_sizes"
-CARD_KEY = "voxloop_card"  # a quick voice's graph keeps its whole card
+CARD_KEY = "voxloop_card"  # a graph with a source-filter decoder keeps its whole card
 
 _ORIGINAL_PREFIXES = ("enc_p.", "dp.", "flow.", "dec.", "emb_g.")
 
@@ -36,7 +37,7 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
     tensors = _initialisers(model.graph, path)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     if CARD_KEY in metadata:
-        return _quick_voice(path, config_path, metadata[CARD_KEY], tensors)
+        return _voice_with_card(path, config_path, metadata[CARD_KEY], tensors)
     config = read_piper_config(config_path)
     translates_ids = any(
         tensor.name.startswith("translator.") for tensor in model.graph.initializer
@@ -61,21 +62,30 @@ def read_piper_onnx(path: Path, config_path: Path) -> Pretrained:
     return with_substitutes(voice, config.phoneme_map or {}, f"{config_path}: phoneme_map")
 
 
-def _quick_voice(
+def _voice_with_card(
     path: Path, config_path: Path, card_text: str, tensors: dict[str, Tensor]
 ) -> Pretrained:
-    """Reads our export of a quick voice. As in Piper, the config sets its speed and noise."""
+    """Reads an export that holds its card. As in Piper, the config sets its speed and noise."""
     fields = read_versioned_json(path, FORMAT_VERSION, card_text)
     config = read_piper_config(config_path)
     if config.phoneme_map:
-        raise UserError(f"{config_path}: a quick voice cannot follow a phoneme_map. Remove it.")
+        raise UserError(
+            f"{config_path}: this kind of voice cannot follow a phoneme_map. Remove it."
+        )
     try:
         card = ModelCard.model_validate(fields)
         configured = card_fields(config, config_path, len(card.speakers), card.audio.hop_length)
         card = ModelCard.model_validate(fields | {"synthesis": configured["synthesis"]})
-        names = build_quick_voice(card).state_dict()
+        network = build_quick_voice(card) if card.model.get("quick") else build_vits(card)
     except ValidationError as invalid:
         raise invalid_card(path, invalid) from None
+    if isinstance(network, Vits):
+        # The graph also holds constants that the network computes for itself.
+        constants = dict(network.named_buffers())
+        stored = section("vits.", tensors)
+        weights = {name: tensor for name, tensor in stored.items() if name not in constants}
+        return Pretrained(str(path), card, fitted(weights, network, path))
+    names = network.state_dict()
     weights = {name: tensor for name, tensor in section("voice.", tensors).items() if name in names}
     return Pretrained(str(path), card, weights)
 

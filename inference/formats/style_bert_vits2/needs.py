@@ -41,6 +41,7 @@ def _unmet_network_needs(card: ModelCard, sizes: VitsSettings) -> list[str]:
     symbols = tuple(card.symbols), card.token_layout, card.text.phonemizer
     units = 3 if sizes.decoder.resblock_type == 1 else 2
     needs = {
+        "HiFi-GAN as the decoder, in place of model.source_filter": not sizes.source_filter,
         f"{units} in each of model.decoder.resblock_dilations": all(
             len(block) == units for block in sizes.decoder.resblock_dilations
         ),

@@ -26,6 +26,11 @@ class ShardedOptimizers(Optimizers, ABC):
         self, accelerator: Accelerator, name: str, whole: nn.Module, settings: OptimizerSettings
     ) -> None:
         super().__init__(accelerator)
+        if settings.method != "adamw":
+            raise UserError(
+                "Muon needs whole matrices, and FSDP and DeepSpeed divide them among the "
+                "processes. Set optimizer_params.method to adamw."
+            )
         self._name = name
         self._whole = whole.cpu()
         network = copy.deepcopy(whole)
