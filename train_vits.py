@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import click
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data.batches.speech import SpeechBatch
@@ -55,7 +55,7 @@ class Recipe(vits.VitsRunSettings):
     adversarial_start: NonNegativeInt = 0
     alignment_noise: Factor = 0.0
     alignment_noise_steps: PositiveInt = 5000
-    even_pace_per_noise: Annotated[float, Field(ge=0, le=1e4)] = 0.0
+    even_pace_weight: Factor = 0.0
 
 
 class Stage(NamedTuple):
@@ -113,22 +113,22 @@ def vits_pass(
         pace_noise=config.synthesis.duration_noise,
         extras=batch.extras,
         alignment_noise=alignment_noise,
-        even_pace=config.even_pace_per_noise * alignment_noise,
+        even_pace=config.even_pace_weight * alignment_noise,
         return_duration_pass="duration_discriminator" in networks,
         track=batch.track,
     )
     real_audio = take_segments(batch.audio, output.segment_starts * hop, frames * hop)
-    if output.takes is None:
-        real_spectrogram = take_segments(batch.spectrogram, output.segment_starts, frames)
-        real_mel = spectrograms.to_mel(real_spectrogram)
-        losses = {"mel": F.l1_loss(spectrograms.mel(output.audio), real_mel)}
-        if config.loss_weights.stft:
-            losses["stft"] = stft_loss(real_audio, output.audio)
-    else:
-        losses = source_filter_losses(real_audio, output.takes, spectrograms)
+    real_mel = spectrograms.to_mel(take_segments(batch.spectrogram, output.segment_starts, frames))
+    losses = {
+        "mel": F.l1_loss(spectrograms.mel(output.audio), real_mel),
+        "kl": kl_loss(output.flowed, output.posterior, output.prior, output.frame_mask),
+        "duration": output.duration_loss,
+    }
+    if config.loss_weights.stft:
+        losses["stft"] = stft_loss(real_audio, output.audio)
+    if output.takes is not None:  # a source-filter decoder's own mel and stft replace those above
+        losses |= source_filter_losses(real_audio, output.takes, spectrograms)
         losses["pitch"] = output.pitch_loss
-    losses["kl"] = kl_loss(output.flowed, output.posterior, output.prior, output.frame_mask)
-    losses["duration"] = output.duration_loss
     return Generated(losses, real_audio, output.audio, output.durations)
 
 

@@ -54,7 +54,7 @@ model:
 discriminator: null     # the mel and stft losses are energy distances, which need none
 duration_discriminator: {kind: conv}
 alignment_noise: 0.02   # lets the alignment search explore at first,
-even_pace_per_noise: 150  # and keeps it near an even pace meanwhile
+even_pace_weight: 150   # and keeps it near an even pace meanwhile
 alignment_noise_steps: 500
 
 loss_weights: {mel: 40, stft: 20, waveform: 20, pulse_shape: 40, pitch: 20, duration_adversarial: 0.2}

@@ -62,8 +62,9 @@ def test_an_earlier_run_keeps_its_settings_under_todays_recipe(tmp_path, monkeyp
     arguments = recipe_arguments("vits", "corpus", "run", "max_steps=3")
     assert "keeps its own settings" in succeeds(call(train_vits.main, *arguments))
     before, after = (read_state(Path(f"run/checkpoints/step_{step}")).config for step in (2, 3))
-    for key in ("batch_size", "segment_frames", "optimizer_params"):
+    for key in ("batch_size", "segment_frames"):
         assert after[key] == before[key]
+    assert after["optimizer_params"] == {"method": "adamw"} | before["optimizer_params"]
 
 
 @each_version

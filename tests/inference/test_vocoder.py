@@ -94,13 +94,14 @@ def test_a_copy_lies_where_its_input_did(convention, short_windows):
         assert abs(middles[0] - middles[1]) < 64
 
 
-def test_the_search_finds_the_schedule_that_a_model_needs():
-    """The stand-in's output is right only if the two variances are 1e-5 and 0.3."""
-    vocoder = untrained("vocoder_wavegrad", "model.wavegrad.envelope=false")
+@pytest.mark.parametrize(("envelope", "first"), [(False, 1e-5), (True, 0.03)])
+def test_the_search_finds_the_schedule_that_a_model_needs(envelope, first):
+    """The stand-in's output is right only if the two variances are `first` and 0.3."""
+    vocoder = untrained("vocoder_wavegrad", f"model.wavegrad.envelope={envelope}")
     audio = 0.1 * torch.randn(32 * 256)
 
     def synthesize(_, schedule):
-        misses = abs(math.log(schedule[0] / 1e-5)) + abs(math.log(schedule[1] / 0.3))
+        misses = abs(math.log(schedule[0] / first)) + abs(math.log(schedule[1] / 0.3))
         return audio[None, None] * math.exp(-misses)
 
     class Clip:
@@ -108,7 +109,7 @@ def test_the_search_finds_the_schedule_that_a_model_needs():
             return audio.numpy()
 
     vocoder.model.synthesize = synthesize
-    assert search_schedule(vocoder, [Clip()], 22050, steps=2) == pytest.approx([1e-5, 0.3], 0.25)
+    assert search_schedule(vocoder, [Clip()], 22050, steps=2) == pytest.approx([first, 0.3], 0.25)
 
 
 def test_scores_of_copies_fall_with_noise_and_say_when_they_cannot_tell():

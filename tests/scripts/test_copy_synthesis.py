@@ -26,8 +26,12 @@ from utils.spectrograms import Spectrograms
 def folder(tmp_path, monkeypatch):
     """A folder with a recording, and untrained vocoders called `vocos` and `wavegrad`."""
     write_audio(tmp_path / "audio/in.wav", sentence())
-    for name, recipe in [("vocos", "vocoder_vocos_small"), ("wavegrad", "vocoder_wavegrad")]:
-        write_model(tmp_path / name, card_of(recipe), untrained(recipe).model)
+    recipes = {
+        "vocos": ["vocoder_vocos_small"],
+        "wavegrad": ["vocoder_wavegrad", "model.wavegrad.envelope=false"],
+    }
+    for name, recipe in recipes.items():
+        write_model(tmp_path / name, card_of(*recipe), untrained(*recipe).model)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -49,6 +49,8 @@ def first_number(value):
 def replaced(values, keys, number):
     if isinstance(values, list | tuple):
         return [replaced(values[0], keys, number), *values[1:]]
+    if keys and keys[0] not in values:  # the name of a part may hold a dot
+        return replaced(values, [f"{keys[0]}.{keys[1]}", *keys[2:]], number)
     return values | {keys[0]: replaced(values[keys[0]], keys[1:], number)} if keys else number
 
 
