@@ -5,15 +5,20 @@ of five samples is enough to lose the sharp attack of each period.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data.audio.pitch import cached_pitch
+from data.cache import Entry
+from data.clips import Clip
+from data.rows import Row
 from models.source_filter.excitation import offset_from_pulse, running_phase, upsampled
 from training.pitch import demodulated, exact_pitch, fundamental_shift, moving_mean
-from utils.settings import AudioSettings
+from utils.settings import AudioSettings, CorpusSettings
 
 # In a gap between voiced frames, the phase follows that of the frames within about this reach.
 _GAP_REACH_SAMPLES = 1024
@@ -29,6 +34,11 @@ _LARGEST_SHIFT_SECONDS, _LARGEST_SHIFT_PERIODS = 0.0023, 0.3
 _SHIFT_COST = 3.0  # times the square of a shift, in periods
 _JITTER_COST = 2650.0  # per second by which a shift differs from the one before
 _UNVOICED_WEIGHT = 0.3  # what the tracker calls unvoiced may be a weak or creaky voice
+
+
+def cached_tracks(clips: Sequence[Clip], config: CorpusSettings) -> dict[Row, Entry]:
+    """Each clip's cache entry, with the arrays of its `PitchTrack`."""
+    return cached_pitch(clips, config, pitch_and_pulses, "pitch and pulses")
 
 
 def pitch_and_pulses(signal: np.ndarray, audio: AudioSettings) -> dict[str, np.ndarray]:

@@ -16,6 +16,7 @@ from utils.spectrograms import Spectrograms, centred_stft, magnitudes, magnitude
 # The reward for differing takes. At 1 the decoder would also hiss over all that it cannot predict.
 _REPULSION = 0.8
 _WAVEFORM_FFT = 256
+_UNVOICED_WEIGHT = 0.2  # an unvoiced frame's pitch is only interpolated
 
 
 class EnergyDistances(NamedTuple):
@@ -56,6 +57,11 @@ def energy_distance(target: Tensor, takes: Tensor, repulsion: float = _REPULSION
     """The energy distance by absolute differences, for any `target` and `(2, ...)` takes."""
     first, second = takes
     return (takes - target).abs().mean() - repulsion * (first - second).abs().mean() / 2
+
+
+def pitch_weights(voiced: Tensor) -> Tensor:
+    """How much each frame's pitch counts in a loss, for `(batch, frames)` voicing from 0 to 1."""
+    return voiced.clamp(min=_UNVOICED_WEIGHT)
 
 
 def pulse_shape_loss(real: Tensor, fake: Tensor, size: int = 512) -> Tensor:

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from models.layers.convnext import ConvNextStack
 from models.layers.convolution import Conv
 from models.source_filter.decoder import HIGHEST_PITCH, LOWEST_PITCH, SourceFilterDecoder
+from models.source_filter.losses import pitch_weights
 from models.vocoders.conditioning import standardised
 from models.vocoders.settings import SourceFilterSettings
 from utils.settings import AudioSettings
 
 _PITCH_BINS = 160  # a third of a semitone apart
 _PEAK_REACH_BINS = 4
-_UNVOICED_WEIGHT = 0.2  # an unvoiced frame's pitch is only interpolated
 
 
 class VocoderPass(NamedTuple):
@@ -50,7 +50,7 @@ class PitchReader(nn.Module):
         bins_away = (pitch.log()[..., None] - self.log_pitches) / self.bin_width
         target = (-bins_away.square() / 2).softmax(2)
         cross_entropy = -(target * F.log_softmax(self._logits(frames), dim=2)).sum(2)
-        weights = voiced.clamp(min=_UNVOICED_WEIGHT)
+        weights = pitch_weights(voiced)
         return (cross_entropy * weights).sum() / weights.sum()
 
     def _logits(self, frames: Tensor) -> Tensor:

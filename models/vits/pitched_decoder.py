@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from models.layers.convnext import ConvNextStack
 from models.layers.sequences import take_segments
 from models.source_filter.decoder import LOWEST_PITCH, SourceFilterDecoder
+from models.source_filter.losses import pitch_weights
 from models.vocoders.settings import SourceFilterSettings
 from utils.acoustic_inputs import PitchTrack
 from utils.settings import AudioSettings
@@ -16,7 +17,6 @@ from utils.settings import AudioSettings
 _MIDDLE_PITCH = 160.0  # in Hz
 _PITCH_KERNEL = 13  # frames, so that a few layers span a syllable or two
 _PITCH_DROPOUT = 0.1
-_UNVOICED_WEIGHT = 0.2  # an unvoiced frame's pitch is only interpolated
 
 
 class PitchPredictor(nn.Module):
@@ -48,7 +48,7 @@ class PitchPredictor(nn.Module):
 def pitch_loss(predicted: Tensor, track: PitchTrack, frame_mask: Tensor) -> Tensor:
     """The mean error of `(batch, frames)` pitches, in octaves."""
     error = (predicted.log2() - track.pitch.clamp(min=LOWEST_PITCH).log2()).abs()
-    weights = track.voiced.clamp(min=_UNVOICED_WEIGHT) * frame_mask[..., 0]
+    weights = pitch_weights(track.voiced) * frame_mask[..., 0]
     return (error * weights).sum() / weights.sum()
 
 

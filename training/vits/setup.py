@@ -10,7 +10,6 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
-from data.audio.pitch import cached_pitch
 from data.batches.loaders import Loaders
 from data.batches.speech import Field, Per, SpeechDataset, collate
 from data.cache import Entry, Features, load_arrays
@@ -23,7 +22,7 @@ from models.quick.base_encoder import BaseEncoder
 from models.quick.frames import FrameStatistics
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
-from training.pulses import pitch_and_pulses
+from training.pulses import cached_tracks
 from training.setup import Setup
 from training.validation import ValidationScores
 from training.vits.analysis import cached_frames
@@ -89,7 +88,7 @@ def _build_vits(run: Run[VitsRunSettings], corpus: Corpus) -> _Built:
     tracks = None
     if run.config.model.source_filter:
         with in_turn(run.accelerator.is_local_main_process):
-            tracks = cached_pitch(corpus.clips, run.config, pitch_and_pulses, "pitch and pulses")
+            tracks = cached_tracks(corpus.clips, run.config)
     min_frames = run.config.segment_frames
     dataset = partial(SpeechDataset, corpus, min_frames=min_frames, extras=extras, tracks=tracks)
     loaders = Loaders(corpus, run.accelerator, dataset, collate)

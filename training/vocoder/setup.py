@@ -5,7 +5,6 @@ from functools import partial
 from torch import nn
 
 from data.audio.mel_files import TeacherMels
-from data.audio.pitch import cached_pitch
 from data.batches.loaders import Loaders
 from data.batches.segments import SegmentDataset, collate_segments
 from data.corpus import Recordings, load_clips
@@ -14,7 +13,7 @@ from models.vocoders.building import build_vocoder, vocoder_card
 from models.vocoders.discriminators import Discriminators
 from models.vocoders.envelope import EDGE_FRAMES
 from models.vocoders.wavernn import CONTEXT_FRAMES
-from training.pulses import pitch_and_pulses
+from training.pulses import cached_tracks
 from training.setup import Setup
 from training.validation import ValidationScores
 from training.vocoder.settings import VocoderRunSettings
@@ -47,7 +46,7 @@ def set_up(run: Run[VocoderRunSettings]) -> Setup[nn.Module]:
     tracks = None
     if config.model.source_filter:
         with in_turn(run.accelerator.is_local_main_process):
-            tracks = cached_pitch(recordings.clips, config, pitch_and_pulses, "pitch and pulses")
+            tracks = cached_tracks(recordings.clips, config)
     frames = config.segment_frames
     context = CONTEXT_FRAMES if config.model.wavernn else 0
     if config.model.has_envelope:  # which drops the audio's edges, and leaves their mel as context

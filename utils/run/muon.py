@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024), which orthogonalises the update of each weight matrix.
 
 A gradient is dominated by a few directions, and Muon gives the rest as large a step. A small
-network then learns about as much in one step as in two of AdamW's. Updates are scaled to the size
+network then learns more in each step than with AdamW. Updates are scaled to the size
 of AdamW's (Liu et al., arXiv 2502.16982), so that one learning rate serves all parameters.
 """
 
