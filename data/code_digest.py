@@ -8,6 +8,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import cache, cached_property, partial
 from importlib.util import find_spec
+from inspect import getattr_static
 from itertools import pairwise
 from numbers import Number
 from pathlib import Path
@@ -168,8 +169,9 @@ def _wrapped_parts(value: Any) -> list[object]:
         return [value.func, *value.args, *keywords]
     if isinstance(value, _WRAPPERS):
         return [getattr(value, name) for name in _WRAPPER_ATTRIBUTES if hasattr(value, name)]
-    attributes = getattr(value, "__dict__", {})
-    return [attributes["__wrapped__"]] if "__wrapped__" in attributes else []
+    # Statically, since a lazy object may run any code, or raise, when it is asked for an attribute.
+    wrapped = getattr_static(value, "__wrapped__", None)
+    return [] if wrapped is None else [wrapped]
 
 
 def _is_user_code(definition: FunctionType | type | ModuleType) -> bool:

@@ -77,6 +77,12 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _first_section(words: Sequence[str], values: Mapping[str, Any]) -> str:
+    """The section that a dotted key begins with. A part's name, as `inputs.bert`, has dots too."""
+    names = (".".join(words[:count]) for count in range(len(words), 1, -1))
+    return next((name for name in names if name in values), words[0])
+
+
 class ConfigSource:
     """A config's values as written, and where each key was written.
 
@@ -138,7 +144,9 @@ class ConfigSource:
         if len(sections) > MAX_DEPTH:
             raise UserError(f"--set {sections[0]}: nested more than {MAX_DEPTH} deep.")
         target = self.values
-        for section in sections:
+        while sections:
+            section = _first_section(sections, target)
+            del sections[: section.count(".") + 1]
             target = target.setdefault(section, {})
             if not isinstance(target, dict):
                 raise UserError(f"--set {override}: {section} is a value, not a section.")

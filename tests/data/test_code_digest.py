@@ -191,3 +191,16 @@ def test_an_edit_changes_the_key_of_the_audio_or_the_text(monkeypatch, constant,
     before = keys()
     monkeypatch.setattr(constant, value)
     assert [name for name, key in keys().items() if key != before[name]] == [kind]
+
+
+def test_a_lazy_object_is_not_woken():
+    class Lazy:
+        __slots__ = ()
+
+        def __getattr__(self, name):
+            raise RuntimeError("It is not built yet.")
+
+    def reader_of(value):
+        return lambda: value
+
+    assert code_digest(reader_of(Lazy())) != code_digest(reader_of(None))

@@ -121,6 +121,13 @@ def test_overrides_take_yaml_values_and_keep_the_rest_of_a_section(tmp_path):
     assert (config.audio.n_mels, config.audio.f_min) == (64, 40)
 
 
+def test_an_override_reaches_a_part_whose_name_has_a_dot():
+    recipe = ROOT / "Configs/style_bert_vits2_small.yml"
+    config = load_config(Recipe, recipe, ["optimizer_params.parts.inputs.bert.start_step=7"])
+    part = config.optimizer_params.parts["inputs.bert"]
+    assert (part.start_step, part.lr_scale) == (7, 0.03)
+
+
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
