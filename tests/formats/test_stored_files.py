@@ -85,11 +85,11 @@ def test_a_model_with_styles_and_languages_speaks_as_it_did():
     np.testing.assert_allclose(audio, soundfile.read(stored / "styled.wav")[0], atol=1e-5)
 
 
-@pytest.mark.parametrize("method", ["gaussian", "attention"])
-def test_an_aligner_aligns_as_it_did(method, tmp_path):
-    stored = STORED / "v2"
-    call(align.main, stored / method, stored / "corpus", "--out", tmp_path)
-    files = stored / f"{method}.jsonl", tmp_path / "alignments.jsonl"
+@pytest.mark.parametrize("name", ["v2/gaussian", "v2/attention", "v5/attention_states"])
+def test_an_aligner_aligns_as_it_did(name, tmp_path):
+    model = STORED / name
+    call(align.main, model, model.parent / "corpus", "--out", tmp_path)
+    files = model.with_suffix(".jsonl"), tmp_path / "alignments.jsonl"
     for old, new in zip(*map(read_lines, files), strict=True):
         assert old | {"confidence": pytest.approx(old["confidence"], abs=2e-4)} == new
 
@@ -106,6 +106,23 @@ def test_a_vocoder_computes_what_it_did(name):
     with torch.no_grad():
         found = model.predict_noise(*inputs) if name == "wavegrad" else model(*inputs)
     torch.testing.assert_close(found, known["output"])
+
+
+def test_a_wavegrad_with_an_envelope_computes_what_it_did():
+    stored = STORED / "v5" / "wavegrad_envelope"
+    model = Vocoder.load(stored).model
+    known = read_tensors(stored / "known.safetensors")
+    with torch.no_grad():
+        noise = model.predict_noise(known["mel"], known["audio"], known["level"])
+    torch.testing.assert_close(model.envelope(noise, known["mel"]), known["output"])
+
+
+def test_a_multi_band_wavernn_gives_audio_the_likelihood_that_it_did():
+    stored = STORED / "v5" / "wavernn_bands"
+    known = read_tensors(stored / "known.safetensors")
+    with torch.no_grad():
+        loss = Vocoder.load(stored).model(known["mel"], known["audio"])
+    torch.testing.assert_close(loss, known["output"], atol=1e-3, rtol=0)
 
 
 def test_a_vocoders_run_continues_with_every_kind_of_discriminator(tmp_path, monkeypatch):
@@ -138,6 +155,21 @@ def test_a_quick_voice_speaks_as_it_did():
 def test_a_quick_voices_run_continues_with_its_lesson(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "v5", tmp_path / "copy"))
     assert "lesson_flow" in continues(train_vits, "quick_run")
+
+
+def test_a_vits_with_a_source_filter_decoder_speaks_as_it_did():
+    folder = STORED / "v5"
+    voice = Voice.load(folder / "muon_run/checkpoints/step_2")
+    audio = voice.speak("ab ba", "bob", noise=0, duration_noise=0, loudness=None)
+    known, _ = soundfile.read(folder / "source_filter_vits.wav")
+    np.testing.assert_allclose(audio, known, atol=1e-3)
+
+
+def test_a_run_continues_with_muons_momentum(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v5", tmp_path / "copy"))
+    continues(train_vits, "muon_run")
+    state = read_tensors(Path("muon_run/checkpoints/step_3/training.safetensors"))
+    assert any(name.endswith("/momentum") for name in state)
 
 
 def test_a_source_filter_vocoder_computes_what_it_did():
