@@ -64,7 +64,7 @@ def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: flo
     with (scratch / f"{folder.name}.log").open("w", encoding="utf-8") as log:
         try:
             with redirect_stdout(log), redirect_stderr(log):
-                settings = [*_offline_settings(trial.recipe, scratch), *overrides]
+                settings = [*offline_settings(trial.recipe, scratch), *overrides]
                 return _train_and_resume(trial, folder, settings)
         except Exception as error:
             traceback.print_exc(file=log)
@@ -73,7 +73,7 @@ def attempt(trial: Trial, scratch: Path, overrides: Sequence[str], deadline: flo
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _offline_settings(recipe: str, scratch: Path) -> list[str]:
+def offline_settings(recipe: str, scratch: Path) -> list[str]:
     """Overrides that keep the recipe's sizes, begin every stage at once, and avoid downloads."""
     keys = keys_of(recipe)
     settings: dict[str, object] = {

@@ -6,16 +6,19 @@ from types import SimpleNamespace
 import gpu_check
 import pytest
 import torch
+import trials
 from every_script import ARGUMENTS, train
 from run_folders import metrics
 from safetensors.torch import load_file
-from support import call, fails, run_forked, succeeds
+from support import ROOT, call, fails, run_forked, succeeds
 from torch._dynamo.utils import counters
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import models.vits.model
 from training.losses import GanLosses
+from training.recipes import recipe_kind
+from utils.config import flatten, load_config
 from utils.errors import UserError
 from utils.run import steps
 from utils.run.hardware import accelerator as hardware
@@ -196,3 +199,11 @@ def test_the_check_for_a_gpu_runs_without_one_only_if_told_to(tmp_path):
     lines = run_forked(*check, "--cpu", TMPDIR=str(tmp_path)).splitlines()
     row = next(line for line in lines if line.startswith("aligner"))
     assert row.split()[3:] == ["0", "0.000"]  # no CUDA graph, and no drift
+
+
+@pytest.mark.parametrize("recipe", gpu_check.RECIPES)
+def test_the_check_can_begin_every_stage_of_a_recipe_at_once(recipe, tmp_path):
+    schema = importlib.import_module(f"train_{recipe_kind(recipe)}").Recipe
+    overrides = trials.offline_settings(recipe, tmp_path)
+    keys = flatten(load_config(schema, ROOT / f"Configs/{recipe}.yml", overrides).model_dump())
+    assert {keys[key] for key in keys if key.endswith("start_step")} == {0}
