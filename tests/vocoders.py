@@ -26,6 +26,10 @@ TINY = {
 }
 # Each small recipe has the network of one of those, so only its own settings need a test.
 SMALL = {
+    "vocoder_hifigan_small": "vocoder_hifigan_v3",
+    "vocoder_melgan_small": "vocoder_melgan",
+    "vocoder_multiband_melgan_small": "vocoder_multiband_melgan",
+    "vocoder_parallel_wavegan_small": "vocoder_parallel_wavegan",
     "vocoder_wavegrad_small": "vocoder_wavegrad",
     "vocoder_wavernn_small": "vocoder_wavernn",
 }

@@ -15,19 +15,13 @@ from utils.spectrograms import Spectrograms
 HOP, FRAMES = 16, 12
 SIGNS = torch.tensor([1, -1] * 4)
 AUDIO = f"audio={{sample_rate: 8000, n_fft: 64, win_length: 64, hop_length: {HOP}, n_mels: 8}}"
-TOY = [
-    AUDIO,
-    "audio.f_max=4000",
-    "stft_sizes=[32, 64]",
-    "loss_weights.mel=2",
-    "optimizer_params.method=muon",
-]
+TOY = [AUDIO, "audio.f_max=4000", "stft_sizes=[32, 64]"]
 GANS = {
-    "hifigan_v3": "hifigan={channels: 32, upsample_rates: [4, 4], upsample_kernels: [8, 8], "
+    "hifigan_small": "hifigan={channels: 32, upsample_rates: [4, 4], upsample_kernels: [8, 8], "
     "resblock_kernels: [3], resblock_dilations: [[1, 2]]}",
-    "melgan": "melgan={channels: 32, upsample_rates: [4, 4], dilations: [1]}",
-    "multiband_melgan": "melgan={channels: 32, upsample_rates: [4], dilations: [1]}",
-    "parallel_wavegan": "parallel_wavegan={channels: 8, layers: 3, upsample_rates: [4, 4]}",
+    "melgan_small": "melgan={channels: 32, upsample_rates: [4, 4], dilations: [1]}",
+    "multiband_melgan_small": "melgan={channels: 32, upsample_rates: [4], dilations: [1]}",
+    "parallel_wavegan_small": "parallel_wavegan={channels: 8, layers: 3, upsample_rates: [4, 4]}",
 }
 WAVEGRAD = (
     "wavegrad={channels: 16, upsample_rates: [8, 2], upsample_channels: [16, 16], "
