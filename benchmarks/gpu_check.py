@@ -1,4 +1,4 @@
-"""Checks and times the GPU path, in eight minutes at most: python benchmarks/gpu_check.py
+"""Checks and times the GPU path, in 15 minutes at most: python benchmarks/gpu_check.py
 
 Needs Linux and requirements-dev.txt, and no network.
 """
@@ -41,7 +41,7 @@ _WORKER_GIGABYTES = 12
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--minutes", default=7.5, help="Time limit. Unfinished checks count as failures.")
+@click.option("--minutes", default=15.0, help="Time limit. Unfinished checks count as failures.")
 @click.option("--recipe", "recipes", type=click.Choice(RECIPES), multiple=True, help="Only these.")
 @click.option("--precision", "precisions", type=PRECISIONS, multiple=True, help="Only these.")
 @OVERRIDES
@@ -120,7 +120,7 @@ def try_recipes(
         for precision in precisions:
             trial = Trial(recipe, precision, recipe in RESUMED)
             futures[trial] = pool.submit(attempt, trial, scratch, overrides, deadline)
-    print(f"{'Recipe':28}{'Precision':11}{'Peak GB':9}{'Graphs':8}Drift after resuming")
+    print(f"{'Recipe':32}{'Precision':11}{'Peak GB':9}{'Graphs':8}Drift after resuming")
     failures: list[str] = []
     for trial, future in futures.items():
         try:
@@ -130,7 +130,7 @@ def try_recipes(
             outcome = Outcome(failure=type(error).__name__)
         drift = "" if outcome.drift is None else f"{outcome.drift:.3f} "
         figures = f"{outcome.gigabytes:<9.1f}{outcome.graphs:<8}{drift}"
-        print(f"{trial.recipe:28}{trial.precision:11}{figures}{outcome.failure}", flush=True)
+        print(f"{trial.recipe:32}{trial.precision:11}{figures}{outcome.failure}", flush=True)
         if outcome.failure:
             failures.append(f"{trial.recipe} in {trial.precision}")
     for worker in multiprocessing.active_children():

@@ -46,8 +46,9 @@ def from_pretrained(class_name: str, name: str, key: str, **options: Any) -> Any
     `name` is a folder, a model's name on the hub, or an `hf://` address.
     """
     if class_name.startswith("AutoModel"):
-        # A model's config may name a kernel on the hub, which transformers would fetch and run.
-        options = {"attn_implementation": None} | options
+        # transformers would fetch kernels from the hub and run them: any that a model's config
+        # names, and on a GPU some of its own choice.
+        options = {"attn_implementation": None, "use_kernels": False} | options
     with loading_transformers(name, key) as transformers:
         repo_or_folder, within = _location(name, key)
         if class_name in ("AutoTokenizer", "AutoProcessor") and not os.path.exists(repo_or_folder):

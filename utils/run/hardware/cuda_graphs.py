@@ -58,6 +58,11 @@ class ReplayedPass(Generic[Batch, Stage]):
         self._gradients: dict[nn.Parameter, Tensor] = {}
         if self._is_on and not _can_replay(optimizers):
             self._switch_off("they need one CUDA GPU, no accumulation and no compiling")
+        elif SWITCH not in os.environ and _can_replay(optimizers):
+            logger.info(
+                f"With {SWITCH}=1 before the command, vits.yml trains several times as fast on an "
+                "H200. For an edited script, first read about CUDA graphs in docs/training.md."
+            )
 
     def __call__(self, batch: Batch, stage: Stage) -> Losses:
         if not self._is_on:
