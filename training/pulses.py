@@ -16,8 +16,8 @@ from data.audio.pitch import cached_pitch
 from data.cache import Entry
 from data.clips import Clip
 from data.rows import Row
+from inference.analysis.pitch import demodulated, exact_pitch, fundamental_shift, moving_mean
 from models.source_filter.excitation import offset_from_pulse, running_phase, upsampled
-from training.pitch import demodulated, exact_pitch, fundamental_shift, moving_mean
 from utils.settings import AudioSettings, CorpusSettings
 
 # In a gap between voiced frames, the phase follows that of the frames within about this reach.

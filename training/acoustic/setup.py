@@ -31,9 +31,9 @@ from inference.conditioning.style_encoders import style_encoder
 from inference.scoring.readings import evenly_spaced
 from inference.vocoder import GRIFFIN_LIM, Vocoder
 from models.acoustic.model import AcousticModel, build_acoustic
-from training.acoustic.durations import with_durations
 from training.acoustic.settings import AcousticRunSettings
 from training.acoustic.teacher_mels import check_mel_target
+from training.durations import with_durations
 from training.setup import Setup
 from training.validation import ValidationScores
 from utils.acoustic_inputs import FIRST_SYMBOLS

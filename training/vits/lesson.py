@@ -15,10 +15,10 @@ from torch.nn.utils import parametrize
 
 from data.demo import english_sentences
 from data.text.languages import language_family
+from inference.analysis.frames import measure_frames
 from inference.voice import Voice
 from models.quick.frames import FrameStatistics
 from models.vits.model import Vits
-from training.vits.analysis import measure_frames
 from utils.console import progress
 
 _NOISE, _DURATION_NOISE = 0.5, 0.6  # less than usual, for a clear reading

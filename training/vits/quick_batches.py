@@ -16,7 +16,7 @@ from data.corpus import Corpus
 from data.rows import Row
 from models.quick.frames import FrameStatistics
 from models.quick.model import Segments, Utterances
-from training.vits.analysis import padded_audio
+from training.frames import padded_audio
 from training.vits.lesson import Lesson, Utterance
 from training.vits.settings import VitsRunSettings
 

@@ -22,10 +22,10 @@ from models.quick.base_encoder import BaseEncoder
 from models.quick.frames import FrameStatistics
 from models.quick.model import QUICK_TRAINING_ONLY, QuickVoice, build_quick_voice
 from models.vits.model import TRAINING_ONLY, Vits, build_vits
+from training.frames import cached_frames
 from training.pulses import cached_tracks
 from training.setup import Setup
 from training.validation import ValidationScores
-from training.vits.analysis import cached_frames
 from training.vits.extras import with_extras
 from training.vits.lesson import Lesson
 from training.vits.new_text import parts_with_new_text, starting_at_once

@@ -22,7 +22,7 @@ from data.text.pronunciations import Pronunciation, pronunciations
 from data.textgrid_durations import TextGridDurations, phone_spans
 from data.textgrid_reading import read_textgrid
 from data.textgrids import Interval, TextGrid, write_textgrid
-from training.acoustic.durations import with_durations
+from training.durations import with_durations
 from utils.errors import UserError
 from utils.settings import USUAL_MELS, CorpusSettings, TextSettings
 

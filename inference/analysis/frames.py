@@ -1,9 +1,6 @@
-"""Measures the quick voice's frames in a recording. models/quick/frames.py has their layout."""
+"""Measures the frames of a recording. models/quick/frames.py has their layout."""
 
-import importlib.metadata
 import math
-from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -11,14 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchaudio.functional import create_dct
 
-from data.cache import Entry, Features
-from data.clips import Clip, cached
-from data.features import AudioFeatures
-from data.rows import Row
-from models.quick.frames import CEPSTRA, LOG_PITCH, ONSET_LEVELS, VOICED
-from training.pitch import exact_pitch
-from training.pulses import pulse_phase
-from utils.settings import AudioSettings, CorpusSettings
+from inference.analysis.pitch import exact_pitch
+from models.quick.frames import CEPSTRA, ONSET_LEVELS
+from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
 _PERIODS_PER_WINDOW = 3
@@ -35,31 +27,6 @@ def measure_frames(signal: np.ndarray, audio: AudioSettings) -> Tensor:
     onsets[voiced] *= _VOICED_ONSET_SHARE
     channels = [pitch.log()[:, None], voiced.float()[:, None]]
     return torch.cat([*channels, _envelope(samples, window_pitch, audio), onsets], dim=1)
-
-
-def padded_audio(clip: Clip, min_samples: int) -> np.ndarray:
-    """`(samples,)`, with silence after a clip that is shorter than a decoder's segment."""
-    return np.pad(clip.audio(), (0, max(0, min_samples - clip.samples)))
-
-
-def cached_frames(
-    clips: Sequence[Clip], config: CorpusSettings, min_samples: int
-) -> dict[Row, Entry]:
-    """Entries with the arrays `frames` and `phase`, for each clip's `padded_audio`."""
-    settings = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on | {
-        "audio": config.audio.model_dump(),
-        "min_samples": min_samples,
-        "pitch_tracker": importlib.metadata.version("swift-f0"),
-    }
-    measure = partial(_measure_clip, config.audio, min_samples)
-    return cached(clips, "frames and pulses", settings, measure, parallel=True)
-
-
-def _measure_clip(audio: AudioSettings, min_samples: int, clip: Clip) -> Features:
-    signal = padded_audio(clip, min_samples)
-    frames = measure_frames(signal, audio).numpy()
-    phase = pulse_phase(signal, np.exp(frames[:, LOG_PITCH]), frames[:, VOICED], audio)
-    return Features({}, {"frames": frames, "phase": phase})
 
 
 def _envelope(samples: Tensor, pitch: Tensor, audio: AudioSettings) -> Tensor:

@@ -3,9 +3,9 @@ import pytest
 import scipy.signal
 import torch
 
+from inference.analysis.frames import measure_frames
+from inference.analysis.pitch import exact_pitch
 from models.quick.frames import ENVELOPE, FRAME_CHANNELS, LOG_PITCH, ONSETS, VOICED
-from training.pitch import exact_pitch
-from training.vits.analysis import measure_frames
 from utils.settings import AudioSettings
 
 AUDIO = AudioSettings()

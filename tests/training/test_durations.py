@@ -1,7 +1,7 @@
 from support import ROOT
 
 from train_aligner import Recipe
-from training.acoustic import durations
+from training import durations
 from utils.config import load_config
 
 
