@@ -121,7 +121,8 @@ def number_option(flag: str, **settings: Any) -> Callable[[Any], Any]:
 @number_option("--energy", default=1.0,
                help="Multiply the energy: 2 is 5 to 6 dB louder (acoustic models).")
 @click.option("--reference-text",
-              help="The words that are spoken in --reference (speech language models).")
+              help="The words that are spoken in --reference (speech language models that are "
+              "not interleaved).")
 @number_option("--temperature",
                help="Set how freely tokens are drawn: 0 always takes the likeliest (speech "
                "language models).")
@@ -245,7 +246,7 @@ def speak(
     [stored], vocoder_source = with_vocoder_and_edits([stored], vocoder, edits)
     voice = build_voice(stored, vocoder_source, DEVICE)
     if voice.vocoder is None:
-        refuse_options(["schedule"], "has no use with a pretrained codec")
+        refuse_options(["schedule"], "has no use with a codec that makes its own audio")
     elif schedule:
         voice.vocoder.wavegrad.schedule = schedule
     voice = with_text_options(voice, dictionary, reading)

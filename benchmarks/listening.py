@@ -1,4 +1,4 @@
-"""Measures word errors by running a speech recogniser on spoken sentences."""
+"""Measures what is said in spoken sentences, and whose voice says it."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -9,6 +9,8 @@ from common import ROOT
 
 from inference.base_voice import BaseVoice
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
+from inference.scoring.naturalness import Sound
+from inference.scoring.similarity import SpeakerEncoder
 from inference.scoring.words import word_errors
 
 # Written for this test, and never used to choose a setting.
@@ -45,6 +47,16 @@ def misheard(
         if show and errors.wrong:
             print(f"  {sentence}  ->  {heard.lower()}")
     return wrong / written
+
+
+def mean_embedding(sounds: Iterable[Sound]) -> np.ndarray:
+    """The speaker of these sounds, for `cosine`."""
+    return np.asarray(np.mean([_speaker_encoder()(*sound) for sound in sounds], axis=0))
+
+
+@cache
+def _speaker_encoder() -> SpeakerEncoder:
+    return SpeakerEncoder()
 
 
 @cache

@@ -7,11 +7,11 @@ import numpy as np
 import soundfile
 import torch
 from common import HELD_OUT, OVERRIDES, Strings, first_minutes, logged, real_rows, train
-from listening import EVERYDAY, TUNING, misheard
+from listening import EVERYDAY, TUNING, mean_embedding, misheard
 from pitch_measures import measure_pitch
 
-from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
-from inference.scoring.similarity import SpeakerEncoder, cosine
+from inference.scoring.naturalness import predicted_enjoyment, predicted_mos
+from inference.scoring.similarity import cosine
 from inference.voice import Voice
 
 SPEAKERS = {
@@ -54,11 +54,6 @@ def train_model(
 def score(speech: Path, out: Path, tuning: bool) -> None:
     """Compare each voice's everyday sentences with every speaker's held-out recordings."""
     sentences = TUNING[:12] if tuning else EVERYDAY
-    encode = SpeakerEncoder()
-
-    def mean_embedding(sounds: list[Sound]) -> np.ndarray:
-        return np.mean([encode(*sound) for sound in sounds], axis=0)
-
     recordings = {}
     for speaker, folder in SPEAKERS.items():
         rows = real_rows(speech / folder)[-HELD_OUT:]

@@ -1,124 +1,186 @@
-"""The mel codec's round trip, and what speechlm.yml learns from a few clips and from many."""
+"""What a speech language model learns: to read, to clone a voice, and a new voice with LoRA."""
 
-import os
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
+import soundfile
 import torch
-from common import HELD_OUT, OVERRIDES, ROOT, Strings, listed, logged, real_rows, train
-from listening import EVERYDAY, misheard, word_error
+from common import (
+    HELD_OUT,
+    OVERRIDES,
+    Strings,
+    first_minutes,
+    logged,
+    real_rows,
+    train,
+)
+from listening import EVERYDAY, TUNING, mean_embedding, misheard
+from pitch_measures import measure_pitch
 
-from data.clips import Clip
-from data.quality.checks import prepare_clips
-from data.text.front_ends import FrontEnd
-from inference.speechlm.codecs import MelCodec
+from data.audio.conversion import resample
+from data.rows import Row
+from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
+from inference.scoring.similarity import cosine
+from inference.speechlm.codecs import Codec, PretrainedCodec
 from inference.speechlm.voice import SpeechLmVoice
-from inference.vocoder import GRIFFIN_LIM, Vocoder
-from train_speechlm import Recipe
-from training.speechlm.settings import SpeechLmRunSettings
-from utils.config import load_config
+from models.speechlm.settings import CodecSettings
 
-CORPUS = click.argument("corpus", type=click.Path(path_type=Path))
-OUT = click.argument("out", type=click.Path(path_type=Path))
+FOLDER = click.Path(path_type=Path)
+CORPORA = click.argument("corpora", type=FOLDER, nargs=-1, required=True)
+TUNING_FLAG = click.option("--tuning", is_flag=True, help="Speak some of tuning.txt instead.")
+PRECISION = click.option("--precision", default="no", help="The launch's mixed_precision.")
 
 
 @click.group(context_settings={"show_default": True})
 def main() -> None:
-    """Each command works in the folder OUT."""
+    """Each corpus is one speaker, whose last 20 rows never train. OUT is a new folder."""
 
 
-@main.command()
-@CORPUS
-@OUT
-@click.option("--vocoder", "vocoders", multiple=True, help="A vocoder to score beside Griffin-Lim.")
+@main.command("train")
+@click.argument("out", type=FOLDER)
+@CORPORA
+@click.option("--recipe", default="speechlm_small")
+@click.option("--minutes", type=float, default=45, help="The command's max_minutes.")
+@click.option("--audio-minutes", type=float, default=60, help="The most audio of each speaker.")
+@PRECISION
 @OVERRIDES
-def codec(corpus: Path, out: Path, vocoders: Strings, overrides: Strings) -> None:
-    """Fit the mel codec to CORPUS without its last 60 clips, and send those through it."""
-    config = load_config(Recipe, ROOT / "Configs/speechlm.yml", overrides)
-    clips = clips_of(corpus, out, config)
-    rate = config.audio.sample_rate
-    fitted, test = clips[: -3 * HELD_OUT], clips[-3 * HELD_OUT :]
-    mel_codec = MelCodec(config.model.codec, Vocoder.griffin_lim(config.audio))
-    began = time.perf_counter()
-    mel_codec.fit((clip.audio() for clip in fitted), config.seed)
-    print(f"Fitted to {len(fitted)} clips in {time.perf_counter() - began:.0f} s")
-    print(f"Word error, recordings: {error_rate(test, (clip.audio() for clip in test), rate):.1%}")
-    for name in (GRIFFIN_LIM, *vocoders):
-        torch.manual_seed(0)
-        mel_codec.vocoder = Vocoder.paired(name, config.audio, "the codec")
-        copies = (mel_codec.decode(mel_codec.encode(clip.audio())).numpy() for clip in test)
-        print(f"Word error, round trip, {name}: {error_rate(test, copies, rate):.1%}")
-
-
-@main.command()
-@CORPUS
-@OUT
-@click.option("--clips", "count", default=40)
-@click.option("--minutes", type=float, default=15, help="The training command's time limit.")
-@OVERRIDES
-def recite(corpus: Path, out: Path, count: int, minutes: float, overrides: Strings) -> None:
-    """Train on CORPUS's first clips, and have the model say those same sentences."""
+def train_model(
+    out: Path,
+    corpora: Sequence[Path],
+    recipe: str,
+    minutes: float,
+    audio_minutes: float,
+    precision: str,
+    overrides: Strings,
+) -> None:
+    """Train on the CORPORA, from an empty cache."""
     out.mkdir(parents=True)
-    rows = real_rows(corpus)
-    run = out / "run"
-    few, others = listed(rows[:count], out / "train.csv"), listed(rows[-4:], out / "val.csv")
-    settings = f"train_data={few}", f"val_data={others}", f"max_minutes={minutes}"
-    taken = train("train_speechlm.py", "speechlm", run, *settings, *overrides)
-    print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
-    print(f"Last training loss: {logged(run, 'train/loss')[-1]:.3f}")
-
-    voice = SpeechLmVoice.load(run, GRIFFIN_LIM)
-    clips = clips_of(few, out, load_config(Recipe, run / "config.yml"))
-    torch.manual_seed(0)
-    spoken = [list(voice.utterances(clip.row.spoken)) for clip in clips]
-    recordings = [clip.audio() for clip in clips]
-    copies = [voice.codec.decode(voice.codec.encode(audio)).numpy() for audio in recordings]
-    readings = [np.concatenate([piece.audio.numpy() for piece in pieces]) for pieces in spoken]
-    sounds = {"recordings": recordings, "round trip": copies, "model": readings}
-    for name, audios in sounds.items():
-        print(f"Word error, {name}: {error_rate(clips, audios, voice.sample_rate):.1%}")
-    stops = sum(all(piece.stopped for piece in pieces) for pieces in spoken)
-    print(f"Stopped by itself in {stops} of {len(spoken)}")
+    lines = [
+        f"{row.audio.resolve()}|{corpus.name}|{row.spoken}\n"
+        for corpus in corpora
+        for row in first_minutes(real_rows(corpus)[:-HELD_OUT], audio_minutes)
+    ]
+    (out / "train.csv").write_text("".join(lines), encoding="utf-8")
+    settings = f"train_data={out / 'train.csv'}", f"max_minutes={minutes}", *overrides
+    settings += ("dataset_params.columns=[audio, speaker, text]",)
+    taken = train("train_speechlm.py", recipe, out / "run", *settings, precision=precision)
+    print(f"{logged(out / 'run', 'step')[-1]} steps in {taken:.1f} minutes in all")
 
 
 @main.command()
-@CORPUS
-@OUT
-@click.option("--recipe", default="speechlm")
-@OVERRIDES
-def learn(corpus: Path, out: Path, recipe: str, overrides: Strings) -> None:
-    """Train on CORPUS without its last 20 rows. Compare their loss with the unigram entropy."""
-    out.mkdir(parents=True, exist_ok=True)
+@click.argument("out", type=FOLDER)
+@click.argument("corpus", type=FOLDER)
+@click.option("--temperature", type=float, help="In place of the model's own.")
+@TUNING_FLAG
+def score(out: Path, corpus: Path, temperature: float | None, tuning: bool) -> None:
+    """Score CORPUS's voice in OUT's model, beside its recordings and the codec's copies of them."""
+    voice = SpeechLmVoice.load(out / "run")
     rows = real_rows(corpus)
-    run = out / "run"
-    train_list = listed(rows[:-HELD_OUT], out / "train.csv")
-    val_list = listed(rows[-HELD_OUT:], out / "val.csv")
-    settings = f"train_data={train_list}", f"val_data={val_list}", "max_minutes=null", *overrides
-    taken = train("train_speechlm.py", recipe, run, *settings)
-    print(f"{logged(run, 'step')[-1]} steps in {taken:.1f} minutes in all")
-    print(f"Validation loss: {', '.join(f'{loss:.2f}' for loss in logged(run, 'val/loss'))}")
-    print(f"Padding: {np.mean(logged(run, 'perf/padding_share')):.1%}")
-
-    voice = SpeechLmVoice.load(run, GRIFFIN_LIM)
-    print(f"Word error, ten everyday sentences: {word_error(voice, EVERYDAY[:10]):.1%}")
-    clips = clips_of(train_list, out, load_config(Recipe, run / "config.yml"))
-    codes = np.concatenate([voice.codec.encode(clip.audio()) for clip in clips])
-    shares = [np.unique(column, return_counts=True)[1] / len(column) for column in codes.T]
-    entropy = np.mean([-(share * np.log(share)).sum() for share in shares])
-    print(f"Unigram entropy of the speech tokens: {entropy + np.log(len(shares)):.2f} nats")
-    print(f"And given whose turn it is among the codebooks: {entropy:.2f}")
+    speaker = mean_embedding(read(rows[: -HELD_OUT : len(rows) // 50]))
+    if not tuning:
+        texts = [row.spoken for row in rows[-HELD_OUT:]]
+        recordings = read(rows[-HELD_OUT:])
+        print_scores("recordings", recordings, texts, speaker)
+        print_scores("copies", copies(voice.codec, recordings, voice), texts, speaker)
+    sentences = TUNING[:40] if tuning else EVERYDAY
+    sounds = spoken(voice, sentences, speaker=corpus.name, temperature=temperature)
+    print_scores("model", sounds, sentences, speaker, with_enjoyment=not tuning)
+    soundfile.write(
+        out / "spoken.wav", np.concatenate([audio for audio, _ in sounds]), sounds[0][1]
+    )
 
 
-def clips_of(corpus: Path, out: Path, config: SpeechLmRunSettings) -> list[Clip]:
-    os.environ["VOXLOOP_CACHE"] = str(out / "cache")
-    return prepare_clips([corpus], config, FrontEnd(config.text)).clips
+@main.command()
+@click.argument("out", type=FOLDER)
+@CORPORA
+@TUNING_FLAG
+def clone(out: Path, corpora: Sequence[Path], tuning: bool) -> None:
+    """Speak with held-out clips of each of the CORPORA as references, and with no name."""
+    voice = SpeechLmVoice.load(out / "run")
+    sentences = TUNING[:10] if tuning else EVERYDAY[:20]
+    held_out = {corpus.name: real_rows(corpus)[-HELD_OUT:] for corpus in corpora}
+    # Half of the clips are references, and the other half stand for the speaker.
+    speakers = {name: mean_embedding(read(rows[::2])) for name, rows in held_out.items()}
+    for name, rows in held_out.items():
+        references = rows[1::2]
+        sounds = []
+        for number, sentence in enumerate(sentences):
+            reference = references[number % len(references)]
+            controls = {"reference": reference.audio, "reference_text": reference.spoken}
+            sounds += spoken(voice, [sentence], quiet=True, **controls)
+        embedding = mean_embedding(sounds)
+        similarities = (f"{other} {cosine(embedding, speakers[other]):.3f}" for other in speakers)
+        alone = [mean_embedding([sound]) for sound in sounds]
+        nearest = [max(speakers, key=lambda other: cosine(one, speakers[other])) for one in alone]
+        word_error = misheard(sentences, [audio for audio, _ in sounds], voice.sample_rate)
+        print(f"From {name}: similarity to {', '.join(similarities)}")
+        print(f"  nearest to that speaker in {nearest.count(name)} of {len(sounds)} sentences")
+        print(f"  word error {word_error:.1%}, Distill-MOS {predicted_mos(sounds).overall:.2f}")
 
 
-def error_rate(clips: Sequence[Clip], audios: Iterable[np.ndarray], sample_rate: int) -> float:
-    return misheard([clip.row.spoken for clip in clips], audios, sample_rate)
+@main.command("codec")
+@click.argument("name")
+@click.argument("corpus", type=FOLDER)
+@click.option("--codebooks", default=8)
+def pretrained_codec(name: str, corpus: Path, codebooks: int) -> None:
+    """Score the copies that a pretrained codec, such as kyutai/mimi, makes of CORPUS."""
+    rows = real_rows(corpus)
+    codec = PretrainedCodec(CodecSettings(name=name, codebooks=codebooks))
+    speaker = mean_embedding(read(rows[: -HELD_OUT : len(rows) // 50]))
+    texts = [row.spoken for row in rows[-HELD_OUT:]]
+    print_scores("copies", copies(codec, read(rows[-HELD_OUT:])), texts, speaker)
+
+
+def read(rows: Sequence[Row]) -> list[Sound]:
+    return [soundfile.read(row.audio, dtype="float32") for row in rows]
+
+
+def copies(
+    codec: Codec, recordings: Sequence[Sound], voice: SpeechLmVoice | None = None
+) -> list[Sound]:
+    """A `voice`'s own codec gets the recordings at the level to which it was fitted."""
+    sounds = []
+    for recording in recordings:
+        audio = resample(*recording, codec.sample_rate)
+        if voice and voice.card.loudness:
+            audio = voice.levelled(torch.from_numpy(audio), voice.card.loudness).numpy()
+        sounds.append((codec.decode(codec.encode(audio)).numpy(), codec.sample_rate))
+    return sounds
+
+
+def spoken(
+    voice: SpeechLmVoice, sentences: Sequence[str], quiet: bool = False, **controls: Any
+) -> list[Sound]:
+    """Each sentence is drawn once, and counts as it came out, even if it did not end well."""
+    sounds = []
+    ended = 0
+    for number, sentence in enumerate(sentences):
+        torch.manual_seed(number)
+        utterances = list(voice.utterances(sentence, **controls))
+        ended += all(utterance.stopped for utterance in utterances)
+        audio = torch.cat([utterance.audio for utterance in utterances])
+        sounds.append((audio.numpy(), voice.sample_rate))
+    if not quiet:
+        print(f"Ended by itself, at the first attempt, in {ended} of {len(sentences)}")
+    return sounds
+
+
+def print_scores(
+    title: str,
+    sounds: Sequence[Sound],
+    texts: Sequence[str],
+    speaker: np.ndarray,
+    with_enjoyment: bool = True,
+) -> None:
+    word_error = misheard(texts, [audio for audio, _ in sounds], sounds[0][1])
+    figures = [f"word error {word_error:.1%}", f"Distill-MOS {predicted_mos(sounds).overall:.2f}"]
+    if with_enjoyment:
+        figures.append(f"enjoyment {predicted_enjoyment(sounds).overall:.2f}")
+    figures.append(f"similarity {cosine(mean_embedding(sounds), speaker):.3f}")
+    print(f"{title}: {', '.join(figures)}; {measure_pitch(sounds)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ def main(corpus: Path, clips: int, batch_size: int, epochs: int, grouped: bool) 
         settings = [f"train_data={chosen}", f"dataset_params.cache_dir={folder}/cache"]
         settings += [f"batch_size={batch_size}", "max_minutes=null", "validate_every=null"]
         settings += ["phrases=[]", "validation_samples=0", f"log_every={clips // batch_size}"]
+        # Trainer's rows bear a loss on all that follows their prompt.
+        settings += ["model.interleaved=false", "model.codec={name: mel, codebook_size: 512}"]
         train("train_speechlm.py", "speechlm", folder / "first", *settings, "epochs=1")
         (tokens,) = (folder / "cache/tokens").iterdir()
         real = np.load(tokens / "rows.npy")[:, 1].sum()

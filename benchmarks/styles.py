@@ -8,11 +8,12 @@ import numpy as np
 import soundfile
 import torch
 from common import OVERRIDES, Strings, logged, real_rows, train
+from listening import mean_embedding
 from pitch_measures import measure_pitch
 
 from data.audio.measurements import speech_bounds
 from inference.scoring.naturalness import Sound, predicted_mos
-from inference.scoring.similarity import SpeakerEncoder, cosine
+from inference.scoring.similarity import cosine
 from inference.voice import Voice
 
 BERT = "google-bert/bert-base-multilingual-cased"
@@ -88,13 +89,9 @@ def print_styles(recorded: Takes, spoken: Takes) -> None:
 
 
 def print_speakers(recorded: Takes, spoken: Takes) -> None:
-    encode = SpeakerEncoder()
 
     def mean_embeddings(takes: Takes) -> dict[str, np.ndarray]:
-        return {
-            speaker: np.mean([encode(*sound) for sound in all_of(takes[speaker])], axis=0)
-            for speaker in sorted(takes)
-        }
+        return {speaker: mean_embedding(all_of(takes[speaker])) for speaker in sorted(takes)}
 
     actors = mean_embeddings(recorded)
     for speaker, embedding in mean_embeddings(spoken).items():

@@ -100,6 +100,7 @@ def offline_settings(recipe: str, scratch: Path) -> list[str]:
         settings["pretrained_model"] = scratch / base
     if recipe_kind(recipe) == "speechlm":
         settings |= {"phrases": [], "sampling.max_seconds": 1}
+        settings |= {"aligner_steps": 10, "model.codec.decoder_steps": 2}
     settings |= {"max_steps": STEPS, "max_minutes": "null", "log_every": 1, "validation_samples": 1}
     settings |= {"dataset_params.loader_workers": 0, "dataset_params.val_max_clips": 1}
     return [f"{key}={value}" for key, value in settings.items()]

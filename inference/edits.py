@@ -39,7 +39,7 @@ def with_edits(models: Sequence[Pretrained], scripts: Sequence[Path]) -> list[Pr
         scripts_by_name = dict.fromkeys(named_scripts, scripts[0])
     if missing := sorted(named_scripts - scripts_by_name.keys()):
         raise UserError(f"A model here was edited by {missing[0]}. Give that to --edits too.")
-    namespaces = {name: _run(scripts_by_name[name]) for name in sorted(named_scripts)}
+    namespaces = {name: run_script(scripts_by_name[name]) for name in sorted(named_scripts)}
 
     def with_edit(model: Pretrained) -> Pretrained:
         script_name, function_name = model.card.editor
@@ -64,7 +64,7 @@ def with_vocoder_and_edits(
     return edited_models, edited_vocoder
 
 
-def _run(script: Path) -> dict[str, Any]:
+def run_script(script: Path) -> dict[str, Any]:
     """Runs a script as an import would, so that it does not train, and returns its globals."""
     if script.suffix != ".py":
         raise UserError(f"--edits {script}: give the training script, a .py file.")

@@ -23,8 +23,22 @@ FAMILIES = {
 }
 QUICK = [
     f"model.sizes={SIZES | {'intermediate_size': 32}}",
-    "model.codec={codebooks: 2, codebook_size: 16, stacked_frames: 8}",
+    "model.codec={name: mel, codebooks: 2, codebook_size: 16, stacked_frames: 8}",
+    "model.interleaved=false",
     "batch_seconds=12",
+    *IN_EVERY_RUN,
+    "phrases=[]",
+    "optimizer_params.warmup_steps=0",
+]
+
+
+# For speechlm_small.yml.
+QUICK_INTERLEAVED = [
+    "model.sizes={hidden_size: 16, intermediate_size: 32, num_hidden_layers: 2}",
+    "model.sizes.layer_types=[conv, full_attention]",
+    "model.codec={codebook_size: 16, stacked_frames: 4, decoder_steps: 2}",
+    "aligner_steps=10",
+    "clip_variants=2",
     *IN_EVERY_RUN,
     "phrases=[]",
     "optimizer_params.warmup_steps=0",
@@ -79,13 +93,14 @@ def examples(lengths=(9, 3, 14, 7), sources="abab"):
     random = np.random.default_rng(0)
     rows = [torch.from_numpy(random.integers(0, 40, length)) for length in lengths]
     return [
-        Example(str(index), source, tokens, 1 + index % 3, 1.0)
+        Example(str(index), source, tokens, torch.arange(len(tokens)) > index % 3, 1.0)
         for index, (tokens, source) in enumerate(zip(rows, sources, strict=True))
     ]
 
 
 def arguments(corpus, folder, *overrides, recipe="speechlm"):
-    return recipe_arguments(recipe, corpus, folder, *QUICK, *overrides)
+    quick = QUICK_INTERLEAVED if recipe == "speechlm_small" else QUICK
+    return recipe_arguments(recipe, corpus, folder, *quick, *overrides)
 
 
 def train(corpus, folder, *overrides, recipe="speechlm"):

@@ -7,7 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import NonNegativeInt, PlainSerializer, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save, save_file
 from torch import Tensor, nn
@@ -88,6 +95,9 @@ class ModelCard(Settings):
     base_models: list[BaseModelNote] | None = None  # the oldest first; None if nobody noted them
     adapter: AdapterCard | None = None
     sampling: SamplingSettings | None = None
+    # Of a language model's corpus: how slow its slower clips are, and their level in LUFS.
+    seconds_per_character: PositiveFloat | None = None
+    loudness: Annotated[float, Field(ge=-60, le=-5)] | None = None
     # A language model's config. In the file, its keys stand beside ours, where transformers looks.
     transformer: Annotated[dict[str, Any], PlainSerializer(values_without_home)] = {}
 

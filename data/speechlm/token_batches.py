@@ -32,8 +32,8 @@ class Source(NamedTuple):
 class Example(NamedTuple):
     id: str
     source: str
-    tokens: Tensor
-    prompt_length: int  # the prompt bears no loss
+    tokens: Tensor  # (tokens,)
+    is_target: Tensor  # (tokens,): whether each bears a loss
     seconds: float
 
 
@@ -72,8 +72,13 @@ class TokenBatch(NamedTuple):
 
 
 class TokenDataset(Dataset[Example]):
-    def __init__(self, sources: Sequence[Source], frame_rate: float) -> None:
+    """In a row of speech, the tokens before `first_speech_token` are text, and bear no loss."""
+
+    def __init__(
+        self, sources: Sequence[Source], frame_rate: float, first_speech_token: int
+    ) -> None:
         self.sources = sources
+        self._first_speech_token = first_speech_token
         self._frame_rate = frame_rate
         self._firsts = np.cumsum([0, *(len(source.rows) for source in sources)])
         lengths = (source.file.lengths[source.rows] for source in sources)
@@ -89,18 +94,20 @@ class TokenDataset(Dataset[Example]):
         tokens = torch.from_numpy(np.array(file[row], np.int64))
         seconds = float(file.frames[row] / self._frame_rate)
         item_id = item_ids[file.origins[row]]
-        return Example(item_id, name, tokens, int(file.prompt_lengths[row]), seconds)
+        is_target = torch.arange(len(tokens)) >= file.prompt_lengths[row]
+        if seconds:
+            is_target &= tokens >= self._first_speech_token
+        return Example(item_id, name, tokens, is_target, seconds)
 
 
 def collate_tokens(examples: Sequence[Example], packs: bool, fixed: bool = False) -> TokenBatch:
     """Makes one packed sequence, or a padded sequence for each row."""
     tallies: dict[str, Tally] = {}
     source_numbers = []  # from 1, so that padding with zeros bears no loss, like the prompt
-    for _, source, row, prompt_length, seconds in examples:
-        tally = Tally(1, int(seconds > 0), len(row), len(row) - prompt_length, seconds)
+    for _, source, row, is_target, seconds in examples:
+        tally = Tally(1, int(seconds > 0), len(row), int(is_target.sum()), seconds)
         tallies[source] = tallies.get(source, Tally()).plus(tally)
-        bears_loss = torch.arange(len(row)) >= prompt_length
-        source_numbers.append(bears_loss * (1 + list(tallies).index(source)))
+        source_numbers.append(is_target * (1 + list(tallies).index(source)))
     rows = [example.tokens for example in examples]
     lengths = None
     if packs:

@@ -60,15 +60,21 @@ def bare(phone: str) -> str:
 def phones_and_signs(text: str, language: str, front_end: FrontEnd) -> list[list[str]]:
     """Each sentence's phones, as in `pronunciations`, with its punctuation and pauses."""
     sentences = front_end.phonemize(text, language).sentences
+    return [
+        [symbol for word in symbols_by_word(sentence, language, front_end) for symbol in word]
+        for sentence in sentences
+    ]
+
+
+def symbols_by_word(phonemes: str, language: str, front_end: FrontEnd) -> list[list[str]]:
+    """The phones and signs of each word in a phonemised text. Spaced symbols are each a word."""
     if front_end.is_multilingual or front_end.settings.phonemizer == "none":
-        return [sentence.split() for sentence in sentences]
+        return [[symbol] for symbol in phonemes.split()]
     if front_end.settings.phonemizer == "espeak":  # its digits are tones
         third_tone = "³" if language_family(language) in _TONAL else "ɜ"
         tones = str.maketrans("0123456789ɜ", _DIGITS + third_tone)
-        sentences = [sentence.translate(tones) for sentence in sentences]
-    return [
-        [symbol for word in sentence.split() for symbol in _grouped(word)] for sentence in sentences
-    ]
+        phonemes = phonemes.translate(tones)
+    return [_grouped(word) for word in phonemes.split()]
 
 
 def phones_of(text: str, language: str, front_end: FrontEnd) -> list[str]:

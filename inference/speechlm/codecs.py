@@ -1,8 +1,8 @@
-"""Audio to codes and back: our own mel codec, or one of transformers' pretrained ones."""
+"""Audio to codes and back: a codec that is fitted to a corpus, a pretrained one or a user's."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from inference.analysis.frames import measure_frames
 from inference.frozen_models import from_pretrained
 from inference.vocoder import Vocoder, VocoderSource
+from models.source_filter.decoder import HOP_MULTIPLE
+from models.speechlm.embeddings import vectors_for_steps
 from models.speechlm.mel_quantiser import MelQuantiser
-from models.speechlm.settings import MEL_CODEC, CodecSettings
+from models.speechlm.settings import MEL_CODEC, SOURCE_FILTER_CODEC, CodecSettings
+from models.speechlm.source_filter_codec import PITCH_CODES, SourceFilterCodecNetwork
 from utils.errors import UserError
 from utils.model_folder import CODEC, load_weights, read_tensors, tensor_digest, write_tensors
 from utils.settings import AudioSettings
 from utils.spectrograms import Spectrograms
 
 KEY = "model.codec.name"
+_REFERENCE_SECONDS = 3
 
 
 class Codec(ABC):
@@ -34,6 +39,7 @@ class Codec(ABC):
         self.hop_length = hop_length
         self.codebooks = codebooks
         self.codebook_size = size
+        self.codebook_sizes = [size] * codebooks
         self.frame_rate = sample_rate / hop_length
 
     @abstractmethod
@@ -41,6 +47,19 @@ class Codec(ABC):
 
     @abstractmethod
     def _decode(self, codes: Tensor) -> Tensor: ...
+
+    def code_vectors(self) -> list[Tensor]:
+        """For each codebook, `(codes, channels)` that are near for codes that sound alike.
+
+        A new model's embeddings start from them. Without any, they start at random.
+        """
+        return []
+
+    def reference_excerpt(self, codes: np.ndarray) -> np.ndarray:
+        """The middle seconds of a clip's codes, from which an interleaved model takes a voice."""
+        frames = round(_REFERENCE_SECONDS * self.frame_rate)
+        start = max(0, (len(codes) - frames) // 2)
+        return codes[start : start + frames]
 
     def frames_in(self, samples: int) -> int:
         return math.ceil(samples / self.hop_length)
@@ -62,11 +81,55 @@ class Codec(ABC):
 
     @property
     def _device(self) -> torch.device:
-        return next(iter(self.network.state_dict().values())).device
+        return next(iter(self.network.state_dict().values()), torch.empty(0)).device
 
 
-class MelCodec(Codec):
-    """Quantises mels. It is fitted to a corpus and stored with the model; a vocoder makes audio."""
+CodecClass = Callable[[CodecSettings, AudioSettings], Codec]
+
+
+class FittedCodec(Codec):
+    """A codec that is fitted to a corpus, and stored with the model. It stays on the CPU."""
+
+    def write(self, folder: Path) -> None:
+        write_tensors(folder / CODEC, self.network.state_dict())
+
+    def read(self, folder: Path) -> None:
+        load_weights(self.network, read_tensors(folder / CODEC), folder / CODEC)
+
+
+class SourceFilterCodec(FittedCodec):
+    """Quantises timbre and pitch apart, and has a decoder of its own."""
+
+    network: SourceFilterCodecNetwork
+
+    def __init__(self, settings: CodecSettings, audio: AudioSettings) -> None:
+        if audio.hop_length % HOP_MULTIPLE:
+            raise UserError(
+                f"audio.hop_length must be a multiple of {HOP_MULTIPLE} for this codec."
+            )
+        with torch.random.fork_rng([]):  # so that a fit depends on nothing that was drawn before
+            torch.default_generator.manual_seed(0)
+            network = SourceFilterCodecNetwork(settings, audio)
+        hop_length = audio.hop_length * settings.stacked_frames
+        super().__init__(
+            network, audio.sample_rate, hop_length, settings.codebooks, settings.codebook_size
+        )
+        self.codebook_sizes[-1] = PITCH_CODES
+        self._audio = audio
+
+    def code_vectors(self) -> list[Tensor]:
+        return [*self.network.quantiser.codebooks, vectors_for_steps(PITCH_CODES)]
+
+    def _encode(self, audio: Tensor) -> Tensor:
+        return self.network.quantiser.encode(measure_frames(audio.numpy(), self._audio))
+
+    def _decode(self, codes: Tensor) -> Tensor:
+        audio: Tensor = self.network(codes)
+        return audio
+
+
+class MelCodec(FittedCodec):
+    """Quantises mels, of which a vocoder makes audio."""
 
     network: MelQuantiser
 
@@ -82,11 +145,8 @@ class MelCodec(Codec):
     def fit(self, recordings: Iterable[np.ndarray], seed: int) -> None:
         self.network.fit([self._mel(torch.from_numpy(audio)) for audio in recordings], seed)
 
-    def write(self, folder: Path) -> None:
-        write_tensors(folder / CODEC, self.network.state_dict())
-
-    def read(self, folder: Path) -> None:
-        load_weights(self.network, read_tensors(folder / CODEC), folder / CODEC)
+    def code_vectors(self) -> list[Tensor]:
+        return list(self.network.codebooks)
 
     def _mel(self, audio: Tensor) -> Tensor:
         return self._spectrograms.mel(audio.cpu()[None, None])[0]
@@ -153,18 +213,23 @@ def open_codec(
     vocoder: VocoderSource,
     owner: str,
     device: torch.device | str = "cpu",
+    user_class: CodecClass | None = None,
 ) -> Codec:
     """The codec that `settings` name, for the model that error messages call `owner`.
 
-    A mel codec has yet to be fitted or read. It stays on the CPU, and only its vocoder moves.
+    A `FittedCodec` has yet to be fitted or read. `user_class` is the class in `settings.script`.
     """
-    if settings.name == MEL_CODEC:
+    if settings.name == MEL_CODEC and not user_class:
         return MelCodec(settings, Vocoder.paired(vocoder, audio, owner, device))
     if vocoder:
         raise UserError(f"{settings.name} makes its own audio, so {owner} takes no vocoder.")
-    codec = PretrainedCodec(settings)
+    if settings.name == SOURCE_FILTER_CODEC and not user_class:
+        return SourceFilterCodec(settings, audio)
+    if user_class and Codec not in getattr(user_class, "__mro__", ()):
+        raise UserError(f"{KEY}: {settings.name} is no subclass of Codec.")
+    codec = user_class(settings, audio) if user_class else PretrainedCodec(settings)
     if codec.sample_rate != audio.sample_rate:
         rate = codec.sample_rate
         raise UserError(f"{settings.name} works at {rate} Hz. Set audio.sample_rate={rate}.")
-    codec.network.to(device)
+    codec.network.to(device).eval()
     return codec

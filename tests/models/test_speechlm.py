@@ -27,10 +27,10 @@ def reference_loss(model, rows):
     """transformers' own loss, of one row at a time, with every target counting the same."""
     total = 0
     for row in rows:
-        labels = row.tokens.masked_fill(torch.arange(len(row.tokens)) < row.prompt_length, -100)
-        targets = len(labels) - row.prompt_length
+        labels = row.tokens.masked_fill(~row.is_target, -100)
+        targets = row.is_target.sum()
         total += model(row.tokens[None], labels=labels[None]).loss * targets
-    return total / sum(len(row.tokens) - row.prompt_length for row in rows)
+    return total / sum(row.is_target.sum() for row in rows)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import soundfile
 import torch
@@ -17,6 +18,7 @@ from data.demo import SENTENCES
 from inference.speechlm import voice as voice_module
 from inference.speechlm.voice import SpeechLmVoice, Utterance
 from inference.vocoder import GRIFFIN_LIM
+from utils.errors import UserError
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +69,7 @@ def test_cloning_goes_on_from_the_reference_and_leaves_it_out(folder, drawn, tmp
     succeeds(call(synthesize.main, folder / "run", *options, "--seed=1", "-o", out))
     prompt, tokens = drawn[-1]
     voice = SpeechLmVoice.load(folder / "run")
-    (joined_text,) = voice.read(f"{SENTENCES[1]} Yes.")
+    joined_text = " ".join(voice.read(f"{SENTENCES[1]} Yes."))
     assert prompt == voice.vocabulary.prompt(joined_text) + tokens_of(voice, reference)
     assert soundfile.info(out).frames == len(tokens) // 2 * 8 * 256
 
@@ -83,7 +85,7 @@ def test_a_real_launch_speaks_and_a_seed_repeats(folder, tmp_path):
 def test_speech_that_hits_the_cap_is_tried_again_and_then_refused(folder, drawn, tmp_path):
     options = "--text", SENTENCES[0], "--max-seconds=0.5", "--temperature=0.5", "--seed=1"
     error = fails(call(synthesize.main, folder / "run", *options, "-o", tmp_path / "a.wav"))
-    assert "within the length cap of 0.5 s" in error
+    assert "its last attempt took 0.5 s" in error
     assert len(drawn) == 3
     assert not list(tmp_path.iterdir())
 
@@ -95,13 +97,37 @@ def test_a_second_attempt_that_ends_is_the_one_that_is_spoken(folder, monkeypatc
     assert voice.speak("Yes.", temperature=1, loudness=None).tolist() == [1, 1, 1, 1]
 
 
+@pytest.mark.parametrize("fault", ["loop", "rambling"])
+def test_speech_that_goes_astray_within_the_cap_is_tried_again_and_then_refused(
+    fault, folder, monkeypatch
+):
+    voice = SpeechLmVoice.load(folder / "run")
+    random = np.random.default_rng(0)
+    frames = int(voice.card.sampling.max_seconds * voice.codec.frame_rate) - 1
+    codes = random.integers(16, size=(frames, 2))
+    if fault == "loop":
+        codes = np.resize(codes[:3], codes.shape)
+    caps = []
+
+    def sample(transformer, prompt, codebooks, end, max_frames, settings):
+        caps.append(max_frames)
+        return voice.vocabulary.speech(codes[:max_frames]), len(codes) <= max_frames
+
+    monkeypatch.setattr(voice_module, "sample_speech", sample)
+    with pytest.raises(UserError, match="looped in part 1"):
+        voice.speak(SENTENCES[0] if fault == "loop" else "Yes.")
+    assert len(caps) == 3
+    (utterance,) = voice.utterances("Yes.", max_seconds=60)
+    assert utterance.stopped == (fault == "rambling")
+
+
 def test_long_texts_are_divided_and_nothing_is_lost(folder):
     voice = SpeechLmVoice.load(folder / "run")
     text = "Yes. No. " + ", ".join(sentence.rstrip(".?!") for sentence in SENTENCES[:5])
     pieces = voice.read(text, max_characters=40)
-    assert " ".join(pieces) == voice.read(text)[0]
+    assert " ".join(pieces) == " ".join(voice.read(text))
     assert max(map(len, pieces)) <= 40
-    assert pieces[0].count(".") == 2
+    assert pieces[:2] == [*voice.read("Yes."), *voice.read("No.")]
 
 
 def test_the_mels_can_go_through_a_trained_vocoder_and_be_scored(folder, tmp_path):

@@ -186,13 +186,14 @@ def test_any_architecture_reads_text_as_it_did_and_reuses_its_tokens(corpus, tmp
         succeeds(train(corpus, tmp_path / "run", *settings, cache, f"max_steps={steps}"))
     assert len(list(tmp_path.glob("cache/tokens/*/"))) == 1
     stored = SpeechLmVoice.load(tmp_path / "run").vocabulary
-    assert stored.prompt("hə lˈoʊ") == Vocabulary(plain_tokenizer(), 2, 16).prompt("hə lˈoʊ")
+    assert stored.prompt("hə lˈoʊ") == Vocabulary(plain_tokenizer(), [16, 16]).prompt("hə lˈoʊ")
 
 
 def test_a_phrase_that_cannot_be_spoken_costs_no_checkpoint(corpus, tmp_path):
     kind = f"sources={{{corpus.name}: {{kind: untranscribed}}}}"
     long = f"phrases=[{'word ' * 20}]"
-    output = succeeds(train(corpus, tmp_path, kind, long, "max_row_tokens=64", "max_steps=1"))
+    limits = "max_row_tokens=64", "sampling.max_characters=200", "max_steps=1"
+    output = succeeds(train(corpus, tmp_path, kind, long, *limits))
     assert "Some samples are missing" in output
     assert (tmp_path / "checkpoints/step_1").is_dir()
 

@@ -6,35 +6,30 @@ from typing import Any
 
 import torch
 
-from data.cache import cache_root, digest
-from data.checksums import is_whole, mark_whole
 from data.clips import Clip
-from data.code_digest import code_digest
 from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
-from inference.scoring.readings import evenly_spaced
 from inference.speechlm import networks
-from inference.speechlm.codecs import Codec, MelCodec, open_codec
+from inference.speechlm.codecs import Codec, FittedCodec, open_codec
 from inference.vocoder import GRIFFIN_LIM
 from models.speechlm.adapting import grow_vocabulary, with_lora
+from models.speechlm.embeddings import embed_vectors, vectors_for_steps
 from models.speechlm.model import SpeechLm, context_of
 from models.speechlm.row_attention import ROWS
 from models.speechlm.settings import MEL_CODEC
+from training.speechlm.codec_fitting import fit_or_read
 from training.speechlm.pretrained import KEY
 from training.speechlm.settings import SpeechLmRunSettings
-from training.speechlm.sources import sound_settings
+from training.speechlm.user_codec import user_codec_class
 from utils.console import logger
-from utils.errors import UserError, counted
+from utils.errors import UserError
 from utils.extras import require
-from utils.files import written_aside
 from utils.run.folder import Run
 from utils.run.hardware.compiling import compiles
 from utils.run.hardware.processes import from_all
 
-_FITTING_SECONDS = 3600
-
 
 class ModelParts:
-    """The codec, vocabulary and transformer. The mel codec is unusable until `fit_codec`."""
+    """The codec, vocabulary and transformer. A fitted codec is unusable until `fit_codec`."""
 
     def __init__(self, run: Run[SpeechLmRunSettings]) -> None:
         config = self._config = run.config
@@ -52,12 +47,21 @@ class ModelParts:
         settings = config.model.codec
         device = run.accelerator.device
         vocoder = config.vocoder or (GRIFFIN_LIM if settings.name == MEL_CODEC else None)
-        self.codec: Codec = open_codec(settings, config.audio, vocoder, "this run", device)
+        if run.inherited and run.inherited.edited_by and not settings.script:
+            script, class_name = run.inherited.editor
+            raise UserError(
+                f"The codec of {self._source} is {class_name} in {script}. If you trust that file, "
+                "set model.codec.script to it."
+            )
+        user_class = user_codec_class(settings)
+        self.codec: Codec = open_codec(
+            settings, config.audio, vocoder, "this run", device, user_class
+        )
         if self._source:
             tokenizer = networks.stored_tokenizer(self._source, self._key)
         else:
             tokenizer = plain_tokenizer()
-        self.vocabulary = Vocabulary(tokenizer, self.codec.codebooks, self.codec.codebook_size)
+        self.vocabulary = Vocabulary(tokenizer, self.codec.codebook_sizes, config.model.interleaved)
         self.transformer = self._transformer()
         context = context_of(self.transformer.config) or config.max_row_tokens
         self.max_tokens = min(config.max_row_tokens, context)
@@ -76,37 +80,31 @@ class ModelParts:
         return transformer
 
     def fit_codec(self, clips: Sequence[Clip]) -> None:
-        """The mel codec stays with the model that it was fitted for. Call on every process."""
+        """A fitted codec stays with the model that it was fitted for. Call on every process."""
         codec = self.codec
-        if not isinstance(codec, MelCodec):
+        accelerator = self._run.accelerator
+        if not isinstance(codec, FittedCodec):
             return
         if self._is_ours:
             codec.read(Path(str(self._source)))
             return
         if not clips:
-            raise UserError("The mel codec is fitted to speech, and train_data holds only text.")
-        if self._run.accelerator.is_main_process:
-            self._fit_or_read(codec, clips)
+            raise UserError("This codec is fitted to speech, and train_data holds only text.")
+        if accelerator.is_main_process:
+            fit_or_read(codec, clips, self._config, accelerator.device)
         # Machines round differently, so all take the first one's.
         codec.network.load_state_dict(from_all(codec.network.state_dict())[0])
 
-    def _fit_or_read(self, codec: MelCodec, clips: Sequence[Clip]) -> None:
-        config = self._config
-        seconds = sum(clip.seconds for clip in clips)
-        chosen = evenly_spaced(clips, int(len(clips) * _FITTING_SECONDS / seconds))
-        contents = [clip.sound.facts["content"] for clip in chosen]
-        choices = code_digest(codec.fit), config.seed, config.model.codec.model_dump()
-        key = digest([choices, sound_settings(config), contents])
-        folder = cache_root(config.dataset_params.cache_dir) / "codecs" / key
-        if is_whole(folder):
-            codec.read(folder)
-        else:
-            logger.info(f"Fitting the mel codec to {counted(len(chosen), 'clip')}")
-            codec.fit((clip.audio() for clip in chosen), config.seed)
-            with written_aside(folder) as aside:
-                aside.mkdir()
-                codec.write(aside)
-            mark_whole(folder)
+    def embed_new_tokens(self, network: SpeechLm) -> None:
+        """Call after `fit_codec`. A model of ours keeps the embeddings that it has learnt."""
+        if self._is_ours:
+            return
+        vocabulary = self.vocabulary
+        vectors = dict(zip(vocabulary.codebooks, self.codec.code_vectors(), strict=False))
+        if vocabulary.durations:
+            vectors[vocabulary.durations] = vectors_for_steps(len(vocabulary.durations))
+        torch.manual_seed(self._config.seed)  # alike on every process
+        embed_vectors(network.transformer, vocabulary.added, vectors)
 
     def network(self) -> SpeechLm:
         config = self._config

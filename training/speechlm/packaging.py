@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from inference.speechlm.codecs import MelCodec
+from inference.speechlm.codecs import FittedCodec
 from inference.speechlm.voice import SpeechLmVoice
 from models.speechlm.adapting import merge_lora
 from utils.errors import UserError
@@ -40,7 +40,7 @@ class SpeechLmPackaging(Packaging):
     def write_files(self, folder: Path, weights: Mapping[str, Tensor], **notes: float) -> None:
         super().write_files(folder, weights, **notes)
         self._voice.vocabulary.tokenizer.save_pretrained(folder)
-        if isinstance(self._voice.codec, MelCodec):
+        if isinstance(self._voice.codec, FittedCodec):
             self._voice.codec.write(folder)
 
     @torch.no_grad()

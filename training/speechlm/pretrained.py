@@ -36,6 +36,8 @@ def load_pretrained(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
         phonemizer_version="",
         symbols=[],
         speakers=[],
-        model=SpeechLmSettings(codec=config.model.codec).model_dump(),
+        model=SpeechLmSettings(
+            codec=config.model.codec, interleaved=config.model.interleaved
+        ).model_dump(),
     )
     return Pretrained(source, card, {})

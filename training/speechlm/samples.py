@@ -9,7 +9,7 @@ import torch
 from inference.scoring.scorer import Reading
 from training.plots import mel_figure
 from training.speechlm.setup import SpeechLmSetup
-from training.speechlm.sources import text_of
+from training.speechlm.speech_rows import text_of
 from utils.console import logger
 from utils.errors import UserError
 from utils.run.logs import TrainingLog
@@ -26,7 +26,7 @@ def _without_ending_the_run() -> Iterator[None]:
 
 @_without_ending_the_run()
 def log_samples(setup: SpeechLmSetup, phrases: Sequence[str], log: TrainingLog) -> None:
-    """Log each phrase, and how the model continues the first half of each of its prompts."""
+    """Log each phrase, and how the model reads or continues each of its prompts."""
     voice = setup.voice
     codec = voice.codec
     stops: list[bool] = []  # for each utterance, whether the model ended it by itself
@@ -40,17 +40,17 @@ def log_samples(setup: SpeechLmSetup, phrases: Sequence[str], log: TrainingLog) 
     for clip in setup.prompts:
         recording = clip.audio()
         codes = codec.encode(recording)
-        first_half = codes[: -(-len(codes) // 2)]
+        sounds = {"recording": torch.from_numpy(recording), "reconstructed": codec.decode(codes)}
         text = text_of(clip) or None
         speaker = clip.row.speaker if text and len(voice.card.speakers) > 1 else None
-        continuation = voice.continued(text, speaker, first_half)
+        if text and voice.is_interleaved:
+            sounds["read"], ended = voice.interleaved(text, clip.language, speaker)
+        else:
+            first_half = codes[: -(-len(codes) // 2)]
+            second_half, ended = voice.continued(text, speaker, first_half)
+            sounds["continued"] = torch.cat([codec.decode(first_half), second_half])
         if text:  # untranscribed speech has no end to learn
-            stops.append(continuation.stopped)
-        sounds = {
-            "recording": torch.from_numpy(recording),
-            "reconstructed": codec.decode(codes),
-            "continued": torch.cat([codec.decode(first_half), continuation.audio]),
-        }
+            stops.append(ended)
         for kind, audio in sounds.items():
             log.add_audio(f"{clip.row.id}/{kind}", audio, voice.sample_rate)
         mel = Spectrograms(voice.card.audio).mel

@@ -6,12 +6,20 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from models.speechlm.settings import LoraSettings, SpeechLmSettings
+from models.speechlm.settings import SOURCE_FILTER_CODEC, LoraSettings, SpeechLmSettings
 from training.settings import TextRunSettings
 from utils.errors import some_of, suggestion
 from utils.names import corpus_name
 from utils.run.settings import CosineSettings
-from utils.settings import USUAL_MELS, AudioSettings, ModelSource, Names, SamplingSettings, Settings
+from utils.settings import (
+    USUAL_MELS,
+    Amount,
+    AudioSettings,
+    ModelSource,
+    Names,
+    SamplingSettings,
+    Settings,
+)
 
 
 class SourceSettings(Settings):
@@ -25,6 +33,7 @@ class SpeechLmRunSettings(TextRunSettings):
     fixed_keys = ("lora.",)
     free_keys = (
         *("sampling.", "vocoder", "phrases"),
+        "model.codec.script",  # a free key is never inherited, so no model can name code to run
         *("attention", "gradient_checkpointing", "health_figures"),
     )
 
@@ -34,6 +43,8 @@ class SpeechLmRunSettings(TextRunSettings):
     optimizer_params: CosineSettings = CosineSettings()
     sampling: SamplingSettings = SamplingSettings()
     sources: dict[str, SourceSettings] = {}
+    clip_variants: Annotated[int, Field(ge=0, le=100)] = 0
+    aligner_steps: Annotated[Amount, Field(ge=10)] = 600
     max_row_tokens: Annotated[int, Field(ge=64, le=2**24)] = 4096
     pack: bool = True
     attention: Literal["rows", "sdpa", "eager"] | None = None
@@ -60,6 +71,8 @@ class SpeechLmRunSettings(TextRunSettings):
                 )
         if self.backup.corpus and (self.sources or max(len(trained), len(held_out)) > 1):
             raise ValueError("backup.corpus keeps one transcribed corpus, and no other sources")
+        if self.clip_variants and self.model.codec.name != SOURCE_FILTER_CODEC:
+            raise ValueError(f"clip_variants needs the codec {SOURCE_FILTER_CODEC}; set it to 0")
         if self.lora.rank and not self.load_only_params:
             raise ValueError("lora has no use for its base's optimiser: set load_only_params")
         return self

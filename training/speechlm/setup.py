@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 
 from data.clips import Clip
@@ -19,7 +20,8 @@ from training.speechlm.log import TokenLog
 from training.speechlm.model_parts import ModelParts
 from training.speechlm.packaging import SpeechLmPackaging
 from training.speechlm.settings import SpeechLmRunSettings
-from training.speechlm.sources import Sources, identity, text_of
+from training.speechlm.sources import Sources, identity
+from training.speechlm.speech_rows import SpeechRows, text_of
 from training.validation import ValidationScores, one_speaker_after_another
 from utils.errors import UserError
 from utils.model_folder import ModelCard
@@ -28,6 +30,7 @@ from utils.run.hardware.processes import in_turn
 from utils.settings import SamplingSettings
 
 _CAP_OVER_LONGEST = 1.5
+_SLOW_QUANTILE = 0.9  # the very slowest clips are single words between long silences
 
 
 @dataclass(kw_only=True)
@@ -44,7 +47,8 @@ def set_up(run: Run[SpeechLmRunSettings]) -> SpeechLmSetup:
         parts = ModelParts(run)
         transformer = transformers_config(parts.transformer)
         network = parts.network()
-        sources = Sources(run, parts.vocabulary, parts.codec, parts.max_tokens)
+        rows = SpeechRows(config, parts.vocabulary, parts.codec, front_end, parts.max_tokens)
+        sources = Sources(run, parts.vocabulary, rows, parts.max_tokens)
         materials = sources.read(front_end)
     train = [clip for material in materials for clip in material.train]
     val = [clip for material in materials for clip in material.val]
@@ -62,11 +66,17 @@ def set_up(run: Run[SpeechLmRunSettings]) -> SpeechLmSetup:
             raise UserError(f"phrases: {error.message}") from None
 
     parts.fit_codec(train)
+    parts.embed_new_tokens(network)
     with in_turn(accelerator.is_local_main_process):
+        if config.model.interleaved:
+            sources.align(materials)
         pairs = [sources.tokenised(material, len(card.speakers) > 1) for material in materials]
     frame_rate = parts.codec.frame_rate
-    train_set = TokenDataset([source for source, _ in pairs if len(source.rows)], frame_rate)
-    val_set = TokenDataset([source for _, source in pairs if len(source.rows)], frame_rate)
+    dataset = partial(
+        TokenDataset, frame_rate=frame_rate, first_speech_token=parts.vocabulary.added.start
+    )
+    train_set = dataset([source for source, _ in pairs if len(source.rows)])
+    val_set = dataset([source for _, source in pairs if len(source.rows)])
     token_rate = frame_rate * parts.codec.codebooks
     clips = transcribed.val or val or transcribed.train or train
     fitting = [clip for clip in clips if clip.seconds * token_rate < parts.max_tokens]
@@ -93,6 +103,8 @@ def _card(run: Run[SpeechLmRunSettings], transcribed: Recordings, front_end: Fro
     speakers = speakers_of(clips, transcribed.val, run) if clips else known
     if inherited and inherited.text.phonemizer == config.text.phonemizer:
         front_end.warn_if_version_differs(inherited.phonemizer_version)
+    codec = config.model.codec
+    paces = [clip.seconds / len(text_of(clip)) for clip in clips]
     return ModelCard(
         kind=config.kind,
         audio=config.audio,
@@ -103,8 +115,11 @@ def _card(run: Run[SpeechLmRunSettings], transcribed: Recordings, front_end: Fro
         speakers=speakers,
         default_speaker_id=speaker_with_most_speech(clips, speakers),
         default_language=commonest_language(clips),
-        model=config.model.model_dump(),
+        model=config.model.model_dump(mode="json", exclude={"codec": {"script"}}),
+        edited_by=f"{codec.script.name}:{codec.name}" if codec.script else None,
         sampling=_with_limits(config.sampling, clips),
+        seconds_per_character=float(np.quantile(paces, _SLOW_QUANTILE)) if paces else None,
+        loudness=config.dataset_params.loudness,
     )
 
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from data.cache import Features, cache_root, digest, load_arrays
+from data.cache import cache_root, digest
 from data.clip_history import require_half_of_corpus, short_digest
-from data.clips import Clip, Prepared, cached
+from data.clips import Clip, Prepared
 from data.code_digest import code_digest
 from data.corpus import Recordings
-from data.features import AudioFeatures
-from data.rows import Rejection
 from data.run_clips import ReadCorpus, read_run_corpus, split_and_record
 from data.speechlm.documents import Document, read_documents
 from data.speechlm.packing import visits
@@ -21,15 +20,14 @@ from data.speechlm.token_batches import Source
 from data.speechlm.token_files import TokenFile
 from data.speechlm.vocabulary import TokenRow, Vocabulary
 from data.text.front_ends import FrontEnd
-from inference.speechlm.codecs import Codec
 from training.speechlm.settings import SourceSettings, SpeechLmRunSettings
+from training.speechlm.speech_rows import SpeechRows
 from utils.checkpoint_format import ClipDigest
 from utils.console import logger, progress
 from utils.errors import counted
 from utils.names import corpus_name
 from utils.run.folder import Run
 
-_ONE_NAMELESS_IN = 5  # so that the model also learns to take a voice from a reference clip
 _DOCUMENTS_REMEMBERED = 1000
 
 
@@ -59,7 +57,7 @@ class Material:
 class Sources:
     run: Run[SpeechLmRunSettings]
     vocabulary: Vocabulary
-    codec: Codec
+    speech_rows: SpeechRows
     max_tokens: int  # of one training sequence
 
     def read(self, front_end: FrontEnd) -> list[Material]:
@@ -88,6 +86,14 @@ class Sources:
             material.val = material.among(val)
         return trained + held_out
 
+    def align(self, materials: Sequence[Material]) -> None:
+        """Gives the transcribed clips their durations, from one aligner that is fitted to all."""
+        clips = [clip for material in materials for clip in material.clips if clip.sentences]
+        aligned = {clip.row: clip for clip in self.speech_rows.aligned(clips)}
+        for material in materials:
+            material.train = [aligned.get(clip.row, clip) for clip in material.train]
+            material.val = [aligned.get(clip.row, clip) for clip in material.val]
+
     def tokenised(self, material: Material, names_speakers: bool) -> tuple[Source, Source]:
         """The material's rows to train on, and those to validate on."""
         config = self.run.config
@@ -99,7 +105,7 @@ class Sources:
             val = rows if material.is_held_out else self._held_out(file)
             train = np.setdiff1d(rows, val)
         else:
-            file = self._speech_file(material.name, clips, names_speakers)
+            file = self._speech_file(material, names_speakers)
             ids = [clip.row.id for clip in clips]
             train = np.flatnonzero(file.origins < len(material.train))
             val = np.flatnonzero(file.origins >= len(clips) - len(material.val))
@@ -127,24 +133,12 @@ class Sources:
             material.corpus = read_run_corpus(self.run, key, None, None, only=only)
         else:
             material.corpus = read_run_corpus(
-                self.run, key, front_end, self._reject_too_long, has_other_speakers, only
+                self.run, key, front_end, self._checked, has_other_speakers, only
             )
         return material
 
-    def _reject_too_long(self, prepared: Prepared) -> Prepared:
-        """A row is never cut, since it would lose its end token, and teach the model to run on."""
-
-        def check_length(clip: Clip) -> Clip | Rejection:
-            prompt = self.vocabulary.prompt(text_of(clip), clip.row.speaker)
-            tokens = len(prompt) + self.codec.frames_in(clip.samples) * self.codec.codebooks + 1
-            if tokens <= self.max_tokens:
-                return clip
-            return clip.row.rejected(
-                f"too long: {tokens:,} tokens, and max_row_tokens or the model allows "
-                f"{self.max_tokens:,}"
-            )
-
-        return prepared.map_clips(check_length)
+    def _checked(self, prepared: Prepared) -> Prepared:
+        return prepared.map_clips(self.speech_rows.checked)
 
     def _held_out(self, file: TokenFile) -> np.ndarray:
         """Rows of text, chosen by a hash of their beginnings, as `split` chooses clips."""
@@ -164,29 +158,12 @@ class Sources:
 
         return self._file(name, documents, rows)
 
-    def _speech_file(self, name: str, clips: Sequence[Clip], names_speakers: bool) -> TokenFile:
-        sound = sound_settings(self.run.config) | {"codec": self.codec.digest()}
-        sound["code"] = code_digest(type(self.codec), type(self.codec.network), Vocabulary)
-
-        def name_in(clip: Clip) -> str | None:
-            is_named = names_speakers and int(digest(clip.row.id), 16) % _ONE_NAMELESS_IN
-            return clip.row.speaker if is_named else None
-
-        def encode(clip: Clip) -> Features:
-            codes = np.ascontiguousarray(self.codec.encode(clip.audio()), np.int32)
-            return Features({}, {"codes": codes})
-
-        def rows() -> Iterator[list[TokenRow]]:
-            entries = cached(clips, "codes", sound, encode)
-            for clip in clips:
-                codes = load_arrays(entries[clip.row])["codes"]
-                if clip.sentences:
-                    yield [self.vocabulary.transcribed(text_of(clip), name_in(clip), codes)]
-                else:
-                    yield self.vocabulary.untranscribed(codes, self.max_tokens)
-
-        contents = [(clip.sound.facts["content"], text_of(clip), name_in(clip)) for clip in clips]
-        return self._file(name, [sound, contents], rows)
+    def _speech_file(self, material: Material, names_speakers: bool) -> TokenFile:
+        clips = material.clips
+        trained = len(material.train)
+        content = [self.speech_rows.identity(clips), trained, names_speakers]
+        rows = partial(self.speech_rows.of_clips, clips, trained, names_speakers)
+        return self._file(material.name, content, rows)
 
     def _file(
         self, name: str, content: object, rows: Callable[[], Iterator[list[TokenRow]]]
@@ -194,16 +171,6 @@ class Sources:
         key = digest([code_digest(rows), self.vocabulary.digest(), self.max_tokens, content])
         root = cache_root(self.run.config.dataset_params.cache_dir)
         return TokenFile(root / "tokens" / f"{name}-{key}", rows)
-
-
-def text_of(clip: Clip) -> str:
-    return " ".join(clip.sentences)
-
-
-def sound_settings(config: SpeechLmRunSettings) -> dict[str, object]:
-    """All that a clip's mels depend on, beside its recording."""
-    decoded = AudioFeatures(config.audio.sample_rate, config.dataset_params).depends_on
-    return decoded | config.audio.model_dump()
 
 
 def identity(config: SpeechLmRunSettings, materials: Sequence[Material]) -> list[ClipDigest]:

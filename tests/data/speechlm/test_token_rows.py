@@ -15,7 +15,7 @@ from data.speechlm.token_files import TokenFile
 from data.speechlm.vocabulary import SPEECH_END, TokenRow, Vocabulary, plain_tokenizer
 from utils.errors import UserError
 
-VOCABULARY = Vocabulary(plain_tokenizer(), 3, 5)
+VOCABULARY = Vocabulary(plain_tokenizer(), [5, 5, 5])
 
 
 def plan(lengths, sources, **settings):
