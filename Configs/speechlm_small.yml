@@ -4,7 +4,7 @@
 
 train_data: demo        # your corpus: a folder, a list file, or several in [brackets]
 max_minutes: {demo: 4}  # for the demo only; a plain 45 is enough for an hour of speech
-max_steps: 6000         # the learning rate's decay ends here
+max_steps: 8000         # the learning rate's decay ends here
 batch_seconds: 16       # a batch has as many tokens as this much speech has codes
 pretrained_model: null  # one of our speech language models to start from
 log_dir: null           # null is runs/<recipe>-<corpus name>; a run found there is continued
@@ -42,7 +42,7 @@ model:
     name: source_filter # is fitted to the corpus, and needs no vocoder
     codebooks: 2        # one for the timbre, and one for the pitch; more are harder to learn
     codebook_size: 512
-    decoder_steps: 2000
+    decoder_steps: 2500
 pack: false             # a convolution would reach from one packed row into the next
 
 optimizer_params:
@@ -54,6 +54,6 @@ optimizer_params:
   max_grad_norm: 1
   warmup_steps: 30
   epoch_decay: 1
-  decay_start: 1500     # from this step, the learning rate falls along a cosine,
-  decay_steps: 4500     # for this many steps,
+  decay_start: 2000     # from this step, the learning rate falls along a cosine,
+  decay_steps: 6000     # for this many steps,
   decay_to: 0.02        # to this share of lr
