@@ -9,6 +9,10 @@ batch_seconds: 16       # a batch has as many tokens as this much speech has cod
 pretrained_model: null  # one of our speech language models to start from
 log_dir: null           # null is runs/<recipe>-<corpus name>; a run found there is continued
 
+adapt_codec: true       # with a pretrained_model, its codec takes the voice of your corpus
+lora:
+  rank: null            # 16, say, adapts a pretrained_model with LoRA; then lower lr to 1.5e-3
+
 text:
   language: null        # an espeak-ng code such as de; null is the pretrained model's, or en-us
   phonemizer: null      # null is the pretrained model's, or espeak; characters reads letters

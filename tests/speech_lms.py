@@ -36,7 +36,7 @@ QUICK = [
 QUICK_INTERLEAVED = [
     "model.sizes={hidden_size: 16, intermediate_size: 32, num_hidden_layers: 2}",
     "model.sizes.layer_types=[conv, full_attention]",
-    "model.codec={codebook_size: 16, stacked_frames: 4, decoder_steps: 2}",
+    "model.codec={codebook_size: 16, stacked_frames: 4, decoder_channels: 8, decoder_steps: 2}",
     "aligner_steps=10",
     "clip_variants=2",
     *IN_EVERY_RUN,

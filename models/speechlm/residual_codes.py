@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-_ROUNDS = 10
+_ROUNDS, _REFINING_ROUNDS = 10, 3
 _CONTEXT = 1  # stacks on each side that the smoother sees
 
 
@@ -23,6 +23,16 @@ def fit_codebooks(codebooks: Tensor, points: Tensor, seed: int) -> None:
     residual = points
     for codebook in codebooks:
         codebook.copy_(_k_means(residual, len(codebook), generator))
+        residual = residual - codebook[nearest(residual, codebook)]
+
+
+def refine_codebooks(codebooks: Tensor, points: Tensor) -> None:
+    """Moves each code a little towards the `points`, so that it keeps roughly its meaning."""
+    residual = points
+    for codebook in codebooks:
+        for _ in range(_REFINING_ROUNDS):
+            means, members = _means_of_members(residual, codebook)
+            codebook.copy_(means.where(members > 0, codebook))
         residual = residual - codebook[nearest(residual, codebook)]
 
 
@@ -74,8 +84,13 @@ def _k_means(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
     for _ in range(_ROUNDS):
         drawn = points[torch.randint(len(points), (count,), generator=generator)]
         centres = centres.where(members > 0, drawn)
-        chosen = nearest(points, centres)
-        members = chosen.bincount(minlength=count)[:, None]
-        means = torch.zeros_like(centres).index_add_(0, chosen, points) / members
+        means, members = _means_of_members(points, centres)
         centres = means.where(members > 0, centres)
     return centres
+
+
+def _means_of_members(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean of the points that are nearest to each centre, and their `(centres, 1)` count."""
+    chosen = nearest(points, centres)
+    members = chosen.bincount(minlength=len(centres))[:, None]
+    return torch.zeros_like(centres).index_add_(0, chosen, points) / members, members

@@ -36,7 +36,9 @@ class CodecSettings(Settings):
     # These two apply only to the codecs that are fitted. A pretrained codec has its own.
     codebook_size: Annotated[int, Field(ge=2, le=65536)] = 512
     stacked_frames: Annotated[int, Field(ge=1, le=16)] = 2
-    decoder_steps: Annotated[int, Field(ge=1, le=1_000_000)] = 2000  # of the source-filter codec
+    # And these two only to the source-filter codec.
+    decoder_channels: Annotated[int, Field(ge=1, le=2048)] = 192
+    decoder_steps: Annotated[int, Field(ge=1, le=1_000_000)] = 2000
 
     @model_validator(mode="after")
     def _check_codebooks(self) -> Self:

@@ -17,6 +17,7 @@ from models.speechlm.residual_codes import (
     fit_codebooks,
     fitted_smoother,
     nearest,
+    refine_codebooks,
     residual_codes,
     stacks_of,
     summed_vectors,
@@ -28,7 +29,7 @@ from utils.settings import AudioSettings
 PITCH_CODES = 64
 _OUTLYING_SHARE = 0.001  # of the pitches, at each end, which are mostly the tracker's errors
 _DITHER = 0.3  # in the units of normalised frames
-_DECODER_CHANNELS, _DECODER_LAYERS = 192, 4
+_DECODER_LAYERS = 4
 
 
 class FrameQuantiser(nn.Module):
@@ -51,14 +52,20 @@ class FrameQuantiser(nn.Module):
 
     def fit(self, clips: Sequence[Tensor], seed: int) -> None:
         """Fits everything to each clip's `(frames, FRAME_CHANNELS)`, which are not normalised."""
-        self.statistics.copy_(torch.stack(FrameStatistics.from_frames(torch.cat(list(clips)))))
-        stacks = [self._normalised_stacks(frames) for frames in clips]
-        timbre, pitch = self._timbre_and_pitch(torch.cat(stacks))
+        timbre, pitch = self._fit_statistics(clips)
         fit_codebooks(self.codebooks, timbre, seed)
         lowest, highest = pitch.quantile(_OUTLYING_SHARE), pitch.quantile(1 - _OUTLYING_SHARE)
         self.pitches[:, 0] = torch.linspace(lowest, highest, PITCH_CODES)
-        quantised = [self._vectors(self.encode(frames)) for frames in clips]
-        self.smoother.copy_(fitted_smoother(quantised, stacks))
+        self._fit_smoother(clips)
+
+    def adapt(self, clips: Sequence[Tensor]) -> None:
+        """Like `fit`, but each code goes on standing for the same sound, now in the clips' voice.
+
+        Two voices differ mostly in their frames' means and deviations, which normalising removes.
+        """
+        timbre, _ = self._fit_statistics(clips)
+        refine_codebooks(self.codebooks, timbre)
+        self._fit_smoother(clips)
 
     def encode(self, frames: Tensor, dither: torch.Generator | None = None) -> Tensor:
         """`(frames, FRAME_CHANNELS)`, not normalised, to `(stacks, codebooks)` codes.
@@ -80,6 +87,15 @@ class FrameQuantiser(nn.Module):
         """`(frames, FRAME_CHANNELS)` to `(frames,)` in Hz."""
         return FrameStatistics(*self.statistics).restored(normalised)[:, LOG_PITCH].exp()
 
+    def _fit_statistics(self, clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Returns the `_timbre_and_pitch` of all clips, normalised by the new statistics."""
+        self.statistics.copy_(torch.stack(FrameStatistics.from_frames(torch.cat(list(clips)))))
+        return self._timbre_and_pitch(torch.cat(list(map(self._normalised_stacks, clips))))
+
+    def _fit_smoother(self, clips: Sequence[Tensor]) -> None:
+        quantised = [self._vectors(self.encode(frames)) for frames in clips]
+        self.smoother.copy_(fitted_smoother(quantised, list(map(self._normalised_stacks, clips))))
+
     def _normalised_stacks(self, frames: Tensor) -> Tensor:
         return stacks_of(FrameStatistics(*self.statistics).normalised(frames), self.stacked)
 
@@ -98,7 +114,11 @@ class SourceFilterCodecNetwork(nn.Module):
         super().__init__()
         self.quantiser = FrameQuantiser(settings)
         self.decoder = SourceFilterDecoder(
-            FRAME_CHANNELS, _DECODER_CHANNELS, _DECODER_LAYERS, audio.sample_rate, audio.hop_length
+            FRAME_CHANNELS,
+            settings.decoder_channels,
+            _DECODER_LAYERS,
+            audio.sample_rate,
+            audio.hop_length,
         )
 
     def forward(self, codes: Tensor) -> Tensor:

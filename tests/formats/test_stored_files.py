@@ -15,6 +15,8 @@ import train_acoustic
 import train_speechlm
 import train_vits
 import train_vocoder
+from data.speechlm.cues import cues_of, words_in
+from data.text.front_ends import FrontEnd
 from inference.acoustic.voice import AcousticVoice
 from inference.speechlm.voice import SpeechLmVoice
 from inference.vocoder import Vocoder
@@ -188,6 +190,34 @@ def test_a_speech_language_model_reads_predicts_and_decodes_as_it_did():
     logits = voice.model.transformer(known["tokens"]).logits[0, -1]
     torch.testing.assert_close(logits, known["logits"], atol=1e-4, rtol=0)
     torch.testing.assert_close(voice.codec.network.decode(torch.from_numpy(codes)), known["mel"])
+
+
+def test_an_interleaved_language_model_speaks_and_encodes_as_it_did():
+    folder = STORED / "v5"
+    voice = SpeechLmVoice.load(folder / "interleaved_run/checkpoints/step_2")
+    known = read_tensors(folder / "interleaved.safetensors")
+    cues = cues_of(words_in("ab, ba.", "en-us", FrontEnd(voice.card.text)))
+    spans = np.array_split(known["codes"].numpy(), len(cues))
+    row = voice.vocabulary.interleaved(voice.vocabulary.voice_prompt("bob"), cues, spans)
+    assert row.tokens == known["tokens"][0].tolist()
+    logits = voice.model.transformer(known["tokens"]).logits[0, -1]
+    torch.testing.assert_close(logits, known["logits"], atol=1e-4, rtol=0)
+    audio = voice.codec.decode(known["codes"].numpy())
+    torch.testing.assert_close(audio, known["audio"], atol=1e-3, rtol=0)
+    assert voice.codec.network.quantiser.encode(known["frames"]).equal(known["codes"])
+
+
+def test_an_interleaved_language_models_run_continues(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v5", tmp_path / "copy"))
+    continues(train_speechlm, "interleaved_run")
+
+
+def test_an_earlier_language_model_keeps_its_codec_under_todays_recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v4", tmp_path / "copy"))
+    arguments = recipe_arguments("speechlm", "corpus", "speechlm_run", "max_steps=3", "phrases=[]")
+    succeeds(call(train_speechlm.main, *arguments))
+    model = read_state(Path("speechlm_run/checkpoints/step_3")).config["model"]
+    assert (model["codec"]["name"], model["interleaved"]) == ("mel", False)
 
 
 def test_a_speech_language_models_run_continues_with_its_lora(tmp_path, monkeypatch):

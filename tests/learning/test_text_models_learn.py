@@ -7,6 +7,7 @@ import itertools
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -16,16 +17,24 @@ from toy_training import fit
 
 import train_acoustic
 import train_aligner
+import train_speechlm
 import train_vits
 from data.batches.acoustic import AcousticBatch
 from data.batches.phones import PhoneBatch
 from data.batches.speech import SpeechBatch
+from data.speechlm.cues import Word, cues_of
+from data.speechlm.token_batches import Example, collate_tokens
+from data.speechlm.vocabulary import Vocabulary, plain_tokenizer
+from inference.speechlm.networks import new_config, new_transformer
 from models.acoustic.model import AcousticModel
 from models.aligners.attention import AttentionAligner
 from models.aligners.search import PAUSE
+from models.speechlm.model import SpeechLm
+from models.speechlm.sampling import sample_interleaved
 from models.vits.model import Vits
 from utils.acoustic_inputs import FIRST_SYMBOLS, GAP, PitchTrack, Speech, Text
 from utils.config import load_config
+from utils.settings import SamplingSettings
 from utils.spectrograms import Spectrograms
 
 CLIPS, PHONES, FRAMES, MELS = 6, 5, 30, 16
@@ -125,6 +134,43 @@ def test_the_acoustic_model_learns_its_alignment_and_says_its_text(block):
     spoken = [mel[clip, :, :frames] for clip, frames in enumerate(timing.durations.sum(1))]
     assert sum(map(share_in_order, spoken, phones)) / CLIPS > 0.65  # chance is 0.2
     assert sum(map(share_in_order, spoken, phones.roll(1, 0))) / CLIPS < 0.45
+
+
+def test_the_speech_language_model_reads_words_that_it_has_never_seen():
+    """A phone's frames are its own code, and last for as many frames as its place in `names`."""
+    names = "abcde"
+    sizes = "model.sizes={hidden_size: 32, intermediate_size: 64, num_hidden_layers: 2}"
+    layers = "model.sizes.layer_types=[conv, full_attention]"
+    config = recipe(train_speechlm, "speechlm_small", sizes, layers)
+    vocabulary = Vocabulary(plain_tokenizer(), [PHONES], interleaved=True)
+    model = SpeechLm(new_transformer(new_config(config.model, 64), vocabulary))
+    prompt = vocabulary.voice_prompt(None)
+    unseen = [(0, 1, 2), (4, 2, 3), (3, 0, 4)]
+    seen = [word for word in itertools.permutations(range(PHONES), 3) if word not in unseen]
+
+    def cues_for(word):
+        return cues_of([Word([names[phone] for phone in word], ".")])
+
+    def spans_for(word):
+        no_pause = np.zeros((0, 1), int)
+        return [no_pause, *(np.full((1 + phone, 1), phone) for phone in word), no_pause]
+
+    def example(word):
+        tokens = torch.tensor(
+            vocabulary.interleaved(prompt, cues_for(word), spans_for(word)).tokens
+        )
+        return Example("", "toy", tokens, tokens >= vocabulary.end, 1.0)
+
+    def compute_loss(_):
+        rows = [example(seen[index]) for index in torch.randint(len(seen), (12,))]
+        return train_speechlm.compute_losses(model, collate_tokens(rows, packs=False))["loss"]
+
+    fit(model, config.optimizer_params, compute_loss, steps=150, rate=0.02)
+    choices = vocabulary.codebooks, vocabulary.durations, 40, SamplingSettings(temperature=0)
+    for word in unseen:
+        cues = vocabulary.cue_tokens(cues_for(word))
+        expected = vocabulary.speech(np.concatenate(spans_for(word)))
+        assert sample_interleaved(model.transformer, prompt, cues, *choices) == (expected, True)
 
 
 def test_style_bert_vits2_follows_its_text_its_speaker_and_its_style():

@@ -5,7 +5,7 @@ from speech_lms import GATED, plain_model, tiny
 from support import spoken
 
 from inference.analysis.frames import measure_frames
-from models.quick.frames import LOG_PITCH
+from models.quick.frames import FRAME_CHANNELS, LOG_PITCH
 from models.speechlm.adapting import merge_lora, with_lora
 from models.speechlm.embeddings import embed_vectors, vectors_for_steps
 from models.speechlm.sampling import Continuation, has_loop, sample_interleaved
@@ -94,3 +94,18 @@ def test_pitch_and_timbre_have_codes_of_their_own():
     for original, its_codes in ((frames, codes), (higher, higher_codes)):
         pitch = quantiser.pitch_of(quantiser.decode(its_codes))
         torch.testing.assert_close(pitch.median(), original[0, LOG_PITCH].exp(), rtol=0.02, atol=0)
+
+
+def test_an_adapted_quantiser_keeps_its_sounds_and_decodes_to_the_new_voice():
+    torch.manual_seed(0)
+    sounds = 3 * torch.randn(8, FRAME_CHANNELS)
+    frames = sounds[torch.randint(8, (400,))].repeat_interleave(2, 0)
+    other_voice = 0.7 * frames + torch.randn(FRAME_CHANNELS)
+    quantiser = FrameQuantiser(CodecSettings(codebooks=2, codebook_size=32))
+    quantiser.fit([frames], seed=0)
+    before = quantiser.decode(quantiser.encode(frames))
+    quantiser.adapt([other_voice])
+    after = quantiser.decode(quantiser.encode(other_voice))
+    torch.testing.assert_close(after, before, atol=0.05, rtol=0)
+    log_pitch = quantiser.pitch_of(after).log()
+    torch.testing.assert_close(log_pitch, other_voice[:, LOG_PITCH], atol=0.1, rtol=0)

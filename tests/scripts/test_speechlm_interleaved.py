@@ -111,11 +111,16 @@ def test_a_reading_that_hits_the_cap_leaves_no_file(folder, calls, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_lora_keeps_the_codec_and_the_norms_of_its_base(folder, corpus, tmp_path):
-    settings = f"pretrained_model={folder / 'run'}", "lora.rank=8", "max_steps=2"
-    succeeds(train(corpus, tmp_path, *settings, **SMALL))
-    assert same_tensors(folder / "run" / CODEC, tmp_path / CODEC)
-    before, after = model_weights(folder / "run"), model_weights(tmp_path)
+def test_lora_keeps_the_norms_and_the_codec_adapts_only_once(folder, corpus, tmp_path):
+    settings = f"pretrained_model={folder / 'run'}", "lora.rank=8"
+    kept, adapted = tmp_path / "kept", tmp_path / "adapted"
+    succeeds(train(corpus, kept, *settings, "adapt_codec=false", "max_steps=1", **SMALL))
+    assert same_tensors(folder / "run" / CODEC, kept / CODEC)
+    for steps in (1, 2):
+        succeeds(train(corpus, adapted, *settings, f"max_steps={steps}", **SMALL))
+    assert not same_tensors(folder / "run" / CODEC, adapted / CODEC)
+    assert same_tensors(adapted / "checkpoints/step_1/codec.safetensors", adapted / CODEC)
+    before, after = model_weights(folder / "run"), model_weights(adapted)
     changed = {name for name in before if not before[name].equal(after[name])}
     assert any("q_proj" in name for name in changed)
     assert not any("norm" in name for name in changed)
@@ -133,7 +138,7 @@ def test_a_text_model_learns_interleaved_speech_of_one_speaker_and_clones_none(t
 @pytest.mark.parametrize(
     ("setting", "expected"),
     [
-        ("model.codec.name=mel", "clip_variants needs the codec source_filter"),
+        ("model.codec.name=mel", "set clip_variants to 0"),
         ("model.codec.codebooks=1", "needs 2 codebooks or more"),
         ("vocoder=griffin-lim", "makes its own audio"),
         ("audio.hop_length=250", "multiple of 8"),

@@ -1,5 +1,6 @@
 """Fits one of our own codecs to a corpus, before the language model's first step."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -32,23 +33,31 @@ from utils.spectrograms import Spectrograms
 _FITTING_SECONDS = 3600
 _SEGMENTS, _SEGMENT_FRAMES = 8, 40  # in each of the decoder's steps
 _MAX_PASSES = 10  # of the decoder over the speech, so that a few clips take no longer than needed
+_ADAPTING_SHARE = 0.25  # of its steps, for a decoder that knows another voice already
 _DEMO_STEPS = 300  # the demo only shows that training works
 
 
 def fit_or_read(
-    codec: FittedCodec, clips: Sequence[Clip], config: SpeechLmRunSettings, device: torch.device
+    codec: FittedCodec,
+    clips: Sequence[Clip],
+    config: SpeechLmRunSettings,
+    device: torch.device,
+    adapts: bool = False,
 ) -> None:
-    """Fits the codec to at most an hour of the clips, unless the cache holds that very fit."""
+    """Fits the codec to at most an hour of the clips, unless the cache holds that very fit.
+
+    With `adapts`, it is a source-filter codec that has been fitted to another voice.
+    """
     seconds = sum(clip.seconds for clip in clips)
     chosen = evenly_spaced(clips, int(len(clips) * _FITTING_SECONDS / seconds))
     if isinstance(codec, SourceFilterCodec):
-        fit = partial(_fit_source_filter, codec, device)
+        fit = partial(_fit_source_filter, codec, device, adapts)
     else:
         assert isinstance(codec, MelCodec)
         fit = partial(_fit_mel, codec)
     contents = [clip.sound.facts["content"] for clip in chosen]
     choices = code_digest(fit, type(codec)), config.seed, config.model.codec.model_dump()
-    key = digest([choices, sound_settings(config), contents])
+    key = digest([choices, codec.digest(), sound_settings(config), contents])
     folder = cache_root(config.dataset_params.cache_dir) / "codecs" / key
     if is_whole(folder):
         codec.read(folder)
@@ -79,6 +88,7 @@ def _fit_mel(codec: MelCodec, clips: Sequence[Clip], config: SpeechLmRunSettings
 def _fit_source_filter(
     codec: SourceFilterCodec,
     device: torch.device,
+    adapts: bool,
     clips: Sequence[Clip],
     config: SpeechLmRunSettings,
 ) -> None:
@@ -86,7 +96,12 @@ def _fit_source_filter(
     quantiser = codec.network.quantiser
     entries = measured_frames(clips, config)
     frames = [torch.from_numpy(load_arrays(entries[clip.row])["frames"]) for clip in clips]
-    quantiser.fit(frames, config.seed)
+    steps = config.model.codec.decoder_steps
+    if adapts:
+        quantiser.adapt(frames)
+        steps = math.ceil(_ADAPTING_SHARE * steps)
+    else:
+        quantiser.fit(frames, config.seed)
     quantised = [quantiser.decode(quantiser.encode(clip_frames)) for clip_frames in frames]
     lengths = np.array([len(clip_frames) for clip_frames in frames])
     generator = np.random.default_rng(config.seed)
@@ -104,7 +119,7 @@ def _fit_source_filter(
         return quantised[index][span], pitch, phase, audio
 
     steps_per_pass = lengths.sum() / (_SEGMENTS * _SEGMENT_FRAMES)
-    steps = min(config.model.codec.decoder_steps, round(_MAX_PASSES * steps_per_pass))
+    steps = min(steps, round(_MAX_PASSES * steps_per_pass))
     if list(map(str, config.train_data)) == [DEMO]:
         steps = min(steps, _DEMO_STEPS)
     trainer = _DecoderTrainer(codec.network.decoder.to(device), config, steps, device)

@@ -80,18 +80,20 @@ class ModelParts:
         return transformer
 
     def fit_codec(self, clips: Sequence[Clip]) -> None:
-        """A fitted codec stays with the model that it was fitted for. Call on every process."""
+        """Call on every process. A model of ours keeps its codec, unless `adapt_codec` is set."""
         codec = self.codec
         accelerator = self._run.accelerator
         if not isinstance(codec, FittedCodec):
             return
+        adapts = self._is_ours and self._config.adapt_codec and not self._run.checkpoint
         if self._is_ours:
             codec.read(Path(str(self._source)))
+        if self._is_ours and not adapts:
             return
         if not clips:
             raise UserError("This codec is fitted to speech, and train_data holds only text.")
         if accelerator.is_main_process:
-            fit_or_read(codec, clips, self._config, accelerator.device)
+            fit_or_read(codec, clips, self._config, accelerator.device, adapts)
         # Machines round differently, so all take the first one's.
         codec.network.load_state_dict(from_all(codec.network.state_dict())[0])
 

@@ -43,6 +43,7 @@ class SpeechLmRunSettings(TextRunSettings):
     optimizer_params: CosineSettings = CosineSettings()
     sampling: SamplingSettings = SamplingSettings()
     sources: dict[str, SourceSettings] = {}
+    adapt_codec: bool = False
     clip_variants: Annotated[int, Field(ge=0, le=100)] = 0
     aligner_steps: Annotated[Amount, Field(ge=10)] = 600
     max_row_tokens: Annotated[int, Field(ge=64, le=2**24)] = 4096
@@ -71,8 +72,13 @@ class SpeechLmRunSettings(TextRunSettings):
                 )
         if self.backup.corpus and (self.sources or max(len(trained), len(held_out)) > 1):
             raise ValueError("backup.corpus keeps one transcribed corpus, and no other sources")
-        if self.clip_variants and self.model.codec.name != SOURCE_FILTER_CODEC:
-            raise ValueError(f"clip_variants needs the codec {SOURCE_FILTER_CODEC}; set it to 0")
+        if self.model.codec.name != SOURCE_FILTER_CODEC and (
+            self.clip_variants or self.adapt_codec
+        ):
+            raise ValueError(
+                f"only the codec {SOURCE_FILTER_CODEC} has these: set clip_variants to 0, and "
+                "adapt_codec to false"
+            )
         if self.lora.rank and not self.load_only_params:
             raise ValueError("lora has no use for its base's optimiser: set load_only_params")
         return self

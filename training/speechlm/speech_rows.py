@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 
@@ -80,15 +79,11 @@ class SpeechRows:
         encoder = ClipEncoder(self.codec, clips, self.config)
         references = _references(clips, trained) if names_speakers else {}
         for number, clip in enumerate(progress(clips, len(clips), "Preparing tokens")):
-            versions = [
-                encoder.original(clip),
-                *(encoder.variants(clip) if number < trained else []),
-            ]
+            versions = [encoder.original(clip)]
+            if number < trained:
+                versions += encoder.variants(clip)
             if not clip.sentences:
-                cut = (
-                    self.vocabulary.untranscribed(codes, self.max_tokens) for codes, *_ in versions
-                )
-                yield list(chain.from_iterable(cut))
+                yield self._untranscribed(versions)
                 continue
             reference = None
             if self.config.model.interleaved and clip.row in references:
@@ -100,7 +95,15 @@ class SpeechRows:
                 self._transcribed(clip, encoded, name, reference, turn % _ONE_NAMELESS_IN == 0)
                 for turn, encoded in enumerate(versions, first_turn)
             ]
-            yield [row for row in rows if len(row.tokens) <= self.max_tokens]  # a variant may not
+            # The original is known to fit, but a slower variant may be too long.
+            yield [row for row in rows if len(row.tokens) <= self.max_tokens]
+
+    def _untranscribed(self, versions: Sequence[Encoded]) -> list[TokenRow]:
+        return [
+            row
+            for encoded in versions
+            for row in self.vocabulary.untranscribed(encoded.codes, self.max_tokens)
+        ]
 
     def _transcribed(
         self,
