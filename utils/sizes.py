@@ -17,7 +17,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 # transformers' configs have no bounds, and each model type names its sizes in its own way.
 _TRANSFORMERS_MAXIMA = (
-    (re.compile(r"(^|[._])(layers|n_layer|heads|n_head)$"), 4096),
+    (re.compile(r"(^|[._])(layers|n_layer|heads|n_head|conv_L_cache)$"), 4096),
     (
         re.compile(r"(hidden_size|intermediate_size|_dim|d_model|d_ff|n_embd|n_inner|experts)$"),
         2**18,
@@ -28,7 +28,7 @@ _TRANSFORMERS_MAXIMA = (
 _TRANSFORMERS_POSITIVE = (
     *("hidden_size", "intermediate_size", "head_dim", "n_embd", "vocab_size"),
     *("num_hidden_layers", "num_attention_heads", "num_key_value_heads", "n_layer", "n_head"),
-    *("max_position_embeddings", "n_positions"),
+    *("max_position_embeddings", "n_positions", "conv_L_cache"),
 )
 
 
