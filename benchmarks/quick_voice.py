@@ -23,12 +23,12 @@ from common import (
     run_script,
     with_cache_in,
 )
-from listening import EVERYDAY, TUNING, misheard
+from listening import EVERYDAY, TUNING, mean_embedding, misheard
 
 from data.audio.measurements import speech_bounds
 from data.rows import Row
 from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
-from inference.scoring.similarity import SpeakerEncoder, cosine
+from inference.scoring.similarity import cosine
 
 _REFERENCE_CLIPS = 50
 _SECONDS_BETWEEN_READINGS = 3  # of the memory; each takes a twentieth of a second from training
@@ -116,14 +116,11 @@ def spoken_by_piper(voice: Path, sentences: Sequence[str]) -> list[Sound]:
 def _scores(
     sounds: Sequence[Sound], texts: Sequence[str], references: Sequence[Sound]
 ) -> dict[str, float]:
-    encode = SpeakerEncoder()
-    voice = np.mean([encode(*sound) for sound in sounds], axis=0)
-    speaker = np.mean([encode(*sound) for sound in references], axis=0)
     return {
         "mos": predicted_mos(sounds).overall,
         "enjoyment": predicted_enjoyment(sounds).overall,
         "word_error": misheard(texts, [audio for audio, _ in sounds], sounds[0][1]),
-        "similarity": cosine(voice, speaker),
+        "similarity": cosine(mean_embedding(sounds), mean_embedding(references)),
     }
 
 

@@ -111,9 +111,9 @@ def clone(out: Path, corpora: Sequence[Path], tuning: bool) -> None:
             reference = references[number % len(references)]
             controls = {"reference": reference.audio, "reference_text": reference.spoken}
             sounds += spoken(voice, [sentence], quiet=True, **controls)
-        embedding = mean_embedding(sounds)
-        similarities = (f"{other} {cosine(embedding, speakers[other]):.3f}" for other in speakers)
         alone = [mean_embedding([sound]) for sound in sounds]
+        embedding = np.mean(alone, axis=0)
+        similarities = (f"{other} {cosine(embedding, speakers[other]):.3f}" for other in speakers)
         nearest = [max(speakers, key=lambda other: cosine(one, speakers[other])) for one in alone]
         word_error = misheard(sentences, [audio for audio, _ in sounds], voice.sample_rate)
         print(f"From {name}: similarity to {', '.join(similarities)}")

@@ -1,7 +1,7 @@
 """The cues that stand between the frames of interleaved speech, and say which phone comes next.
 
 A model that only has its text at the start of a row must learn to find its place in that text,
-which takes hundreds of hours of speech. With a cue before each phone, one hour is enough.
+and an hour of speech is too little for that. With a cue before each phone, it is enough.
 """
 
 from collections.abc import Sequence
