@@ -1,6 +1,5 @@
 """Check a corpus, or make one from long recordings. Training does the checks by itself too."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +23,7 @@ from data.records import (
 from data.rows import Rejection
 from data.text.front_ends import FrontEnd
 from data.text.languages import language_family
-from training.recipes import recipe_kind
+from training.recipes import training_command
 from utils.config import config_options, load_sections
 from utils.console import logger
 from utils.errors import UserError, counted, naming_disk_faults, some_of
@@ -33,7 +32,6 @@ from utils.outputs import OutputFolder
 from utils.settings import CorpusSettings, TextSettings
 
 SHOWN_REJECTIONS = 5
-TRAINING_MINUTES = 30  # in the suggested command
 
 
 @click.command()
@@ -122,18 +120,6 @@ def main(
         logger.info(f"Read {out / 'metadata.csv'} through, and correct it: a model wrote it.")
     source = out if cuts_clips and not check_transcripts else out / MANIFEST
     logger.info(f"To train: {training_command(source, config_path, overrides, audio_only)}")
-
-
-def training_command(
-    train_data: Path, config_path: Path | None, overrides: tuple[str, ...], audio_only: bool
-) -> str:
-    recipe = config_path or Path("Configs", "vocoder.yml" if audio_only else "vits_quick.yml")
-    kind = recipe_kind(recipe.name, "vocoder" if audio_only else "vits")
-    settings = [f"train_data={train_data}", *overrides]
-    if config_path is None:
-        settings.append(f"max_minutes={TRAINING_MINUTES}")
-    arguments = ["-p", str(recipe), *(word for setting in settings for word in ("--set", setting))]
-    return f"accelerate launch train_{kind}.py {shlex.join(arguments)}"
 
 
 def cut_by_script(

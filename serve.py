@@ -1,31 +1,23 @@
-"""Serve voices over HTTP, to any client of OpenAI's speech API."""
+"""Serve a page on which to record, review and listen, and voices for OpenAI's speech API."""
 
 import gc
 import socket
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import torch
 
-from data.text.documents.document import text_document
-from inference.any_voice import KINDS_WITH_VOCODER, build_voice, with_text_options
-from inference.base_voice import BaseVoice
-from inference.edits import edits_option, with_vocoder_and_edits
-from inference.formats.sources import read_model
-from inference.speaking.delivery import Delivery
-from inference.speaking.engines import TorchEngine, fastest_engine
-from inference.speaking.narration import Engine, Narration
+from inference.edits import edits_option
+from inference.listening.preferences import Choice
+from training.recipes import training_command
+from utils.config import config_options, load_sections
 from utils.console import logger
 from utils.errors import UserError, naming_disk_faults, some_of
 from utils.extras import require
+from utils.journals import read_journal
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, release_freed_memory, tune_cpu
-from utils.settings import NEWEST_READING
-
-if TYPE_CHECKING:
-    from inference.serving.catalogue import Catalogue
+from utils.settings import NEWEST_READING, CorpusSettings
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 KEY_VARIABLE = "VOXLOOP_API_KEY"
@@ -34,7 +26,15 @@ SECONDS_TO_FINISH = 5  # that requests get after Ctrl-C
 
 # fmt: off
 @click.command(context_settings={"show_default": True})
-@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@click.option("--corpus", type=click.Path(path_type=Path),
+              help="The corpus to review, or the folder to record into. It need not exist yet.")
+@click.option("--script", type=click.Path(exists=True, dir_okay=False, path_type=Path),
+              help="Record the sentences of this text, in place of the shipped prompts.")
+@config_options(required=False)
+@click.option("--choices", "choices_file", type=click.Path(dir_okay=False, path_type=Path),
+              default=Path("runs/choices.jsonl"),
+              help="The file that keeps a listener's choices in blind comparisons.")
 @click.option("--host", default="127.0.0.1",
               help="The address to listen on. One that other machines can reach, such as 0.0.0.0, "
               "needs a key.")
@@ -56,6 +56,11 @@ SECONDS_TO_FINISH = 5  # that requests get after Ctrl-C
 @naming_disk_faults()
 def main(
     models: tuple[str, ...],
+    corpus: Path | None,
+    script: Path | None,
+    config_path: Path | None,
+    overrides: tuple[str, ...],
+    choices_file: Path,
     host: str,
     port: int,
     api_key: str | None,
@@ -65,16 +70,19 @@ def main(
     reading: int | None,
     edits: tuple[Path, ...],
 ) -> None:
-    """Answer OpenAI's POST /v1/audio/speech with the voices of each MODEL.
+    """Serve a page on which to record and review a corpus, and to listen to each MODEL.
 
-    MODEL is a run folder, a model folder, another tool's file, hf://owner/repo/path, or a Piper
-    voice's name. A request for one of OpenAI's own voices gets the first.
+    The server also answers OpenAI's POST /v1/audio/speech. MODEL is a run folder, which may be
+    training, a model folder, another tool's file, hf://owner/repo/path, or a Piper voice's name.
+    -p and --set say how the corpus is read, as in --set text.language=de.
     """
     require("serve.py", "fastapi", "uvicorn")
     import uvicorn
 
     from inference.serving.access import is_loopback
     from inference.serving.app import build_app
+    from inference.serving.loading import VoiceOptions, load_voices
+    from inference.serving.page.site import open_corpus, page_routes
     from inference.serving.worker import Worker
 
     key = (api_key or "").strip() or None
@@ -83,21 +91,33 @@ def main(
             f"--host {host} lets other machines in, so the server needs a key. Set {KEY_VARIABLE} "
             "to a long random text, or give it as --api-key."
         )
+    if corpus is None and (script or config_path or overrides):
+        raise click.UsageError("--script, -p and --set are for a --corpus.")
+    read_journal(choices_file, Choice)  # refuses any other file, before a choice is added to it
+    opened = None
+    if corpus:
+        config = load_sections(CorpusSettings, config_path, overrides)
+        command = training_command(corpus, config_path, overrides)
+        opened = open_corpus(corpus, config, script, command)
     if DEVICE == "cpu":
         tune_cpu(kernels=KERNELS_TO_INFER, keeps_freed_memory=False)
     with listening_socket(host, port) as listener:  # first, so that a busy port shows at once
-        catalogue = load_catalogue(models, vocoder, edits, dictionary, reading)
+        voices = load_voices(models, VoiceOptions(vocoder, edits, dictionary, reading, DEVICE))
         release_freed_memory()  # what exporting the voices took
-        app = build_app(catalogue, Worker(max_requests), key)
+        worker = Worker(max_requests)
+        page = page_routes(voices, worker, opened, choices_file)
+        app = build_app(voices.catalogue, worker, key, page)
         gc.freeze()  # so that collecting each request's garbage need not look at the models
         address = f"[{host}]" if ":" in host else host
-        logger.info(f"Voices: {some_of((served.name for served in catalogue.voices), 30)}")
-        logger.info(f"Listening at http://{address}:{listener.getsockname()[1]}/v1")
-        config = uvicorn.Config(
+        root = f"http://{address}:{listener.getsockname()[1]}"
+        if names := [served.name for served in voices.catalogue.voices]:
+            logger.info(f"Voices: {some_of(names, 30)}")
+        logger.info(f"Listening at {root}/v1\nOpen the page at {root}/")
+        server_config = uvicorn.Config(
             app, log_level="warning", ws="none", timeout_graceful_shutdown=SECONDS_TO_FINISH
         )
         with suppress(KeyboardInterrupt):  # which uvicorn raises again once it has shut down
-            uvicorn.Server(config).run([listener])
+            uvicorn.Server(server_config).run([listener])
 # fmt: on
 
 
@@ -112,39 +132,6 @@ def listening_socket(host: str, port: int) -> socket.socket:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or audio would wait for more
     return listener
-
-
-def load_catalogue(
-    models: Sequence[str],
-    vocoder: str | None,
-    edits: Sequence[Path],
-    dictionary: Path | None,
-    reading: int | None,
-) -> "Catalogue":
-    from inference.serving.catalogue import Catalogue, model_names
-
-    stored_models = [read_model(model) for model in models]
-    if vocoder and not any(stored.card.kind in KINDS_WITH_VOCODER for stored in stored_models):
-        raise click.UsageError("--vocoder has no use with VITS, which makes its own audio.")
-    stored_models, vocoder_source = with_vocoder_and_edits(stored_models, vocoder, edits)
-    catalogue = Catalogue()
-    for name, stored in zip(model_names(models), stored_models, strict=True):
-        voice = with_text_options(build_voice(stored, vocoder_source, DEVICE), dictionary, reading)
-        engine = fastest_engine(voice, works_ahead=False)
-        warm_up(voice, engine)
-        catalogue.add(name, voice, engine)
-    if not any(isinstance(served.engine, TorchEngine) for served in catalogue.voices):
-        torch.set_num_threads(1)  # or its idle threads would spin on ONNX Runtime's cores
-    return catalogue
-
-
-def warm_up(voice: BaseVoice, engine: Engine) -> None:
-    """Loads the rules and the kernels that the first request would otherwise wait for."""
-    if voice.kind == "speechlm":  # which may take long over any sentence
-        return
-    with suppress(UserError):  # a voice need not be able to say this
-        narration = Narration(voice, text_document("1, 2, 3.", voice.card.text), Delivery())
-        list(narration.sentence_audio(engine))
 
 
 if __name__ == "__main__":

@@ -115,7 +115,7 @@ class FeatureCache:
         again if they get lost.
         """
         jobs = [
-            _Job(row, subject, _key(row), _stamp(row.audio))
+            _Job(row, subject, _key(row), file_stamp(row.audio))
             for row, subject in zip(rows, subjects or rows, strict=True)
         ]
         index = self._read_index()
@@ -156,7 +156,7 @@ class FeatureCache:
         record = index.get(job.key)
         if record is None or record["stamp"] != job.stamp:
             return None
-        is_whole = not record["bytes"] or _stamp(self._file(job.key))[:1] == [record["bytes"]]
+        is_whole = not record["bytes"] or file_stamp(self._file(job.key))[:1] == [record["bytes"]]
         return record if is_whole else None
 
     def _entry(self, record: _Record, compute: Callable[[Any], Features], job: _Job) -> Entry:
@@ -196,7 +196,7 @@ class FeatureCache:
                 f"The cache has lost {recording}, which cannot be read again: {error}. "
                 "Put the recording back, and run the command again."
             ) from None
-        if _stamp(recording) != job.stamp and _canonical(features.facts) != _canonical(facts):
+        if file_stamp(recording) != job.stamp and _canonical(features.facts) != _canonical(facts):
             raise UserError(f"{recording} changed during the run. Run the command again.")
         try:
             self._store(features, job)
@@ -251,7 +251,7 @@ def _warn_once(message: str) -> None:
     logger.warning(message)
 
 
-def _stamp(path: Path | str) -> list[int]:
+def file_stamp(path: Path | str) -> list[int]:
     """Changes with a file's content, even when a copy keeps its size and modification time."""
     try:
         status = os.stat(path)

@@ -14,6 +14,7 @@ from data.audio.conversion import from_pcm16
 from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
 from data.code_digest import code_digest
 from data.demo import demo_corpus, with_demo_restored
+from data.editing.corrections import is_removed, with_corrections
 from data.features import NO_TEXT, AudioFeatures, TextFeatures
 from data.layouts.data_sets import UNPACKED, unpacked
 from data.layouts.detect import read_corpus
@@ -121,9 +122,11 @@ def read_clips(
         if is_demo:
             demo_cache = folder
         listed = read_corpus(corpus, settings, needs_text=front_end is not None)
+        listed = with_corrections(listed)
         if front_end is None:
             listed = divided(without_need_of_text(listed), audio, folder)
-        if faults := [row for row in listed if isinstance(row, Rejection)]:  # before the slow part
+        faults = [row for row in listed if isinstance(row, Rejection) and not is_removed(row)]
+        if faults:  # before the slow part
             logger.info(
                 f"{len(faults):,} of {counted(len(listed), 'line')} failed, first {faults[0]}"
             )

@@ -15,7 +15,7 @@ from data.rows import Row, UnusableClipError
 from data.text.front_ends import FrontEnd, Phonemes
 from utils.settings import DatasetSettings
 
-_SILENT_BELOW_DB = -60
+SILENT_BELOW_DB = -60
 _TRIM_MARGIN_SECONDS = 0.1
 _MAX_PEAK_DB = -0.1
 
@@ -38,8 +38,8 @@ class AudioFeatures:
         recording = read_recording(row.audio, settings.max_seconds, row.span)
         audio = resample(downmix(recording.samples), recording.sample_rate, rate)
         peak = measurements.peak_db(audio)
-        if peak < _SILENT_BELOW_DB:
-            raise UnusableClipError(f"silent: it never rises above {_SILENT_BELOW_DB} dB")
+        if peak < SILENT_BELOW_DB:
+            raise UnusableClipError(f"silent: it never rises above {SILENT_BELOW_DB} dB")
         start, end = measurements.speech_bounds(audio, rate)
         loudness = measurements.loudness(audio, rate)
         levels = measurements.frame_levels(audio, rate)

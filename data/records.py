@@ -121,6 +121,8 @@ def manifest_record(clip: Clip) -> dict[str, Any]:
     }
     if row.normalised:
         record["normalised"] = row.normalised
+    if row.is_approved:
+        record["approved"] = True
     if row.span:
         record["offset"] = row.span[0]
         record["duration"] = round(clip.sound.facts["recorded_seconds"], 6)

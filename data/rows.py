@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 Span = tuple[float, float | None]  # seconds into a file; None is its end
 Bounds = tuple[float, float]  # in seconds, where both are known
+TEXT_FAULTS = ("no transcript", "unreadable transcript")  # kinds of rejection with usable audio
 
 
 class Row(NamedTuple):
@@ -22,6 +23,8 @@ class Row(NamedTuple):
     style: str | None = None
     span: Span | None = None
     doubts: tuple[str, ...] = ()  # reasons to look at a clip that is kept
+    is_approved: bool = False  # a reviewer has heard it, which overrules the screening
+    as_listed: "Row | None" = None  # the row before a review corrected it
 
     @property
     def spoken(self) -> str:

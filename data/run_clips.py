@@ -7,6 +7,7 @@ from pathlib import Path
 from data.clip_history import ClipHistory
 from data.clips import Clip, Prepared
 from data.corpus_packing import PackableCorpus
+from data.editing.corrections import is_removed
 from data.held_out import differs_from_before, history_of, split
 from data.quality.checks import prepare_clips
 from data.quality.screening import screened
@@ -61,7 +62,8 @@ def read_run_corpus(
         prepared = with_spellings_of(run.inherited.speakers, prepared)
     prepared = refine(prepared) if refine else prepared
     for rejection in prepared.rejections:
-        logger.warning(f"Left out {rejection}")
+        tell = logger.debug if is_removed(rejection) else logger.warning
+        tell(f"Left out {rejection}")
     folder = run.folder / key / (corpus_name(only) if only else "")
     corpus = ReadCorpus(folder, some_of(map(str, corpora)), prepared, front_end)
     if prepared.fault or not prepared.clips:

@@ -8,13 +8,12 @@ from data.audio.streaming import decoded_seconds
 from data.cache import Entry, FeatureCache, Features
 from data.code_digest import code_digest
 from data.features import AudioFeatures
-from data.rows import Rejection, Row, kind_of
+from data.rows import TEXT_FAULTS, Rejection, Row, kind_of
 from utils.console import logger
 from utils.errors import counted
 
 # An epoch takes one segment from each clip, so pieces should be about as long as other clips.
 _PIECE_SECONDS = 10.0
-_TEXT_FAULTS = ("no transcript", "unreadable transcript")
 
 
 def without_need_of_text(rows: list[Row | Rejection]) -> list[Row | Rejection]:
@@ -24,7 +23,10 @@ def without_need_of_text(rows: list[Row | Rejection]) -> list[Row | Rejection]:
         if isinstance(row, Row):
             doubts = tuple(doubt for doubt in row.doubts if "text" not in kind_of(doubt))
             return row._replace(doubts=doubts)
-        return row.row if row.row and kind_of(row.reason) in _TEXT_FAULTS else row
+        if row.row is None or kind_of(row.reason) not in TEXT_FAULTS:
+            return row
+        is_bare_audio = row.source == row.row.audio  # whose folders need not be speakers
+        return row.row._replace(speaker="") if is_bare_audio else row.row
 
     rows = list(map(restored, rows))
     if all(row.speaker for row in rows if isinstance(row, Row)):

@@ -55,13 +55,20 @@ def with_edits(models: Sequence[Pretrained], scripts: Sequence[Path]) -> list[Pr
 
 
 def with_vocoder_and_edits(
-    models: Sequence[Pretrained], vocoder: str | None, scripts: Sequence[Path]
+    models: Sequence[Pretrained],
+    vocoder: str | None,
+    scripts: Sequence[Path],
+    are_all_models: bool = True,
 ) -> tuple[list[Pretrained], VocoderSource]:
-    """Like `with_edits`, but also reads --vocoder, which may be edited too."""
-    if vocoder is None or vocoder == GRIFFIN_LIM:
-        return with_edits(models, scripts), vocoder
-    *edited_models, edited_vocoder = with_edits([*models, read_model(vocoder)], scripts)
-    return edited_models, edited_vocoder
+    """Like `with_edits`, but also reads --vocoder, which may be edited too.
+
+    Unless these `are_all_models` of the command, the scripts may be meant for others.
+    """
+    vocoders = [] if vocoder is None or vocoder == GRIFFIN_LIM else [read_model(vocoder)]
+    stored = [*models, *vocoders]
+    if are_all_models or any(model.card.edited_by for model in stored):
+        stored = with_edits(stored, scripts)
+    return stored[: len(models)], stored[-1] if vocoders else vocoder
 
 
 def run_script(script: Path) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """The pauses of a long recording, found by its level."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from data.audio.conversion import resample
 from data.audio.streaming import frame_blocks
 
 FRAME_SECONDS = 0.01
@@ -18,6 +20,8 @@ _NEAREST_DB, _SURELY_DB = 14, 35
 _LOUD_WITHIN_DB = 12
 _MIN_PAUSE_FRAMES = 8
 _MARGIN_SECONDS = 0.2  # of a pause, that a clip keeps at each end
+_MAX_CLICK_SECONDS = 0.12  # shorter than any word
+_MIN_GAP_SECONDS = 0.2  # longer than the silence before a word's last burst, as in "act"
 
 
 class Pause(NamedTuple):
@@ -48,6 +52,13 @@ class Pauses(NamedTuple):
     def of_recording(cls, path: Path) -> Self:
         blocks = frame_blocks(path, _RATE, _FRAME, "Finding the pauses in")
         return cls.of_powers(np.concatenate([_band_powers(block) for block in blocks]))
+
+    @classmethod
+    def of_audio(cls, audio: np.ndarray, sample_rate: int) -> Self:
+        """`audio` is `(samples,)`."""
+        audio = resample(audio, sample_rate, _RATE)
+        frames = np.pad(audio, (0, -len(audio) % _FRAME)).reshape(-1, _FRAME)
+        return cls.of_powers(_band_powers(frames))
 
     @classmethod
     def of_powers(cls, powers: np.ndarray) -> Self:
@@ -83,6 +94,21 @@ class Pauses(NamedTuple):
     def longest_within(self, earliest: float, latest: float) -> Pause | None:
         """A shorter one nearby may be only the silence within a stop, as before the t of "act"."""
         return max(self.within(earliest, latest), key=lambda pause: pause.seconds, default=None)
+
+    def speech_span(self) -> tuple[float, float] | None:
+        """The seconds of a take without the wait at each end, and the key press within it."""
+        gaps = [
+            pause
+            for pause in self.within(0, self.seconds)
+            if pause.seconds >= _MIN_GAP_SECONDS or pause.start <= 0 or pause.end >= self.seconds
+        ]
+
+        def holds_speech(before: Pause, after: Pause) -> bool:
+            frames = slice(round(before.end / FRAME_SECONDS), round(after.start / FRAME_SECONDS))
+            return bool(np.count_nonzero(~self.quiet[frames]) * FRAME_SECONDS > _MAX_CLICK_SECONDS)
+
+        spoken = [pair for pair in pairwise(gaps) if holds_speech(*pair)]
+        return (spoken[0][0].clip_start, spoken[-1][1].clip_end) if spoken else None
 
     def loud_seconds(self, start: float, end: float) -> float:
         frames = slice(round(start / FRAME_SECONDS), round(end / FRAME_SECONDS))

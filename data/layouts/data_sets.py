@@ -3,22 +3,33 @@
 import json
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from data.cache import digest
 from data.layouts.audio_files import audio_stem, is_audio, walk
+from data.rows import Row
 from utils.console import logger, progress
 from utils.errors import UserError, some_of
 from utils.extras import require
+from utils.files import read_json
 from utils.hub_errors import explained
 from utils.names import corpus_name, hub_address
 from utils.outputs import OutputFolder, safe_stem
 
 UNPACKED = "unpacked"
 _LIST = "metadata.jsonl"
+_TABLES = ".tables.json"  # the Parquet files of the list beside it, each with its number of rows
 _ROWS_AT_ONCE = 16
+
+
+class PlaceInTable(NamedTuple):
+    table: Path
+    number: int  # of the row, from 1
 
 
 def unpacked(corpus: Path, folder: Path) -> Path:
@@ -40,7 +51,35 @@ def unpacked(corpus: Path, folder: Path) -> Path:
     if not (target / _LIST).exists():  # which is written last
         lines = (line for table in tables for line in _unpacked_rows(table, outputs))
         outputs.write_text(_LIST, lines)
+    if not (target / _TABLES).exists():
+        outputs.write_text(_TABLES, [json.dumps(_row_counts(tables))])
+        _tables_of.cache_clear()
     return target
+
+
+def place_in_table(row: Row) -> PlaceInTable | None:
+    """Where a row came from, if it was unpacked from a Parquet file."""
+    if row.source.name != _LIST:
+        return None
+    tables, starts = _tables_of(row.source)
+    if not tables:
+        return None
+    index = bisect_left(starts, row.line) - 1
+    return PlaceInTable(tables[index], row.line - starts[index])
+
+
+@lru_cache(maxsize=64)
+def _tables_of(listing: Path) -> tuple[list[Path], list[int]]:
+    """The files that a list was unpacked from, and how many lines come before each one's."""
+    file = listing.with_name(_TABLES)
+    row_counts = read_json(file) if file.exists() else {}
+    return list(map(Path, row_counts)), [0, *accumulate(row_counts.values())][:-1]
+
+
+def _row_counts(tables: list[Path]) -> dict[str, int]:
+    from pyarrow.parquet import read_metadata
+
+    return {os.path.abspath(table): read_metadata(table).num_rows for table in tables}
 
 
 def _downloaded(address: str) -> Path:

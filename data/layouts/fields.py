@@ -121,7 +121,7 @@ def make_row(
         language=_LANGUAGE_CODES.get(language, language) or None,
         style=values.get("style") or None,
         span=span,
-        doubts=(*doubts, *_text_doubts(text, normalised)),
+        doubts=(*doubts, *text_doubts(text, normalised)),
     )
     if not row.text:
         return row.rejected("no transcript: the text is empty")
@@ -134,7 +134,7 @@ def make_row(
     return row
 
 
-def _text_doubts(text: str, normalised: str) -> Iterator[str]:
+def text_doubts(text: str, normalised: str) -> Iterator[str]:
     if _MOJIBAKE.search(text):
         yield "garbled text: it was once saved in the wrong encoding"
     if markup := _MARKUP.search(normalised or text):

@@ -100,6 +100,8 @@ def _row(record: dict[str, Any], files: AudioFiles, path: Path, line: int) -> Ro
     row = make_row(texts, files, path, line)
     if isinstance(row, Rejection) and "text" not in fields:
         return replace(row, reason=f"no transcript: no such field among {some_of(present)}")
+    if isinstance(row, Row) and record.get("approved") is True and "format_version" in record:
+        return row._replace(is_approved=True)
     return row
 
 

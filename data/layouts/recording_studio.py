@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
-
-from data.audio.pauses import FRAME_SECONDS, Pause, Pauses
+from data.audio.pauses import Pauses
 from data.cache import Entry, FeatureCache, Features, cache_root
 from data.code_digest import code_digest
 from data.rows import Rejection, Row
@@ -15,8 +12,6 @@ from utils.settings import DatasetSettings
 
 _LOCALE = re.compile(r"[a-z]{2,3}[-_][A-Z]{2}")
 _NUMBERED_GROUP = re.compile(r"\d{10}_\d{10}_\w+")
-_MAX_CLICK_SECONDS = 0.12  # shorter than any word
-_MIN_GAP_SECONDS = 0.2  # longer than the silence before a word's last burst, as in "act"
 
 
 def is_prompt_group(folder: Path, clips: Sequence[str]) -> bool:
@@ -41,16 +36,5 @@ def without_clicks(rows: list[Row | Rejection], settings: DatasetSettings) -> li
 
 
 def _speech_span(row: Row) -> Features:
-    pauses = Pauses.of_recording(row.audio)
-    gaps = [
-        pause
-        for pause in pauses.within(0, pauses.seconds)
-        if pause.seconds >= _MIN_GAP_SECONDS or pause.start <= 0 or pause.end >= pauses.seconds
-    ]
-
-    def holds_speech(before: Pause, after: Pause) -> bool:
-        frames = slice(round(before.end / FRAME_SECONDS), round(after.start / FRAME_SECONDS))
-        return bool(np.count_nonzero(~pauses.quiet[frames]) * FRAME_SECONDS > _MAX_CLICK_SECONDS)
-
-    spoken = [pair for pair in pairwise(gaps) if holds_speech(*pair)]
-    return Features({"span": [spoken[0][0].clip_start, spoken[-1][1].clip_end]} if spoken else {})
+    span = Pauses.of_recording(row.audio).speech_span()
+    return Features({"span": list(span)} if span else {})

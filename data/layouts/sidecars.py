@@ -157,7 +157,7 @@ def _pair(
 def _row(
     audio: Path, files: dict[str, Path] | None, speaker: str, settings: DatasetSettings
 ) -> Row | Rejection:
-    bare = Row(audio.stem, audio, "", audio, 1)
+    bare = Row(audio.stem, audio, "", audio, 1, speaker)
     if not files:
         return bare.rejected(f"no transcript: {audio.stem}.txt or .lab is missing")
     fields = {"speaker": audio.stem.split("_")[0] if ".normalized.txt" in files else speaker}

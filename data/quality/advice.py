@@ -18,11 +18,11 @@ Grade = Literal["good", "fair", "poor"]
 
 # Each pair is where a figure stops being good, and where it stops being fair.
 _MINUTES = 8, 3
-_NOISE_MARGIN_DB = 32, 25
+NOISE_MARGIN_DB = 32, 25
 _UNCLIPPED_SHARE = 0.97, 0.8
 _FALL_DB = 18, 14  # speech in a dry room has 24 or more, and in one that rings for 0.5 s about 13
 _BANDWIDTH_HZ = 7000, 4500
-_LOUDNESS_LUFS = -40, -52
+LOUDNESS_LUFS = -40, -52
 _COVERED_SHARE = 1.0, 0.85
 _UNEVEN_DB = 6
 
@@ -90,7 +90,7 @@ def _noise(clips: Sequence[Clip]) -> Advice:
     margin = _median(clips, "noise_margin")
     return Advice(
         "Noise",
-        _grade(margin, _NOISE_MARGIN_DB),
+        _grade(margin, NOISE_MARGIN_DB),
         f"The background noise is {margin:.0f} dB below the speech.",
         "A voice learns it too. Switch off fans, shut the window, and move nearer the microphone.",
     )
@@ -143,7 +143,7 @@ def _level(clips: Sequence[Clip]) -> Advice:
     if high - low > _UNEVEN_DB:
         finding += f" Takes differ by {high - low:.0f} dB, which dataset_params.loudness evens out."
     remedy = "That is very quiet. Turn the recording level up, or move nearer the microphone."
-    return Advice("Level", _grade(middle, _LOUDNESS_LUFS), finding, remedy)
+    return Advice("Level", _grade(middle, LOUDNESS_LUFS), finding, remedy)
 
 
 def _sounds(clips: Sequence[Clip], front_end: FrontEnd) -> Advice | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.clips import Clip, Prepared, read_clips
+from data.editing.corrections import is_removed
 from data.quality.language_checks import LanguageCheck, assumed_language_fault, phonemizer_fault
 from data.rows import Rejection, kind_of
 from data.text.front_ends import FrontEnd
@@ -74,7 +75,8 @@ def mostly_rejected(prepared: Prepared) -> str | None:
         adds_no_text = rejection.row is None or rejection.row.spoken in kept_texts
         return kind_of(rejection.reason) == "duplicate" and adds_no_text
 
-    lost = [rejection for rejection in prepared.rejections if not is_copy(rejection)]
+    unwanted = (rejection for rejection in prepared.rejections if not is_removed(rejection))
+    lost = [rejection for rejection in unwanted if not is_copy(rejection)]
     if not clips or len(lost) <= max(len(clips), _FEW_CLIPS):
         return None
     kind = statistics.mode(kind_of(rejection.reason) for rejection in lost)

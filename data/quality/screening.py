@@ -16,7 +16,7 @@ _CLIPS_FOR_A_NORM = 4
 # An edge is in a word if it is within so many dB of the vowels, and so many above a quantile of the
 # speaker's edges. Tightly trimmed clips begin loudly, but no word ends so.
 _EDGES = {"begins": (-6.0, 16.0, 0.75), "ends": (-18.0, 12.0, 0.5)}
-_HOW_TO_KEEP = "dataset_params.leave_out=[] keeps it"
+HOW_TO_KEEP = "dataset_params.leave_out=[] keeps it"
 
 
 def screened(prepared: Prepared, config: CorpusSettings) -> Prepared:
@@ -34,7 +34,9 @@ def screened(prepared: Prepared, config: CorpusSettings) -> Prepared:
         if clip.row not in faults:
             return clip
         fault, rejects = faults[clip.row]
-        return clip.row.rejected(f"{fault}; {_HOW_TO_KEEP}") if rejects else clip.doubted(fault)
+        if rejects and not clip.row.is_approved:
+            return clip.row.rejected(f"{fault}; {HOW_TO_KEEP}")
+        return clip.doubted(fault)
 
     return prepared.map_clips(outcome)
 

@@ -5,10 +5,15 @@ import statistics
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate
+from pathlib import Path
 from typing import NamedTuple
 
 from data.text.cleaning import visible_text
 from data.text.sentence_ends import CLAUSE_MARKS, awaits_a_name, sentence_starts
+from utils.errors import UserError
+from utils.files import read_text
+
+MAX_SCRIPT_BYTES = 3_000_000
 
 _MAX_WRAPPED_WIDTH = 120
 _FULL_SHARE = 0.85  # of the width, from which a line may have been wrapped
@@ -21,6 +26,14 @@ _UNSPACED_LETTER = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 class ScriptSentence(NamedTuple):
     text: str
     line: int  # on which it begins
+
+
+def script_text(path: Path, encoding: str | None) -> str:
+    if path.is_file() and path.stat().st_size > MAX_SCRIPT_BYTES:
+        raise UserError(
+            f"{path} is over {MAX_SCRIPT_BYTES:,} bytes. Give each chapter its own text."
+        )
+    return read_text(path, encoding, "dataset_params.encoding")
 
 
 def script_sentences(script: str, masked: Callable[[str], str] = str) -> list[ScriptSentence]:

@@ -9,15 +9,13 @@ from data.layouts.cells import sample_of
 from data.quality.language_checks import unset_language_fault
 from data.text.front_ends import FrontEnd
 from data.text.pronunciations import Pronunciation, bare, pronunciations
-from data.text.script_sentences import ScriptSentence, script_sentences
+from data.text.script_sentences import ScriptSentence, script_sentences, script_text
 from data.text.sentence_ends import CLAUSE_MARKS, CLOSERS, UNSPACED_CLAUSE_MARKS
 from utils.console import progress
 from utils.errors import UserError
-from utils.files import read_text
 
 PAUSE = 0  # the state of silence
 STATES_PER_PHONE = 2
-MAX_SCRIPT_BYTES = 3_000_000
 _MAX_PHRASE_PHONES = 130  # about 11 s of speech
 _CLAUSE_END = re.compile(
     rf"[{CLAUSE_MARKS}][{CLOSERS}]*\s+|[{UNSPACED_CLAUSE_MARKS}][{CLOSERS}]*+(?!\d)|(?<=\w)[—–](?=\w)"
@@ -44,11 +42,7 @@ class Phrase(NamedTuple):
 
 
 def read_script(path: Path, front_end: FrontEnd, encoding: str | None) -> list[Phrase]:
-    if path.is_file() and path.stat().st_size > MAX_SCRIPT_BYTES:
-        raise UserError(
-            f"{path} is over {MAX_SCRIPT_BYTES:,} bytes. Give each chapter its own text."
-        )
-    script = read_text(path, encoding, "dataset_params.encoding")
+    script = script_text(path, encoding)
     sentences = script_sentences(script, front_end.wording().masked)
     sample = [sentence.text for sentence in sample_of(sentences)]
     if fault := unset_language_fault(sample, path, front_end.settings):

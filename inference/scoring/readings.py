@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,6 +29,16 @@ def speaker_for(voice: BaseVoice, clip: Clip, chosen: str | None = None) -> str 
     return speaker
 
 
+def controls_for(voice: BaseVoice, language: str | None, style: str | None) -> dict[str, Any]:
+    """A clip's language and style, as far as the voice has them. Compared models may differ."""
+    controls = {}
+    if language in voice.card.text.languages:
+        controls["language"] = language
+    if style in voice.card.styles:
+        controls["style"] = style
+    return controls
+
+
 def read_aloud(
     voice: BaseVoice, clips: Sequence[Clip], seed: int, speaker: str | None = None
 ) -> list[Reading]:
@@ -38,12 +49,7 @@ def read_aloud(
     readings = []
     for number, clip in enumerate(progress(clips, len(clips), "Speaking")):
         row = clip.row
-        # Models that are scored side by side need not know the same languages and styles.
-        controls = {}
-        if clip.language in voice.card.text.languages:
-            controls["language"] = clip.language
-        if row.style and row.style in voice.card.styles:
-            controls["style"] = row.style
+        controls = controls_for(voice, clip.language, row.style)
         reader = speaker_for(voice, clip, speaker)
         torch.manual_seed(seed + number)
         began = time.perf_counter()

@@ -17,7 +17,7 @@ from utils.files import write_pieces, written_aside
 from utils.private_paths import values_without_home, without_home
 
 FORMAT_VERSION = 2
-_COLUMNS = {  # each one's heading and format
+SCORE_FORMATS = {  # each one's heading and format
     "step": ("Step", "{}"),
     "word_error": ("Word error", "{:.1%}"),
     "character_error": ("Character error", "{:.1%}"),
@@ -68,8 +68,8 @@ def _write_flac(reading: Reading, folder: Path) -> Path:
 def _table_cells(results: Sequence[Result]) -> list[list[str]]:
     """A row of headings, and a row for each result."""
     figures = [{"step": result.step, **result.scores} for result in results]
-    names = [name for name in _COLUMNS if any(row.get(name) is not None for row in figures)]
-    rows = [["", *(_COLUMNS[name][0] for name in names)]]
+    names = [name for name in SCORE_FORMATS if any(row.get(name) is not None for row in figures)]
+    rows = [["", *(SCORE_FORMATS[name][0] for name in names)]]
     for result, row in zip(results, figures, strict=True):
         rows.append([result.name, *(_format_score(name, row.get(name)) for name in names)])
     return rows
@@ -116,7 +116,7 @@ def write_page(path: Path, corpus: Path, clips: Sequence[Clip], results: Sequenc
 
 
 def _format_score(name: str, value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else _COLUMNS[name][1].format(value)
+    return "-" if value is None or math.isnan(value) else SCORE_FORMATS[name][1].format(value)
 
 
 def _json_scores(scores: Mapping[str, float]) -> dict[str, float | None]:

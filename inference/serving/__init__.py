@@ -1,1 +1,1 @@
-"""The HTTP server of serve.py. Only this package needs FastAPI."""
+"""The HTTP server of serve.py, with its page. Only this package needs FastAPI."""

@@ -64,7 +64,7 @@ class Catalogue:
             self.voices.append(ServedVoice(model_name, speaker, voice, engine))
 
     def find(self, model_name: str, voice_name: str) -> ServedVoice:
-        candidates = self._voices_of(model_name)
+        candidates = self.voices_of(model_name)
         for field in ("name", "model_name", "speaker"):
             for served in candidates:
                 if getattr(served, field) == voice_name:
@@ -79,7 +79,7 @@ class Catalogue:
         raise ApiError(400, message, "voice", "voice_not_found")
 
     def model_entry(self, model_name: str) -> dict[str, Any]:
-        name = self._voices_of(model_name)[0].model_name
+        name = self.voices_of(model_name)[0].model_name
         return {"id": name, "object": "model", "created": self._created, "owned_by": "voxloop"}
 
     def model_entries(self) -> list[dict[str, Any]]:
@@ -102,10 +102,13 @@ class Catalogue:
     def _model_names(self) -> list[str]:
         return list(dict.fromkeys(served.model_name for served in self.voices))
 
-    def _voices_of(self, model_name: str) -> list[ServedVoice]:
+    def voices_of(self, model_name: str) -> list[ServedVoice]:
         """One of OpenAI's models stands for all that are loaded."""
         if voices := [served for served in self.voices if served.model_name == model_name]:
             return voices
+        if not self.voices:
+            message = "No model is loaded. Start serve.py with a MODEL."
+            raise ApiError(404, message, "model", "model_not_found")
         if _OPENAI_MODELS.fullmatch(model_name):
             return self.voices
         names = some_of(self._model_names(), 30)

@@ -1,10 +1,8 @@
 """The body of OpenAI's `POST /v1/audio/speech`, and the limits on it."""
 
-import asyncio
 from typing import Annotated, Literal
 
-from fastapi import Request
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from data.text.documents.document import text_document
 from inference.serving.catalogue import ServedVoice
@@ -14,11 +12,8 @@ from inference.speaking.narration import Narration
 from utils.errors import UserError
 
 MAX_CHARACTERS = 4096  # as OpenAI has it
-MAX_BODY_BYTES = 2**17
 MAX_SILENT_SECONDS = 600
 MIN_SPEED, MAX_SPEED = 0.25, 4.0
-
-_SECONDS_TO_SEND = 10
 
 
 class _CustomVoice(BaseModel):
@@ -62,26 +57,3 @@ class SpeechRequest(BaseModel):
         if narration.seconds_of_silence > MAX_SILENT_SECONDS:
             raise ApiError(400, f"Its pauses add up to over {MAX_SILENT_SECONDS} s.", "input")
         return narration
-
-
-async def read_speech_request(request: Request) -> SpeechRequest:
-    too_large = ApiError(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Divide the text.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = b""
-    try:
-        async with asyncio.timeout(_SECONDS_TO_SEND):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise too_large
-    except TimeoutError:
-        raise ApiError(408, f"The body did not arrive within {_SECONDS_TO_SEND} s.") from None
-    try:
-        return SpeechRequest.model_validate_json(body)
-    except ValidationError as invalid:
-        fault = invalid.errors()[0]
-        field = str(fault["loc"][0]) if fault["loc"] else None
-        raise ApiError(
-            400, f"{field or 'The body'}: {fault['msg']}.", field, fault["type"]
-        ) from None

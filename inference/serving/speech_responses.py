@@ -31,8 +31,13 @@ class _Chunk(NamedTuple):
 
 
 class SpeechResponse(Response):
-    def __init__(self, request: SpeechRequest, served: ServedVoice, worker: Worker) -> None:
+    def __init__(
+        self, request: SpeechRequest, served: ServedVoice, worker: Worker, sends_whole: bool = False
+    ) -> None:
+        """Only audio that `sends_whole` has its length in its header."""
         super().__init__()
+        # Many readers fail on a FLAC whose header lacks its length.
+        self._sends_whole = sends_whole or request.response_format == "flac"
         self._request = request
         self._served = served
         self._worker = worker
@@ -60,7 +65,7 @@ class SpeechResponse(Response):
         is_sse = self._request.stream_format == "sse"
         audio_type = FORMATS[self._request.response_format].media_type
         media_type = "text/event-stream" if is_sse else audio_type
-        headers = [(b"content-type", media_type.encode()), (b"cache-control", b"no-store")]
+        headers = [(b"content-type", media_type.encode())]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         try:
             while chunk is not None:
@@ -82,8 +87,7 @@ class SpeechResponse(Response):
         narration = self._request.narration(self._served)
         format_name = self._request.response_format
         sample_rate = self._served.voice.sample_rate
-        # Many readers fail on a FLAC whose header lacks its length, so that is sent whole.
-        file = io.BytesIO() if format_name == "flac" else _Outbox()
+        file = io.BytesIO() if self._sends_whole else _Outbox()
         encoded_rate = _PCM_RATE if format_name == "pcm" else None
         seconds = 0.0
         with Encoder(file, format_name, sample_rate, encoded_rate) as encoder:

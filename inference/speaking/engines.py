@@ -23,6 +23,9 @@ class TorchEngine:
     def streams(self, texts: Iterable[Sequence[Line]]) -> Iterator[RawAudio]:
         return map(self._stream, texts)
 
+    def for_voice(self, voice: BaseVoice) -> Engine:
+        return TorchEngine(voice, self._seed)
+
     def _stream(self, lines: Sequence[Line]) -> RawAudio:
         if self._seed is not None:  # for each text, so that it sounds the same wherever it stands
             torch.manual_seed(self._seed)

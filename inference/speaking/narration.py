@@ -41,6 +41,9 @@ class Engine(Protocol):
     def streams(self, texts: Iterable[Sequence[Line]]) -> Iterator[RawAudio]:
         """The audio of each text's lines. Read the streams in their order."""
 
+    def for_voice(self, voice: BaseVoice) -> "Engine":
+        """This engine for a voice that shares its network, such as one with another dictionary."""
+
 
 class Piece(NamedTuple):
     audio: Tensor  # (samples,)

@@ -5,6 +5,7 @@ keep the cores busy. Exporting the voice takes a few seconds, which only a long 
 repays.
 """
 
+import copy
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,8 +20,9 @@ import onnxruntime
 import torch
 from torch import Tensor
 
+from inference.base_voice import BaseVoice
 from inference.formats.piper.graph import INPUT_NAMES, write_graph
-from inference.speaking.narration import Line
+from inference.speaking.narration import Engine, Line
 from inference.voice import Voice
 
 _MAX_WORKERS = 2  # each holds a sentence's activations; further cores work within the sentences
@@ -68,6 +70,12 @@ class OnnxEngine:
             )
             for _, text_sentences in groupby(_prefetched(sentences), key=itemgetter(0)):
                 yield ((line_index, future.result()) for _, line_index, future in text_sentences)
+
+    def for_voice(self, voice: BaseVoice) -> Engine:
+        assert isinstance(voice, Voice)
+        engine = copy.copy(self)
+        engine._voice = voice
+        return engine
 
     def _inputs(self, lines: Sequence[Line]) -> Iterator[tuple[int, list[np.ndarray]]]:
         """The graph's inputs for each sentence, with its line's index."""

@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import av
@@ -15,6 +14,8 @@ import numpy as np
 import pytest
 import soundfile
 import uvicorn
+from browsers import wait_until
+from fastapi import APIRouter
 from forks import Fork
 from support import call, fails
 from tone_voices import RATE, SAMPLES_PER_CHARACTER, pitch_of, tone_voice
@@ -31,14 +32,6 @@ openai = pytest.importorskip("openai", reason="needs requirements-dev.txt")
 TEXT = "This is the first sentence. And a second."
 SECONDS = (len(TEXT) - 1) * SAMPLES_PER_CHARACTER / RATE + 0.2
 REQUEST = {"model": "tts-1", "voice": "alloy", "input": TEXT}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return result
 
 
 def client_of(address, key="none"):
@@ -63,7 +56,7 @@ class Served:
         for name in ("mine", "other"):
             catalogue.add(name, self.voice, TorchEngine(self.voice))
         self.worker = Worker(max_requests=2)
-        app = build_app(catalogue, self.worker, key=None)
+        app = build_app(catalogue, self.worker, key=None, page=APIRouter())
         self.server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
         listener = serve.listening_socket("127.0.0.1", 0)
         self.port = listener.getsockname()[1]

@@ -31,7 +31,7 @@ from utils.run.inherited_settings import Config, config_for_fine_tuning
 from utils.run.location import OpenFolder, choose_folder
 from utils.run.log_faults import LogFile, outlasting_the_screen
 from utils.run.settings import RunSettings
-from utils.run.user_files import LOG, refuse_foreign_folder, remove_leftovers
+from utils.run.user_files import LOCK, LOG, refuse_foreign_folder, remove_leftovers
 
 Config_co = TypeVar("Config_co", bound=RunSettings, covariant=True)
 
@@ -229,7 +229,7 @@ def _choose_checkpoint(folder: Path, resume_from: Path | None) -> Checkpoint | N
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """The operating system holds the lock, so it ends with the process, even after SIGKILL."""
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=6)  # a killed run's loader workers keep it for up to five seconds

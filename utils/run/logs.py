@@ -34,6 +34,7 @@ from utils.run.optimizers import Optimizers, Update
 from utils.run.settings import RunSettings
 from utils.run.steps import Steps
 from utils.run.trackers import Trackers
+from utils.run.user_files import METRICS
 from utils.settings import DEMO
 
 
@@ -72,7 +73,7 @@ class TrainingLog:
         self._run = run
         self._steps = steps
         self._networks = optimizers.networks
-        self._metrics = run.folder / "metrics.jsonl"
+        self._metrics = run.folder / METRICS
         self._means = Means()  # of all that goes into the next record
         self._validation_means = Means()
         self._epoch_means = Means()
@@ -176,6 +177,8 @@ class TrainingLog:
         record = self._means.pop()
         record |= {f"val/{name}": value for name, value in self._validation.items()}
         record |= {"train/epoch": position.epoch, "train/skipped_steps": position.skipped}
+        if self._steps_taken and math.isfinite(seconds_left := self._seconds_left()):
+            record["perf/seconds_left"] = seconds_left
         self._validation = {}
         if self._board is None:
             return
@@ -263,10 +266,13 @@ class TrainingLog:
     def _summarise(self, losses: Mapping[str, float], speed: float) -> None:
         self._summary = f"{speed:.1f} audio s/s | {_listed(losses)}"
 
+    def _seconds_left(self) -> float:
+        return self._steps.seconds_left((time.monotonic() - self._began) / self._steps_taken)
+
     def _refresh_bar(self) -> str:
         steps = self._steps
         spent = time.monotonic() - self._began
-        left = steps.seconds_left(spent / self._steps_taken)
+        left = self._seconds_left()
         limit = f"{tqdm.format_interval(left)} left" if math.isfinite(left) else "no limit"
         line = f"step {steps.number} | epoch {steps.epoch} | {limit} | {self._summary}"
         if self._bar is not None:

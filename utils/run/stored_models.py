@@ -21,7 +21,7 @@ from utils.model_folder import (
 from utils.run.folder import Run
 from utils.run.packaging import Packaging
 from utils.run.settings import RunSettings
-from utils.run.user_files import set_aside
+from utils.run.user_files import METRICS, set_aside
 
 
 class StoredModels:
@@ -56,8 +56,8 @@ class StoredModels:
         later += [path for path in checkpoint_folders(run.folder, "models") if step_of(path) > step]
         if later:
             shelf = set_aside(run.folder, later, f"The run goes on from step {step}")
-            if (run.folder / "metrics.jsonl").exists():
-                shutil.copy(run.folder / "metrics.jsonl", shelf)
+            if (run.folder / METRICS).exists():
+                shutil.copy(run.folder / METRICS, shelf)
 
     def mend_from(self, checkpoint: Path, step: int) -> None:
         """Give `model/` the checkpoint's files where its own are missing, damaged or behind."""

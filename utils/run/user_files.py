@@ -18,10 +18,11 @@ from utils.outputs import OutputFolder
 from utils.run.settings import RunSettings
 
 CONFIG, LOG = "config.yml", "train.log"
+METRICS, LOCK = "metrics.jsonl", ".lock"
 USED_CONFIG = "config.used.yml"  # takes the place of a config.yml that the user has edited
 # The folders in which a run replaces or removes files.
 _REWRITTEN = ("model", "best", "models", "checkpoints", "samples", "train_data", "val_data")
-_WRITTEN = (*_REWRITTEN, CONFIG, USED_CONFIG, LOG, "metrics.jsonl", "backup.json")
+_WRITTEN = (*_REWRITTEN, CONFIG, USED_CONFIG, LOG, METRICS, "backup.json")
 # Of these, a run writes only the files with such names, so the user may keep others there.
 _PATTERNS = {
     "models": ("step_*",),
@@ -50,7 +51,7 @@ def refuse_foreign_folder(folder: Path, config: RunSettings) -> None:
     if (folder / CARD).exists():  # whatever loads the run would find this before its model/
         raise UserError(f"log_dir {folder} holds a model's {CARD}, so it is no run. {remedy}")
     written = list(_written_paths(folder))  # first, since the main process may be beginning its log
-    if written and not _has_our_log(folder):
+    if written and not has_our_log(folder):
         names = some_of(str(path.relative_to(folder)) for path in written)
         raise UserError(f"log_dir {folder} is no run, and training would replace {names}. {remedy}")
 
@@ -127,7 +128,7 @@ def _written_paths(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _has_our_log(folder: Path) -> bool:
+def has_our_log(folder: Path) -> bool:
     if not (folder / LOG).is_file():
         return False
     with (folder / LOG).open("rb") as log:

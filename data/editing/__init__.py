@@ -1,0 +1,1 @@
+"""What the page of serve.py does to a corpus: recording takes, and reviewing clips."""

@@ -1,0 +1,53 @@
+"""Judges one take by itself, so that the speaker can repeat it at once."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from data.audio import measurements
+from data.quality.advice import LOUDNESS_LUFS, NOISE_MARGIN_DB
+from data.quality.checks import CLIPPED_SHARE
+
+# An edge is in a word if it is within so many dB of the vowels, and so many above the noise.
+_NEAR_VOWELS_DB, _ABOVE_NOISE_DB = -22, 10
+
+
+class Fault(NamedTuple):
+    kind: str
+    finding: str
+    remedy: str
+
+
+def take_faults(audio: np.ndarray, sample_rate: int) -> list[Fault]:
+    """`audio` is `(samples,)`, with little silence at either end."""
+    faults = []
+    clipped_share = measurements.clipped_share(audio[:, None])
+    if clipped_share > CLIPPED_SHARE:
+        finding = f"{clipped_share:.1%} of its samples are flat at the peak"
+        faults.append(
+            Fault("clipped", finding, "Turn the input level down, or move back a little.")
+        )
+    margin = measurements.noise_margin(measurements.frame_levels(audio, sample_rate))
+    faults += level_faults(measurements.loudness(audio, sample_rate), margin)
+    start_level, end_level = measurements.edge_levels(audio, sample_rate)
+    limit = max(_NEAR_VOWELS_DB, _ABOVE_NOISE_DB - margin)
+    if start_level > limit:
+        remedy = "Wait a moment after you start recording."
+        faults.append(Fault("cut off", "it begins in the middle of a word", remedy))
+    if end_level > limit:
+        remedy = "Wait a moment before you stop recording."
+        faults.append(Fault("cut off", "it ends in the middle of a word", remedy))
+    return faults
+
+
+def level_faults(loudness: float, noise_margin: float) -> Iterator[Fault]:
+    """`loudness` is in LUFS, and `noise_margin` in dB."""
+    if loudness < LOUDNESS_LUFS[0]:
+        remedy = "Turn the input level up, or move nearer the microphone."
+        yield Fault("too quiet", f"the speech is at {loudness:.0f} LUFS", remedy)
+    if noise_margin < NOISE_MARGIN_DB[1]:
+        remedy = "Switch off fans, shut the window, and move nearer the microphone."
+        yield Fault(
+            "noisy", f"the background is only {noise_margin:.0f} dB below the speech", remedy
+        )

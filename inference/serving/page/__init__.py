@@ -1,0 +1,1 @@
+"""The page at the server's root, on which a person records, reviews and listens."""
