@@ -42,7 +42,7 @@ def chromium(microphone):
         pytest.skip("needs Chromium on PATH")
     flags = [f"--{flag}" for flag in _FLAGS.split()]
     flags.append(f"--use-file-for-fake-audio-capture={microphone}")
-    playwright.expect.set_options(timeout=60_000)
+    playwright.expect.set_options(timeout=30_000)
     with playwright.sync_playwright() as driver:
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0
         yield driver.chromium.launch(

@@ -20,7 +20,7 @@ from data.editing.locks import lock_of
 from data.features import SILENT_BELOW_DB
 from data.layouts.audio_files import AudioFiles, is_audio, walk
 from data.layouts.fields import clean, stem_of
-from data.quality.takes import Fault, take_faults
+from data.quality.takes import Fault, edges_in_words, take_faults
 from data.rows import Row, UnusableClipError
 from utils.errors import UserError
 from utils.files import written_aside
@@ -202,8 +202,14 @@ def _speech_in(audio: np.ndarray, sample_rate: int) -> np.ndarray:
         raise NoSpeechError("The take has samples that are no numbers. Choose another microphone.")
     if peak_db(audio) < SILENT_BELOW_DB:
         raise NoSpeechError("The take is silent. Unmute the microphone, or choose another.")
-    start, end = Pauses.of_audio(audio, sample_rate).speech_span() or (0, len(audio) / sample_rate)
-    return audio[round(start * sample_rate) : round(end * sample_rate)]
+    span = Pauses.of_audio(audio, sample_rate).speech_span()
+    if span is None:
+        return audio
+    # The stump of a word is as short as a key press. It stays, so that the take is flagged.
+    begins_in_word, ends_in_word = edges_in_words(audio, sample_rate)
+    start = 0 if begins_in_word else round(span[0] * sample_rate)
+    end = len(audio) if ends_in_word else round(span[1] * sample_rate)
+    return audio[start:end]
 
 
 def _write_24_bits(path: Path, audio: np.ndarray, sample_rate: int) -> None:

@@ -11,6 +11,7 @@ from data.quality.checks import CLIPPED_SHARE
 
 # An edge is in a word if it is within so many dB of the vowels, and so many above the noise.
 _NEAR_VOWELS_DB, _ABOVE_NOISE_DB = -22, 10
+_HISS_FRAMES = 3
 
 
 class Fault(NamedTuple):
@@ -30,15 +31,26 @@ def take_faults(audio: np.ndarray, sample_rate: int) -> list[Fault]:
         )
     margin = measurements.noise_margin(measurements.frame_levels(audio, sample_rate))
     faults += level_faults(measurements.loudness(audio, sample_rate), margin)
-    start_level, end_level = measurements.edge_levels(audio, sample_rate)
-    limit = max(_NEAR_VOWELS_DB, _ABOVE_NOISE_DB - margin)
-    if start_level > limit:
+    begins_in_word, ends_in_word = edges_in_words(audio, sample_rate)
+    if begins_in_word:
         remedy = "Wait a moment after you start recording."
         faults.append(Fault("cut off", "it begins in the middle of a word", remedy))
-    if end_level > limit:
+    if ends_in_word:
         remedy = "Wait a moment before you stop recording."
         faults.append(Fault("cut off", "it ends in the middle of a word", remedy))
     return faults
+
+
+def edges_in_words(audio: np.ndarray, sample_rate: int) -> tuple[bool, bool]:
+    """Whether speech is under way at the start of `(samples,)`, and at its end."""
+    levels = measurements.frame_levels(audio, sample_rate)
+    vowels = np.quantile(levels, 0.9)
+    limit = max(_NEAR_VOWELS_DB, _ABOVE_NOISE_DB - measurements.noise_margin(levels))
+    voiced_start, voiced_end = measurements.edge_levels(audio, sample_rate)
+    # A hiss counts too, once it lasts longer than the press of a key.
+    start = max(voiced_start, levels[:_HISS_FRAMES].min() - vowels)
+    end = max(voiced_end, levels[-_HISS_FRAMES:].min() - vowels)
+    return bool(start > limit), bool(end > limit)
 
 
 def level_faults(loudness: float, noise_margin: float) -> Iterator[Fault]:
@@ -49,5 +61,5 @@ def level_faults(loudness: float, noise_margin: float) -> Iterator[Fault]:
     if noise_margin < NOISE_MARGIN_DB[1]:
         remedy = "Switch off fans, shut the window, and move nearer the microphone."
         yield Fault(
-            "noisy", f"the background is only {noise_margin:.0f} dB below the speech", remedy
+            "noisy", f"its quietest moments are only {noise_margin:.0f} dB below the speech", remedy
         )

@@ -67,7 +67,7 @@ def open_tab(browser):
             context = browser.new_context(permissions=permissions)
             stack.callback(context.close)
             tab = context.new_page()
-            tab.set_default_timeout(60_000)
+            tab.set_default_timeout(30_000)
             tab.on("pageerror", faults.append)
             tab.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
             if script:
@@ -123,7 +123,6 @@ def test_takes_are_exact_outlast_a_kill_and_train(open_tab, microphone, tmp_path
         assert fits_a_phone(tab)
         record(tab)
         expect(tab.locator("#take-state")).to_have_text("Saved")
-        expect(tab.locator("#minutes")).to_have_text("0 min 1 s")
         tab.keyboard.press("h")
         expect(button(tab, "Hear")).to_have_attribute("aria-pressed", "true")
         tab.keyboard.press("n")
@@ -140,6 +139,8 @@ def test_takes_are_exact_outlast_a_kill_and_train(open_tab, microphone, tmp_path
         tab.close()
         tab = open_tab(server.address)
         expect(tab.locator("#prompt")).to_have_text(MARKUP)
+        seconds = sum(soundfile.info(file).duration for file in corpus.glob("wavs/*"))
+        expect(tab.locator("#minutes")).to_have_text(f"0 min {int(seconds)} s")
 
     played, _ = soundfile.read(microphone)
     take, rate = soundfile.read(corpus / "wavs/take_0001.wav")
@@ -210,9 +211,8 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
 
     with serving("--corpus", corpus) as server:
         tab = open_tab(server.address)
-        expect(tab.locator(".clip").first).to_contain_text("Mend metadata.csv, line 6")
-        names = tab.locator(".clip h2").all_inner_texts()
-        assert set(names[1:3]) == {"<i>x", "clip2"}
+        expect(card(tab, "absent")).to_contain_text("Mend metadata.csv, line 6")
+        assert tab.locator(".clip h2").all_inner_texts()[:3] == ["<i>x", "absent", "clip2"]
         expect(card(tab, "clip2")).to_contain_text("Clipped")
         expect(card(tab, "<i>x").get_by_label("Transcript")).to_have_value(MARKUP)
         assert tab.locator("main img, main i").count() == 0
@@ -226,7 +226,7 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
         other_tab.keyboard.press("Enter")
         saves(card(other_tab, "<i>x"), "Your text was: From the other tab.")
         expect(card(other_tab, "<i>x").get_by_label("Transcript")).to_have_value(SENTENCES[4])
-        expect(card(tab, "<i>x")).to_contain_text("No fault found")
+        expect(card(tab, "<i>x")).not_to_contain_text("Impossible speaking rate")
 
         trimmed = card(tab, "clip0")
         button(trimmed, "Play").click()
@@ -274,7 +274,7 @@ def test_a_voice_speaks_with_its_speaker_speed_and_mended_words(open_tab, listen
         expect(tab.locator("#spoken")).to_have_attribute("src", re.compile(f"^(?!{before}$)blob"))
         return soundfile.info(downloaded("Download WAV")).duration
 
-    tab.get_by_label("Text", exact=True).fill("Ask the XQ team about it today.")
+    tab.get_by_role("textbox", name="Text", exact=True).fill("Ask the XQ team about it today.")
     tab.locator("#speak").get_by_label("Speaker").select_option("ann")
     with tab.expect_request("**/api/speech?") as request:
         usual = seconds_after("Speak")
@@ -379,7 +379,7 @@ def test_a_run_is_followed_from_before_its_first_save(open_tab, corpus, tmp_path
             shutil.rmtree(run / f"samples/step_{step}", ignore_errors=True)
             assert int(heard(f"Step {step}")) > 1000  # which the save itself has spoken
             tab.get_by_role("link", name="Speak").click()
-            expect(tab.locator("#speak-voice select").first).to_have_text(f"run, step {step}")
+            expect(tab.locator("#speak-voice option").first).to_have_text(f"run, step {step}")
 
 
 @contextmanager

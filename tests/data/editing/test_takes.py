@@ -35,7 +35,7 @@ def listed(folder):
 
 def test_a_take_keeps_its_samples_and_loses_only_its_waits(tmp_path):
     speech = spoken(SENTENCES[0])
-    recorded = np.round(in_a_room(speech) * 2**23) / 2**23
+    recorded = (in_a_room(speech) * 2**23).astype(np.int32).astype(np.float32) / 2**23
     take, faults = TakeFolder(tmp_path / "new").add(SENTENCES[0], recorded, RATE)
     stored, rate = soundfile.read(take.audio)
     start = recorded.tobytes().index(stored.astype(np.float32).tobytes()) // 4

@@ -17,6 +17,9 @@ const ADVICE = {
 const INSECURE =
   "A browser allows the microphone only on localhost or over HTTPS. Open this page on the server's own machine, through a tunnel such as ssh -L 8000:localhost:8000, or behind a proxy with TLS.";
 
+// By sample rate. They are kept, so that a take can still be recorded while the server is away.
+const contexts = new Map();
+
 export class Microphone {
   /** `onBlock` gets each Float32Array of samples, and `onLost` is called if it is unplugged. */
   static async open(deviceId, onBlock, onLost) {
@@ -29,38 +32,51 @@ export class Microphone {
       const advice = ADVICE[error.name] ?? `The microphone failed (${error.name}). Choose another, or try again.`;
       throw new Error(advice);
     }
-    const microphone = new Microphone(stream, onLost);
-    await microphone.#connect(stream, onBlock);
-    return microphone;
+    const [track] = stream.getAudioTracks();
+    try {
+      return new Microphone(stream, await contextAt(track.getSettings().sampleRate), onBlock, onLost);
+    } catch {
+      track.stop();
+      throw new Error("The recorder did not load. Check that the server runs, and then try again.");
+    }
   }
 
   #track;
-  #context;
+  #source;
+  #capture;
 
-  constructor(stream, onLost) {
+  constructor(stream, context, onBlock, onLost) {
     [this.#track] = stream.getAudioTracks();
     this.#track.onended = onLost;
     const settings = this.#track.getSettings();
-    // At the device's own rate, the browser does not resample.
-    this.#context = new AudioContext({ sampleRate: settings.sampleRate });
-    this.sampleRate = this.#context.sampleRate;
+    this.sampleRate = context.sampleRate;
     this.deviceId = settings.deviceId;
     this.isProcessed = Object.keys(NO_PROCESSING).some((name) => settings[name]);
-  }
 
-  async #connect(stream, onBlock) {
-    await this.#context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
     const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
-    const capture = new AudioWorkletNode(this.#context, "capture", mono);
-    capture.port.onmessage = ({ data }) => onBlock(data);
-    this.#context.createMediaStreamSource(stream).connect(capture);
-    await this.#context.resume();
+    this.#capture = new AudioWorkletNode(context, "capture", mono);
+    this.#capture.port.onmessage = ({ data }) => onBlock(data);
+    this.#source = context.createMediaStreamSource(stream);
+    this.#source.connect(this.#capture);
+    context.resume();
   }
 
   close() {
     this.#track.stop();
-    this.#context.close();
+    this.#capture.port.close();
+    this.#source.disconnect();
+    this.#source.context.suspend();
   }
+}
+
+/** At the device's own rate, the browser does not resample. */
+async function contextAt(sampleRate) {
+  if (!contexts.has(sampleRate)) {
+    const context = new AudioContext({ sampleRate });
+    await context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
+    contexts.set(sampleRate, context);
+  }
+  return contexts.get(sampleRate);
 }
 
 /** Each microphone as [id, name]. A browser tells their names once one has been allowed. */
