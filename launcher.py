@@ -22,13 +22,16 @@ def script_names() -> list[str]:
 
 def main() -> None:
     name, *arguments = sys.argv[1:] or ["--help"]
-    if name == "init" and len(arguments) == 1:
+    if name == "--version":
+        print("voxloop", (HOME / "utils" / "version.txt").read_text(encoding="ascii").strip())
+    elif name == "init" and len(arguments) == 1:
         copy_out(Path(arguments[0]))
     elif name in script_names():
         run(name, arguments)
     else:
         print(f"Usage: voxloop {'|'.join(script_names())} [ARGUMENTS]...")
         print("       voxloop init DIR    copies the scripts, packages and Configs out for editing")
+        print("       voxloop --version")
         sys.exit(0 if name in ("-h", "--help") else 2)
 
 

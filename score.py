@@ -1,61 +1,65 @@
-"""Measure how well voices speak and vocoders copy, on recordings that they were not trained on."""
+"""Measure how well voices speak and vocoders copy, and whether one is better than another."""
 
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 
-from data.clips import Clip
-from data.held_out import untrained_clips
-from data.quality.checks import prepare_clips
-from data.records import MANIFEST
-from data.text.front_ends import FrontEnd
-from inference.any_voice import KINDS_WITH_VOCODER
 from inference.edits import edits_option
-from inference.scoring.candidates import (
-    DEVICE,
-    check_vocoders,
-    check_voices,
-    score_all,
-    unscored,
-    vocoder_candidates,
-    voice_candidates,
-)
-from inference.scoring.lineup import Lineup
-from inference.scoring.outputs import check_outputs
-from inference.scoring.readings import evenly_spaced
-from inference.scoring.results import format_table, write_json, write_page
-from inference.scoring.scorer import PACKAGES, Scorer
-from utils.config import load_sections
+from inference.scoring.candidates import DEVICE, Speaking
+from inference.scoring.evaluation import Evaluation, Request
+from inference.scoring.judges.panel import PACKAGES
+from inference.scoring.material import USUAL_CLIPS
+from inference.scoring.reports.outputs import check_outputs
+from inference.scoring.reports.page import write_page
+from inference.scoring.reports.records import write_json
+from inference.scoring.reports.table import report_text
+from inference.speaking.delivery import number_option
 from utils.console import logger
-from utils.errors import UserError, counted, naming_disk_faults
-from utils.extras import require
+from utils.errors import UserError, naming_disk_faults
 from utils.run.hardware.cpu_tuning import KERNELS_TO_INFER, tune_cpu
-from utils.settings import COPY_SCORES, TEXT_SCORES, CorpusSettings, Score
 
 FILE = click.Path(path_type=Path, dir_okay=False)
-SHARED_SCORES = ("mos", "enjoyment", "real_time_factor")  # for both voices and vocoders
-# These are left out, with a warning, if their packages are missing.
-OPTIONAL_SCORES: dict[Score, str] = {"pesq": "PESQ", "mos": "Distill-MOS", "enjoyment": "Enjoyment"}
+CONTROLS = ("speed", "noise", "duration_noise", "style")
+
+
+class ScoreCommand(click.Command):
+    """Lets --against take all names up to the next option. Click gives an option only one."""
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        for word in words:
+            is_further_name = spelt_out[-2:-1] == ["--against"] and not word.startswith("-")
+            if word.startswith("--against="):
+                spelt_out += word.split("=", 1)
+            else:
+                spelt_out += ["--against", word] if is_further_name else [word]
+        return super().parse_args(context, spelt_out)
 
 
 # fmt: off
-@click.command(context_settings={"show_default": True})
+@click.command(cls=ScoreCommand, context_settings={"show_default": True})
 @click.argument("arguments", metavar="MODEL... [CORPUS]", nargs=-1, required=True)
+@click.option("--against", multiple=True, metavar="OTHER...",
+              help="Compare MODEL with these, sentence by sentence, and say which is better.")
 @click.option("--json", "json_file", type=FILE,
               help="Write the scores to this JSON file, both overall and for each clip.")
 @click.option("--page", type=FILE,
               help="Write an HTML page to this file, which plays all models' audio side by side.")
-@click.option("--checkpoints", is_flag=True,
+@click.option("--checkpoints", "every_save", is_flag=True,
               help="Score every save of a run folder: its checkpoints, models/, best/ and model/.")
 @click.option("--only", type=click.Choice(list(PACKAGES)), multiple=True, metavar="SCORE",
               help=f"Compute only this score; repeat it for several: {', '.join(PACKAGES)}.")
-@click.option("--clips", "max_clips", type=click.IntRange(1), default=50,
-              help="Score at most this many clips, taken evenly from the whole corpus.")
-@click.option("--speaker",
-              help="Read every text as this speaker. The default is each clip's own speaker.")
+@click.option("--clips", "max_clips", type=click.IntRange(1),
+              help="Score at most this many sentences, taken evenly from all. The default is "
+              f"{USUAL_CLIPS} of a corpus, and all of a text.")
+@click.option("--speaker", help="Read every text as this speaker, in models that have several. "
+              "The default is each clip's own speaker.")
+@number_option("--speed", help="Multiply the speaking rate of every voice: 2 is twice as fast.")
+@number_option("--noise", help="Set how much the sound varies at random: 0 is none.")
+@number_option("--duration-noise", help="Set how much the rhythm varies at random: 0 is none.")
+@click.option("--style", help="Read every text in this style. The default is each clip's own.")
 @click.option("--vocoder", help="The vocoder that turns the mel spectrograms of an acoustic or "
               "speech language model into audio. The default is griffin-lim.")
 @edits_option
@@ -76,131 +80,44 @@ def main(
     arguments: tuple[str, ...],
     json_file: Path | None,
     page: Path | None,
-    checkpoints: bool,
-    only: tuple[Score, ...],
-    max_clips: int,
     speaker: str | None,
-    vocoder: str | None,
-    edits: tuple[Path, ...],
-    reference: Path | None,
-    recogniser: str | None,
-    schedule_steps: int | None,
-    seed: int,
-    overrides: tuple[str, ...],
+    **options: Any,
 ) -> None:
-    """Have each MODEL read the texts of CORPUS, and compare its speech with the recordings.
+    """Have each MODEL read the sentences of CORPUS, and score its speech, with 95% intervals.
 
-    A vocoder instead rebuilds each recording from its mel spectrogram, and Griffin-Lim is scored
-    beside it. MODEL is a run folder, a model folder, another tool's file, or hf://owner/repo/path.
-    CORPUS is a folder or a list of clips, of which those that a run trained on are left out. A run
-    folder alone is scored on its held-out clips.
+    MODEL and OTHER are each a run folder, a model folder, another tool's file,
+    hf://owner/repo/path, or a folder of audio files that are named as the clips are. A vocoder
+    rebuilds each recording from its mel spectrogram, and Griffin-Lim is scored beside it.
+
+    CORPUS is a folder or a list of clips, of which those that a run trained on are left out. It may
+    also be a text file with a sentence on each line, or the word hard for the shipped sentences.
+    Without it, a run is scored on its held-out clips, and any other MODEL on the hard sentences.
     """
     if DEVICE == "cpu":
         tune_cpu(kernels=KERNELS_TO_INFER)
-    models = arguments[:-1] or arguments
-    corpus = Path(arguments[-1]) if arguments[1:] else validation_corpus(models[0])
-    inputs = [Path(source) for source in (*models, corpus, reference, vocoder) if source]
-    check_outputs(json_file, page, inputs)
-    lineup = Lineup(models, checkpoints, vocoder, edits)
-    cards = [outline.card for outline in lineup.outlines.values()]
-    if vocoder and not any(card.kind in KINDS_WITH_VOCODER for card in cards):
-        raise click.UsageError("--vocoder is for acoustic models and speech language models.")
-    card = cards[0]
-    for_vocoders = card.kind == "vocoder"
-    if for_vocoders and (speaker or recogniser):
-        raise click.UsageError("--speaker and --recogniser are for voices, not for vocoders.")
-    if schedule_steps and not for_vocoders:
-        raise click.UsageError("--search-schedule is for a WaveGrad vocoder.")
-    scores = choose_scores(only, for_vocoders)
-    config = load_sections(CorpusSettings, None, overrides)
-    config = config.model_copy(update={"audio": card.audio, "text": config.text.over(card.text)})
-    usable = partial(usable_clips, config=config, needs_text=not for_vocoders)
-    clips = choose_clips(held_out(usable(corpus), corpus, lineup), corpus, max_clips)
-    references = choose_clips(usable(reference), reference, max_clips) if reference else []
+    controls = {name: value for name in CONTROLS if (value := options.pop(name)) is not None}
+    request = Request(
+        systems=arguments[:-1] or arguments,
+        corpus=Path(arguments[-1]) if arguments[1:] else None,
+        speaking=Speaking(speaker, controls),
+        **options,
+    )
+    sources = (*arguments, *request.against, request.reference, request.vocoder)
+    check_outputs(json_file, page, [Path(source) for source in sources if source])
 
-    rate = card.audio.sample_rate
-    if for_vocoders:
-        check_vocoders(lineup, schedule_steps)
-        candidates = vocoder_candidates(lineup, references or clips, rate, schedule_steps, seed)
-    else:
-        check_voices(lineup, clips, speaker)
-        candidates = voice_candidates(lineup, speaker, seed)
-    scorer = Scorer(scores, clips, rate, config.text.language, recogniser, references)
+    evaluation = Evaluation(request)
     with TemporaryDirectory() as audio_folder:
-        results = score_all(candidates, scorer, Path(audio_folder) if page else None)
-        logger.info(format_table(results))
+        report = evaluation.run(Path(audio_folder) if page else None)
+        logger.info(report_text(report))
         if json_file:
-            recogniser_name = None if for_vocoders else scorer.recogniser.name
-            method = {"corpus": str(corpus), "recogniser": recogniser_name, "seed": seed}
-            write_json(json_file, clips, results, method)
+            write_json(json_file, report)
             logger.info(f"Wrote {json_file}")
         if page:
-            write_page(page, corpus, clips, results)
+            write_page(page, report)
             logger.info(f"Wrote {page}")
-    if faults := [*lineup.faults, *unscored(results, only)]:
-        raise UserError("\n".join(faults))
+    if report.faults:
+        raise UserError("\n".join(report.faults))
 # fmt: on
-
-
-def choose_scores(only: Sequence[Score], for_vocoders: bool) -> Sequence[Score]:
-    """The scores of --only, or else all that suit the models and are installed."""
-    for score in only:
-        if score in (TEXT_SCORES if for_vocoders else COPY_SCORES):
-            other_kind = "voices" if for_vocoders else "vocoders"
-            raise click.UsageError(f"--only {score} is for {other_kind}.")
-    if only:
-        return only
-    scores = [
-        name for name in PACKAGES if (name in COPY_SCORES) == for_vocoders or name in SHARED_SCORES
-    ]
-    for score, title in OPTIONAL_SCORES.items():
-        if score in scores:
-            try:
-                require(f"{title} is left out: it", *PACKAGES[score])
-            except UserError as missing:
-                logger.warning(missing.message)
-                scores.remove(score)
-    return scores
-
-
-def validation_corpus(run_folder: str) -> Path:
-    """The manifest that holds a run's held-out clips."""
-    for key in ("val_data", "train_data"):
-        if (manifest := Path(run_folder, key, MANIFEST).expanduser()).is_file():
-            return manifest
-    raise click.UsageError(f"{run_folder} is no run folder that lists its clips. Give a CORPUS.")
-
-
-def usable_clips(corpus: Path, config: CorpusSettings, needs_text: bool) -> list[Clip]:
-    prepared = prepare_clips([corpus], config, FrontEnd(config.text) if needs_text else None)
-    for rejection in prepared.rejections:
-        logger.warning(f"Left out {rejection}")
-    if prepared.fault:
-        raise UserError(prepared.fault)
-    if not prepared.clips:
-        raise UserError(f"No clip in {corpus} can be used.")
-    return prepared.clips
-
-
-def held_out(clips: list[Clip], corpus: Path, lineup: Lineup) -> list[Clip]:
-    """The clips that no model trained on, so that all are scored on the same ones."""
-    for name, outline in lineup.outlines.items():
-        untrained = untrained_clips(Path(outline.source), clips)
-        if not untrained:
-            raise UserError(
-                f"Every clip of {corpus} was trained on, by {name} or by a MODEL before it. "
-                "Give a CORPUS of recordings that no MODEL trained on."
-            )
-        if count := len(clips) - len(untrained):
-            logger.info(f"Left out {counted(count, 'clip')} that {name} trained on.")
-        clips = untrained
-    return clips
-
-
-def choose_clips(clips: Sequence[Clip], corpus: Path, max_clips: int) -> list[Clip]:
-    chosen = evenly_spaced(clips, max_clips)
-    logger.info(f"Using {len(chosen)} of {counted(len(clips), 'clip')} in {corpus}")
-    return chosen
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,7 +18,7 @@ from inference.formats.sources import read_model
 from inference.loudness import USUAL_LOUDNESS
 from inference.speaking import subtitles
 from inference.speaking.audio_output import FILE_FORMATS, file_format, vocode_file
-from inference.speaking.delivery import RANGES, OptionError, delivery_for
+from inference.speaking.delivery import OptionError, delivery_for, number_option
 from inference.speaking.encoding import FORMATS
 from inference.speaking.jobs import STANDARD_STREAM, FilePerLine, OneFile, Printout, Source
 from inference.vocoder import GRIFFIN_LIM, Vocoder
@@ -44,12 +44,6 @@ def variances(text: str) -> list[float]:
 
 def loudness_or_off(text: str) -> float | None:
     return None if text == "off" else float(text)
-
-
-def number_option(flag: str, **settings: Any) -> Callable[[Any], Any]:
-    """An option whose range is the one that Python and the server keep to as well."""
-    lowest, highest = RANGES[flag.removeprefix("--").replace("-", "_")]
-    return click.option(flag, type=click.FloatRange(lowest, highest), **settings)
 
 
 # fmt: off

@@ -11,7 +11,7 @@ from listening import EVERYDAY, word_error
 
 from data.audio.pitch import track_pitch
 from inference.acoustic.voice import AcousticVoice
-from inference.scoring.naturalness import predicted_enjoyment, predicted_mos
+from inference.scoring.judges.naturalness import predicted_enjoyment, predicted_mos
 from inference.vocoder import GRIFFIN_LIM
 
 CONTROLS = {"speed": (0.8, 1.25), "pitch": (0.8, 1.25), "energy": (0.5, 2.0)}

@@ -11,7 +11,7 @@ from common import HELD_OUT, Strings, listed, logged, real_rows, train
 from listening import EVERYDAY, misheard
 
 from inference.acoustic.voice import AcousticVoice
-from inference.scoring.naturalness import predicted_mos
+from inference.scoring.judges.naturalness import predicted_mos
 from inference.vocoder import GRIFFIN_LIM
 
 STEPS = 600

@@ -11,8 +11,9 @@ from listening import EVERYDAY, word_error
 from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from inference.acoustic.voice import AcousticVoice
-from inference.scoring.readings import read_aloud
-from inference.scoring.scorer import Scorer
+from inference.scoring.readings import read_all, voice_reader
+from inference.scoring.scorer import Scorer, values_of
+from inference.scoring.sentences import sentences_of
 from inference.vocoder import GRIFFIN_LIM
 from utils.settings import USUAL_MELS, CorpusSettings
 
@@ -57,14 +58,14 @@ def main(base: Path, corpus: Path, out: Path, minutes: float, overrides: Strings
     config = CorpusSettings(audio=USUAL_MELS)
     test = listed(rows[-HELD_OUT:], out / "test.csv")
     clips = prepare_clips([test], config, FrontEnd(config.text)).clips
-    scorer = Scorer(["similarity"], clips, USUAL_MELS.sample_rate, "en-us")
+    scorer = Scorer(["similarity"], sentences_of(clips), USUAL_MELS.sample_rate, "en-us")
     scores = {}
     for name, run in ({"base": base} | runs).items():
         voice = AcousticVoice.load(run, GRIFFIN_LIM)
         # Not on the test sentences, which the base's speaker may have read too.
         errors = {"word_error": word_error(voice, EVERYDAY)}
-        scores[name] = scorer(read_aloud(voice, clips, seed=0)) | errors
-    real = scorer.recordings()[1]
+        scores[name] = scorer(read_all(voice_reader(voice), scorer.sentences, seed=0)) | errors
+    real = values_of(scorer.recordings()[1])
     base_similarity = scores["base"]["similarity"]
     full_gain = scores["full fine-tuning"]["similarity"] - base_similarity
     print("| Method | Trained | Validation: total | mel | Similarity | Of the gain | Word error |")

@@ -8,7 +8,7 @@ from common import OVERRIDES, Strings, real_rows, run_script, train
 from listening import EVERYDAY_GERMAN, misheard
 from quick_voice import spoken_by_piper
 
-from inference.scoring.naturalness import predicted_enjoyment, predicted_mos
+from inference.scoring.judges.naturalness import predicted_enjoyment, predicted_mos
 
 _RECORDINGS = 24
 

@@ -9,9 +9,9 @@ from common import ROOT
 
 from inference.base_voice import BaseVoice
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
-from inference.scoring.naturalness import Sound
-from inference.scoring.similarity import SpeakerEncoder
-from inference.scoring.words import word_errors
+from inference.scoring.judges.naturalness import Sound
+from inference.scoring.judges.similarity import SpeakerEncoder
+from inference.scoring.judges.words import word_errors
 
 # Written for this test, and never used to choose a setting.
 EVERYDAY = (ROOT / "benchmarks/everyday.txt").read_text().splitlines()

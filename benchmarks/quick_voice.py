@@ -27,8 +27,8 @@ from listening import EVERYDAY, TUNING, mean_embedding, misheard
 
 from data.audio.measurements import speech_bounds
 from data.rows import Row
-from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
-from inference.scoring.similarity import cosine
+from inference.scoring.judges.naturalness import Sound, predicted_enjoyment, predicted_mos
+from inference.scoring.judges.similarity import cosine
 
 _REFERENCE_CLIPS = 50
 _SECONDS_BETWEEN_READINGS = 3  # of the memory; each takes a twentieth of a second from training

@@ -1,4 +1,4 @@
-"""Times the page of serve.py on a large corpus, in Chromium: python benchmarks/review_scale.py SPEECH
+"""Times the page on a large corpus, in Chromium: python benchmarks/review_scale.py SPEECH
 
 The clips are those of corpus_scale.py, which take 88 kB per second of audio.
 """

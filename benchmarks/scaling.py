@@ -21,7 +21,7 @@ ANY_LENGTH = "dataset_params.max_seconds=600"
 DISTANCES = f"""
 import sys, soundfile
 sys.path.insert(0, {str(ROOT)!r})
-from inference.scoring.distances import contours, distances
+from inference.scoring.judges.distances import contours, distances
 audio, rate = soundfile.read(sys.argv[1], dtype="float32")
 distances(contours(audio, rate), contours(audio, rate * 9 // 10))
 """

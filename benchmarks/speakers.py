@@ -10,8 +10,8 @@ from common import HELD_OUT, OVERRIDES, Strings, first_minutes, logged, real_row
 from listening import EVERYDAY, TUNING, mean_embedding, misheard
 from pitch_measures import measure_pitch
 
-from inference.scoring.naturalness import predicted_enjoyment, predicted_mos
-from inference.scoring.similarity import cosine
+from inference.scoring.judges.naturalness import predicted_enjoyment, predicted_mos
+from inference.scoring.judges.similarity import cosine
 from inference.voice import Voice
 
 SPEAKERS = {

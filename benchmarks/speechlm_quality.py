@@ -22,8 +22,8 @@ from pitch_measures import measure_pitch
 
 from data.audio.conversion import resample
 from data.rows import Row
-from inference.scoring.naturalness import Sound, predicted_enjoyment, predicted_mos
-from inference.scoring.similarity import cosine
+from inference.scoring.judges.naturalness import Sound, predicted_enjoyment, predicted_mos
+from inference.scoring.judges.similarity import cosine
 from inference.speechlm.codecs import Codec, PretrainedCodec
 from inference.speechlm.voice import SpeechLmVoice
 from models.speechlm.settings import CodecSettings

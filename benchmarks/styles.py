@@ -12,8 +12,8 @@ from listening import mean_embedding
 from pitch_measures import measure_pitch
 
 from data.audio.measurements import speech_bounds
-from inference.scoring.naturalness import Sound, predicted_mos
-from inference.scoring.similarity import cosine
+from inference.scoring.judges.naturalness import Sound, predicted_mos
+from inference.scoring.judges.similarity import cosine
 from inference.voice import Voice
 
 BERT = "google-bert/bert-base-multilingual-cased"

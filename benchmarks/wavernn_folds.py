@@ -10,8 +10,8 @@ import soundfile
 import torch
 from common import real_rows
 
-from inference.scoring.copies import stoi
-from inference.scoring.naturalness import predicted_mos
+from inference.scoring.judges.copies import stoi
+from inference.scoring.judges.naturalness import predicted_mos
 from inference.vocoder import Vocoder
 from models.vocoders.wavernn import WaveRnn
 

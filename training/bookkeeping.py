@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
+from data.text import espeak
 from training.setup import Setup
 from training.validation import NOTHING_HELD_OUT
 from utils.console import logger
@@ -16,10 +17,12 @@ from utils.run.checkpoints import Checkpoints
 from utils.run.folder import Run
 from utils.run.logs import TrainingLog
 from utils.run.optimizers import Optimizers
+from utils.run.record.code_folders import keep_code
 from utils.run.script_checks import ScriptVariables
 from utils.run.settings import RunSettings
 from utils.run.steps import Steps
 from utils.run.warm_start import refuse_frozen_growth
+from utils.versions import versions_with
 
 
 @contextmanager
@@ -53,6 +56,10 @@ def bookkeeping(
     setup.card = setup.card.model_copy(update={"base_models": base_models})
     packaging = setup.packaging_class(setup.card, setup.model)
     checkpoints = Checkpoints(run, packaging, optimizers, steps, setup.clip_digests)
+
+    if run.accelerator.is_main_process:
+        code = run.code._replace(versions=versions_with(espeak.version()))
+        keep_code(run.folder, code, steps.number)
 
     def check_script() -> None:
         checkpoints.trusts_script = False

@@ -8,8 +8,15 @@ import torch
 from data.clips import Clip
 from data.corpus import Recordings
 from inference.base_voice import BaseVoice
-from inference.scoring.readings import copy_recordings, evenly_spaced, read_aloud
-from inference.scoring.scorer import Reading, Scorer
+from inference.scoring.readings import (
+    Reading,
+    evenly_spaced,
+    read_all,
+    vocoder_reader,
+    voice_reader,
+)
+from inference.scoring.scorer import Scorer, values_of
+from inference.scoring.sentences import sentences_of
 from inference.vocoder import Vocoder
 from utils.console import is_main_process
 from utils.errors import UserError
@@ -45,19 +52,20 @@ class ValidationScores:
             with torch.random.fork_rng([]):  # building a scoring model draws random numbers
                 self._scorer = Scorer(
                     config.scores,
-                    evenly_spaced(corpus.val, config.scoring.clips),
+                    sentences_of(evenly_spaced(corpus.val, config.scoring.clips)),
                     config.audio.sample_rate,
                     config.text.language,
                     config.scoring.recogniser,
                 )
-                _, scores = self._scorer.recordings()
+                _, measures = self._scorer.recordings()
+            scores = values_of(measures)
             self._of_recordings = {f"recordings_{name}": score for name, score in scores.items()}
         barrier()  # the others wait here, since a download may outlast NCCL's patience
 
     def of_voice(self, voice: BaseVoice) -> dict[str, float]:
         if self._scorer is None:
             return {}
-        readings = read_aloud(voice, self._scorer.clips, self._seed)
+        readings = read_all(voice_reader(voice), self._scorer.sentences, self._seed)
         return self._scorer(readings) | self._of_recordings
 
     def of_texts(self, texts: Sequence[str], readings: Sequence[Reading]) -> dict[str, float]:
@@ -66,5 +74,6 @@ class ValidationScores:
     def of_copies(self, vocoder: Vocoder) -> dict[str, float]:
         if self._scorer is None:
             return {}
-        copies = copy_recordings(vocoder, self._scorer.clips, vocoder.sample_rate, self._seed)
+        copy = vocoder_reader(vocoder, vocoder.sample_rate)
+        copies = read_all(copy, self._scorer.sentences, self._seed)
         return self._scorer(copies) | self._of_recordings

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,6 +20,7 @@ from utils.model_folder import (
     read_card,
     read_notes,
     read_tensors,
+    tensor_digest,
 )
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -46,6 +48,11 @@ class Pretrained:
     new: tuple[str, ...] = ()
     notes: Mapping[str, float] = field(default_factory=dict)  # such as the step, in one of ours
     edit: Edit | None = None  # the function that `card.edited_by` names
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the weights. It tells this model from any other, wherever its files lie."""
+        return tensor_digest({name: self.weights[name].clone() for name in self.weights})[:16]
 
     def network(self, name: str) -> dict[str, Tensor]:
         return section(f"network/{name}/", self.training)

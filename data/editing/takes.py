@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ import soundfile
 from data.audio.decoding import open_audio
 from data.audio.measurements import peak_db
 from data.audio.pauses import Pauses
-from data.cache import file_stamp
 from data.editing.corrections import JOURNAL, Correction, Histories, address_of
 from data.editing.locks import lock_of
 from data.features import SILENT_BELOW_DB
@@ -65,8 +63,8 @@ class TakeFolder:
                 continue
             try:
                 audio = files.find(name)
-                seconds = _seconds_of(audio, *file_stamp(audio))
-            except UnusableClipError:  # the review lists it with its reason
+                seconds = _seconds_of(audio)
+            except (UnusableClipError, soundfile.LibsndfileError):  # the review names the reason
                 continue
             address = address_of(Row(name, audio, text, self._list, number))
             correction = histories.of(address).current
@@ -96,6 +94,14 @@ class TakeFolder:
             for line in earlier:
                 self._retire(path.with_stem(line.partition("|")[0]))
         return Take(name, text, path, len(audio) / sample_rate), take_faults(audio, sample_rate)
+
+    def audio_of(self, name: str) -> Path:
+        """Only a listed name is looked for, so that no request can name another file."""
+        for line in filter(_is_entry, self._lines()):
+            reference = clean(line.partition("|")[0])
+            if stem_of(reference) == name:
+                return AudioFiles(self.folder).find(reference)
+        raise UserError("This take was replaced elsewhere. Reload the page.")
 
     def set_aside(self, file: Path) -> None:
         """Moves a file of the corpus to where no reader looks, under a name that is free there."""
@@ -219,8 +225,9 @@ def _write_24_bits(path: Path, audio: np.ndarray, sample_rate: int) -> None:
         soundfile.write(aside, levels.astype(np.int32) << 8, sample_rate, "PCM_24", format="WAV")
 
 
-@lru_cache(maxsize=100_000)
-def _seconds_of(audio: Path, *stamp: int) -> float:
-    """`stamp` is the file's, so that a changed file is measured again."""
+def _seconds_of(audio: Path) -> float:
+    """Opening a WAV takes FFmpeg a hundred times as long as libsndfile, and there are thousands."""
+    if audio.suffix.lower() in (".wav", ".flac"):
+        return float(soundfile.info(os.fsencode(audio)).duration)
     with open_audio(audio) as file:
         return file.stated_seconds or 0.0

@@ -13,7 +13,7 @@ from torchaudio.compliance import kaldi
 from data.audio.conversion import resample
 from data.audio.decoding import read_reference
 from inference.formats.hub import local_path
-from inference.scoring.similarity import SpeakerEncoder
+from inference.scoring.judges.similarity import SpeakerEncoder
 from utils.errors import UserError
 from utils.extras import require
 

@@ -1,10 +1,8 @@
 """Watches a run folder, which may be training: its progress, its scores and its samples."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 
@@ -15,9 +13,9 @@ from inference.scoring.lineup import Save, saves_of
 from utils.checkpoint_format import checkpoint_folders, step_of
 from utils.model_folder import CARD
 from utils.outputs import safe_stem
+from utils.run.record.history import Record, metric_records
 from utils.run.user_files import LOCK, METRICS, has_our_log
 
-Record = dict[str, Any]  # a line of metrics.jsonl
 Curve = list[tuple[int, float]]  # steps, each with its value
 
 _MAX_POINTS = 200  # of a curve
@@ -90,14 +88,9 @@ class WatchedRun:
         return {step_of(folder): file for folder in folders if (file := _sample_in(folder, row))}
 
     def _current_records(self) -> list[Record]:
-        file = self.folder / METRICS
-        stamp = file_stamp(file)
+        stamp = file_stamp(self.folder / METRICS)
         if stamp != self._records_stamp:
-            records = []
-            for line in file.read_bytes().splitlines() if stamp else []:
-                with suppress(ValueError):  # the run may be writing the last line just now
-                    records.append(json.loads(line))
-            self._records = records
+            self._records = metric_records(self.folder)
             self._records_stamp = stamp
         return self._records
 

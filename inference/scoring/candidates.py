@@ -1,77 +1,90 @@
-"""Has each model of a lineup read or copy the clips, and scores what it made."""
+"""The systems whose turn it is to be scored, each with a reader that remembers its readings."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+import platform
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
+from data.cache import Features, digest
 from data.clips import Clip
-from inference.any_voice import build_voice
+from data.code_digest import code_digest
+from data.text import espeak
+from inference.any_voice import KINDS_WITH_VOCODER, build_voice
 from inference.schedule_search import search_schedule
 from inference.scoring.lineup import Lineup
-from inference.scoring.readings import copy_recordings, read_aloud, speaker_for
-from inference.scoring.results import Result, clip_results
-from inference.scoring.scorer import Reading, Scorer
-from inference.vocoder import Vocoder
+from inference.scoring.memo import Memo
+from inference.scoring.readings import Reader, Reading, speaker_for, vocoder_reader, voice_reader
+from inference.scoring.sentences import Sentence
+from inference.vocoder import GRIFFIN_LIM, Vocoder
 from models.vocoders.wavegrad import WaveGrad
 from utils.console import logger
 from utils.errors import UserError, counted, some_of
-from utils.settings import Score
+from utils.model_folder import BESIDE_A_LANGUAGE_MODEL
+from utils.pretrained import Pretrained
+from utils.run.record.code import package_files
+from utils.versions import versions_with
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class Candidate(NamedTuple):
-    """A model whose turn it is to be scored."""
-
     name: str
-    step: int | None
-    read: Callable[[Sequence[Clip]], list[Reading]]
+    read: Reader
+    settings: Mapping[str, Any] = {}  # how it speaks
+    step: int | None = None
+    source: str | None = None  # the model's file or folder
+    weights: str | None = None  # their digest
 
 
-def score_all(
-    candidates: Iterator[Candidate], scorer: Scorer, audio_folder: Path | None
-) -> list[Result]:
-    """The results of the recordings, and then of each candidate. `audio_folder` keeps the audio."""
-    readings, totals = scorer.recordings()
-    results = [Result("recordings", None, totals, clip_results(readings, audio_folder))]
-    shortest = min(scorer.clips, key=lambda clip: clip.samples)
-    for name, step, read in candidates:
-        logger.info(f"Scoring {name}")
-        read([shortest])  # a first call is slow, and is not timed
-        readings = read(scorer.clips)
-        totals = scorer(readings)
-        results.append(Result(name, step, totals, clip_results(readings, audio_folder)))
-    return results
+class Speaking(NamedTuple):
+    """How every voice is asked to speak."""
+
+    speaker: str | None = None
+    controls: Mapping[str, Any] = {}
 
 
-def unscored(results: Sequence[Result], asked_for: Sequence[Score]) -> Iterator[str]:
-    """Names each model that spoke nothing, or that lacks a score which was asked for by name."""
-    for result in results[1:]:
-        if all(clip.failure for clip in result.clips):
-            yield f"{result.name} spoke none of the texts: {result.clips[0].failure}"
-        elif missing := [name for name in asked_for if math.isnan(result.scores[name])]:
-            yield f"{result.name} has no {some_of(missing)}: its audio is too short or unvoiced."
-
-
-def check_voices(lineup: Lineup, clips: Sequence[Clip], speaker: str | None) -> None:
-    """Stops before the work if a model does not load, or lacks a speaker."""
+def check_voices(lineup: Lineup, sentences: Sequence[Sentence], speaking: Speaking) -> None:
+    """Stops before the work if a model does not load, or lacks a speaker or a control."""
+    speakers = [name for outline in lineup.outlines.values() for name in outline.card.speakers]
+    if speakers and speaking.speaker not in (None, *speakers):
+        raise UserError(
+            f"There is no speaker '{speaking.speaker}'. The models have: {some_of(speakers, 30)}."
+        )
     for name in lineup.outlines:
         voice = build_voice(lineup.read(name), lineup.vocoder)
+        if foreign := sorted(speaking.controls.keys() - voice.controls):
+            raise UserError(f"{name} has no --{foreign[0].replace('_', '-')}. Leave that out.")
+        if speaking.controls.get("style") not in (None, *voice.card.styles):
+            raise UserError(f"{name} lacks that --style. It has: {some_of(voice.card.styles)}.")
         try:
-            for clip in clips:
-                speaker_for(voice, clip, speaker)
+            for sentence in sentences:
+                speaker_for(voice, sentence, speaking.speaker)
         except UserError as error:
             raise UserError(f"{name}: {error.message} --speaker chooses who reads.") from None
 
 
-def voice_candidates(lineup: Lineup, speaker: str | None, seed: int) -> Iterator[Candidate]:
+def voice_candidates(
+    lineup: Lineup, name: str, speaking: Speaking, memo: Memo
+) -> Iterator[Candidate]:
+    """One for the argument `name`, or one for each of its saves."""
     build = partial(build_voice, vocoder=lineup.vocoder, device=DEVICE)
-    for name, step, voice in lineup.in_turn(build):
-        yield Candidate(name, step, partial(read_aloud, voice, seed=seed, speaker=speaker))
+    for turn in lineup.turns_of(name, build):
+        card = turn.stored.card
+        settings = {"speaker": speaking.speaker if len(card.speakers) > 1 else None}
+        usual = card.sampling or card.synthesis
+        settings |= usual.model_dump(include=set(turn.model.controls)) | dict(speaking.controls)
+        identity = [_identity_of(turn.stored), settings.copy()]
+        if card.kind in KINDS_WITH_VOCODER and turn.model.vocoder:
+            settings["vocoder"] = GRIFFIN_LIM
+            if isinstance(lineup.vocoder, Pretrained):
+                settings["vocoder"] = lineup.vocoder.source
+                identity.append(_identity_of(lineup.vocoder))
+        reader = _remembering(voice_reader(turn.model, *speaking), identity, memo)
+        yield _candidate(turn.name, reader, settings, turn.stored)
 
 
 def check_vocoders(lineup: Lineup, schedule_steps: int | None) -> None:
@@ -82,21 +95,83 @@ def check_vocoders(lineup: Lineup, schedule_steps: int | None) -> None:
             raise UserError(f"--search-schedule is for WaveGrad, and {name} is not one.")
 
 
+class ScheduleSearch(NamedTuple):
+    steps: int
+    clips: Sequence[Clip]
+    seed: int
+
+
 def vocoder_candidates(
-    lineup: Lineup, clips: Sequence[Clip], rate: int, schedule_steps: int | None, seed: int
+    lineup: Lineup, name: str, sample_rate: int, search: ScheduleSearch | None, memo: Memo
 ) -> Iterator[Candidate]:
-    """With `schedule_steps`, each WaveGrad also stands with the schedule that suits `clips`."""
-    copy = partial(copy_recordings, sample_rate=rate, seed=seed)
-    for name, step, vocoder in lineup.in_turn(partial(Vocoder.from_stored, device=DEVICE)):
-        yield Candidate(name, step, partial(copy, vocoder))
-        if schedule_steps:
-            schedule = search_schedule(vocoder, clips, rate, schedule_steps, seed)
-            vocoder.wavegrad.schedule = schedule
-            logger.info(f"Found for {name}: --schedule {','.join(map(str, schedule))}")
-            yield Candidate(
-                f"{name}, {counted(len(schedule), 'step')}", step, partial(copy, vocoder)
+    """With a `search`, each WaveGrad also stands with the schedule that suits its clips."""
+    for turn in lineup.turns_of(name, partial(Vocoder.from_stored, device=DEVICE)):
+        vocoder = turn.model
+        identity = _identity_of(turn.stored)
+        copy = vocoder_reader(vocoder, sample_rate)
+        yield _candidate(turn.name, _remembering(copy, identity, memo), {}, turn.stored)
+        if search:
+            schedule = search_schedule(
+                vocoder, search.clips, sample_rate, search.steps, search.seed
             )
-    first = next(iter(lineup.outlines.values()))
-    yield Candidate(
-        "Griffin-Lim", None, partial(copy, Vocoder.griffin_lim(first.card.audio, DEVICE))
-    )
+            vocoder.wavegrad.schedule = schedule
+            logger.info(f"Found for {turn.name}: --schedule {','.join(map(str, schedule))}")
+            title = f"{turn.name}, {counted(len(schedule), 'step')}"
+            reader = _remembering(copy, [identity, schedule], memo)
+            yield _candidate(title, reader, {"schedule": schedule}, turn.stored)
+
+
+def griffin_lim_candidate(lineup: Lineup, memo: Memo) -> Candidate:
+    audio = next(iter(lineup.outlines.values())).card.audio
+    copy = vocoder_reader(Vocoder.griffin_lim(audio, DEVICE), audio.sample_rate)
+    return Candidate("Griffin-Lim", _remembering(copy, [GRIFFIN_LIM, audio.model_dump()], memo))
+
+
+def _candidate(
+    name: str, reader: Reader, settings: Mapping[str, Any], stored: Pretrained
+) -> Candidate:
+    step = int(stored.notes["step"]) if "step" in stored.notes else None
+    return Candidate(name, reader, settings, step, stored.source, stored.digest)
+
+
+def _identity_of(stored: Pretrained) -> object:
+    """All of a stored model that decides what it says."""
+    files = (Path(stored.source, name) for name in BESIDE_A_LANGUAGE_MODEL)
+    beside = [zlib.crc32(file.read_bytes()) for file in files if file.is_file()]
+    return stored.digest, stored.card.as_json(), beside, stored.edit and code_digest(stored.edit)
+
+
+@cache
+def _machinery() -> object:
+    """All that decides a reading, or the time that it takes, beside the model and the sentence."""
+    hardware = platform.node(), DEVICE, torch.get_num_threads()
+    return digest(package_files()), versions_with(espeak.version()), hardware
+
+
+def _remembering(reader: Reader, identity: object, memo: Memo) -> Reader:
+    identity_digest = digest(identity)
+    is_warm = False
+
+    def computed(sentence: Sentence, seed: int) -> Features:
+        nonlocal is_warm
+        if not is_warm:  # a first call is slow, and is not timed
+            reader(sentence, seed)
+            is_warm = True
+        reading = reader(sentence, seed)
+        facts = {
+            "sample_rate": reading.sample_rate,
+            "seconds_taken": reading.seconds_taken,
+            "failure": reading.failure,
+        }
+        return Features(facts, {"audio": reading.audio})
+
+    def read(sentence: Sentence, seed: int) -> Reading:
+        def key() -> object:
+            recording = sentence.recording and sentence.recording.sound.facts
+            said = sentence.text, sentence.language, sentence.speaker, sentence.style
+            return _machinery(), identity_digest, said, recording, seed
+
+        facts, arrays = memo.recall(key, partial(computed, sentence, seed))
+        return Reading(arrays["audio"], **facts)
+
+    return read

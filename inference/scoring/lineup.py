@@ -20,7 +20,7 @@ Built = TypeVar("Built")
 
 class Turn(NamedTuple, Generic[Built]):
     name: str
-    step: int | None  # another tool's model has none
+    stored: Pretrained
     model: Built
 
 
@@ -50,17 +50,22 @@ def saves_of(run_folder: Path) -> list[Save]:
 
 
 class Lineup:
-    """The MODEL arguments. With `every_save`, a run folder stands for all of its saves."""
+    """The MODEL arguments. A run folder among `with_every_save` stands for all of its saves."""
 
     def __init__(
-        self, names: Sequence[str], every_save: bool, vocoder: str | None, edits: Sequence[Path]
+        self,
+        names: Sequence[str],
+        with_every_save: Sequence[str],
+        vocoder: str | None,
+        edits: Sequence[Path],
     ) -> None:
         self.faults: list[str] = []  # why saves that are still there could not be scored
         self._saves = {
-            name: saves_of(Path(name).expanduser()) if every_save else [] for name in names
+            name: saves_of(Path(name).expanduser()) if name in with_every_save else []
+            for name in names
         }
         for name, saves in self._saves.items():
-            if every_save and not saves:
+            if name in with_every_save and not saves:
                 logger.warning(f"{name} is no run folder on this machine, so it gets one row.")
         outlines = [replace(read_model(self._example(name)), weights={}) for name in self._saves]
         outlines, self.vocoder = with_vocoder_and_edits(outlines, vocoder, edits)
@@ -72,19 +77,18 @@ class Lineup:
         is_ours = has_our_card(Path(outline.source))
         return replace(read_model(outline.source if is_ours else name), edit=outline.edit)
 
-    def in_turn(self, build: Callable[[Pretrained], Built]) -> Iterator[Turn[Built]]:
-        """Yields what `build` makes of each model, or of each save that is still there."""
-        for name, saves in self._saves.items():
-            if not saves:
-                yield _turn(name, self.read(name), build)
-                continue
-            is_scored = False
-            for save in saves:
-                if turn := self._turn_of_save(save, self.outlines[name].edit, build):
-                    is_scored = True
-                    yield turn
-            if not is_scored:
-                self.faults.append(f"No save of {name} could be scored.")
+    def turns_of(self, name: str, build: Callable[[Pretrained], Built]) -> Iterator[Turn[Built]]:
+        """Yields what `build` makes of an argument's model, or of each save that is still there."""
+        if not self._saves[name]:
+            yield _turn(name, self.read(name), build)
+            return
+        is_scored = False
+        for save in self._saves[name]:
+            if turn := self._turn_of_save(save, self.outlines[name].edit, build):
+                is_scored = True
+                yield turn
+        if not is_scored:
+            self.faults.append(f"No save of {name} could be scored.")
 
     def _turn_of_save(
         self, save: Save, edit: Edit | None, build: Callable[[Pretrained], Built]
@@ -110,5 +114,4 @@ class Lineup:
 
 
 def _turn(name: str, stored: Pretrained, build: Callable[[Pretrained], Built]) -> Turn[Built]:
-    step = int(stored.notes["step"]) if "step" in stored.notes else None
-    return Turn(name, step, build(stored))
+    return Turn(name, stored, build(stored))

@@ -1,9 +1,11 @@
 """How a whole text is to be spoken, checked against what the voice can do."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import click
 
 from inference.acoustic.voice import AcousticVoice
 from inference.base_voice import USUAL_PAUSE, BaseVoice
@@ -53,6 +55,12 @@ class OptionError(UserError):
         super().__init__(f"{name} {reason}")
         self.name = name
         self.reason = reason
+
+
+def number_option(flag: str, **settings: Any) -> Callable[[Any], Any]:
+    """An option whose range is the one that Python and the server keep to as well."""
+    lowest, highest = RANGES[flag.removeprefix("--").replace("-", "_")]
+    return click.option(flag, type=click.FloatRange(lowest, highest), **settings)
 
 
 def delivery_for(voice: BaseVoice, speaker: str | None, options: Mapping[str, Any]) -> Delivery:

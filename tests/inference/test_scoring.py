@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import RATE, spoken
 
-from inference.scoring.distances import contours, distances
-from inference.scoring.naturalness import predicted_enjoyment, predicted_mos, rate_in_windows
-from inference.scoring.similarity import SpeakerEncoder, cosine
-from inference.scoring.words import character_errors, word_errors
+from inference.scoring.judges.distances import contours, distances
+from inference.scoring.judges.naturalness import predicted_enjoyment, predicted_mos, rate_in_windows
+from inference.scoring.judges.similarity import SpeakerEncoder, cosine
+from inference.scoring.judges.words import character_errors, word_errors
 
 words = st.lists(st.sampled_from(["a", "bee", "it's", "день"]), max_size=6)
 

@@ -10,7 +10,7 @@ from vocoders import GANS, TINY, card_of, sentence, untrained
 
 import inference.vocoder
 from inference.schedule_search import search_schedule
-from inference.scoring.copies import mel_distance, pesq, stoi
+from inference.scoring.judges.copies import mel_distance, pesq, stoi
 from inference.vocoder import Vocoder
 from models.vocoders.building import build_vocoder
 from utils.settings import USUAL_MELS

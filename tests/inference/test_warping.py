@@ -1,7 +1,7 @@
 import librosa
 import numpy as np
 
-from inference.scoring import warping
+from inference.scoring.judges import warping
 
 
 def test_long_readings_are_matched_in_small_pieces_as_librosa_matches_them_whole(monkeypatch):

@@ -12,7 +12,7 @@ from torch.nn.utils import parametrize
 from torch.testing import assert_close
 from vocoders import GANS, card_of, sentence, untrained
 
-from inference.scoring.copies import mel_distance, stoi
+from inference.scoring.judges.copies import mel_distance, stoi
 from inference.vocoder import Vocoder
 from models.vocoders.building import build_vocoder
 from models.vocoders.conditioning import SmoothUpsampler, standardised

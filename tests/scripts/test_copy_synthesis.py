@@ -16,7 +16,7 @@ from vocoders import card_of, sentence, untrained, write_audio
 
 import score
 import synthesize
-from inference.scoring.copies import stoi
+from inference.scoring.judges.copies import stoi
 from inference.vocoder import Vocoder
 from utils.settings import USUAL_MELS
 from utils.spectrograms import Spectrograms

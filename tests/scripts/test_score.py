@@ -11,6 +11,7 @@ from foreign_models import JOHN
 from support import ROOT, call, fails, run, succeeds, write_clip
 
 import score
+from data.cache import cache_root
 from inference.recognition import Recogniser
 from inference.scoring.scorer import Scorer
 from inference.voice import Voice
@@ -33,6 +34,14 @@ def unseen_corpus(folder, speakers=("ann",)):
 
 def scored(path):
     return json.loads(path.read_text())["models"]
+
+
+@pytest.fixture(autouse=True)
+def _no_remembered_scores():
+    """Several tests replace a judge or a voice's speech."""
+    shutil.rmtree(cache_root() / "scores", ignore_errors=True)
+    yield
+    shutil.rmtree(cache_root() / "scores", ignore_errors=True)
 
 
 @pytest.fixture
@@ -97,7 +106,7 @@ def test_scores_replace_nothing_but_earlier_scores(run_copy, tmp_path, monkeypat
     (tmp_path / "link.json").symlink_to(corpus / "metadata.csv")
     files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     with monkeypatch.context() as patch:
-        patch.delattr(score, "Lineup")  # so that no work can begin
+        patch.delattr(score, "Evaluation")  # so that no work can begin
         for path in [*files, run_copy / "config.json", corpus / "metadata.csv/scores"]:
             for option in ("--json", "--page"):
                 assert f"{option} {path}" in fails(call(score.main, run_copy, corpus, option, path))
@@ -149,12 +158,13 @@ def test_every_save_is_scored_once_while_the_run_prunes_them(run_copy, tmp_path,
         alive.append(len(voices) + sum(reading() is not None for reading in readings))
         return speak(voice, *arguments, **controls)
 
-    def note_readings(scorer, scored_readings, total=Scorer.__call__):
-        readings.extend(map(weakref.ref, scored_readings))
+    def note_readings(scorer, scored_readings, total=Scorer.measures):
+        spoken = [reading for reading in scored_readings if not reading.is_recording]
+        readings.extend(map(weakref.ref, spoken))
         return total(scorer, scored_readings)
 
     monkeypatch.setattr(Voice, "speak", speak_and_prune)
-    monkeypatch.setattr(Scorer, "__call__", note_readings)
+    monkeypatch.setattr(Scorer, "measures", note_readings)
     outputs = "--json", tmp_path / "scores.json", "--page", tmp_path / "scores.html"
     command = run_copy, unseen_corpus(tmp_path / "corpus"), "--checkpoints", CHEAPEST, *outputs
     assert f"Skipped {run_copy}/checkpoints/step_2" in succeeds(call(score.main, *command))

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import torch
 
-from inference.scoring.scorer import Reading
+from inference.scoring.readings import Reading
 from training.plots import mel_figure
 from training.speechlm.setup import SpeechLmSetup
 from training.speechlm.speech_rows import text_of

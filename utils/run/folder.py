@@ -4,7 +4,6 @@ import importlib.metadata
 import logging
 import platform
 import shlex
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -30,6 +29,8 @@ from utils.run.hardware.processes import in_turn, leave_together, naming_a_lost_
 from utils.run.inherited_settings import Config, config_for_fine_tuning
 from utils.run.location import OpenFolder, choose_folder
 from utils.run.log_faults import LogFile, outlasting_the_screen
+from utils.run.record.code import Code, running_code
+from utils.run.record.originals import git_commit
 from utils.run.settings import RunSettings
 from utils.run.user_files import LOCK, LOG, refuse_foreign_folder, remove_leftovers
 
@@ -53,6 +54,7 @@ class Run(Generic[Config_co]):
     accelerator: Accelerator
     checkpoint: Checkpoint | None  # the checkpoint to continue from
     pretrained: Pretrained | None  # the model to start from, if there is no checkpoint
+    code: Code  # as it was when the launch began
     backup: Backup | None  # with a `repo_id`, on the main process
     open_folder: OpenFolder | None = None  # on the main process
     resume_request: Path | None = None  # `resume_from` as it was given, even if it is spent
@@ -94,6 +96,8 @@ def open_run(
 
     `load_pretrained` is called if the config names a `pretrained_model` and the run is new.
     """
+    script_frame = sys._getframe(2)  # past this function and its `__enter__`
+    code = running_code(Path(script_frame.f_code.co_filename))
     config = load_config(recipe, config_path, overrides)
     accelerator = start_accelerator(config)
     allow_bars(config.progress_bar)
@@ -143,6 +147,7 @@ def open_run(
             accelerator,
             checkpoint,
             pretrained,
+            code,
             backup,
             open_folder,
             resume_request,
@@ -250,7 +255,7 @@ def _logging_to(path: Path) -> Iterator[None]:
     logger.addHandler(handler)
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in _LIBRARIES)
     logger.debug(f"Command: {shlex.join(sys.argv)}")
-    logger.debug(f"Git commit {_git_commit()}; Python {platform.python_version()}, {versions}")
+    logger.debug(f"Git commit {git_commit()}; Python {platform.python_version()}, {versions}")
     try:
         yield
     except Exception as error:
@@ -259,12 +264,3 @@ def _logging_to(path: Path) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         handler.close()
-
-
-def _git_commit() -> str:
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        result = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return "unknown"
-    return result.stdout.decode().strip()

@@ -31,6 +31,7 @@ from utils.run.hardware.memory import LESS_MEMORY, memory_in_use
 from utils.run.hardware.processes import from_all
 from utils.run.log_faults import forget_records_from, quiet_writer_thread
 from utils.run.optimizers import Optimizers, Update
+from utils.run.record.hyperparameters import final_scores, hyperparameters_of, write_hyperparameters
 from utils.run.settings import RunSettings
 from utils.run.steps import Steps
 from utils.run.trackers import Trackers
@@ -104,6 +105,7 @@ class TrainingLog:
                 stack.enter_context(quiet_writer_thread())
                 board = SummaryWriter(self._run.folder / "tensorboard", purge_step=first_new_step)
                 self._board = stack.enter_context(board)
+                self._write_hyperparameters()  # now too, since the run may be killed
             if shows_bars():
                 layout = "{percentage:3.0f}%|{bar:10}| {desc}"
                 bar = tqdm(total=1, bar_format=layout, file=sys.stdout, dynamic_ncols=True)
@@ -117,7 +119,9 @@ class TrainingLog:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._opened.__exit__(kind, error, traceback)
+        with self._opened:
+            if self._board and error is None:
+                self._trackers.log(self._write_hyperparameters(), self._steps.number)
         if isinstance(error, torch.OutOfMemoryError):
             batches = self._steps.batches
             sizes = (f"{len(batch.ids)} clips, {batch.padded_seconds:.0f} s" for batch in batches)
@@ -247,6 +251,15 @@ class TrainingLog:
         logger.info(f"  Continue  the same command{lift}")
         if any(str(corpus) == DEMO for corpus in run.config.train_data):
             logger.info("  Next      your own voice: add --set train_data=FOLDER")
+
+    def _write_hyperparameters(self) -> dict[str, float]:
+        """Writes the config with the latest scores to TensorBoard, and returns those."""
+        run = self._run
+        run.require_folder()
+        scores = final_scores(run.folder)
+        folder = run.folder / "tensorboard" / "hparams"
+        write_hyperparameters(folder, hyperparameters_of(run.config), scores, self._steps.number)
+        return scores
 
     def _add_losses(self, losses: Sequence[Mapping[str, Tensor]]) -> None:
         self._loss_names = list(losses[0])

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from utils.config import flatten
 from utils.console import logger
 from utils.errors import UserError
-from utils.private_paths import values_without_home
 from utils.run.folder import Run
+from utils.run.record.hyperparameters import hyperparameters_of
 from utils.run.settings import RunSettings
 
 
@@ -20,15 +19,14 @@ class Trackers:
         self._has_failed = False
         if not self._names:
             return
-        settings = flatten(run.config.model_dump(mode="json", exclude={"text": {"dictionary"}}))
-        for key, value in values_without_home(settings).items():
-            settings[key] = value if isinstance(value, int | float) else str(value)
         # Each launch is a run of its own in the folder's group. A continued one could neither go
         # back to an earlier step nor work offline.
         wandb = {"name": run.folder.name, "group": run.folder.name, "dir": str(run.folder)}
         project = os.environ.get("WANDB_PROJECT", "voxloop")
         try:
-            self._accelerator.init_trackers(project, settings, {"wandb": wandb})
+            self._accelerator.init_trackers(
+                project, hyperparameters_of(run.config), {"wandb": wandb}
+            )
         except Exception as error:  # each library has its own kinds
             raise UserError(f"trackers: cannot start {self._names}: {error}") from None
 

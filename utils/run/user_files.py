@@ -18,16 +18,17 @@ from utils.outputs import OutputFolder
 from utils.run.settings import RunSettings
 
 CONFIG, LOG = "config.yml", "train.log"
-METRICS, LOCK = "metrics.jsonl", ".lock"
+METRICS, LOCK, CODE = "metrics.jsonl", ".lock", "code"
 USED_CONFIG = "config.used.yml"  # takes the place of a config.yml that the user has edited
 # The folders in which a run replaces or removes files.
-_REWRITTEN = ("model", "best", "models", "checkpoints", "samples", "train_data", "val_data")
+_REWRITTEN = ("model", "best", "models", "checkpoints", "samples", "train_data", "val_data", CODE)
 _WRITTEN = (*_REWRITTEN, CONFIG, USED_CONFIG, LOG, METRICS, "backup.json")
 # Of these, a run writes only the files with such names, so the user may keep others there.
 _PATTERNS = {
     "models": ("step_*",),
     "checkpoints": ("step_*",),
     "samples": ("step_*",),
+    CODE: ("step_*",),
     "train_data": ("**/manifest.jsonl", "**/rejected.jsonl", "**/report.html"),
     "val_data": ("**/manifest.jsonl", "**/rejected.jsonl", "**/report.html"),
 }

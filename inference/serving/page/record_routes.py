@@ -12,7 +12,8 @@ from data.audio.decoding import read_span
 from data.editing.prompts import MAX_PROMPT_CHARACTERS
 from data.editing.recording import SECONDS_NEEDED, Recording
 from data.editing.survey import MAX_SHOWN_SECONDS
-from data.editing.takes import NoSpeechError
+from data.editing.takes import NoSpeechError, Take
+from data.rows import UnusableClipError
 from data.text.script_sentences import MAX_SCRIPT_BYTES
 from inference.serving.bodies import read_body, read_json_body
 from inference.serving.errors import ApiError
@@ -31,18 +32,14 @@ def record_routes(recording: Recording) -> APIRouter:
     router = APIRouter(prefix="/api/recording")
     max_seconds = min(recording.config.dataset_params.max_seconds, MAX_SHOWN_SECONDS)
 
-    def totals() -> dict[str, Any]:
-        takes = recording.takes.takes()
-        return {
-            "seconds": sum(take.seconds for take in takes),
-            "takes": {take.text: take.name for take in takes},
-        }
-
     @router.get("")
     def state() -> dict[str, Any]:
-        recorded = totals()
+        takes = recording.takes.takes()
         prompts = recording.prompts()
-        return recorded | {
+        texts = set(prompts.sentences)
+        return {
+            "seconds": sum(take.seconds for take in takes),
+            "takes": {take.text: _described(take) for take in takes if take.text in texts},
             "prompts": prompts.sentences,
             "credit": prompts.credit,
             "language": recording.language,
@@ -69,17 +66,22 @@ def record_routes(recording: Recording) -> APIRouter:
             raise ApiError(400, "The body must be whole 32-bit floats.")
         audio = np.frombuffer(body, _SAMPLE)
         try:
-            _, faults = await run_in_threadpool(recording.takes.add, text, audio, sample_rate)
+            take, faults = await run_in_threadpool(recording.takes.add, text, audio, sample_rate)
         except NoSpeechError as error:
             raise ApiError(422, error.message, code="no_speech") from None
-        return await run_in_threadpool(totals) | {"faults": [fault._asdict() for fault in faults]}
+        return _described(take) | {"faults": [fault._asdict() for fault in faults]}
 
     @router.get("/audio")
     def take_audio(name: str) -> Response:
-        take = next((take for take in recording.takes.takes() if take.name == name), None)
-        if take is None:
-            raise UserError("This take was replaced or left out elsewhere. Reload the page.")
-        samples, sample_rate = read_span(take.audio, None, MAX_SHOWN_SECONDS)
+        try:
+            audio = recording.takes.audio_of(name)
+            samples, sample_rate = read_span(audio, None, MAX_SHOWN_SECONDS)
+        except UnusableClipError as error:
+            raise UserError(f"The take cannot be played: {error}. Redo it.") from None
         return wav_response(wav_bytes(to_pcm16(downmix(samples)), sample_rate))
 
     return router
+
+
+def _described(take: Take) -> dict[str, Any]:
+    return {"name": take.name, "seconds": take.seconds}

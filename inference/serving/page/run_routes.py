@@ -14,7 +14,7 @@ from data.rows import Row, UnusableClipError
 from inference.listening.runs import WatchedRun
 from inference.loudness import USUAL_LOUDNESS, Leveller
 from inference.scoring.readings import controls_for
-from inference.scoring.results import SCORE_FORMATS
+from inference.scoring.reports.figures import SCORE_FORMATS
 from inference.serving.page.responses import wav_bytes, wav_response
 from inference.serving.page.voices import VoiceName, Voices
 from inference.serving.worker import Worker

@@ -20,10 +20,9 @@ const PROCESSED =
 
 const notice = byId("take-notice");
 const recorder = new Recorder(endInterruptedTake);
-const faultsByText = new Map();
 
 let corpus = null; // as the server describes it: its prompts, its takes and their seconds
-let takeNames = new Map(); // by their texts
+let takes = new Map(); // by their texts; those of this visit have their `faults`
 let position = 0; // among the prompts
 let activity = null; // "opening", "recording", "saving" or "unsaved"
 let pendingTake = null; // kept until the server has stored it
@@ -47,10 +46,14 @@ export function hide() {
 
 function useCorpus(described) {
   const earlierText = currentText();
+  const earlierTakes = takes;
   corpus = described;
-  takeNames = new Map(Object.entries(corpus.takes));
+  takes = new Map(Object.entries(corpus.takes));
+  for (const [text, take] of earlierTakes) {
+    if (takes.get(text)?.name === take.name) takes.set(text, take);
+  }
   const earlier = corpus.prompts.indexOf(earlierText);
-  const firstOpen = corpus.prompts.findIndex((text) => !takeNames.has(text));
+  const firstOpen = corpus.prompts.findIndex((text) => !takes.has(text));
   position = earlier >= 0 ? earlier : Math.max(0, firstOpen);
 
   const hasPrompts = corpus.prompts.length > 0;
@@ -71,8 +74,8 @@ function currentText() {
 
 function stateOfSentence() {
   if (activity) return activity;
-  if (!takeNames.has(currentText())) return "open";
-  return faultsByText.get(currentText())?.length ? "flagged" : "saved";
+  if (!takes.has(currentText())) return "open";
+  return takes.get(currentText()).faults?.length ? "flagged" : "saved";
 }
 
 function render() {
@@ -104,10 +107,10 @@ function adviseOnSentence() {
   if (state === "open") {
     notify(notice, "plain", "Press Record, wait a moment, read the sentence, and press Stop.");
   } else if (state === "flagged") {
-    const faults = faultsByText.get(currentText());
+    const { faults } = takes.get(currentText());
     const lines = faults.map(({ kind, finding, remedy }) => `${capitalised(kind)}: ${finding}. ${remedy}`);
     notify(notice, "warning", [...lines, "The take is saved, but it is best to redo it."]);
-  } else if (corpus.prompts.every((text) => takeNames.has(text))) {
+  } else if (corpus.prompts.every((text) => takes.has(text))) {
     notify(notice, "good", "Saved. Every sentence has a take: train now, or read more text of your own.");
   } else if (position === corpus.prompts.length - 1) {
     notify(notice, "good", "Saved. This is the last sentence, so go back to those that you skipped.");
@@ -178,9 +181,8 @@ async function saveTake() {
   render();
   try {
     const saved = await postSamples("recording/takes", { text, sample_rate: sampleRate }, samples);
-    corpus.seconds = saved.seconds;
-    takeNames = new Map(Object.entries(saved.takes));
-    faultsByText.set(text, saved.faults);
+    corpus.seconds += saved.seconds - (takes.get(text)?.seconds ?? 0);
+    takes.set(text, saved);
     activity = pendingTake = null;
     adviseOnSentence();
   } catch (error) {
@@ -200,7 +202,7 @@ async function hearTake() {
   if (isPlaying(byId("hear"))) return stopPlaying();
   const text = currentText();
   try {
-    const buffer = await decode(await getAudio("recording/audio", { name: takeNames.get(text) }));
+    const buffer = await decode(await getAudio("recording/audio", { name: takes.get(text).name }));
     if (!activity && text === currentText()) play(buffer, byId("hear"));
   } catch (error) {
     notifyOfFailure(notice, error, hearTake);

@@ -6,7 +6,7 @@ import numpy as np
 
 from data.audio.conversion import resample
 from data.audio.measurements import speech_bounds
-from inference.scoring.warping import warping_path
+from inference.scoring.judges.warping import warping_path
 
 _RATE = 16000
 _HOP = 160

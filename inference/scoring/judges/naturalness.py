@@ -22,11 +22,12 @@ from utils.console import logger
 from utils.errors import UserError
 
 AUDIOBOX = "facebook/audiobox-aesthetics"
+WINDOW_SECONDS = {"mos": 7.68, "enjoyment": 10.0}
 
 _RATE = 16000
 _LEVEL = 0.06  # the root mean square that every clip is brought to
-_MOS_WINDOW = int(7.68 * _RATE)
-_ENJOYMENT_WINDOW = 10 * _RATE
+_MOS_WINDOW = int(WINDOW_SECONDS["mos"] * _RATE)
+_ENJOYMENT_WINDOW = int(WINDOW_SECONDS["enjoyment"] * _RATE)
 
 Sound = tuple[np.ndarray, int]  # `(samples,)` floats and their sample rate
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from data.text.letter_case import has_dotless_i
-from inference.scoring.numerals import ways_to_say
+from inference.scoring.judges.numerals import ways_to_say
 
 
 class Errors(NamedTuple):
