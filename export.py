@@ -1,10 +1,14 @@
-"""Write a voice or a vocoder in the format of the program that will speak with it."""
+"""Write a voice or a vocoder for the program that will speak with it, or publish it on the hub."""
 
 import os
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 
+from inference.any_voice import KINDS_WITH_VOCODER
+from inference.edits import edits_option
 from inference.formats.export_files import refuse_losing_dictionary
 from inference.formats.piper.export import export_piper, piper_command
 from inference.formats.piper.graph import CHECKED_LENGTHS
@@ -15,13 +19,17 @@ from inference.formats.speaker_order import with_default_speaker_first, with_one
 from inference.formats.style_bert_vits2.export import export_sbv2
 from inference.formats.style_bert_vits2.needs import refuse_unfit_for_sbv2
 from inference.formats.vocoder_export import export_vocoder
+from inference.publishing.publish import publish
+from inference.publishing.repository import Publication
 from inference.vocoder import Vocoder
 from inference.voice import Voice
 from utils.console import logger
 from utils.errors import UserError, naming_disk_faults, some_of
+from utils.names import hub_address
 from utils.outputs import refuse_replacing_inputs
 from utils.pretrained import Pretrained
 
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 MAX_NAME_BYTES = 200  # of the 255 that file systems allow; the files beside it get longer names
 PROGRAMS = {"piper": PIPER, "sherpa-onnx": SHERPA_ONNX, "style-bert-vits2": "Style-Bert-VITS2"}
 
@@ -30,12 +38,13 @@ PROGRAMS = {"piper": PIPER, "sherpa-onnx": SHERPA_ONNX, "style-bert-vits2": "Sty
 @click.command()
 @click.argument("model")
 @click.option("--format", "target", required=True,
-              type=click.Choice([*PROGRAMS, "onnx"]),
-              help="The format to write. onnx takes a vocoder to any ONNX runtime, and the others "
-              "take a VITS voice or a quick voice to the program of that name.")
+              type=click.Choice([*PROGRAMS, "onnx", "hub"]),
+              help="The format to write. hub makes any model a Hugging Face repository, and onnx "
+              "takes a vocoder to any ONNX runtime. The others take a VITS voice or a quick voice "
+              "to the program of that name.")
 @click.option("-o", "--out", type=click.Path(path_type=Path), required=True,
               help="The .onnx file to write; its card and Piper's .onnx.json go beside it. For "
-              "sherpa-onnx and style-bert-vits2, it is a folder.")
+              "the other formats it is a folder, and for hub it may be hf://owner/name.")
 @click.option("--speaker", help="Export only this speaker, as Home Assistant needs it.")
 @click.option("--style", help="The style in which Piper or sherpa-onnx speaks, since they cannot "
               "switch styles. The default is the model's first style.")
@@ -44,6 +53,18 @@ PROGRAMS = {"piper": PIPER, "sherpa-onnx": SHERPA_ONNX, "style-bert-vits2": "Sty
 @click.option("--without-dictionary", is_flag=True,
               help="Export a voice although the other program cannot use its pronunciation "
               "dictionary. The entries are left out.")
+@click.option("--licence", "--license", metavar="ID",
+              help="The licence on the card, by the hub's name for it, such as cc-by-4.0 (hub).")
+@click.option("--public", is_flag=True, help="Let everyone have the uploaded model (hub).")
+@click.option("--scores", "score_files", type=FILE, multiple=True,
+              help="Put this JSON of score.py's on the card, in place of the scores on the run's "
+              "held-out clips. Repeat it for several (hub).")
+@click.option("--without-scores", is_flag=True, help="Measure no scores for the card (hub).")
+@click.option("--sample", "sample_texts", metavar="TEXT", multiple=True,
+              help="A text for the card's audio samples. Repeat it for several (hub).")
+@click.option("--vocoder", help="The vocoder for the samples and scores of an acoustic or speech "
+              "language model. The default, griffin-lim, sounds metallic (hub).")
+@edits_option
 @naming_disk_faults()
 def main(
     model: str,
@@ -53,13 +74,22 @@ def main(
     style: str | None,
     language: str | None,
     without_dictionary: bool,
+    public: bool,
+    **hub_options: Any,
 ) -> None:
-    """Write MODEL in the format of another program.
+    """Write MODEL in the format of another program, or as a repository of the Hugging Face hub.
 
     MODEL is a run folder, a model folder, another tool's file, hf://owner/repo/path, or a Piper
     voice's name.
     """
-    refuse_unfit_name(out, is_folder=target in ("sherpa-onnx", "style-bert-vits2"))
+    refuse_unfit_name(out, is_folder=target in ("sherpa-onnx", "style-bert-vits2", "hub"))
+    if target == "hub":
+        if any((speaker, style, language, without_dictionary)):
+            raise click.UsageError("--format hub keeps every speaker, style, language and word.")
+        export_for_hub(model, Publication(**hub_options), out, public)
+        return
+    if hub_address(out) or public or any(hub_options.values()):
+        raise click.UsageError("hf:// and the options that --help marks so are for --format hub.")
     if target in ("onnx", "style-bert-vits2") and (style, language) != (None, None):
         hint = "" if target == "onnx" else " This format keeps every style and language."
         raise click.UsageError(f"--style and --language are for Piper and sherpa-onnx.{hint}")
@@ -92,6 +122,22 @@ def main(
 # fmt: on
 
 
+def export_for_hub(model: str, publication: Publication, out: Path, public: bool) -> None:
+    if public and not hub_address(out):
+        raise click.UsageError("--public is for an upload, with -o hf://owner/name.")
+    if publication.score_files and publication.without_scores:
+        raise click.UsageError("Give either --scores or --without-scores.")
+    licence = publication.licence and publication.licence.lower()
+    if licence is not None and not re.fullmatch(r"[a-z][a-z0-9.-]*", licence):
+        raise click.UsageError("--licence takes the hub's name for one, such as mit or cc-by-4.0.")
+    stored = read_model(model)
+    if publication.vocoder and stored.card.kind not in KINDS_WITH_VOCODER:
+        raise click.UsageError("--vocoder is for acoustic models and speech language models.")
+    refuse_replacing_model(out, Path(model).expanduser(), Path(stored.source))
+    refuse_diverged(stored)
+    publish(stored, publication._replace(licence=licence), out, public)
+
+
 def refuse_unfit_name(out: Path, is_folder: bool) -> None:
     if len(os.fsencode(out.name)) > MAX_NAME_BYTES:
         raise UserError(f"-o {out}: choose a name of at most {MAX_NAME_BYTES} bytes.")
@@ -118,6 +164,10 @@ def refuse_unfit_network(stored: Pretrained, model: str, target: str) -> None:
             f"{model} cannot be exported: {stored.card.edited_by} edited its network, and the "
             "exporters know only the stock networks. It still speaks with synthesize.py --edits."
         )
+    refuse_diverged(stored)
+
+
+def refuse_diverged(stored: Pretrained) -> None:
     if broken := [name for name, tensor in stored.weights.items() if not tensor.isfinite().all()]:
         raise UserError(
             f"{stored.source} has weights that are not finite, in {some_of(broken, 3)}. Export the "

@@ -32,14 +32,14 @@ def written_with_texts(path: Path, texts: Mapping[str, str]) -> Iterator[Path]:
 
 def export_card(name: str, summary: str, facts: Mapping[str, str], usage: str) -> str:
     """The Markdown that tells whoever receives an export what it holds, and how to run it."""
-    lines = "".join(f"- {subject}: {_as_text(fact)}\n" for subject, fact in facts.items())
+    lines = "".join(f"- {subject}: {as_text(fact)}\n" for subject, fact in facts.items())
     return (
-        f"# {_as_text(name)}\n\n{summary} It was exported by voxloop, and holds no recordings or "
+        f"# {as_text(name)}\n\n{summary} It was exported by voxloop, and holds no recordings or "
         f"transcripts.\n\n{lines}\n## How to run it\n\n{usage}\n"
     )
 
 
-def _as_text(fact: str) -> str:
+def as_text(fact: str) -> str:
     """Keeps a speaker's name or a stranger's licence from becoming a tag, a link or a heading."""
     return re.sub(r"[<\[]", r"\\\g<0>", " ".join(fact.split()))
 

@@ -2,12 +2,13 @@
 
 The sentences are drawn again with replacement (a bootstrap), and for a difference both systems
 get the same draws. Three things keep the coverage near 95% on the few sentences that people have:
-the level is widened as Student's t widens it (Hesterberg, arXiv 1411.5279), the draws are centred
+the interval is widened as Student's t is (see Hesterberg, arXiv 1411.5279), the draws are centred
 on the score, and sentences that a judge has heard together are drawn together.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ MIN_UNITS = 6
 _DRAWS = 4000
 _DRAWN_AT_ONCE = 500
 _WINDOWS_PER_BLOCK = 2
+_SHARED_WINDOWS = 0.5  # the part of a window that a block shares with its neighbours, on average
 
 Interval = tuple[float, float]
 # From `(draws, sentences)`, which says how often each sentence counts, to `(draws,)` scores.
@@ -31,8 +33,8 @@ class Measure(NamedTuple):
 
     value: float
     statistic: Statistic
-    # `(sentences,)`: for a judge that hears windows of joined audio, the windows that each fills.
-    # Infinity makes each sentence a block of its own.
+    # `(sentences,)`: how many windows each fills, for a judge that hears windows of joined audio.
+    # Infinity makes a sentence a block of its own, and one that could not be measured has 0.
     windows: np.ndarray
 
     @classmethod
@@ -52,11 +54,16 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Measure
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(numerator / denominator)
 
-    return Measure.of(statistic, len(numerators))
+    return Measure.of(statistic, len(numerators))._replace(windows=np.where(is_known, np.inf, 0))
 
 
 def mean(values: Sequence[float]) -> Measure:
     return ratio(values, [1.0] * len(values))
+
+
+def of_windows(overall: float, ratings: Sequence[float], windows: np.ndarray) -> Measure:
+    """A mean over windows of joined audio. Each sentence has a rating, and its `windows`."""
+    return Measure(overall, ratio(list(windows * ratings), list(windows)).statistic, windows)
 
 
 def cosine_of_means(first: np.ndarray, second: np.ndarray, groups: Sequence[str]) -> Measure:
@@ -104,24 +111,39 @@ def interval_of(measure: Measure) -> Interval | None:
         n_resamples=_DRAWS,
         batch=_DRAWN_AT_ONCE,
         vectorized=True,
-        confidence_level=_widened_level(blocks),
+        confidence_level=CONFIDENCE,
         method="percentile",
         rng=np.random.default_rng(0),  # so that the same scores always get the same interval
     )
     low, high = result.confidence_interval
     if math.isclose(low, high, abs_tol=1e-12):
         return None
-    bias = result.bootstrap_distribution.mean() - measure.value
-    return float(low - bias), float(high - bias)
+    centre = result.bootstrap_distribution.mean()
+    stretch = _stretch(np.bincount(block_of_sentence, measure.windows))
+    below, above = stretch * float(centre - low), stretch * float(high - centre)
+    return measure.value - below, measure.value + above
 
 
 def has_enough_sentences(measure: Measure) -> bool:
     return bool(_blocks(measure.windows)[-1] + 1 >= MIN_UNITS)
 
 
-def _widened_level(blocks: int) -> float:
-    quantile = stats.t.ppf((1 + CONFIDENCE) / 2, blocks - 1) * math.sqrt(blocks / (blocks - 1))
-    return float(2 * stats.norm.cdf(quantile) - 1)
+def has_enough_nonzero(measure: Measure) -> bool:
+    """Whether enough sentences, each taken alone, score anything but 0."""
+    count = len(measure.windows)
+    alone = (measure.statistic(np.eye(1, count, sentence))[0] for sentence in range(count))
+    return len(list(islice(filter(None, map(np.nan_to_num, alone)), MIN_UNITS))) == MIN_UNITS
+
+
+def _stretch(block_windows: np.ndarray) -> float:
+    """By how much a bootstrap of blocks that fill these `(blocks,)` windows is too narrow."""
+    blocks = len(block_windows)
+    upper = (1 + CONFIDENCE) / 2
+    for_an_estimated_spread = stats.t.ppf(upper, blocks - 1) / stats.norm.ppf(upper)
+    seen_variance = (blocks - 1) / blocks
+    # A window that lies across two blocks makes them alike, which hides some more of it.
+    seen_variance *= 1 - _SHARED_WINDOWS / block_windows.mean()
+    return float(for_an_estimated_spread / math.sqrt(seen_variance))
 
 
 def _blocks(windows: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from inference.scoring.intervals import (
     Interval,
     Measure,
     difference,
+    has_enough_nonzero,
     has_enough_sentences,
     interval_of,
 )
@@ -91,16 +92,17 @@ def compare(first: Result, second: Result) -> Comparison:
 def paired_difference(score: str, first: Measure, second: Measure) -> Difference:
     measure = difference(first, second)
     interval = interval_of(measure)
-    verdict: Verdict
     if not has_enough_sentences(measure) or math.isnan(measure.value):
-        verdict = "too few"
-    elif interval is None and measure.value == 0:
-        verdict = "same"
-    elif interval is not None and interval[0] <= 0 <= interval[1]:
-        verdict = "too close"
-    else:  # without an interval, every sentence shows the same difference
-        verdict = "better" if (measure.value > 0) == (score in HIGHER_IS_BETTER) else "worse"
-    return Difference(measure.value, interval, verdict)
+        return Difference(measure.value, None, "too few")
+    if interval is None and measure.value == 0:
+        return Difference(measure.value, None, "same")
+    if interval is not None and interval[0] <= 0 <= interval[1]:
+        return Difference(measure.value, interval, "too close")
+    # Where most sentences tie, a few that lean one way can do so by chance.
+    if not has_enough_nonzero(measure):
+        return Difference(measure.value, None, "too few")
+    is_better = (measure.value > 0) == (score in HIGHER_IS_BETTER)
+    return Difference(measure.value, interval, "better" if is_better else "worse")
 
 
 def _possible(score: str, interval: Interval | None) -> Interval | None:

@@ -1,5 +1,6 @@
 """Scores readings of a set of sentences, against their recordings where they have any."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -144,8 +145,7 @@ class Scorer:
         for reading, rating in zip(readings, ratings.per_clip, strict=True):
             reading.scores[score] = rating
         seconds = np.array([reading.seconds for reading in readings])
-        by_time = intervals.ratio(list(seconds * ratings.per_clip), list(seconds))
-        return Measure(ratings.overall, by_time.statistic, seconds / WINDOW_SECONDS[score])
+        return intervals.of_windows(*ratings, seconds / WINDOW_SECONDS[score])
 
     def _similarity(self, readings: Sequence[Reading]) -> Measure:
         """The cosine of each speaker's two mean embeddings, averaged over speakers."""
@@ -154,8 +154,8 @@ class Scorer:
         if self._references or not readings[0].is_recording:
             return intervals.cosine_of_means(embeddings, self._reference_embeddings, speakers)
         # Against themselves they would score 1, so each speaker's clips are dealt into two halves.
-        turns = [speakers[:index].count(speaker) for index, speaker in enumerate(speakers)]
-        is_odd = np.array(turns)[:, None] % 2
+        turns = {speaker: itertools.count() for speaker in speakers}
+        is_odd = np.array([[next(turns[speaker]) % 2] for speaker in speakers])
         return intervals.cosine_of_means(embeddings * (1 - is_odd), embeddings * is_odd, speakers)
 
     @cached_property

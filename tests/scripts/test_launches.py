@@ -15,7 +15,7 @@ import pytest
 import yaml
 from forks import LAUNCH, Fork, two_processes
 from run_folders import metrics, same_at_step, same_tensors
-from support import ROOT, fails, run, run_forked, start, succeeds, train, training_arguments
+from support import ROOT, fails, run, start, succeeds, train, training_arguments
 
 from utils.cores import usable_cores
 
@@ -224,6 +224,10 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     assert run("program.py", **voxloop).startswith("absent does not exist")
     assert (work / "said.mp3").stat().st_size > 1000
     assert (site / "voxloop/py.typed").is_file()
+    version = next(site.glob("voxloop-*.dist-info")).stem.removeprefix("voxloop-")
+    assert run(site / "bin/voxloop", "--version", **voxloop) == f"voxloop {version}\n"
+    for assets in ("inference/serving/page/static", "data/text/prompts"):
+        subprocess.run(["diff", "-r", ROOT / assets, site / "voxloop/toolkit" / assets], check=True)
 
     run(site / "bin/voxloop", "init", "mine", **voxloop)
     assert "Kept 10 clips" in run("prepare_data.py", corpus, "--out", "report", cwd=work / "mine")
@@ -237,5 +241,8 @@ def test_an_installed_copy_runs_outside_the_checkout(corpus, tmp_path):
     weights = "class LossWeights(Weights):\n"
     script = script.replace(weights, weights + "    peak: NonNegativeFloat = 0.0\n")
     (mine / "experiment.py").write_text(script)
-    run_forked("experiment.py", *arguments, cwd=mine)
+    with (mine / "models/vits/losses.py").open("a") as losses:
+        losses.write("EDITED = True\n")
+    run("experiment.py", *arguments, **voxloop | {"cwd": mine})
+    assert "+EDITED = True\n" in (mine / "run/code/step_0/packages.diff").read_text()
     assert 0 < metrics(mine / "run")[-1]["train/peak"] <= 1

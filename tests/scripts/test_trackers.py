@@ -48,6 +48,7 @@ def test_wandb_gets_every_metric_and_the_config(corpus, tmp_path):
         sent = {item.key or item.nested_key[0]: json.loads(item.value_json) for item in row}
         assert sent["_step"] == logged.pop("step")
         assert all(sent[name] == value for name, value in logged.items() if name != "time")
+    assert sent["final/mel"] == logged["val/mel"]
 
 
 def test_a_tracker_that_is_missing_or_cannot_start_is_named(corpus, tmp_path, monkeypatch):

@@ -11,7 +11,8 @@ from models.speechlm.settings import SpeechLmSettings
 from training.speechlm.settings import SpeechLmRunSettings
 from utils.checkpoint_format import section
 from utils.errors import UserError
-from utils.model_folder import ModelCard, has_our_card
+from utils.model_folder import BaseModelNote, ModelCard, has_our_card
+from utils.names import model_name
 from utils.pretrained import Pretrained
 from utils.settings import HUB
 
@@ -39,5 +40,8 @@ def load_pretrained(config: SpeechLmRunSettings, _: Accelerator) -> Pretrained:
         model=SpeechLmSettings(
             codec=config.model.codec, interleaved=config.model.interleaved
         ).model_dump(),
+        base_models=[
+            BaseModelNote(source=source if source.startswith(HUB) else model_name(source))
+        ],
     )
     return Pretrained(source, card, {})

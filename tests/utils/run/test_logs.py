@@ -36,7 +36,7 @@ def room_for(size):
 
 @pytest.fixture
 def log(tmp_path):
-    config = SimpleNamespace(trackers=[])
+    config = SimpleNamespace(trackers=[], model_dump=lambda **_: {})
     folder = tmp_path / "run"
     run = SimpleNamespace(folder=folder, config=config, accelerator=Accelerator(), checkpoint=None)
     run.require_folder = lambda: None
