@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from data.layouts.audio_files import audio_stem
 from data.layouts.data_sets import place_in_table
-from data.layouts.fields import text_doubts
+from data.layouts.fields import clean, text_doubts
 from data.rows import TEXT_FAULTS, Bounds, Rejection, Row, Span, kind_of
 from utils.console import logger
 from utils.errors import counted, some_of
@@ -32,7 +32,7 @@ class Correction(JournalEntry):
     audio: str  # from the journal's folder
     span: Span | None = None  # as listed
     undo: Literal[True] | None = None
-    text: str | None = None
+    text: Annotated[str, AfterValidator(clean)] | None = None  # as a list's text is cleaned
     listed_text: str | None = None  # which `text` replaces
     trim: Bounds | None = None  # in seconds into the file
     verdict: Verdict | None = None

@@ -1,12 +1,13 @@
 """The sounds of a language, as a front end writes them. None can be asked for a list of them."""
 
 from collections import Counter
-from functools import cache
+from functools import lru_cache
 
 from data.demo import english_sentences
 from data.text.front_ends import FrontEnd
 from data.text.languages import language_family
 from data.text.pronunciations import bare, phones_of
+from utils.settings import TextSettings
 
 _MIN_SHARE = 0.002  # of the sample's phones; a rarer one may belong to a borrowed word
 # espeak-ng has everyday words for these animals, foods and objects in most of its languages.
@@ -37,9 +38,15 @@ def sample_words(front_end: FrontEnd, language: str) -> list[str]:
     return [word for word in known if not front_end.phonemize(word, language).switches_language]
 
 
-@cache
 def sounds_of(front_end: FrontEnd, language: str) -> dict[str, str]:
     """Each sound that speech needs, with one of the `sample_words` that has it."""
+    return _sounds_under(front_end.settings.model_dump_json(), language)
+
+
+@lru_cache(maxsize=16)
+def _sounds_under(text_settings: str, language: str) -> dict[str, str]:
+    """It takes half a second, so front ends with equal settings share the result."""
+    front_end = FrontEnd(TextSettings.model_validate_json(text_settings))
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     for word in sample_words(front_end, language):
