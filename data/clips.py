@@ -14,12 +14,12 @@ from data.audio.conversion import from_pcm16
 from data.cache import Entry, FeatureCache, Features, cache_root, digest, load_arrays
 from data.code_digest import code_digest
 from data.demo import demo_corpus, with_demo_restored
-from data.editing.corrections import is_removed, with_corrections
+from data.editing.corrections import with_corrections
 from data.features import NO_TEXT, AudioFeatures, TextFeatures
 from data.layouts.data_sets import UNPACKED, unpacked
 from data.layouts.detect import read_corpus
 from data.naming import with_speakers, with_unique_ids, without_repeats
-from data.rows import Rejection, Row, UnusableClipError
+from data.rows import Rejection, Row, UnusableClipError, is_removed
 from data.text.front_ends import FrontEnd
 from data.untranscribed import divided, without_need_of_text
 from utils.console import logger

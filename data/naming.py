@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
-from data.rows import Rejection, Row
+from data.rows import Rejection, Row, is_removed
 from utils.console import logger
 from utils.names import corpus_name, is_stock_name
 
@@ -59,6 +59,10 @@ def with_speakers(rows: list[Row | Rejection], several: bool = False) -> list[Ro
     """Names each row's speaker. Without one, it is `default`, or its corpus among `several`."""
     folder_name = cache(lambda source: corpus_name(source.parent))
     readable = [row for row in rows if isinstance(row, Row)]
+    # Leaving clips out in a review must not rename the speakers who remain.
+    readable += [
+        row.row for row in rows if isinstance(row, Rejection) and is_removed(row) and row.row
+    ]
     # Two of our own manifests both say `default`, and are two speakers all the same.
     named_sources = {row.source for row in readable if row.speaker not in ("", DEFAULT_SPEAKER)}
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 Span = tuple[float, float | None]  # seconds into a file; None is its end
 Bounds = tuple[float, float]  # in seconds, where both are known
+REMOVED = "removed in review"  # the kind of rejection for a clip that a reviewer left out
 TEXT_FAULTS = ("no transcript", "unreadable transcript")  # kinds of rejection with usable audio
 
 
@@ -58,3 +59,7 @@ class UnusableClipError(Exception):
 
 def kind_of(reason: str) -> str:
     return reason.partition(":")[0]
+
+
+def is_removed(item: Row | Rejection) -> bool:
+    return isinstance(item, Rejection) and kind_of(item.reason) == REMOVED

@@ -7,12 +7,11 @@ from pathlib import Path
 from data.clip_history import ClipHistory
 from data.clips import Clip, Prepared
 from data.corpus_packing import PackableCorpus
-from data.editing.corrections import is_removed
 from data.held_out import differs_from_before, history_of, split
 from data.quality.checks import prepare_clips
 from data.quality.screening import screened
 from data.records import MANIFEST, RECORDS, REPORT, write_records
-from data.rows import Row
+from data.rows import Row, is_removed
 from data.speakers import refuse_other_speakers, with_spellings_of
 from data.text.front_ends import FrontEnd
 from utils.console import logger

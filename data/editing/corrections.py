@@ -16,13 +16,12 @@ from pydantic import AfterValidator, model_validator
 from data.layouts.audio_files import audio_stem
 from data.layouts.data_sets import place_in_table
 from data.layouts.fields import clean, text_doubts
-from data.rows import TEXT_FAULTS, Bounds, Rejection, Row, Span, kind_of
+from data.rows import REMOVED, TEXT_FAULTS, Bounds, Rejection, Row, Span, kind_of
 from utils.console import logger
 from utils.errors import counted, some_of
 from utils.journals import JournalEntry, read_journal
 
 JOURNAL = "review.journal"  # with no suffix of a list, so that it is never taken for one
-REMOVED = "removed in review"  # the kind of rejection
 Verdict = Literal["keep", "leave_out"]
 
 
@@ -122,13 +121,17 @@ def with_corrections(rows: Sequence[Row | Rejection]) -> list[Row | Rejection]:
                 applied.add(correction)
         if applied:
             logger.info(f"{journal} corrects {counted(len(applied), 'clip')}.")
-        unapplied = [entry for entry in histories.in_force() if entry not in applied]
+        # A manifest that was made from the corrected corpus lists a trim as the clip's span.
+        starts = {
+            (address.audio, address.span[0]) for address in addresses.values() if address.span
+        }
+        unapplied = [
+            entry
+            for entry in histories.in_force()
+            if entry not in applied and not (entry.trim and (entry.audio, entry.trim[0]) in starts)
+        ]
         _warn_of_lost_clips(journal, unapplied, list(addresses.values()))
     return corrected
-
-
-def is_removed(item: Row | Rejection) -> bool:
-    return isinstance(item, Rejection) and kind_of(item.reason) == REMOVED
 
 
 def _corrected(
@@ -136,7 +139,7 @@ def _corrected(
 ) -> Row | Rejection:
     row = listed._replace(
         span=correction.trim or listed.span,
-        is_approved=correction.verdict == "keep",
+        is_approved=listed.is_approved or correction.verdict == "keep",
         as_listed=listed,
     )
     fault = item.reason if isinstance(item, Rejection) else None

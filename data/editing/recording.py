@@ -4,9 +4,12 @@ import threading
 from pathlib import Path
 
 from data.editing.prompts import Prompts, script_prompts, shipped_prompts
-from data.editing.takes import TakeFolder
+from data.editing.takes import Take, TakeFolder
+from data.layouts.cells import sample_of
+from data.quality.language_checks import unset_language_fault
 from data.text.front_ends import FrontEnd
 from data.text.script_sentences import script_text
+from utils.errors import UserError
 from utils.files import write_text
 from utils.settings import CorpusSettings
 
@@ -36,6 +39,14 @@ class Recording:
             if self._prompts is None:
                 self._prompts = shipped_prompts(self._front_end)
             return self._prompts
+
+    def saved_takes(self) -> list[Take]:
+        """Refuses a corpus in another language than the prompts', as training would."""
+        takes = self.takes.takes()
+        texts = [take.text for take in sample_of(takes)]
+        if fault := unset_language_fault(texts, self.takes.folder, self.config.text):
+            raise UserError(f"{fault}\nThen start serve.py again with that setting.")
+        return takes
 
     def use_text(self, text: str) -> None:
         """Keeps the text in the corpus for later days. An empty one returns to shipped prompts."""

@@ -14,12 +14,12 @@ from data.audio.decoding import checked_samples, read_span
 from data.cache import Entry, FeatureCache, Features, cache_root, digest
 from data.clips import Clip
 from data.code_digest import code_digest
-from data.editing.corrections import Address, address_of, is_removed
+from data.editing.corrections import Address, address_of
 from data.quality.advice import NOISE_MARGIN_DB, advice_on, in_short
 from data.quality.checks import prepare_clips
 from data.quality.screening import HOW_TO_KEEP, screened
 from data.quality.takes import level_faults
-from data.rows import Rejection, Row, UnusableClipError, kind_of
+from data.rows import Rejection, Row, UnusableClipError, is_removed, kind_of
 from data.text.front_ends import FrontEnd
 from utils.errors import UserError, naming_disk_faults
 from utils.settings import CorpusSettings

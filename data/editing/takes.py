@@ -11,9 +11,9 @@ import numpy as np
 import soundfile
 
 from data.audio.decoding import open_audio
-from data.audio.measurements import peak_db
+from data.audio.measurements import frame_levels, peak_db
 from data.audio.pauses import Pauses
-from data.editing.corrections import JOURNAL, Correction, Histories, address_of
+from data.editing.corrections import JOURNAL, Correction, Histories, Verdict, address_of
 from data.editing.locks import lock_of
 from data.features import SILENT_BELOW_DB
 from data.layouts.audio_files import AudioFiles, is_audio, walk
@@ -30,6 +30,8 @@ MIN_TAKE_SECONDS = 0.3
 
 _TAKE_NAME = re.compile(r"take_(\d{1,9})")
 _OTHER_LISTS = (".csv", ".tsv", ".list", ".jsonl", ".parquet", ".scp")
+# Speech stays this far above the noise for at least so many 20 ms, unlike a key press.
+_MIN_RISE_DB, _WORD_FRAMES = 8, 8
 _FULL_SCALE = 2**23  # of 24 bits
 
 
@@ -85,6 +87,8 @@ class TakeFolder:
             path = self.folder / "wavs" / f"{name}.wav"
             _write_24_bits(path, audio, sample_rate)
             earlier = [line for line in lines if _is_take_of(line, text)]
+            is_listed = any(clean(line.partition("|")[2]) == text for line in lines)
+            namesakes = self._clips_saying(text) if is_listed and not earlier else []
             others = [line for line in lines if line not in earlier]
             try:
                 self._write_list([*others, f"{name}|{text}"])
@@ -93,6 +97,8 @@ class TakeFolder:
                 raise
             for line in earlier:
                 self._retire(path.with_stem(line.partition("|")[0]))
+            if namesakes:  # the user's own clip stays where it is, and the review can put it back
+                self._correct(namesakes[-1].audio, "leave_out")
         return Take(name, text, path, len(audio) / sample_rate), take_faults(audio, sample_rate)
 
     def audio_of(self, name: str) -> Path:
@@ -167,10 +173,16 @@ class TakeFolder:
     def _retire(self, audio: Path) -> None:
         """Sets a replaced take aside, and ends its corrections, which would name a lost clip."""
         self.set_aside(audio)
+        self._correct(audio, None)
+
+    def _correct(self, audio: Path, verdict: Verdict | None) -> None:
         address = address_of(Row(audio.stem, audio, "", self._list, 0))
         with lock_of(address.journal):
-            if Histories(address.journal).of(address).current:
-                add_to_journal(address.journal, Correction(audio=address.audio))
+            if verdict or Histories(address.journal).of(address).current:
+                add_to_journal(address.journal, Correction(audio=address.audio, verdict=verdict))
+
+    def _clips_saying(self, text: str) -> list[Take]:
+        return [take for take in self.takes() if take.text == text]
 
     def _new_name(self, lines: Iterable[str]) -> str:
         """No name is used twice, so that no correction of an earlier take can reach a later one."""
@@ -208,6 +220,11 @@ def _speech_in(audio: np.ndarray, sample_rate: int) -> np.ndarray:
         raise NoSpeechError("The take has samples that are no numbers. Choose another microphone.")
     if peak_db(audio) < SILENT_BELOW_DB:
         raise NoSpeechError("The take is silent. Unmute the microphone, or choose another.")
+    levels = np.sort(frame_levels(audio, sample_rate))
+    if levels[-_WORD_FRAMES] - np.quantile(levels, 0.1) < _MIN_RISE_DB:
+        raise NoSpeechError(
+            "The take holds only noise. Read the sentence, or choose another microphone."
+        )
     span = Pauses.of_audio(audio, sample_rate).speech_span()
     if span is None:
         return audio

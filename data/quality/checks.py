@@ -8,9 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.clips import Clip, Prepared, read_clips
-from data.editing.corrections import is_removed
 from data.quality.language_checks import LanguageCheck, assumed_language_fault, phonemizer_fault
-from data.rows import Rejection, kind_of
+from data.rows import Rejection, is_removed, kind_of
 from data.text.front_ends import FrontEnd
 from data.text.symbols import token_count
 from utils.settings import CorpusSettings, TokenLayout

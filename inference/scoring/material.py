@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data.clips import Clip
-from data.editing.corrections import is_removed
 from data.held_out import untrained_clips
 from data.quality.checks import prepare_clips
 from data.records import MANIFEST
+from data.rows import is_removed
 from data.text.front_ends import FrontEnd
 from data.text.hard_sentences import HARD_SENTENCES
 from data.text.languages import language_family

@@ -106,7 +106,9 @@ def record(tab, key="Space", stops_early=False):
     tab.keyboard.press(key)
     expect(tab.locator("#take-state")).to_have_text("Recording")
     reach_level(tab, "> -20")
-    if not stops_early:
+    if stops_early:
+        tab.wait_for_timeout(150)  # a take with less than a word is refused
+    else:
         reach_level(tab, "< -45")
     tab.keyboard.press("Space")
 
@@ -190,7 +192,15 @@ def test_recording_says_what_to_do_when_it_cannot_go_on(open_tab, tmp_path):
         process.rlimit(psutil.RLIMIT_FSIZE, limits)
         button(tab, "Save again").click()
         expect(tab.locator("#take-state")).to_have_text("Saved")
+        tab.keyboard.press("r")
+        expect(tab.locator("#take-state")).to_have_text("Recording")
+        tab.keyboard.press("Escape")
+        expect(tab.locator("#take-state")).to_have_text("Saved")
+        tab.get_by_label("Microphone", exact=True).select_option(index=2)
+        expect(tab.locator("#take-notice")).to_contain_text("Speak as you will read")
+        chosen = tab.get_by_label("Microphone", exact=True).input_value()
         record(tab, "r", stops_early=True)
+        expect(tab.get_by_label("Microphone", exact=True)).to_have_value(chosen)
         expect(tab.locator("#take-notice")).to_contain_text("Cut off: it ends in the middle")
     assert (tmp_path / "corpus/metadata.csv").read_text() == f"take_0002|{SAID}\n"
 
@@ -226,6 +236,11 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
         other_tab.keyboard.press("Enter")
         saves(card(other_tab, "<i>x"), "Your text was: From the other tab.")
         expect(card(other_tab, "<i>x").get_by_label("Transcript")).to_have_value(SENTENCES[4])
+        other_tab.get_by_role("radio", name="Left out").check()
+        expect(other_tab.locator("#list-notice")).to_contain_text("Save or drop the change")
+        button(other_tab, "Drop my change").click()
+        button(other_tab, "List them").click()
+        expect(other_tab.locator("#clip-range")).to_contain_text("No clip matches")
         expect(card(tab, "<i>x")).not_to_contain_text("Impossible speaking rate")
 
         trimmed = card(tab, "clip0")
@@ -240,8 +255,12 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
             saves(card(tab, name), "Left out")
         tab.reload()
         tab.get_by_role("radio", name="Left out").check()
-        expect(tab.locator(".clip")).to_have_count(2)
-        button(card(tab, "clip3"), "Undo").click()
+        expect(tab.locator(".clip .start:enabled")).to_have_count(2)
+
+    button(card(tab, "clip3"), "Undo").click()
+    saves(card(tab, "clip3"), "Not saved")
+    with serving("--corpus", corpus, port=server.port):
+        button(card(tab, "clip3"), "Try again").last.click()
         saves(card(tab, "clip3"), "Undone")
 
     assert contents_of(corpus).keys() - files.keys() == {"review.journal"}
@@ -400,8 +419,7 @@ def another_origin(page):
 def test_another_origin_can_neither_read_nor_change_anything(open_tab, listening, corpus):
     api = listening.address + "api/"
     with httpx.Client(base_url=api, trust_env=False) as client:
-        client.post("review/check")
-        key = wait_until(lambda: client.get("review/order").json())[0]
+        key = client.get("review/order", timeout=120).json()[0]
         for path in ("review/clips/..%2F..%2Fa/audio", "run?name=..", "recording/audio?name=../a"):
             assert client.get(path).is_client_error
         assert client.get(listening.address + "static/%2e%2e/site.py").status_code == 404

@@ -5,12 +5,13 @@ import random
 import secrets
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from data.audio.conversion import to_pcm16
 from data.editing.locks import lock_of
@@ -41,7 +42,7 @@ _SHIPPED_CHARACTERS = range(25, 121)
 
 class _Pair(BaseModel):
     voices: tuple[VoiceName, VoiceName]
-    sentences: list[Annotated[str, Field(max_length=_MAX_CHARACTERS)]] = []  # the listener's own
+    sentences: list[str] = []  # the listener's own
 
 
 class _Answer(BaseModel):
@@ -58,20 +59,24 @@ class _Trial(NamedTuple):
 def blind_routes(voices: Voices, worker: Worker, choices_file: Path) -> APIRouter:
     router = APIRouter(prefix="/api/blind")
     open_trials: dict[str, _Trial] = {}
+    heard: dict[str, Contender] = {}  # by their names in requests, for saves that are pruned since
 
     def contenders(pair: _Pair) -> dict[Contender, ServedVoice]:
         found = {}
         for name in pair.voices:
             served = voices.find(name)
             title = served.name if name.step is None else f"{served.name}, step {name.step}"
-            found[Contender(name=title, identity=identity_of(served.voice, served.speaker))] = (
-                served
-            )
-        if len({contender.identity for contender in found}) < 2:
-            raise UserError("Those are the same voice. Choose two that differ.")
+            contender = Contender(name=title, identity=identity_of(served.voice, served.speaker))
+            found[contender] = served
+            heard[name.model_dump_json()] = contender
+        _refuse_twins(found)
         return found
 
     def new_trial(pair: _Pair) -> tuple[_Trial, list[bytes]]:
+        if long := [text for text in pair.sentences if len(text) > _MAX_CHARACTERS]:
+            raise UserError(
+                f"{long[0][:40]!r} begins a line of over {_MAX_CHARACTERS} characters. Divide it."
+            )
         served = contenders(pair)
         first, second = random.SystemRandom().sample(list(served), 2)
         sentences = pair.sentences or _shipped_sentences(served[first].voice.language(None))
@@ -110,8 +115,12 @@ def blind_routes(voices: Voices, worker: Worker, choices_file: Path) -> APIRoute
     @router.post("/result")
     async def result(request: Request) -> dict[str, Any]:
         pair = await read_json_body(request, _Pair)
-        with worker.admitted():
-            one, other = await worker.run(time.monotonic(), lambda: contenders(pair))
+        names = [name.model_dump_json() for name in pair.voices]
+        if not heard.keys() >= set(names):
+            with worker.admitted():
+                await worker.run(time.monotonic(), lambda: contenders(pair))
+        one, other = (heard[name] for name in names)
+        _refuse_twins([one, other])
         choices = await run_in_threadpool(choices_between, choices_file, one, other)
         preference = preference_for(one, choices)
         return preference._asdict() | {
@@ -121,6 +130,11 @@ def blind_routes(voices: Voices, worker: Worker, choices_file: Path) -> APIRoute
         }
 
     return router
+
+
+def _refuse_twins(contenders: Iterable[Contender]) -> None:
+    if len({contender.identity for contender in contenders}) < 2:
+        raise UserError("Those are the same voice. Choose two that differ.")
 
 
 def _store(choices_file: Path, choice: Choice) -> None:

@@ -34,7 +34,7 @@ def record_routes(recording: Recording) -> APIRouter:
 
     @router.get("")
     def state() -> dict[str, Any]:
-        takes = recording.takes.takes()
+        takes = recording.saved_takes()
         prompts = recording.prompts()
         texts = set(prompts.sentences)
         return {

@@ -14,6 +14,7 @@ from data.editing.corrections import JOURNAL
 from data.editing.review import ConflictError
 from data.quality.checks import prepare_clips
 from data.quality.screening import screened
+from data.records import manifest_record
 from data.text.front_ends import FrontEnd
 from utils.errors import UserError
 from utils.settings import CorpusSettings
@@ -153,6 +154,28 @@ def test_leaving_most_clips_out_is_no_fault_of_the_corpus(tmp_path):
         review.correct(keys[text], 0, text, None, "leave_out")
     assert "Kept 1 clip" in succeeds(prepare(corpus, "--out", tmp_path / "out"))
     assert "removed in review" in read_lines(tmp_path / "out/rejected.jsonl")[0]["reason"]
+
+
+def test_leaving_a_speaker_out_does_not_rename_the_other(tmp_path):
+    write_corpus(tmp_path / "ann", clips=2)
+    write_clip(tmp_path / "bob/wavs/other.wav", SENTENCES[2])
+    (tmp_path / "bob/metadata.csv").write_text(f"other|{SENTENCES[2]}\n")
+    review, keys = reviewed(tmp_path)
+    review.correct(keys[SENTENCES[2]], 0, SENTENCES[2], None, "leave_out")
+    assert [clip.row.speaker for clip in as_trained(tmp_path).clips] == ["ann", "ann"]
+
+
+def test_a_manifest_keeps_a_review_and_can_be_reviewed_itself(tmp_path, messages):
+    corpus = write_corpus(tmp_path / "corpus", clips=1)
+    review, keys = reviewed(corpus)
+    review.correct(keys[SENTENCES[0]], 0, SENTENCES[0], (0.1, 1.9), "keep")
+    manifest = corpus / "manifest.jsonl"
+    manifest.write_text(json.dumps(manifest_record(*as_trained(corpus).clips)))
+    review, keys = reviewed(manifest)
+    review.correct(keys[SENTENCES[0]], 0, MENDED, None, None)
+    (clip,) = as_trained(manifest).clips
+    assert (clip.row.text, clip.row.is_approved, clip.row.span) == (MENDED, True, (0.1, 1.9))
+    assert not [line for line in messages if "gone" in line]
 
 
 def test_two_servers_do_not_overwrite_each_other(tmp_path):

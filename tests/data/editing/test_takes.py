@@ -11,7 +11,7 @@ from reviews import contents_of, reviewed
 from support import RATE, prepare, spoken, succeeds, write_clip, write_corpus
 
 from data.demo import SENTENCES, english_sentences
-from data.editing.prompts import script_prompts, shipped_prompts
+from data.editing.prompts import script_prompts, shipped_prompts, shipped_sentences
 from data.editing.recording import Recording
 from data.editing.takes import NoSpeechError, TakeFolder, listable
 from data.layouts.detect import read_corpus
@@ -89,7 +89,10 @@ def test_real_takes_are_flagged_when_they_are_spoilt_and_not_otherwise(speech, t
     assert min(right.values()) >= 22, right
 
 
-@pytest.mark.parametrize("take", [np.zeros(RATE), np.ones(100), np.full(RATE, np.nan)])
+@pytest.mark.parametrize(
+    "take",
+    [np.zeros(RATE), np.ones(100), np.full(RATE, np.nan), in_a_room(np.zeros(1), noise=0.003)],
+)
 def test_a_take_without_speech_writes_nothing(tmp_path, take):
     with pytest.raises(NoSpeechError):
         TakeFolder(tmp_path / "new").add("A text.", take, RATE)
@@ -114,6 +117,20 @@ def test_a_redo_keeps_the_earlier_take_and_the_users_own_lines(tmp_path, message
     assert (corpus / ".replaced/take_0001.wav").read_bytes() == first_audio
     assert "Kept 3 clips" in succeeds(prepare(corpus, "--out", tmp_path / "out"))
     assert not [line for line in messages if "gone" in line]
+
+
+def test_a_redo_of_the_users_own_clip_leaves_it_out_and_in_place(tmp_path):
+    corpus = write_corpus(tmp_path / "corpus", clips=2)
+    TakeFolder(corpus).add(SENTENCES[0], in_a_room(spoken(SENTENCES[0])), RATE)
+    assert [take.name for take in TakeFolder(corpus).takes()] == ["clip1", "take_0001"]
+    assert (corpus / "wavs/clip0.wav").exists()
+
+
+def test_a_german_corpus_is_not_continued_with_english_prompts(tmp_path):
+    for text in shipped_sentences("de").sentences[:12]:
+        TakeFolder(tmp_path).add(text, in_a_room(spoken(SENTENCES[0])), RATE)
+    with pytest.raises(UserError, match=r"text\.language=de"):
+        Recording(tmp_path, CorpusSettings(), None).saved_takes()
 
 
 def test_a_full_disk_leaves_the_corpus_as_it_was(tmp_path, monkeypatch):
@@ -161,7 +178,7 @@ def test_training_reads_each_text_as_the_page_showed_it(tmp_path_factory, decora
     folder = tmp_path_factory.mktemp("texts")
     texts = [listable(f"{signs} Word {number} {signs}") for number, signs in enumerate(decorations)]
     for text in texts:
-        TakeFolder(folder).add(text, 0.1 * np.sin(np.arange(4000) / 5), 8000)
+        TakeFolder(folder).add(text, 0.1 * np.sin(np.arange(4000) / 5) * np.hanning(4000), 8000)
     assert [text for _, text in listed(folder)] == texts
 
 

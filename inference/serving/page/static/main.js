@@ -24,7 +24,7 @@ const EXAMPLE_TRAINING =
 let shownModule = null;
 
 async function fetchOverview() {
-  for (let hasAsked = false; ; ) {
+  for (let hasAsked = false; ;) {
     try {
       return await getJson("overview");
     } catch (error) {
@@ -61,7 +61,9 @@ function showView(overview, movesFocus) {
   for (const other of document.querySelectorAll("main > section")) other.hidden = other !== section;
   byId("listen-nav").hidden = !address.startsWith("#listen");
   for (const link of document.querySelectorAll("nav a")) {
-    const isCurrent = link.closest("header") ? address.startsWith(link.hash) : address === link.hash;
+    const isCurrent = link.closest("header")
+      ? address.startsWith(link.hash)
+      : address === link.hash;
     link.ariaCurrent = isCurrent ? "page" : null;
   }
   document.title = `${view.title} · voxloop`;
@@ -78,7 +80,10 @@ try {
   byId("corpus-name").textContent = overview.corpus ?? "";
   for (const box of document.querySelectorAll("[data-command]")) {
     const isTraining = box.dataset.command === "training";
-    showCommand(box, isTraining ? (overview.training_command ?? EXAMPLE_TRAINING) : box.dataset.command);
+    showCommand(
+      box,
+      isTraining ? (overview.training_command ?? EXAMPLE_TRAINING) : box.dataset.command,
+    );
   }
   addEventListener("hashchange", () => showView(overview, true));
   showView(overview, false);

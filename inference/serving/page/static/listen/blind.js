@@ -25,20 +25,32 @@ export async function show() {
     byId("blind-form").hidden = !hasTwo;
     if (!hasTwo) return;
     oneVoice.offer(voices);
-    otherVoice.offer(voices, voices.find((voice) => voice.model !== voices[0].model) ?? voices.at(-1));
+    otherVoice.offer(
+      voices,
+      voices.find((voice) => voice.model !== voices[0].model) ?? voices.at(-1),
+    );
   } catch (error) {
     notifyOfFailure(notice, error, show);
   }
 }
 
 function chosenPair() {
-  const lines = byId("blind-sentences").value.split("\n").map((line) => line.trim());
-  return { voices: [oneVoice.name, otherVoice.name], sentences: [...new Set(lines.filter(Boolean))] };
+  const lines = byId("blind-sentences")
+    .value.split("\n")
+    .map((line) => line.trim());
+  return {
+    voices: [oneVoice.name, otherVoice.name],
+    sentences: [...new Set(lines.filter(Boolean))],
+  };
 }
 
 function startRound() {
   const pair = chosenPair();
-  round = { pair, length: Math.min(ROUND_TRIALS, pair.sentences.length || ROUND_TRIALS), answered: 0 };
+  round = {
+    pair,
+    length: Math.min(ROUND_TRIALS, pair.sentences.length || ROUND_TRIALS),
+    answered: 0,
+  };
   byId("result").hidden = true;
   nextTrial();
 }
@@ -94,7 +106,8 @@ async function choose(preferred) {
   try {
     await postJson("blind/choice", { trial: answeredTrial.token, preferred });
   } catch (error) {
-    if (error.status === 409) return notify(notice, "warning", error.message, { label: "Go on", action: nextTrial });
+    if (error.status === 409)
+      return notify(notice, "warning", error.message, { label: "Go on", action: nextTrial });
     trial = answeredTrial;
     renderButtons();
     return notify(notice, "bad", [error.message, "Your choice is not saved. Make it again."]);
@@ -124,7 +137,16 @@ async function showResult(pair) {
   }
 }
 
-function renderResult({ names: [one, other], wins, losses, ties, share, interval, is_clear, file }) {
+function renderResult({
+  names: [one, other],
+  wins,
+  losses,
+  ties,
+  share,
+  interval,
+  is_clear,
+  file,
+}) {
   const percent = (fraction) => `${Math.round(100 * fraction)}%`;
   const choices = wins + losses + ties;
   let verdict = "These choices are too few, or too even, to tell";
@@ -136,7 +158,8 @@ function renderResult({ names: [one, other], wins, losses, ties, share, interval
   if (interval) {
     const [low, high] = interval;
     words += ` The preference for ${one} is ${percent(share)}, with a 95% confidence interval of ${percent(low)} to ${percent(high)}.`;
-    for (const [name, value] of Object.entries({ low, high, share })) scale.style.setProperty(`--${name}`, value);
+    for (const [name, value] of Object.entries({ low, high, share }))
+      scale.style.setProperty(`--${name}`, value);
     scale.children[1].textContent = other;
     scale.children[3].textContent = one;
   }

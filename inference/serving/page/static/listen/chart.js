@@ -7,7 +7,10 @@ const SIZE = 1000; // of the drawing, which is stretched to its box
 /** `curves` are { name, points }, and each point is [step, loss]. */
 export function drawChart(figure, lossName, curves) {
   // An untrained model's loss is so high that it would flatten all the rest.
-  const trained = curves.map(({ name, points }) => ({ name, points: points.filter(([step]) => step > 0) }));
+  const trained = curves.map(({ name, points }) => ({
+    name,
+    points: points.filter(([step]) => step > 0),
+  }));
   const drawn = trained.filter(({ points }) => points.length > 1);
   figure.hidden = drawn.length === 0;
   if (figure.hidden) return;
@@ -18,13 +21,23 @@ export function drawChart(figure, lossName, curves) {
   const place = ([step, loss]) =>
     `${(SIZE * step) / lastStep},${SIZE * (0.97 - (0.94 * (loss - lowest)) / (highest - lowest || 1))}`;
 
-  const plot = svgElement("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img" });
+  const plot = svgElement("svg", {
+    viewBox: `0 0 ${SIZE} ${SIZE}`,
+    preserveAspectRatio: "none",
+    role: "img",
+  });
   plot.ariaLabel = drawn.map((curve) => described(curve, lossName)).join(" ");
   for (const curve of drawn) {
-    plot.append(svgElement("polyline", { class: curve.name, points: curve.points.map(place).join(" ") }));
+    plot.append(
+      svgElement("polyline", { class: curve.name, points: curve.points.map(place).join(" ") }),
+    );
   }
   const axis = (className, ...labels) =>
-    element("div", { className, ariaHidden: "true" }, ...labels.map((label) => element("span", {}, label)));
+    element(
+      "div",
+      { className, ariaHidden: "true" },
+      ...labels.map((label) => element("span", {}, label)),
+    );
   const legend = drawn.map(({ name }) => element("span", { className: name }, name));
   figure.replaceChildren(
     element("figcaption", {}, element("b", {}, `Loss (${lossName}), lower is better`), ...legend),

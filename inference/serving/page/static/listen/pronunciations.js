@@ -21,7 +21,9 @@ export function showPronunciations() {
   const link = byId("download-dictionary");
   URL.revokeObjectURL(link.href);
   // With its own header, no first entry can be taken for one.
-  const lines = [["word", "pronunciation"], ...entries].map((cells) => `${cells.map(quoted).join("|")}\n`);
+  const lines = [["word", "pronunciation"], ...entries].map(
+    (cells) => `${cells.map(quoted).join("|")}\n`,
+  );
   link.href = URL.createObjectURL(new Blob(lines, { type: "text/plain" }));
 }
 
@@ -32,9 +34,18 @@ function rowOf([word, pronunciation]) {
     keepPronunciations(entries);
     byId("word").focus();
   }
-  const button = element("button", { type: "button", className: "quiet", onclick: remove }, "Remove");
+  const button = element(
+    "button",
+    { type: "button", className: "quiet", onclick: remove },
+    "Remove",
+  );
   button.ariaLabel = `Remove ${word}`;
-  return element("li", {}, element("span", {}, element("b", {}, word), ` → ${pronunciation}`), button);
+  return element(
+    "li",
+    {},
+    element("span", {}, element("b", {}, word), ` → ${pronunciation}`),
+    button,
+  );
 }
 
 function quoted(cell) {

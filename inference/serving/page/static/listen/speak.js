@@ -105,7 +105,9 @@ async function showPhonemes() {
   }
 }
 
-byId("speak-form").addEventListener("submit", () => speak(byId("speak-text").value, pronunciations(), notice));
+byId("speak-form").addEventListener("submit", () =>
+  speak(byId("speak-text").value, pronunciations(), notice),
+);
 byId("speak-form").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("speak-form").requestSubmit();
 });

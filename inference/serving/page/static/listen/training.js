@@ -18,7 +18,10 @@ let latestPress = 0;
 export function show(overview) {
   byId("no-run").hidden = overview.runs.length > 0;
   if (overview.runs.length === 0) return;
-  setOptions(byId("run-name"), overview.runs.map((name) => [name, name]));
+  setOptions(
+    byId("run-name"),
+    overview.runs.map((name) => [name, name]),
+  );
   refresh();
 }
 
@@ -58,14 +61,20 @@ function render() {
     { name: "training", points: run.training_curve },
     { name: "validation", points: run.validation_curve },
   ]);
-  setOptions(byId("sentence"), run.sentences.map(({ id, text }) => [id, shortened(text)]));
+  setOptions(
+    byId("sentence"),
+    run.sentences.map(({ id, text }) => [id, shortened(text)]),
+  );
   renderSteps();
 }
 
 function progressInWords() {
-  if (!run.is_training) return `To train further, run its command again. ${run.folder}/train.log says why it stopped.`;
-  if (run.step === 0) return "It is preparing its corpus, or taking its first steps. This page follows it.";
-  if (run.seconds_left === null) return "It has no limit, so stop it with Ctrl-C when it sounds good.";
+  if (!run.is_training)
+    return `To train further, run its command again. ${run.folder}/train.log says why it stopped.`;
+  if (run.step === 0)
+    return "It is preparing its corpus, or taking its first steps. This page follows it.";
+  if (run.seconds_left === null)
+    return "It has no limit, so stop it with Ctrl-C when it sounds good.";
   const minutes = Math.ceil(run.seconds_left / 60);
   return `About ${minutes < 120 ? `${minutes} min` : `${Math.round(minutes / 60)} hours`} left.`;
 }
@@ -122,9 +131,14 @@ async function playStep(step, button) {
   const press = ++latestPress;
   const notice = byId("step-notice");
   const query = { name: byId("run-name").value, clip: byId("sentence").value };
-  const waiting = setTimeout(() => notify(notice, "plain", "Loading that save, and speaking…"), 300);
+  const waiting = setTimeout(
+    () => notify(notice, "plain", "Loading that save, and speaking…"),
+    300,
+  );
   try {
-    const buffer = await decode(await getAudio("run/audio", step === RECORDING ? query : { ...query, step }));
+    const buffer = await decode(
+      await getAudio("run/audio", step === RECORDING ? query : { ...query, step }),
+    );
     clearNotice(notice);
     if (press === latestPress) play(buffer, button);
   } catch (error) {

@@ -11,6 +11,8 @@ const ADVICE = {
   NotAllowedError:
     "This page may not use the microphone. Allow it in the site settings beside the address bar, and in your system's privacy settings, and then try again.",
   NotFoundError: "No microphone was found. Plug one in, and then try again.",
+  OverconstrainedError:
+    "The microphone that you chose is not there. Plug it in and choose it again, or try again with the usual one.",
   NotReadableError:
     "The microphone cannot be opened. Close any other program that uses it, and then try again.",
 };
@@ -27,14 +29,23 @@ export class Microphone {
     let stream;
     try {
       const device = deviceId ? { deviceId: { exact: deviceId } } : {};
-      stream = await navigator.mediaDevices.getUserMedia({ audio: { ...NO_PROCESSING, ...device } });
+      stream = await navigator.mediaDevices.getUserMedia({
+        audio: { ...NO_PROCESSING, ...device },
+      });
     } catch (error) {
-      const advice = ADVICE[error.name] ?? `The microphone failed (${error.name}). Choose another, or try again.`;
-      throw new Error(advice);
+      const advice =
+        ADVICE[error.name] ??
+        `The microphone failed (${error.name}). Choose another, or try again.`;
+      throw new Error(advice, { cause: error });
     }
     const [track] = stream.getAudioTracks();
     try {
-      return new Microphone(stream, await contextAt(track.getSettings().sampleRate), onBlock, onLost);
+      return new Microphone(
+        stream,
+        await contextAt(track.getSettings().sampleRate),
+        onBlock,
+        onLost,
+      );
     } catch {
       track.stop();
       throw new Error("The recorder did not load. Check that the server runs, and then try again.");

@@ -25,6 +25,7 @@ let corpus = null; // as the server describes it: its prompts, its takes and the
 let takes = new Map(); // by their texts; those of this visit have their `faults`
 let position = 0; // among the prompts
 let activity = null; // "opening", "recording", "saving" or "unsaved"
+let savedTakes = 0; // by this tab
 let pendingTake = null; // kept until the server has stored it
 
 export async function show() {
@@ -32,7 +33,9 @@ export async function show() {
   const trouble = byId("record-trouble");
   if (!corpus) notify(trouble, "plain", "Choosing the sentences…");
   try {
-    useCorpus(await getJson("recording"));
+    const takesBefore = savedTakes;
+    const described = await getJson("recording");
+    if (!activity && savedTakes === takesBefore) useCorpus(described); // or it is outdated already
     clearNotice(trouble);
   } catch (error) {
     notifyOfFailure(trouble, error, show);
@@ -83,7 +86,8 @@ function render() {
   const isSaved = state === "saved" || state === "flagged";
   const hasEnough = corpus.seconds >= corpus.seconds_needed;
   const minutesNeeded = corpus.seconds_needed / 60;
-  byId("minutes").textContent = `${Math.floor(corpus.seconds / 60)} min ${Math.floor(corpus.seconds % 60)} s`;
+  byId("minutes").textContent =
+    `${Math.floor(corpus.seconds / 60)} min ${Math.floor(corpus.seconds % 60)} s`;
   byId("minutes-needed").textContent = hasEnough
     ? `recorded. That is enough to train, and more makes the voice clearer.`
     : `of the ${minutesNeeded} min needed`;
@@ -94,7 +98,10 @@ function render() {
   [byId("take-state").textContent, byId("take-state").dataset.tone] = BADGES[state];
   byId("stage").dataset.state = state;
   byId("take").firstChild.textContent = state === "recording" ? "Stop" : "Record";
-  byId("microphones").disabled = activity !== null;
+  byId("microphones").disabled = activity !== null && activity !== "opening";
+  byId("previous").hidden = state === "recording";
+  byId("cancel").hidden = state !== "recording";
+  setAvailable(byId("cancel"), state === "recording");
   setAvailable(byId("take"), state === "open" || state === "recording");
   setAvailable(byId("hear"), isSaved);
   setAvailable(byId("redo"), isSaved || state === "unsaved" || state === "recording");
@@ -108,12 +115,22 @@ function adviseOnSentence() {
     notify(notice, "plain", "Press Record, wait a moment, read the sentence, and press Stop.");
   } else if (state === "flagged") {
     const { faults } = takes.get(currentText());
-    const lines = faults.map(({ kind, finding, remedy }) => `${capitalised(kind)}: ${finding}. ${remedy}`);
+    const lines = faults.map(
+      ({ kind, finding, remedy }) => `${capitalised(kind)}: ${finding}. ${remedy}`,
+    );
     notify(notice, "warning", [...lines, "The take is saved, but it is best to redo it."]);
   } else if (corpus.prompts.every((text) => takes.has(text))) {
-    notify(notice, "good", "Saved. Every sentence has a take: train now, or read more text of your own.");
+    notify(
+      notice,
+      "good",
+      "Saved. Every sentence has a take: train now, or read more text of your own.",
+    );
   } else if (position === corpus.prompts.length - 1) {
-    notify(notice, "good", "Saved. This is the last sentence, so go back to those that you skipped.");
+    notify(
+      notice,
+      "good",
+      "Saved. This is the last sentence, so go back to those that you skipped.",
+    );
   } else {
     notify(notice, "good", "Saved. Go on to the next sentence.");
   }
@@ -124,12 +141,16 @@ async function openMicrophone(retry, deviceId = null) {
   const activityBefore = activity;
   activity = "opening";
   render();
-  const asking = setTimeout(() => notify(notice, "plain", "Allow the microphone when your browser asks."), 300);
+  const asking = setTimeout(
+    () => notify(notice, "plain", "Allow the microphone when your browser asks."),
+    300,
+  );
   try {
     await recorder.open(deviceId);
     if (byId("record").hidden) recorder.close(); // the user left while the browser asked
     return !byId("record").hidden;
   } catch (error) {
+    if (error.cause?.name === "OverconstrainedError") recorder.forgetChoice();
     notifyOfFailure(notice, error, retry);
     return false;
   } finally {
@@ -141,9 +162,14 @@ async function openMicrophone(retry, deviceId = null) {
 
 async function testMicrophone(deviceId = null) {
   if (activity || !(await openMicrophone(() => testMicrophone(), deviceId))) return;
-  const advice = "Speak as you will read. The level should pass the first mark, and stay short of the second.";
-  notify(notice, recorder.isProcessed ? "warning" : "plain", recorder.isProcessed ? PROCESSED : advice);
-  byId("take").focus();
+  const advice =
+    "Speak as you will read. The level should pass the first mark, and stay short of the second.";
+  notify(
+    notice,
+    recorder.isProcessed ? "warning" : "plain",
+    recorder.isProcessed ? PROCESSED : advice,
+  );
+  if (!deviceId) byId("take").focus(); // since the button that was pressed is gone
 }
 
 async function startTake() {
@@ -160,6 +186,14 @@ async function startTake() {
 function stopTake() {
   pendingTake = { text: currentText(), ...recorder.stop() };
   return saveTake();
+}
+
+function cancelTake() {
+  recorder.stop();
+  activity = null;
+  render();
+  notify(notice, "plain", "Cancelled. Nothing was saved or replaced.");
+  byId("take").focus();
 }
 
 async function endInterruptedTake(cause) {
@@ -183,6 +217,7 @@ async function saveTake() {
     const saved = await postSamples("recording/takes", { text, sample_rate: sampleRate }, samples);
     corpus.seconds += saved.seconds - (takes.get(text)?.seconds ?? 0);
     takes.set(text, saved);
+    savedTakes += 1;
     activity = pendingTake = null;
     adviseOnSentence();
   } catch (error) {
@@ -229,6 +264,7 @@ async function useText(text) {
 }
 
 onPress(byId("take"), () => (recorder.isRecording ? stopTake() : startTake()));
+onPress(byId("cancel"), cancelTake);
 onPress(byId("redo"), startTake);
 onPress(byId("hear"), hearTake);
 onPress(byId("previous"), () => moveBy(-1));
@@ -243,6 +279,7 @@ byId("stage").addEventListener("click", ({ target, detail }) => {
 });
 bindKeys(byId("stage"), {
   " ": byId("take"),
+  escape: byId("cancel"),
   h: byId("hear"),
   r: byId("redo"),
   n: byId("next"),

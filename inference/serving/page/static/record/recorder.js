@@ -3,6 +3,7 @@
 import { byId, setOptions } from "../shared/dom.js";
 import { listMicrophones, Microphone } from "./microphone.js";
 
+const CHOSEN_ITEM = "voxloop microphone";
 const FLOOR_DB = -60;
 const CLIPPING_DB = -0.5;
 const FALL_DB_PER_SECOND = 30;
@@ -27,16 +28,19 @@ export class Recorder {
     return Boolean(this.#microphone?.isProcessed);
   }
 
-  /** Opens the microphone of `deviceId`, or else any, unless one is open. */
+  /** Opens the microphone of `deviceId`. Without one, that is the last chosen, unless one is open. */
   async open(deviceId = null) {
     if (this.#microphone && !deviceId) return;
+    if (deviceId) localStorage.setItem(CHOSEN_ITEM, deviceId);
     this.close();
     this.#microphone = await Microphone.open(
-      deviceId,
+      localStorage.getItem(CHOSEN_ITEM),
       (block) => this.#take(block),
       () => this.#onInterrupted("lost"),
     );
-    setOptions(byId("microphones"), await listMicrophones(), this.#microphone.deviceId);
+    const openedId = this.#microphone.deviceId;
+    setOptions(byId("microphones"), await listMicrophones());
+    byId("microphones").value = openedId;
     this.#showControls();
   }
 
@@ -50,6 +54,11 @@ export class Recorder {
   start(maxSeconds) {
     this.#blocks = [];
     this.#samplesLeft = Math.floor(maxSeconds * this.#microphone.sampleRate);
+  }
+
+  /** After the chosen microphone was found missing, the next `open` takes the usual one. */
+  forgetChoice() {
+    localStorage.removeItem(CHOSEN_ITEM);
   }
 
   /** Returns the take, with its samples as a Blob of 32-bit floats. */

@@ -26,6 +26,7 @@ export class ClipCard {
   #isTrimming = false;
   #trimTimer = null;
   #sentText = null; // which is on its way, or was refused
+  #hasFailed = false; // to save the last change
 
   constructor(clip, onSaved) {
     this.element = byId("clip").content.firstElementChild.cloneNode(true);
@@ -44,9 +45,10 @@ export class ClipCard {
     transcript.addEventListener("blur", () => this.#saveText());
     transcript.addEventListener("keydown", (event) => {
       if (event.isComposing) return;
-      if (event.key === "Escape") transcript.value = this.#clip.text;
+      if (event.key === "Escape") this.#discard();
       if (event.key !== "Enter") return;
       event.preventDefault();
+      if (this.#openSaves === 0) this.#sentText = null; // so that a refused text is sent again
       this.#saveText();
     });
     onPress(this.#part(".play"), () => this.#play());
@@ -56,8 +58,19 @@ export class ClipCard {
   }
 
   get hasUnsavedWork() {
-    const isMending = spaced(this.#part("textarea").value) !== this.#clip.text;
-    return isMending || this.#isTrimming || this.#openSaves > 0;
+    const isMending = spaced(this.#part("textarea").value) !== spaced(this.#clip.text);
+    return isMending || this.#isTrimming || this.#openSaves > 0 || this.#hasFailed;
+  }
+
+  /** Saves what is in progress. Resolves to whether the card may go without a loss. */
+  async finish() {
+    this.#saveTrim();
+    this.#saveText();
+    await this.#saves;
+    if (!this.hasUnsavedWork) return true;
+    this.element.scrollIntoView({ block: "center" });
+    this.#part(".notice button")?.focus();
+    return false;
   }
 
   /** Work in progress keeps its revision, so that saving it notices another tab's change. */
@@ -82,6 +95,13 @@ export class ClipCard {
     }
   }
 
+  #discard() {
+    this.#hasFailed = false;
+    this.#sentText = null;
+    this.#show(this.#clip, true);
+    clearNotice(this.#part(".notice"));
+  }
+
   #part(selector) {
     return this.element.querySelector(selector);
   }
@@ -92,7 +112,9 @@ export class ClipCard {
     this.#part(".name").textContent = clip.name;
     const isChecking = !clip.is_checked && clip.status !== "left_out";
     const badge = this.#part(".badge");
-    [badge.textContent, badge.dataset.tone] = isChecking ? ["Checking", "plain"] : BADGES[clip.status];
+    [badge.textContent, badge.dataset.tone] = isChecking
+      ? ["Checking", "plain"]
+      : BADGES[clip.status];
 
     const reasons = clip.reasons.map(capitalised);
     if (!clip.is_editable) reasons.push(`Mend ${clip.place}, and press Check again.`);
@@ -106,10 +128,14 @@ export class ClipCard {
   }
 
   #showDetails() {
-    const details = [this.#clip.speaker, this.#clip.place].filter((text) => text && text !== "default");
+    const details = [this.#clip.speaker, this.#clip.place].filter(
+      (text) => text && text !== "default",
+    );
     if (this.#buffer) {
       const trim = this.#waveform.trim?.map((seconds) => seconds.toFixed(2));
-      details.push(trim ? `trimmed to ${trim[0]}–${trim[1]} s` : `${this.#buffer.duration.toFixed(1)} s`);
+      details.push(
+        trim ? `trimmed to ${trim[0]}–${trim[1]} s` : `${this.#buffer.duration.toFixed(1)} s`,
+      );
     }
     this.#part(".details").textContent = details.join(" · ");
   }
@@ -140,12 +166,15 @@ export class ClipCard {
     clearTimeout(this.#trimTimer);
     if (!this.#isTrimming) return;
     this.#isTrimming = false;
-    this.#change({ trim: this.#waveform.trim }, "The trim is saved.");
+    const { trim } = this.#waveform;
+    const inHundredths = (bounds) => String(bounds?.map((seconds) => seconds.toFixed(2)));
+    if (inHundredths(trim) !== inHundredths(this.#clip.trim))
+      this.#change({ trim }, "The trim is saved.");
   }
 
   #saveText() {
     const text = spaced(this.#part("textarea").value);
-    if (text === this.#clip.text || text === this.#sentText) return;
+    if (text === spaced(this.#clip.text) || text === this.#sentText) return;
     this.#sentText = text;
     this.#change({ text }, "The text is saved.");
   }
@@ -166,7 +195,8 @@ export class ClipCard {
 
   #undo() {
     this.#saveTrim();
-    const send = () => postJson(`review/clips/${this.#clip.key}/undo`, { revision: this.#clip.revision });
+    const send = () =>
+      postJson(`review/clips/${this.#clip.key}/undo`, { revision: this.#clip.revision });
     this.#save(send, "Undone.", undefined, () => this.#undo());
   }
 
@@ -180,24 +210,30 @@ export class ClipCard {
         const saved = await send();
         // What the reviewer has typed since must not be replaced.
         this.#show(saved, spaced(this.#part("textarea").value) === textBefore);
-        this.#sentText = null;
-        notify(notice, "plain", message);
+        if (sentText !== undefined) this.#sentText = null;
+        this.#hasFailed = false;
+        if (this.#sentText === null || this.#openSaves > 1) notify(notice, "plain", message);
         this.#onSaved();
       } catch (error) {
+        this.#hasFailed = true;
         if (error.status === 409) await this.#showConflict(error, sentText, retry);
-        else notifyOfFailure(notice, new Error(`Not saved. ${error.message}`), retry);
+        else this.#offerChoice("bad", [`Not saved. ${error.message}`], "Try again", retry);
       }
       this.#openSaves -= 1;
     });
   }
 
+  #offerChoice(tone, lines, label, action) {
+    const discarding = { label: "Drop my change", action: () => this.#discard() };
+    notify(this.#part(".notice"), tone, lines, { label, action }, discarding);
+  }
+
   async #showConflict(conflict, sentText, retry) {
-    const notice = this.#part(".notice");
     try {
       const [clip] = await getJson("review/clips", { key: this.#clip.key });
       this.#show(clip, true);
     } catch (error) {
-      return notifyOfFailure(notice, error, retry);
+      return this.#offerChoice("bad", [`Not saved. ${error.message}`], "Try again", retry);
     }
     this.#sentText = null;
     const lines = [`${conflict.message} It now shows that tab's version.`];
@@ -206,7 +242,7 @@ export class ClipCard {
       if (sentText !== undefined) this.#part("textarea").value = sentText;
       retry();
     };
-    notify(notice, "warning", lines, { label: "Save mine anyway", action: saveAnyway });
+    this.#offerChoice("warning", lines, "Save mine anyway", saveAnyway);
   }
 }
 

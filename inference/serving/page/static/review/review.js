@@ -26,7 +26,7 @@ let searchTimer = null;
 
 export async function show() {
   try {
-    hasWorkedOnList = false;
+    hasWorkedOnList = firstShown > 0;
     render(await postJson("review/check"));
     followCheck();
   } catch (error) {
@@ -48,17 +48,39 @@ async function followCheck() {
     isFollowing = false;
     render(state);
     const isInUse = hasWorkedOnList || [...cards.values()].some((card) => card.hasUnsavedWork);
-    if (state.is_ready) await (isInUse ? updateCards() : listClips());
+    if (state.is_ready && !isInUse) await listClips();
+    if (state.is_ready && isInUse) await Promise.all([updateCards(), offerNewClips()]);
   } catch (error) {
     isFollowing = false;
-    if (error.isOffline) whenServerAnswers().then(() => sleep(POLL_MILLISECONDS)).then(checkAfterRestart);
+    if (error.isOffline)
+      whenServerAnswers()
+        .then(() => sleep(POLL_MILLISECONDS))
+        .then(followCheck);
     else notifyOfFailure(trouble, error, show);
   }
 }
 
-async function checkAfterRestart() {
-  await postJson("review/check").catch(() => {}); // following the check reports any failure
-  followCheck();
+async function offerNewClips() {
+  const listed = new Set(keys);
+  const added = (await getJson("review/order", new FormData(filters))).filter(
+    (key) => !listed.has(key),
+  );
+  if (added.length === 0) return;
+  const remedy = { label: "List them", action: listClips };
+  notify(
+    byId("list-notice"),
+    "plain",
+    `${counted(added.length, "more clip")} can be listed here now.`,
+    remedy,
+  );
+}
+
+/** Resolves to whether the cards can be replaced. One that could not be saved asks what to do. */
+async function finishCards() {
+  for (const card of cards.values()) {
+    if (!(await card.finish())) return false;
+  }
+  return true;
 }
 
 function render(state) {
@@ -72,7 +94,8 @@ function render(state) {
   if (!state.is_ready) return;
 
   const minutes = (state.seconds / 60).toLocaleString("en", { maximumFractionDigits: 1 });
-  byId("review-totals").textContent = `${counted(state.counts.all, "clip")}, ${minutes} min to train on`;
+  byId("review-totals").textContent =
+    `${counted(state.counts.all, "clip")}, ${minutes} min to train on`;
   for (const radio of filters.elements.show) {
     radio.nextElementSibling.textContent = (state.counts[radio.value] ?? 0).toLocaleString("en");
   }
@@ -82,11 +105,21 @@ function render(state) {
 }
 
 async function listClips() {
+  if (!(await finishCards())) {
+    const remedy = { label: "List them", action: listClips };
+    return notify(
+      byId("list-notice"),
+      "warning",
+      "Save or drop the change below, to list other clips.",
+      remedy,
+    );
+  }
   const listing = ++latestListing;
   try {
     const ordered = await getJson("review/order", new FormData(filters));
     if (listing !== latestListing) return;
     keys = ordered;
+    clearNotice(byId("list-notice"));
     await showPage(0);
   } catch (error) {
     notifyOfFailure(trouble, error, listClips);
@@ -94,7 +127,12 @@ async function listClips() {
 }
 
 async function fetchClips(wanted) {
-  return wanted.length ? getJson("review/clips", wanted.map((key) => ["key", key])) : [];
+  return wanted.length
+    ? getJson(
+        "review/clips",
+        wanted.map((key) => ["key", key]),
+      )
+    : [];
 }
 
 async function showPage(first) {
@@ -139,6 +177,7 @@ function loadAudioOfCards(entries) {
 async function turnPage(pages) {
   try {
     hasWorkedOnList = true;
+    if (!(await finishCards())) return;
     await showPage(firstShown + pages * PAGE_CLIPS);
     byId("clips").querySelector(".name")?.focus({ preventScroll: true });
     filters.scrollIntoView();

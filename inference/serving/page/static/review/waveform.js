@@ -20,7 +20,8 @@ export class Waveform {
       this.#showCuts();
       onMove();
     });
-    box.addEventListener("change", onRelease);
+    // A handle that is let go where it began sends no "change".
+    for (const type of ["change", "pointerup", "focusout"]) box.addEventListener(type, onRelease);
   }
 
   /** The [start, end] that is kept, in seconds. */

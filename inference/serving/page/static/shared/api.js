@@ -46,7 +46,11 @@ export function whenServerAnswers() {
 }
 
 async function waitForServer() {
-  const answers = () => fetch("static/icon.svg").then(() => true, () => false);
+  const answers = () =>
+    fetch("static/icon.svg").then(
+      () => true,
+      () => false,
+    );
   while (!(await answers())) {
     notify(byId("offline"), "bad", [
       "The server has stopped, or cannot be reached.",
@@ -72,14 +76,18 @@ async function request(path, query, options, read) {
   } catch (error) {
     if (error.name === "AbortError") throw error;
     whenServerAnswers();
-    const message = "The server did not answer. Start it again if it has stopped, and then try again.";
+    const message =
+      "The server did not answer. Start it again if it has stopped, and then try again.";
     throw Object.assign(new Error(message), { isOffline: true });
   }
   throw Object.assign(new Error(await refusalIn(response)), { status: response.status });
 }
 
 async function refusalIn(response) {
-  if (response.status === 401) return "The server has another key now. Reload the page to enter it.";
+  if (response.status === 401)
+    return "The server has another key now. Reload the page to enter it.";
   const body = await response.json().catch(() => null); // a proxy may answer in its own form
-  return body?.error?.message ?? `The server answered ${response.status}. Check that serve.py runs.`;
+  return (
+    body?.error?.message ?? `The server answered ${response.status}. Check that serve.py runs.`
+  );
 }

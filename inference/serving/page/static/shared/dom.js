@@ -43,7 +43,9 @@ export function bindKeys(area, buttons) {
 export function setOptions(select, options, preferred = null) {
   const shown = [...select.options].map((option) => [option.value, option.textContent]);
   if (JSON.stringify(shown) === JSON.stringify(options)) return;
-  const wanted = [select.value, preferred].find((value) => options.some(([offered]) => offered === value));
+  const wanted = [select.value, preferred].find((value) =>
+    options.some(([offered]) => offered === value),
+  );
   select.replaceChildren(...options.map(([value, label]) => new Option(label, value)));
   if (wanted !== undefined) select.value = wanted;
 }
