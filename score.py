@@ -30,11 +30,13 @@ class ScoreCommand(click.Command):
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         spelt_out: list[str] = []
         for word in words:
-            is_further_name = spelt_out[-2:-1] == ["--against"] and not word.startswith("-")
+            follows_a_rival = len(spelt_out) >= 2 and spelt_out[-2] == "--against"
             if word.startswith("--against="):
                 spelt_out += word.split("=", 1)
+            elif follows_a_rival and not word.startswith("-"):
+                spelt_out += ["--against", word]
             else:
-                spelt_out += ["--against", word] if is_further_name else [word]
+                spelt_out.append(word)
         return super().parse_args(context, spelt_out)
 
 
@@ -43,6 +45,9 @@ class ScoreCommand(click.Command):
 @click.argument("arguments", metavar="MODEL... [CORPUS]", nargs=-1, required=True)
 @click.option("--against", multiple=True, metavar="OTHER...",
               help="Compare MODEL with these, sentence by sentence, and say which is better.")
+@click.option("--current-code", is_flag=True,
+              help="Compare runs that were trained with different code for their networks or their "
+              "text, although both then speak with the code that is here now.")
 @click.option("--json", "json_file", type=FILE,
               help="Write the scores to this JSON file, both overall and for each clip.")
 @click.option("--page", type=FILE,

@@ -7,6 +7,7 @@ import runpy
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,11 @@ import click
 
 from inference.formats.sources import read_model
 from inference.vocoder import GRIFFIN_LIM, VocoderSource
+from utils.console import logger
 from utils.errors import UserError
 from utils.pretrained import Pretrained
+from utils.run.record.code import source_of
+from utils.run.record.history import launches_of
 
 edits_option = click.option(
     "--edits",
@@ -31,27 +35,62 @@ def with_edits(models: Sequence[Pretrained], scripts: Sequence[Path]) -> list[Pr
     """Gives each edited model the function that its card names, from one of the user's scripts."""
     if not scripts:
         return list(models)
-    named_scripts = {model.card.editor[0] for model in models if model.card.edited_by}
-    if not named_scripts:
+    edited = [model for model in models if model.card.edited_by]
+    if not edited:
         raise UserError("No model here has an edited network, so leave --edits out.")
-    scripts_by_name = {script.name: script for script in scripts}
-    if len(scripts) == len(named_scripts) == 1:  # it may have been renamed since training
-        scripts_by_name = dict.fromkeys(named_scripts, scripts[0])
-    if missing := sorted(named_scripts - scripts_by_name.keys()):
-        raise UserError(f"A model here was edited by {missing[0]}. Give that to --edits too.")
-    namespaces = {name: run_script(scripts_by_name[name]) for name in sorted(named_scripts)}
+    may_be_renamed = len(scripts) == len({model.card.editor[0] for model in edited}) == 1
+    namespace_of = cache(run_script)
 
     def with_edit(model: Pretrained) -> Pretrained:
         script_name, function_name = model.card.editor
-        edit = namespaces[script_name].get(function_name)
+        has_rivals = [other.card.editor[0] for other in edited].count(script_name) > 1
+        script = _script_for(model, scripts, may_be_renamed, has_rivals)
+        edit = namespace_of(script).get(function_name)
         if not callable(edit):
             raise UserError(
-                f"--edits {scripts_by_name[script_name]} has no function {function_name}. Give the "
-                f"script that trained {model.source}, which was called {script_name}."
+                f"--edits {script} has no function {function_name}. Give the script that trained "
+                f"{model.source}, which was called {script_name}."
             )
-        return replace(model, edit=edit)
+        return replace(model, edit=edit, edit_script=script)
 
     return [with_edit(model) if model.card.edited_by else model for model in models]
+
+
+def _script_for(
+    model: Pretrained, scripts: Sequence[Path], may_be_renamed: bool, has_rivals: bool
+) -> Path:
+    """The script that the model's run has a record of, or else the only one of its name.
+
+    People edit one script again and again, so two runs may need two texts of one name.
+    """
+    name = model.card.editor[0]
+    kept = _kept_script(model)
+    for script in scripts:
+        if kept and script.suffix == ".py" and source_of(script) == source_of(kept):
+            return script
+    namesakes = [
+        script for script in dict.fromkeys(scripts) if may_be_renamed or script.name == name
+    ]
+    if not namesakes:
+        raise UserError(f"A model here was edited by {name}. Give that to --edits too.")
+    if kept and has_rivals:
+        raise UserError(
+            f"{name} has changed since it trained {model.source}, and may build another network. "
+            f"If you trust that run, add --edits {kept}"
+        )
+    if len(namesakes) > 1:
+        raise UserError(
+            f"Several --edits are called {name}, and {model.source} does not say which."
+        )
+    if kept:
+        logger.warning(f"{namesakes[0]} has changed since it trained. The run keeps it as {kept}.")
+    return namesakes[0]
+
+
+def _kept_script(model: Pretrained) -> Path | None:
+    launches = launches_of(Path(model.source), model.step) if model.step is not None else []
+    kept = launches[-1] / model.card.editor[0] if launches else None
+    return kept if kept and kept.is_file() else None
 
 
 def with_vocoder_and_edits(

@@ -48,6 +48,11 @@ class Pretrained:
     new: tuple[str, ...] = ()
     notes: Mapping[str, float] = field(default_factory=dict)  # such as the step, in one of ours
     edit: Edit | None = None  # the function that `card.edited_by` names
+    edit_script: Path | None = None  # the file that it came from, if a command was given one
+
+    @property
+    def step(self) -> int | None:
+        return int(self.notes["step"]) if "step" in self.notes else None
 
     @cached_property
     def digest(self) -> str:

@@ -37,7 +37,7 @@ def base_model_facts(card: ModelCard) -> str:
             "that model's licence applies too"
         )
     described = (f"{base.source} ({_licence_of(base)})" for base in card.base_models)
-    return "; ".join(described) or "none; it learnt from its own corpus alone"
+    return "; ".join(described) or "none that is published"
 
 
 def _licence_of(base: BaseModelNote) -> str:

@@ -53,6 +53,7 @@ class CardFacts(NamedTuple):
     card: ModelCard
     licence: str | None
     step: int | None
+    has_local_base: bool  # its run began from a model on the user's disk
     training_seconds: float | None
     speech: Speech | None
     scores: Sequence[Scores]
@@ -111,6 +112,7 @@ def _listed_facts(facts: CardFacts) -> Iterator[tuple[str, str]]:
     card = facts.card
     if card.kind != "vocoder":
         yield "Languages", ", ".join(card.text.languages)
+    if card.speakers and card.kind != "vocoder":
         yield "Speakers", ", ".join(card.speakers)
     if card.styles:
         yield "Styles", ", ".join(card.styles)
@@ -118,7 +120,7 @@ def _listed_facts(facts: CardFacts) -> Iterator[tuple[str, str]]:
     speech = "not recorded"
     if facts.speech:
         speech = f"{duration_text(facts.speech.seconds)}, in {counted(facts.speech.clips, 'clip')}"
-    yield "Speech that it trained on", speech
+    yield "Speech that its run trained on", speech
     if facts.step is not None:
         time = f", in {duration_text(facts.training_seconds)}" if facts.training_seconds else ""
         yield "Training", counted(facts.step, "step") + time
@@ -127,7 +129,9 @@ def _listed_facts(facts: CardFacts) -> Iterator[tuple[str, str]]:
             "Pronunciation dictionary",
             f"{counted(len(card.text.dictionary), 'word')}, in config.json",
         )
-    yield "Base model", base_model_facts(card)
+    if facts.has_local_base:
+        yield "Fine-tuned from", "a model on its author's disk, whose speech is not counted here"
+    yield "Published base models", base_model_facts(card)
     yield "Licence", facts.licence or "none is stated"
     yield "Exported by", f"voxloop {VERSION}"
 
@@ -224,6 +228,8 @@ def _usage(facts: CardFacts) -> Iterator[str]:
         )
         lines = f"voice = voxloop.load_voice({arguments})\nvoice.speak({text!r}).save('hello.wav')"
         yield _code_block("python", f"import voxloop\n\n{lines}")
+    if card.adapter:  # which is trained again from its base
+        return
     yield "To train it further on your own recordings:"
     recipe = "vits_quick" if card.model.get("quick") else _FINE_TUNING[card.kind]
     settings = ["--set", f"pretrained_model={model}", "--set", "train_data=CORPUS"]

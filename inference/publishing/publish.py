@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from inference.formats.export_files import COMMAND
 from inference.publishing.card import README
-from inference.publishing.repository import Publication, gather_repository
+from inference.publishing.repository import Publication, gather_repository, is_exported_file
 from inference.publishing.upload import Upload
 from utils.console import logger
 from utils.errors import UserError
@@ -51,7 +51,8 @@ def _copy(gathered: Path, outputs: OutputFolder) -> None:
     for file in files:
         with outputs.writing(file.name, durable=True) as aside:
             shutil.copyfile(file, aside)
-    for sample in outputs.folder.glob("sample-*.wav"):
-        if sample.name not in names and not outputs.belongs_to_user(sample.name):
-            sample.unlink()  # of an earlier export, and perhaps of another voice
+    for file in outputs.folder.iterdir():
+        is_stale = is_exported_file(file.name) and file.name not in names
+        if is_stale and not outputs.belongs_to_user(file.name):
+            file.unlink()  # of an earlier export, and perhaps of another voice
     logger.info(f"Wrote {outputs.folder}. Its {README} shows how to run it.")

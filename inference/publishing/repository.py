@@ -1,5 +1,8 @@
 """Gathers the files of a model's repository. No optimiser, code or corpus is among them."""
 
+import json
+import os
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,15 +10,21 @@ from typing import NamedTuple
 
 from data.records import MANIFEST, read_records
 from inference.edits import with_vocoder_and_edits
+from inference.formats.hub import address_of
 from inference.formats.sources import read_model
 from inference.publishing.card import README, CardFacts, Speech, model_card
 from inference.publishing.samples import write_samples
 from inference.publishing.scores import measured_scores, stored_scores
+from utils.config import flatten
 from utils.errors import UserError
-from utils.model_folder import ADAPTER, BESIDE_A_LANGUAGE_MODEL, CARD, WEIGHTS, has_our_card
+from utils.files import read_json, write_text
+from utils.model_folder import BESIDE_A_LANGUAGE_MODEL, CARD, WEIGHTS, ModelCard, has_our_card
+from utils.names import model_name
 from utils.pretrained import Pretrained
+from utils.private_paths import with_home
 from utils.run.backup_copies import remove_home_paths
 from utils.run.record.history import history_of, run_folder_of
+from utils.settings import HUB
 
 
 class Publication(NamedTuple):
@@ -29,6 +38,12 @@ class Publication(NamedTuple):
     edits: Sequence[Path] = ()
 
 
+def is_exported_file(name: str) -> bool:
+    """Whether the repository of some model has a file of this name, beside its README."""
+    is_sample = re.fullmatch(r"sample-\d+\.wav", name) is not None
+    return is_sample or name in (CARD, WEIGHTS, *BESIDE_A_LANGUAGE_MODEL)
+
+
 def gather_repository(
     stored: Pretrained, publication: Publication, name: str, repo_id: str | None, folder: Path
 ) -> None:
@@ -38,10 +53,11 @@ def gather_repository(
         raise UserError(
             f"{stored.source} is no model folder of voxloop's. Give a run, or its model/ or best/."
         )
-    for file_name in (CARD, WEIGHTS, ADAPTER, *BESIDE_A_LANGUAGE_MODEL):
+    # An adapter's own file names its base by a path, and model.safetensors holds both.
+    for file_name in (CARD, WEIGHTS, *BESIDE_A_LANGUAGE_MODEL):
         if (source / file_name).is_file():
             shutil.copyfile(source / file_name, folder / file_name)
-    remove_home_paths(folder)
+    _remove_local_paths(folder, stored.card)
 
     # The samples come from the copy, which shows that it speaks without its run.
     (copied,), vocoder = with_vocoder_and_edits(
@@ -54,14 +70,14 @@ def gather_repository(
     if not (scores or publication.without_scores):
         scores = measured_scores(stored, publication.vocoder, publication.edits)
 
-    step = int(stored.notes["step"]) if "step" in stored.notes else None
-    history = None if step is None else history_of(source, step)
+    history = None if stored.step is None else history_of(source, stored.step)
     facts = CardFacts(
         name=name,
         repo_id=repo_id,
         card=stored.card,
         licence=publication.licence,
-        step=step,
+        step=stored.step,
+        has_local_base=history is not None and _is_local(history.settings.get("pretrained_model")),
         training_seconds=history.seconds if history else None,
         speech=_speech_of(source),
         scores=scores,
@@ -69,6 +85,26 @@ def gather_repository(
         vocoder=publication.vocoder,
     )
     (folder / README).write_text(model_card(facts), encoding="utf-8", newline="\n")
+
+
+def _remove_local_paths(folder: Path, card: ModelCard) -> None:
+    content = read_json(folder / CARD)
+    if card.adapter and _is_local(card.adapter.base):
+        content["adapter"]["base"] = model_name(card.adapter.base)
+        write_text(folder / CARD, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+    remove_home_paths(folder)
+    for key, value in flatten(card.model, "model.").items():
+        if isinstance(value, str) and "/" in value and os.path.exists(with_home(value)):
+            raise UserError(
+                f"{key} is {value}, which others do not have. Publish that model too, and write "
+                f"its name on the hub into this one's {CARD}."
+            )
+
+
+def _is_local(pretrained_model: str | None) -> bool:
+    if pretrained_model in (None, "auto"):
+        return False
+    return not str(address_of(str(pretrained_model))).startswith(HUB)
 
 
 def _speech_of(model_folder: Path) -> Speech | None:

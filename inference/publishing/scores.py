@@ -8,7 +8,7 @@ from inference.publishing.samples import KINDS_THAT_SPEAK
 from inference.scoring.evaluation import Evaluation, Request
 from inference.scoring.material import HARD
 from inference.scoring.reports.records import FORMAT_VERSION, report_record
-from utils.errors import UserError
+from utils.errors import UserError, counted
 from utils.files import read_versioned_json
 from utils.pretrained import Pretrained
 
@@ -52,12 +52,12 @@ def _scores_in(record: dict[str, Any], stored: Pretrained, origin: str) -> Score
     row = next((row for row in record["models"] if row["weights"] == stored.digest), None)
     if row is None:
         raise UserError(f"{origin} has no row for the weights that {stored.source} has now.")
-    count = len(row["clips"])
-    material = f"{count:,} sentences of the author's choice"
+    sentences = counted(len(row["clips"]), "sentence")
+    material = f"{sentences} of the author's choice"
     if record["recordings"]:
-        material = f"{count:,} recorded sentences that the model did not train on"
-        if row["training"] is None:  # without its run, nobody could check that
-            material = f"{count:,} recorded sentences"
+        material = f"{sentences} with recordings"
+        if row["training"]:  # without its run, nobody could check that
+            material += ", which its run did not train on"
     elif record["corpus"] == str(HARD):
-        material = f"{count:,} of voxloop's hard sentences"
+        material = f"{sentences} of voxloop's hard ones"
     return Scores(material, row, record["recordings"])

@@ -11,13 +11,11 @@ from huggingface_hub.errors import RepositoryNotFoundError
 
 from inference.formats.hub import parse_address
 from inference.publishing.card import README, is_unedited_card
+from inference.publishing.repository import is_exported_file
 from utils.console import logger
 from utils.errors import UserError, some_of
 from utils.hub_errors import explained
-from utils.model_folder import ADAPTER, BESIDE_A_LANGUAGE_MODEL, CARD, WEIGHTS
 
-_MODEL_FILES = (CARD, WEIGHTS, ADAPTER, *BESIDE_A_LANGUAGE_MODEL)
-_SAMPLE = re.compile(r"sample-\d+\.wav")
 # The hub's website begins a repository with a card that holds only its licence.
 _BARE_CARD = re.compile(r"\s*(---\s+license:[^\n]*\s+---)?\s*")
 _TIMEOUT_SECONDS = 30
@@ -64,7 +62,7 @@ class Upload:
         if not (listing.private or self._may_be_public):
             raise UserError("it is public. Add --public if everyone may have this model")
         names = [file.rfilename for file in listing.siblings or []]
-        taken = [name for name in names if name in _MODEL_FILES or _SAMPLE.fullmatch(name)]
+        taken = [name for name in names if is_exported_file(name)]
         card = self._card_text(listing) if README in names else ""
         if is_unedited_card(card) or (not taken and _BARE_CARD.fullmatch(card)):
             return taken

@@ -11,9 +11,9 @@ import torch
 
 from data.cache import Features, digest
 from data.clips import Clip
-from data.code_digest import code_digest
 from data.text import espeak
 from inference.any_voice import KINDS_WITH_VOCODER, build_voice
+from inference.loadable import KIND_NAMES
 from inference.schedule_search import search_schedule
 from inference.scoring.lineup import Lineup
 from inference.scoring.memo import Memo
@@ -25,7 +25,7 @@ from utils.console import logger
 from utils.errors import UserError, counted, some_of
 from utils.model_folder import BESIDE_A_LANGUAGE_MODEL
 from utils.pretrained import Pretrained
-from utils.run.record.code import package_files
+from utils.run.record.code import package_files, running_code
 from utils.versions import versions_with
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -54,7 +54,9 @@ def check_voices(lineup: Lineup, sentences: Sequence[Sentence], speaking: Speaki
         raise UserError(
             f"There is no speaker '{speaking.speaker}'. The models have: {some_of(speakers, 30)}."
         )
-    for name in lineup.outlines:
+    for name, outline in lineup.outlines.items():
+        if outline.card.kind not in ("vits", *KINDS_WITH_VOCODER):
+            raise UserError(f"{name} is {KIND_NAMES[outline.card.kind]}, and reads no text aloud.")
         voice = build_voice(lineup.read(name), lineup.vocoder)
         if foreign := sorted(speaking.controls.keys() - voice.controls):
             raise UserError(f"{name} has no --{foreign[0].replace('_', '-')}. Leave that out.")
@@ -130,15 +132,15 @@ def griffin_lim_candidate(lineup: Lineup, memo: Memo) -> Candidate:
 def _candidate(
     name: str, reader: Reader, settings: Mapping[str, Any], stored: Pretrained
 ) -> Candidate:
-    step = int(stored.notes["step"]) if "step" in stored.notes else None
-    return Candidate(name, reader, settings, step, stored.source, stored.digest)
+    return Candidate(name, reader, settings, stored.step, stored.source, stored.digest)
 
 
 def _identity_of(stored: Pretrained) -> object:
     """All of a stored model that decides what it says."""
     files = (Path(stored.source, name) for name in BESIDE_A_LANGUAGE_MODEL)
     beside = [zlib.crc32(file.read_bytes()) for file in files if file.is_file()]
-    return stored.digest, stored.card.as_json(), beside, stored.edit and code_digest(stored.edit)
+    edits = running_code(stored.edit_script) if stored.edit_script else None
+    return stored.digest, stored.card.as_json(), beside, edits
 
 
 @cache
@@ -171,7 +173,10 @@ def _remembering(reader: Reader, identity: object, memo: Memo) -> Reader:
             said = sentence.text, sentence.language, sentence.speaker, sentence.style
             return _machinery(), identity_digest, said, recording, seed
 
-        facts, arrays = memo.recall(key, partial(computed, sentence, seed))
+        # A failure may pass, as when a BERT could not be fetched.
+        facts, arrays = memo.recall(
+            key, partial(computed, sentence, seed), keeps=lambda made: not made.facts["failure"]
+        )
         return Reading(arrays["audio"], **facts)
 
     return read

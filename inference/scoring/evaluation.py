@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import click
 
 from data.cache import cache_root
 from data.clips import Clip
+from data.layouts.detect import holds_a_corpus
 from inference.any_voice import KINDS_WITH_VOCODER
 from inference.scoring.audio_folders import folder_reader, is_audio_folder
 from inference.scoring.candidates import (
@@ -22,7 +24,7 @@ from inference.scoring.candidates import (
     voice_candidates,
 )
 from inference.scoring.judges.panel import PACKAGES
-from inference.scoring.lineup import Lineup
+from inference.scoring.lineup import Lineup, speaking_code_between
 from inference.scoring.material import (
     Material,
     choose_material,
@@ -55,6 +57,7 @@ class Request(NamedTuple):
 
     systems: Sequence[str]
     against: Sequence[str] = ()
+    current_code: bool = False
     corpus: Path | None = None
     every_save: bool = False  # of the runs among `systems`
     only: Sequence[Score] = ()
@@ -92,12 +95,16 @@ class Evaluation:
         if repeated := [name for name in request.against if names.count(name) > 1]:
             raise click.UsageError(f"{repeated[0]} is given twice.")
         folders = [name for name in names if is_audio_folder(Path(name).expanduser())]
+        if request.corpus is None:
+            _refuse_a_corpus_among([name for name in folders if name in request.against])
         models = [name for name in names if name not in folders]
         runs_of_saves = request.systems if request.every_save else []
         self._lineup = Lineup(models, runs_of_saves, request.vocoder, request.edits)
         self._cards = [outline.card for outline in self._lineup.outlines.values()]
         self._for_vocoders = bool(self._cards) and self._cards[0].kind == "vocoder"
         self._refuse_unfit_options()
+        if not request.current_code:
+            self._refuse_runs_of_other_code()
         self._config = self._corpus_settings()
         self._material = self._choose_material()
         self._references = self._choose_references()
@@ -190,6 +197,20 @@ class Evaluation:
         if request.schedule_steps and not self._for_vocoders:
             raise click.UsageError("--search-schedule is for a WaveGrad vocoder.")
 
+    def _refuse_runs_of_other_code(self) -> None:
+        """One of two such runs would speak with the other's code, to its disadvantage."""
+        outlines = self._lineup.outlines
+        for first, second in product(self._request.systems, self._request.against):
+            if first not in outlines or second not in outlines:  # a folder of audio
+                continue
+            if files := speaking_code_between(outlines[first], outlines[second]):
+                raise UserError(
+                    f"{first} and {second} were trained with different code in {some_of(files)}, "
+                    "but both would speak with the code that is here now. If that changes "
+                    "neither's speech, add --current-code. Otherwise, run synthesize.py "
+                    "--text-file under the other run's code, and compare with its folder."
+                )
+
     def _corpus_settings(self) -> CorpusSettings:
         """The corpus is read as the first model would read it."""
         config = load_sections(CorpusSettings, None, self._request.overrides)
@@ -237,6 +258,14 @@ class Evaluation:
             if (score in COPY_SCORES) == self._for_vocoders or score in _SHARED_SCORES
             if score not in unmeasurable and not _is_left_out(score)
         ]
+
+
+def _refuse_a_corpus_among(rivals: Sequence[str]) -> None:
+    for name in rivals:
+        if holds_a_corpus(Path(name).expanduser()):
+            raise click.UsageError(
+                f"{name} has transcripts, as a CORPUS does. Give that before --against."
+            )
 
 
 def _is_left_out(score: Score) -> bool:

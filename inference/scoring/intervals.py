@@ -8,7 +8,6 @@ on the score, and sentences that a judge has heard together are drawn together.
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -83,12 +82,19 @@ def cosine_of_means(first: np.ndarray, second: np.ndarray, groups: Sequence[str]
 
 
 def difference(first: Measure, second: Measure) -> Measure:
-    """`first` minus `second`, which were measured on the same sentences."""
+    """`first` minus `second`, over the sentences on which both could be measured."""
+    windows = np.minimum(first.windows, second.windows)
+    is_shared = windows > 0
 
     def statistic(counts: np.ndarray) -> np.ndarray:
-        return np.asarray(first.statistic(counts) - second.statistic(counts))
+        return np.asarray(
+            first.statistic(counts * is_shared) - second.statistic(counts * is_shared)
+        )
 
-    return Measure(first.value - second.value, statistic, np.minimum(first.windows, second.windows))
+    value = first.value - second.value
+    if not is_shared.all():
+        value = Measure.of(statistic, len(windows)).value
+    return Measure(value, statistic, windows)
 
 
 def interval_of(measure: Measure) -> Interval | None:
@@ -131,8 +137,14 @@ def has_enough_sentences(measure: Measure) -> bool:
 def has_enough_nonzero(measure: Measure) -> bool:
     """Whether enough sentences, each taken alone, score anything but 0."""
     count = len(measure.windows)
-    alone = (measure.statistic(np.eye(1, count, sentence))[0] for sentence in range(count))
-    return len(list(islice(filter(None, map(np.nan_to_num, alone)), MIN_UNITS))) == MIN_UNITS
+    nonzero = 0
+    for sentence in range(count):
+        (score,) = measure.statistic(np.eye(1, count, sentence))
+        if math.isfinite(score) and score != 0:
+            nonzero += 1
+        if nonzero == MIN_UNITS:
+            return True
+    return False
 
 
 def _stretch(block_windows: np.ndarray) -> float:

@@ -13,7 +13,9 @@ from utils.checkpoint_format import checkpoint_folders, step_of
 from utils.console import logger
 from utils.errors import UserError
 from utils.model_folder import has_our_card, stored_step
-from utils.pretrained import Edit, Pretrained
+from utils.pretrained import Pretrained
+from utils.run.record.code import PACKAGES, file_diffs
+from utils.run.record.history import history_of
 
 Built = TypeVar("Built")
 
@@ -75,7 +77,7 @@ class Lineup:
         """The model of an argument; of a run's saves, the newest."""
         outline = self.outlines[name]
         is_ours = has_our_card(Path(outline.source))
-        return replace(read_model(outline.source if is_ours else name), edit=outline.edit)
+        return _edited_as(outline, read_model(outline.source if is_ours else name))
 
     def turns_of(self, name: str, build: Callable[[Pretrained], Built]) -> Iterator[Turn[Built]]:
         """Yields what `build` makes of an argument's model, or of each save that is still there."""
@@ -84,20 +86,20 @@ class Lineup:
             return
         is_scored = False
         for save in self._saves[name]:
-            if turn := self._turn_of_save(save, self.outlines[name].edit, build):
+            if turn := self._turn_of_save(save, self.outlines[name], build):
                 is_scored = True
                 yield turn
         if not is_scored:
             self.faults.append(f"No save of {name} could be scored.")
 
     def _turn_of_save(
-        self, save: Save, edit: Edit | None, build: Callable[[Pretrained], Built]
+        self, save: Save, outline: Pretrained, build: Callable[[Pretrained], Built]
     ) -> Turn[Built] | None:
         """The first of the save's folders that loads. If none does, the save is reported."""
         damage = None
         for folder in save.remaining():
             try:
-                return _turn(str(folder), replace(read_model(folder), edit=edit), build)
+                return _turn(str(folder), _edited_as(outline, read_model(folder)), build)
             except UserError as error:
                 if folder.exists():  # otherwise it was pruned while it was read
                     damage = error.message
@@ -113,5 +115,27 @@ class Lineup:
         return next((folder for folder in folders if stored_step(folder) is not None), name)
 
 
+def _edited_as(outline: Pretrained, stored: Pretrained) -> Pretrained:
+    return replace(stored, edit=outline.edit, edit_script=outline.edit_script)
+
+
 def _turn(name: str, stored: Pretrained, build: Callable[[Pretrained], Built]) -> Turn[Built]:
     return Turn(name, stored, build(stored))
+
+
+def speaking_code_between(first: Pretrained, second: Pretrained) -> list[str]:
+    """The files that speaking runs, and that differed when two runs of one release trained."""
+    histories = (history_of(Path(model.source), model.step or 0) for model in (first, second))
+    one, other = (history and history.code for history in histories)
+    # A later release keeps the speech of an earlier one's models.
+    if not (one and other) or one.versions.get("voxloop") != other.versions.get("voxloop"):
+        return []
+    are_both_edited = first.card.edited_by and second.card.edited_by
+
+    def is_for_speaking(file: str) -> bool:
+        if file.partition("/")[0] not in PACKAGES:  # the user's own, which an edit may use
+            return bool(are_both_edited) and file in one.modules and file in other.modules
+        only_trains = "losses" in file or "discriminator" in file
+        return file.startswith(("models/", "data/text/")) and not only_trains
+
+    return list(filter(is_for_speaking, file_diffs(one.modules, other.modules)))

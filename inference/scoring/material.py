@@ -7,7 +7,7 @@ from typing import NamedTuple
 from data.clips import Clip
 from data.held_out import untrained_clips
 from data.quality.checks import prepare_clips
-from data.records import MANIFEST
+from data.records import MANIFEST, read_records
 from data.rows import is_removed
 from data.text.front_ends import FrontEnd
 from data.text.hard_sentences import HARD_SENTENCES
@@ -36,8 +36,17 @@ class Material(NamedTuple):
 def default_corpus(models: Sequence[Pretrained]) -> Path:
     """The manifest with the first run's held-out clips, or else the shipped sentences."""
     run_folders = filter(None, (run_folder_of(Path(model.source)) for model in models))
-    manifests = (run / key / MANIFEST for run in run_folders for key in ("val_data", "train_data"))
-    return next(filter(Path.is_file, manifests), HARD)
+    for run_folder in run_folders:
+        # A speech language model's run has a manifest for each of its corpora.
+        for key in ("val_data", "train_data"):
+            for manifest in sorted(run_folder.glob(f"{key}/**/{MANIFEST}")):
+                if manifest.parent.name == key or _holds_out_a_sentence(manifest):
+                    return manifest
+    return HARD
+
+
+def _holds_out_a_sentence(manifest: Path) -> bool:
+    return any(record.get("held_out") and record["text"] for record in read_records(manifest))
 
 
 def choose_material(

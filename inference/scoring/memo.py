@@ -19,7 +19,12 @@ class Memo:
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
 
-    def recall(self, key: Callable[[], object], compute: Callable[[], Features]) -> Features:
+    def recall(
+        self,
+        key: Callable[[], object],
+        compute: Callable[[], Features],
+        keeps: Callable[[Features], bool] = lambda _: True,
+    ) -> Features:
         """`key` returns JSON values. A lost or damaged entry is computed again."""
         if self._folder is None:
             return compute()
@@ -30,6 +35,8 @@ class Memo:
             arrays = dict(archive)  # which checks each one's checksum
             return Features(json.loads(arrays.pop("facts").tobytes()), arrays)
         features = compute()
+        if not keeps(features):
+            return features
         facts = np.frombuffer(json.dumps(features.facts).encode(), np.uint8)
         with written_aside(file, durable=False) as aside, aside.open("wb") as target:
             np.savez(target, facts=facts, **features.arrays)  # type: ignore[arg-type]

@@ -114,6 +114,14 @@ def test_pairing_finds_a_difference_that_is_small_beside_the_sentences_spread():
     )
 
 
+def test_a_system_gains_nothing_from_the_sentences_that_it_could_not_be_measured_on():
+    errors = np.linspace(100, 700, 20)
+    worse_or_unvoiced = np.where(errors < 400, errors + np.linspace(5, 15, 20), np.nan)
+    assert (
+        paired_difference("pitch_error", mean(worse_or_unvoiced), mean(errors)).verdict == "worse"
+    )
+
+
 def test_few_or_equal_sentences_get_a_plain_verdict_and_no_interval():
     assert paired_difference("mos", mean([1, 2, 3, 4, 5]), mean([0] * 5)) == (3, None, "too few")
     assert paired_difference("mos", mean(range(9)), mean(range(9))) == (0, None, "same")

@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+from scipy import stats
 from support import (
     RATE,
     ROOT,
@@ -26,6 +27,8 @@ from data.demo import english_sentences
 from data.text.hard_sentences import hard_sentences
 from inference.recognition import Recogniser
 from inference.voice import Voice
+from utils.errors import UserError
+from utils.run.record.code_folders import keep_code, read_code
 from utils.versions import VERSION
 
 TEXTS = english_sentences()[:8]
@@ -91,7 +94,9 @@ def test_folders_of_audio_are_compared_and_their_largest_difference_comes_first(
     difference = record["comparisons"][0]["differences"]["mel_cepstral_distortion"]
     assert difference["value"] == pytest.approx((clean - noisy).mean())
     low, high = record["models"][1]["intervals"]["mel_cepstral_distortion"]
-    assert noisy.min() < low < noisy.mean() < high < noisy.max()
+    student_low, student_high = stats.ttest_1samp(noisy, 0).confidence_interval()
+    assert low < noisy.mean() < high
+    assert high - low == pytest.approx(student_high - student_low, rel=0.2)
     assert re.findall(r"<small>(new\d)", (tmp_path / "p.html").read_text())[0] == "new5"
 
     assert (
@@ -132,9 +137,61 @@ def test_two_runs_are_told_apart_by_their_settings_and_their_code(trained, corpu
     assert row["versions"]["voxloop"] == row["training"]["versions"]["voxloop"] == VERSION
     assert row["judges"]["mel_cepstral_distortion"].keys() == {"librosa", "praat-parselmouth"}
 
+    assert "before --against" in call(score.main, "squared", "--against", trained, corpus).output
+    code = read_code(tmp_path / "squared/code/step_0")
+    for file, is_refused in (("models/vits/losses.py", False), ("models/vits/flow.py", True)):
+        keep_code(tmp_path / "squared", code._replace(modules=code.modules | {file: ""}), 0)
+        result = call(score.main, "squared", "--against", trained, DISTORTION)
+        assert (
+            (f"different code in {file}" in result.output) == is_refused == bool(result.exit_code)
+        )
+    scored("squared", "--against", trained, DISTORTION, "--current-code")
+
     shutil.rmtree("squared/code")
     assert "a run has no record of it" in scored("squared", "--against", trained, DISTORTION)[0]
     assert "given twice" in call(score.main, "squared", "--against", "squared").output
+
+
+EDIT = """
+ACTIVATION = nn.{}
+
+class FrameDecoder(nn.Conv1d):
+    def forward(self, latent, speaker):
+        return ACTIVATION(super().forward(latent).mT.flatten(1)[:, None])
+
+def edit_network(model, card):
+    model.decoder = FrameDecoder(card.model["latent_channels"], card.audio.hop_length, 1)
+
+def train("""
+
+
+def test_each_run_of_one_edited_script_speaks_with_its_own_text_of_it(corpus, tmp_path):
+    stock = (ROOT / "train_vits.py").read_text()
+    edited = stock.replace("set_up(run)\n", "set_up(run)\n    setup.edit(edit_network)\n")
+    alone = {}
+    for run, activation in (("smooth", "Tanh()"), ("square", "Hardtanh(-0.001, 0.001)")):
+        (tmp_path / "mine.py").write_text(edited.replace("\ndef train(", EDIT.format(activation)))
+        arguments = training_arguments(corpus, run, "max_steps=1")
+        succeeds(call(runpy.run_path("mine.py")["main"], *arguments))
+        alone[run] = scored(run, "--edits=mine.py", DISTORTION)[1]["models"][0]["clips"]
+
+    output, record = scored("smooth", "--edits=mine.py", DISTORTION)
+    assert "mine.py has changed since it trained" in output
+    assert record["models"][0]["clips"] != alone["smooth"]  # and so it was not remembered
+    both = "square", "--against", "smooth", DISTORTION, "--edits=mine.py"
+    kept = re.search(r"add (--edits \S+)", fails(call(score.main, *both)))[1]
+    _, record = scored(*both, *kept.split())
+    assert {model["name"]: model["clips"] for model in record["models"]} == alone
+
+
+def test_a_failure_to_speak_is_not_remembered(trained, monkeypatch):
+    def offline(*_, **__):
+        raise UserError("Cannot load its BERT.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Voice, "speak", offline)
+        assert "spoke none" in fails(call(score.main, trained, DISTORTION))
+    succeeds(call(score.main, trained, DISTORTION))
 
 
 def test_a_text_is_read_with_the_controls_and_names_its_lines_as_synthesize_does(

@@ -145,7 +145,7 @@ def test_wyoming_piper_lists_one_exported_speaker_under_its_language_and_speaks(
 
 
 def test_a_card_names_the_base_voice_and_its_licence(trained, corpus, tmp_path):
-    assert "learnt from its own corpus alone" in base_model_facts(read_card(trained / "model"))
+    assert "none that is published" in base_model_facts(read_card(trained / "model"))
     write_transformers(tmp_path / "mms")
     (tmp_path / "mms/MODEL_CARD").write_text("## Dataset\n\n* License: CC BY <4.0>\n")
     options = f"pretrained_model={tmp_path / 'mms'}", "max_steps=1", "validate_every=null"

@@ -6,13 +6,13 @@ import re
 import shlex
 import shutil
 
+import acoustic_models
 import pytest
 import quick_voices
 import soundfile
 from huggingface_hub import ModelCard
 from mock_hub import serving
 from reviews import contents_of
-from run_folders import same_tensors
 from support import ROOT, call, fails, read_lines, succeeds
 
 import export
@@ -108,6 +108,7 @@ def test_an_upload_is_private_and_its_cards_commands_speak_and_fine_tune(
     assert all(base[name].allclose(tuned[name], atol=1e-6) for name in decoder)
 
     succeeds(published("tuned", "second", *QUICKLY))
+    assert "author's disk" not in (tmp_path / "second/README.md").read_text()
     assert ModelCard.load(tmp_path / "second/README.md").data.base_model == ["ann/voices"]
 
 
@@ -141,7 +142,18 @@ def test_a_refusal_of_the_hub_or_a_wrong_address_is_named(hub, trained):
     )
 
 
-def test_an_acoustic_model_is_published_with_samples(acoustic, tmp_path):
-    succeeds(published(acoustic, tmp_path / "voice", *QUICKLY))
-    assert same_tensors(acoustic / "model/model.safetensors", tmp_path / "voice/model.safetensors")
+def test_an_adapted_model_speaks_without_its_base_and_does_not_tell_where_that_lies(
+    acoustic, corpus, tmp_path
+):
+    base = shutil.copytree(acoustic / "model", tmp_path / "a_client/base")
+    succeeds(acoustic_models.adapt(base, corpus, tmp_path / "run"))
+    shutil.rmtree(base)
+    succeeds(published(tmp_path / "run", tmp_path / "voice", *QUICKLY))
+    assert not [
+        name for name, file in contents_of(tmp_path / "voice").items() if b"a_client" in file
+    ]
+    assert (
+        "Fine-tuned from: a model on its author's disk"
+        in (tmp_path / "voice/README.md").read_text()
+    )
     assert soundfile.info(tmp_path / "voice/sample-1.wav").frames > 0

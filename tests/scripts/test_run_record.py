@@ -37,6 +37,8 @@ def test_a_run_keeps_its_code_and_says_when_it_continues_under_other(corpus, tmp
     text = STOCK.replace("import click\n", "import click\nimport my_layers\n")
     text = text.replace("    setup = vits", edit + "    setup = vits")
     (tmp_path / "my_layers.py").write_text("WIDTH = 1\n")
+    (tmp_path / "click").mkdir()
+    (tmp_path / "click/gone.py").symlink_to(tmp_path / "nowhere")
     for steps in (1, 2):
         script.write_text(text)
         assert "changed code" not in train(steps)

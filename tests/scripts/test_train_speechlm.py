@@ -148,6 +148,7 @@ def test_a_text_model_resumes_exactly_and_is_saved_for_plain_transformers(
     shutil.rmtree(base)
     fine_tune("cut", "max_steps=3")
     assert same_at_step(3, tmp_path / "whole", tmp_path / "cut")
+    assert [note.source for note in read_card(tmp_path / "cut/model").base_models] == ["base"]
 
     plain, report = transformers.AutoModelForCausalLM.from_pretrained(
         tmp_path / "cut/model", output_loading_info=True

@@ -117,6 +117,7 @@ def _card(run: Run[SpeechLmRunSettings], transcribed: Recordings, front_end: Fro
         default_language=commonest_language(clips),
         model=config.model.model_dump(mode="json", exclude={"codec": {"script"}}),
         edited_by=f"{codec.script.name}:{codec.name}" if codec.script else None,
+        base_models=inherited.base_models if inherited else [],
         sampling=_with_limits(config.sampling, clips),
         seconds_per_character=float(np.quantile(paces, _SLOW_QUANTILE)) if paces else None,
         loudness=config.dataset_params.loudness,

@@ -70,6 +70,9 @@ def contrast_lines(comparison: Comparison) -> list[str]:
     for title, pairs in {"Settings": contrast.settings, "Versions": contrast.versions}.items():
         lines.append(f"{title} that differ:" + ("" if pairs else " none"))
         lines += [f"  {key}: {first} against {second}" for key, (first, second) in pairs.items()]
+    for result in sides:
+        if result.history and result.history.settings_step != result.step:
+            lines.append(f"{result.name} has no checkpoint, so its settings are a later step's.")
     if contrast.code is None:
         return [*lines, "The code is not compared, since a run has no record of it."]
     for result in sides:

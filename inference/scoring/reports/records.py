@@ -54,6 +54,7 @@ def _row_record(result: Result, report: Report) -> dict[str, Any]:
         and {
             "seconds": history.seconds,
             "config": history.settings,
+            "config_step": history.settings_step,
             "versions": history.code and history.code.versions,
         },
         "clips": [

@@ -34,7 +34,7 @@ def review_routes(review: Review, takes: TakeFolder) -> APIRouter:
     router = APIRouter(prefix="/api/review")
 
     def begin_first_check() -> None:
-        """A tab may have outlasted a restart, and then asks for clips before it asks for a check."""
+        """A tab that has outlasted a restart asks for clips before it asks for a check."""
         if review.surveyor.requests == 0 and not takes.is_unbegun:
             review.surveyor.request()
 

@@ -3,6 +3,7 @@
 import ast
 import difflib
 import io
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -19,16 +20,26 @@ class Code(NamedTuple):
     modules: Files  # the packages' files, and the user's that the script imports
     versions: Mapping[str, str | None] = {}
 
+    @property
+    def packages(self) -> Files:
+        return {
+            name: text for name, text in self.modules.items() if name.partition("/")[0] in PACKAGES
+        }
+
 
 def running_code(script: Path) -> Code:
     """Call it as a launch begins, since people go on to edit the files for their next one."""
-    text = _source(script) if script.is_file() else ""  # a notebook's cell has no file
+    text = source_of(script) if script.is_file() else ""  # a notebook's cell has no file
     return Code(script.name, text, package_files() | _imported_neighbours(text, script.parent))
 
 
 def package_files(toolkit: Path = TOOLKIT) -> dict[str, str]:
     files = (file for package in PACKAGES for file in (toolkit / package).rglob("[!.]*.py"))
-    return {file.relative_to(toolkit).as_posix(): _source(file) for file in sorted(files)}
+    return {
+        file.relative_to(toolkit).as_posix(): source_of(file)
+        for file in sorted(files)
+        if _is_readable(file)
+    }
 
 
 def code_diffs(old: Code, new: Code) -> dict[str, str]:
@@ -62,8 +73,13 @@ def _lines_of(text: str | None) -> list[str]:
     return io.StringIO(text or "", newline="\n").readlines()
 
 
-def _source(file: Path) -> str:
+def source_of(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _is_readable(file: Path) -> bool:
+    """Unlike a link that leads nowhere, which does no harm while nothing imports it."""
+    return os.path.isfile(file) and os.access(file, os.R_OK)
 
 
 def _imported_neighbours(script: str, folder: Path) -> dict[str, str]:
@@ -74,8 +90,8 @@ def _imported_neighbours(script: str, folder: Path) -> dict[str, str]:
         for name in set(_imported_names(unread.pop())) - set(PACKAGES):
             for file in [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/[!.]*.py")]:
                 path = file.relative_to(folder).as_posix()
-                if path not in found:
-                    found[path] = _source(file)
+                if path not in found and _is_readable(file):
+                    found[path] = source_of(file)
                     unread.append(found[path])
     return found
 

@@ -64,7 +64,7 @@ def _changes(earlier: Code, code: Code) -> list[str]:
 
 
 def _write(folder: Path, code: Code) -> None:
-    originals = original_packages(code.modules)
+    originals = original_packages(code.packages)
     about = {
         "format_version": FORMAT_VERSION,
         "script": code.script_name,
@@ -77,7 +77,7 @@ def _write(folder: Path, code: Code) -> None:
         (aside / ABOUT).write_text(json.dumps(about, indent=2) + "\n", encoding="utf-8")
         if code.script:
             (aside / code.script_name).write_text(code.script, encoding="utf-8", newline="\n")
-        if originals and (diffs := file_diffs(originals.files, code.modules)):
+        if originals and (diffs := file_diffs(originals.files, code.packages)):
             (aside / DIFF).write_text("".join(diffs.values()), encoding="utf-8", newline="\n")
         # Whole files, so that any two runs can be compared, with or without git.
         with zipfile.ZipFile(

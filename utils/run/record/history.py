@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from utils.checkpoint_format import STATE, checkpoint_folders, newest_state, read_state, step_of
+from utils.checkpoint_format import checkpoint_folders, read_state, step_of
 from utils.config import flatten
+from utils.errors import UserError
 from utils.files import read_text
 from utils.run.record.code import Code, code_diffs
 from utils.run.record.code_folders import read_code
@@ -24,6 +25,7 @@ _PLACES = ("log_dir", "resume_from")  # which differ between any two runs
 class RunHistory(NamedTuple):
     folder: Path
     settings: dict[str, Any]  # by dotted key
+    settings_step: int | None  # of their checkpoint, which is a later one if the model's is pruned
     seconds: float | None  # in training steps, without preparing, validating and saving
     code: Code | None  # the last that trained the model
     code_changes: list[int]  # the steps from which other code trained it
@@ -49,14 +51,24 @@ def run_folder_of(model_folder: Path) -> Path | None:
 
 def history_of(model_folder: Path, step: int) -> RunHistory | None:
     run_folder = run_folder_of(model_folder)
-    config = run_folder and _config_at(run_folder, step)
-    if not (run_folder and config):
+    if run_folder is None:
+        return None
+    config, config_step = _config_from(run_folder, step)
+    if config is None:
         return None
     settings = {key: value for key, value in flatten(config).items() if key not in _PLACES}
-    launches = [path for path in checkpoint_folders(run_folder, CODE) if step_of(path) < step]
+    launches = launches_of(model_folder, step)
     code = read_code(launches[-1]) if launches else None
     changes = [step_of(path) for path in launches[1:]]
-    return RunHistory(run_folder, settings, _training_seconds(run_folder, step), code, changes)
+    seconds = _training_seconds(run_folder, step)
+    return RunHistory(run_folder, settings, config_step, seconds, code, changes)
+
+
+def launches_of(model_folder: Path, step: int) -> list[Path]:
+    """The folders of the code that trained a run's model, oldest first."""
+    run_folder = run_folder_of(model_folder)
+    folders = checkpoint_folders(run_folder, CODE) if run_folder else []
+    return [folder for folder in folders if step_of(folder) < step]
 
 
 def contrast_of(first: RunHistory, second: RunHistory) -> Contrast:
@@ -76,14 +88,16 @@ def metric_records(run_folder: Path) -> list[Record]:
     return records
 
 
-def _config_at(run_folder: Path, step: int) -> dict[str, Any] | None:
-    """That of the step's checkpoint while there is one, and otherwise the run's latest."""
-    checkpoint = run_folder / "checkpoints" / f"step_{step}"
-    state = read_state(checkpoint) if (checkpoint / STATE).exists() else newest_state(run_folder)
-    if state:
-        return state.config
-    files = (run_folder / name for name in (USED_CONFIG, CONFIG))
-    return next((yaml.safe_load(read_text(file)) for file in files if file.is_file()), None)
+def _config_from(run_folder: Path, step: int) -> tuple[dict[str, Any] | None, int | None]:
+    """That of the first checkpoint from `step` on, with its step, or else the run's config.yml."""
+    for checkpoint in checkpoint_folders(run_folder):
+        if step_of(checkpoint) >= step:
+            with suppress(UserError):  # it is damaged, or was pruned just now
+                return read_state(checkpoint).config, step_of(checkpoint)
+    for file in (run_folder / USED_CONFIG, run_folder / CONFIG):
+        if file.is_file():
+            return yaml.safe_load(read_text(file)), None
+    return None, None
 
 
 def _training_seconds(run_folder: Path, step: int) -> float | None:
