@@ -178,7 +178,7 @@ def _score_cells(scores: Scores) -> Iterator[list[str]]:
     ]
     yield headings
     yield ["---"] * len(headings)
-    for name, (title, _) in SCORE_FORMATS.items():
+    for name, (title, *_) in SCORE_FORMATS.items():
         if name not in scores.model or name == "real_time_factor":  # which tells of one machine
             continue
         figures = [score_text(name, scores.model[name])]

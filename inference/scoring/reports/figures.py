@@ -1,34 +1,43 @@
 """How each score, interval and verdict is put into words."""
 
 import math
+from typing import NamedTuple
 
 from inference.scoring.intervals import Interval
 from inference.scoring.results import Comparison, Result
 
-SCORE_FORMATS = {  # each one's heading and format
-    "word_error": ("Word error", "{:.1%}"),
-    "character_error": ("Character error", "{:.1%}"),
-    "similarity": ("Similarity", "{:.3f}"),
-    "mel_cepstral_distortion": ("MCD (dB)", "{:.2f}"),
-    "pitch_error": ("Pitch error (cents)", "{:.0f}"),
-    "stoi": ("STOI", "{:.3f}"),
-    "pesq": ("PESQ", "{:.2f}"),
-    "mel_distance": ("Mel distance", "{:.3f}"),
-    "mos": ("Distill-MOS", "{:.2f}"),
-    "enjoyment": ("Enjoyment", "{:.2f}"),
-    "real_time_factor": ("Real-time factor", "{:.3f}"),
+
+class ScoreFormat(NamedTuple):
+    title: str
+    decimals: int
+    kind: str = "f"  # of Python's format specification
+
+
+SCORE_FORMATS = {
+    "word_error": ScoreFormat("Word error", 1, "%"),
+    "character_error": ScoreFormat("Character error", 1, "%"),
+    "similarity": ScoreFormat("Similarity", 3),
+    "mel_cepstral_distortion": ScoreFormat("MCD (dB)", 2),
+    "pitch_error": ScoreFormat("Pitch error (cents)", 0),
+    "stoi": ScoreFormat("STOI", 3),
+    "pesq": ScoreFormat("PESQ", 2),
+    "mel_distance": ScoreFormat("Mel distance", 3),
+    "mos": ScoreFormat("Distill-MOS", 2),
+    "enjoyment": ScoreFormat("Enjoyment", 2),
+    "real_time_factor": ScoreFormat("Real-time factor", 3),
 }
 
 
-def score_text(score: str, value: float | None, is_signed: bool = False) -> str:
+def score_text(score: str, value: float | None, is_difference: bool = False) -> str:
+    """A difference is smaller than its scores, so it gets a further decimal, and its sign."""
     if value is None or math.isnan(value):
         return "-"
-    layout = SCORE_FORMATS[score][1]
-    return (layout.replace(":", ":+") if is_signed else layout).format(value)
+    _, decimals, kind = SCORE_FORMATS[score]
+    return f"{value:+.{decimals + 1}{kind}}" if is_difference else f"{value:.{decimals}{kind}}"
 
 
-def interval_text(score: str, interval: Interval | None, is_signed: bool = False) -> str:
-    return " to ".join(score_text(score, end, is_signed) for end in interval or ())
+def interval_text(score: str, interval: Interval | None, is_difference: bool = False) -> str:
+    return " to ".join(score_text(score, end, is_difference) for end in interval or ())
 
 
 def difference_cells(comparison: Comparison) -> list[list[str]]:
@@ -42,8 +51,9 @@ def difference_cells(comparison: Comparison) -> list[list[str]]:
     }
     rows = [["", "Difference", "95% interval", "Verdict"]]
     for score, (value, interval, verdict) in comparison.differences.items():
-        figures = score_text(score, value, True), interval_text(score, interval, True) or "-"
-        rows.append([SCORE_FORMATS[score][0], *figures, verdicts[verdict]])
+        figure = score_text(score, value, is_difference=True)
+        bounds = interval_text(score, interval, is_difference=True) or "-"
+        rows.append([SCORE_FORMATS[score].title, figure, bounds, verdicts[verdict]])
     return rows
 
 

@@ -59,7 +59,7 @@ def _shareable(value: object) -> object:
 def _scores_in_words(clip: ClipResult) -> str:
     scores = (score for score in SCORE_FORMATS if score in clip.scores)
     return " · ".join(
-        f"{SCORE_FORMATS[score][0]} {score_text(score, clip.scores[score])}" for score in scores
+        f"{SCORE_FORMATS[score].title} {score_text(score, clip.scores[score])}" for score in scores
     )
 
 

@@ -38,7 +38,7 @@ def report_text(report: Report) -> str:
 def score_cells(results: Sequence[Result]) -> list[list[str]]:
     """A row of headings, and for each result a row of scores and any row of intervals."""
     scores = [name for name in SCORE_FORMATS if any(name in result.measures for result in results)]
-    rows = [["", "Step", *(SCORE_FORMATS[name][0] for name in scores)]]
+    rows = [["", "Step", *(SCORE_FORMATS[name].title for name in scores)]]
     for result in results:
         step = "-" if result.step is None else str(result.step)
         rows.append(

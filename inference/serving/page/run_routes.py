@@ -14,7 +14,7 @@ from data.rows import Row, UnusableClipError
 from inference.listening.runs import WatchedRun
 from inference.loudness import USUAL_LOUDNESS, Leveller
 from inference.scoring.readings import controls_for
-from inference.scoring.reports.figures import SCORE_FORMATS
+from inference.scoring.reports.figures import SCORE_FORMATS, score_text
 from inference.serving.page.responses import wav_bytes, wav_response
 from inference.serving.page.voices import VoiceName, Voices
 from inference.serving.worker import Worker
@@ -92,16 +92,21 @@ def _levelled(row: Row) -> bytes:
 
 def _scores(latest: dict[str, float], loss: str | None) -> list[dict[str, str | None]]:
     """The latest validation's main loss and scores, each beside the recordings' own."""
-    formats = {str(loss): (f"Validation loss ({loss})", "{:.3f}"), **SCORE_FORMATS}
-    scores = []
-    for name, (title, layout) in formats.items():
+    scores: list[dict[str, str | None]] = []
+    if (value := latest.get(f"val/{loss}")) is not None:
+        scores.append(
+            {"title": f"Validation loss ({loss})", "value": f"{value:.3f}", "recordings": None}
+        )
+    for name, score_format in SCORE_FORMATS.items():
         if f"val/{name}" in latest:
             of_recordings = latest.get(f"val/recordings_{name}")
             scores.append(
                 {
-                    "title": title,
-                    "value": layout.format(latest[f"val/{name}"]),
-                    "recordings": None if of_recordings is None else layout.format(of_recordings),
+                    "title": score_format.title,
+                    "value": score_text(name, latest[f"val/{name}"]),
+                    "recordings": None
+                    if of_recordings is None
+                    else score_text(name, of_recordings),
                 }
             )
     return scores
