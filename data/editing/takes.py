@@ -11,14 +11,12 @@ import numpy as np
 import soundfile
 
 from data.audio.decoding import open_audio
-from data.audio.measurements import frame_levels, peak_db
-from data.audio.pauses import Pauses
 from data.editing.corrections import JOURNAL, Correction, Histories, Verdict, address_of
 from data.editing.locks import lock_of
-from data.features import SILENT_BELOW_DB
 from data.layouts.audio_files import AudioFiles, is_audio, walk
+from data.layouts.detect import holds_a_corpus
 from data.layouts.fields import clean, stem_of
-from data.quality.takes import Fault, edges_in_words, take_faults
+from data.quality.takes import Fault, speech_in, take_faults
 from data.rows import Row, UnusableClipError
 from utils.errors import UserError
 from utils.files import written_aside
@@ -26,17 +24,9 @@ from utils.journals import add_to_journal
 
 # For the takes and prompts that newer ones replace. No reader looks into a hidden folder.
 REPLACED = ".replaced"
-MIN_TAKE_SECONDS = 0.3
 
 _TAKE_NAME = re.compile(r"take_(\d{1,9})")
-_OTHER_LISTS = (".csv", ".tsv", ".list", ".jsonl", ".parquet", ".scp")
-# Speech stays this far above the noise for at least so many 20 ms, unlike a key press.
-_MIN_RISE_DB, _WORD_FRAMES = 8, 8
 _FULL_SCALE = 2**23  # of 24 bits
-
-
-class NoSpeechError(UserError):
-    """The take holds nothing that is worth keeping."""
 
 
 class Take(NamedTuple):
@@ -80,31 +70,29 @@ class TakeFolder:
         The audio reaches the disk before its line does, so a listed take is always whole.
         """
         text = listable(text)
-        audio = _speech_in(audio, sample_rate)
+        audio = speech_in(audio, sample_rate)
         with lock_of(self._list):
             lines = self._lines()
             name = self._new_name(lines)
             path = self.folder / "wavs" / f"{name}.wav"
             _write_24_bits(path, audio, sample_rate)
-            earlier = [line for line in lines if _is_take_of(line, text)]
-            is_listed = any(clean(line.partition("|")[2]) == text for line in lines)
-            namesakes = self._clips_saying(text) if is_listed and not earlier else []
-            others = [line for line in lines if line not in earlier]
+            same_text = [line for line in lines if clean(line.partition("|")[2]) == text]
+            earlier_takes = [line for line in same_text if _TAKE_NAME.fullmatch(_name_in(line))]
+            kept_lines = [line for line in lines if line not in earlier_takes]
             try:
-                self._write_list([*others, f"{name}|{text}"])
+                self._write_list([*kept_lines, f"{name}|{text}"])
             except UserError:
                 path.unlink()  # the page still has the audio, and offers to send it again
                 raise
-            for line in earlier:
-                self._retire(path.with_stem(line.partition("|")[0]))
-            if namesakes:  # the user's own clip stays where it is, and the review can put it back
-                self._correct(namesakes[-1].audio, "leave_out")
+            for line in earlier_takes:
+                self._retire(path.with_stem(_name_in(line)))
+            if same_text and not earlier_takes:
+                self._leave_out_clip_before(name, text)
         return Take(name, text, path, len(audio) / sample_rate), take_faults(audio, sample_rate)
 
     def audio_of(self, name: str) -> Path:
         """Only a listed name is looked for, so that no request can name another file."""
-        for line in filter(_is_entry, self._lines()):
-            reference = clean(line.partition("|")[0])
+        for reference in map(_name_in, filter(_is_entry, self._lines())):
             if stem_of(reference) == name:
                 return AudioFiles(self.folder).find(reference)
         raise UserError("This take was replaced elsewhere. Reload the page.")
@@ -133,9 +121,9 @@ class TakeFolder:
         for _, names in walk(self.folder):
             for name in names:
                 is_take = _TAKE_NAME.fullmatch(stem_of(name))  # a kill came before its line
-                if (is_audio(name) and not is_take) or name.endswith(_OTHER_LISTS):
+                if (is_audio(name) and not is_take) or name.endswith(".parquet"):
                     return False
-        return True
+        return not holds_a_corpus(self.folder)  # such as a list whose audio lies elsewhere
 
     @property
     def is_recorded_here(self) -> bool:
@@ -157,7 +145,7 @@ class TakeFolder:
         entries = list(filter(_is_entry, lines))
         files = AudioFiles(self.folder)
         has_two_columns = all(line.count("|") == 1 and "\0" not in line for line in entries)
-        begins_with_audio = any(files.has(line.partition("|")[0]) for line in entries)
+        begins_with_audio = any(files.has(_name_in(line)) for line in entries)
         if entries and not (has_two_columns and begins_with_audio):
             raise refusal
         return lines if any(lines) else []
@@ -181,12 +169,15 @@ class TakeFolder:
             if verdict or Histories(address.journal).of(address).current:
                 add_to_journal(address.journal, Correction(audio=address.audio, verdict=verdict))
 
-    def _clips_saying(self, text: str) -> list[Take]:
-        return [take for take in self.takes() if take.text == text]
+    def _leave_out_clip_before(self, name: str, text: str) -> None:
+        """A clip of the user's own that was redone stays in place, and a review can put it back."""
+        redone = [take for take in self.takes() if take.text == text and take.name != name]
+        if redone:
+            self._correct(redone[-1].audio, "leave_out")
 
     def _new_name(self, lines: Iterable[str]) -> str:
         """No name is used twice, so that no correction of an earlier take can reach a later one."""
-        names = [line.partition("|")[0] for line in lines]
+        names = list(map(_name_in, lines))
         for folder in (self.folder / "wavs", self.folder / REPLACED):
             names += os.listdir(folder) if folder.is_dir() else []
         names += (entry.audio for entry in Histories(self.folder / JOURNAL).in_force())
@@ -207,32 +198,8 @@ def _is_entry(line: str) -> bool:
     return bool(line.strip()) and not line.startswith("#")
 
 
-def _is_take_of(line: str, text: str) -> bool:
-    name, _, listed_text = line.partition("|")
-    return bool(_TAKE_NAME.fullmatch(name)) and clean(listed_text) == text
-
-
-def _speech_in(audio: np.ndarray, sample_rate: int) -> np.ndarray:
-    """The take without the wait and the key press at each end."""
-    if len(audio) < MIN_TAKE_SECONDS * sample_rate:
-        raise NoSpeechError("The take is too short. Press Record, read, and only then press Stop.")
-    if not np.isfinite(audio).all():
-        raise NoSpeechError("The take has samples that are no numbers. Choose another microphone.")
-    if peak_db(audio) < SILENT_BELOW_DB:
-        raise NoSpeechError("The take is silent. Unmute the microphone, or choose another.")
-    levels = np.sort(frame_levels(audio, sample_rate))
-    if levels[-_WORD_FRAMES] - np.quantile(levels, 0.1) < _MIN_RISE_DB:
-        raise NoSpeechError(
-            "The take holds only noise. Read the sentence, or choose another microphone."
-        )
-    span = Pauses.of_audio(audio, sample_rate).speech_span()
-    if span is None:
-        return audio
-    # The stump of a word is as short as a key press. It stays, so that the take is flagged.
-    begins_in_word, ends_in_word = edges_in_words(audio, sample_rate)
-    start = 0 if begins_in_word else round(span[0] * sample_rate)
-    end = len(audio) if ends_in_word else round(span[1] * sample_rate)
-    return audio[start:end]
+def _name_in(line: str) -> str:
+    return clean(line.partition("|")[0])
 
 
 def _write_24_bits(path: Path, audio: np.ndarray, sample_rate: int) -> None:

@@ -120,7 +120,7 @@ def test_takes_are_exact_outlast_a_kill_and_train(open_tab, microphone, tmp_path
     with serving("--corpus", corpus, "--script", script) as server:
         tab = open_tab(server.address)
         expect(tab.locator("#prompt")).to_have_text(SAID)
-        expect(tab.locator("#record code")).to_contain_text(f"train_data={corpus}")
+        expect(tab.locator("#record-view code")).to_contain_text(f"train_data={corpus}")
         assert not corpus.exists()
         assert fits_a_phone(tab)
         record(tab)

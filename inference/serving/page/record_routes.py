@@ -12,7 +12,8 @@ from data.audio.decoding import read_span
 from data.editing.prompts import MAX_PROMPT_CHARACTERS
 from data.editing.recording import SECONDS_NEEDED, Recording
 from data.editing.survey import MAX_SHOWN_SECONDS
-from data.editing.takes import NoSpeechError, Take
+from data.editing.takes import Take
+from data.quality.takes import NoSpeechError
 from data.rows import UnusableClipError
 from data.text.script_sentences import MAX_SCRIPT_BYTES
 from inference.serving.bodies import read_body, read_json_body

@@ -13,8 +13,9 @@ from support import RATE, prepare, spoken, succeeds, write_clip, write_corpus
 from data.demo import SENTENCES, english_sentences
 from data.editing.prompts import script_prompts, shipped_prompts, shipped_sentences
 from data.editing.recording import Recording
-from data.editing.takes import NoSpeechError, TakeFolder, listable
+from data.editing.takes import TakeFolder, listable
 from data.layouts.detect import read_corpus
+from data.quality.takes import NoSpeechError
 from data.text.front_ends import FrontEnd
 from data.text.inventory import sounds_of
 from data.text.pronunciations import bare, phones_of
@@ -171,6 +172,12 @@ def test_another_layout_is_not_added_to(tmp_path, files):
     with pytest.raises(UserError, match="another kind of corpus"):
         TakeFolder(tmp_path).add("More.", in_a_room(spoken(SENTENCES[0])), RATE)
     assert contents_of(tmp_path) == before
+
+
+def test_a_list_whose_audio_lies_elsewhere_is_no_empty_folder(tmp_path):
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/mine.txt").write_text(f"{write_clip(tmp_path / 'a.wav')}|A text.\n")
+    assert not TakeFolder(tmp_path / "lists").is_unbegun
 
 
 @given(st.lists(st.text("ab é\"',;|#\t\n\\", max_size=12), min_size=1, max_size=4))

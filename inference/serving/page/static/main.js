@@ -12,8 +12,8 @@ import { stopPlaying } from "./shared/player.js";
 
 // Each module has `show(overview)`, and may have `hide()`.
 const VIEWS = {
-  "#record": { section: "record", title: "Record", module: record, needsCorpus: true },
-  "#review": { section: "review", title: "Review", module: review, needsCorpus: true },
+  "#record": { section: "record-view", title: "Record", module: record, needsCorpus: true },
+  "#review": { section: "review-view", title: "Review", module: review, needsCorpus: true },
   "#listen": { section: "speak", title: "Listen", module: speak },
   "#listen/training": { section: "training", title: "Training", module: training },
   "#listen/blind": { section: "blind", title: "Blind test", module: blind },

@@ -147,8 +147,8 @@ async function openMicrophone(retry, deviceId = null) {
   );
   try {
     await recorder.open(deviceId);
-    if (byId("record").hidden) recorder.close(); // the user left while the browser asked
-    return !byId("record").hidden;
+    if (byId("record-view").hidden) recorder.close(); // the user left while the browser asked
+    return !byId("record-view").hidden;
   } catch (error) {
     if (error.cause?.name === "OverconstrainedError") recorder.forgetChoice();
     notifyOfFailure(notice, error, retry);
