@@ -31,10 +31,6 @@ class ConflictError(UserError):
     """The clip was changed elsewhere since the reviewer last saw it."""
 
 
-class UnknownClipError(UserError):
-    pass
-
-
 class ReviewedClip(NamedTuple):
     finding: Finding
     history: History
@@ -196,7 +192,7 @@ class Review:
     def _editable(self, key: str) -> tuple[Finding, Row, Address]:
         finding = self._findings.get(key)
         if finding is None:
-            raise UnknownClipError("This clip is not in the list. Press Check again.")
+            raise UserError("This clip is not in the list. Press Check again.")
         if finding.listed is None or finding.address is None:
             raise UserError(f"This line cannot be changed here. Mend {finding.place}.")
         return finding, finding.listed, finding.address

@@ -28,7 +28,6 @@ class Progress(NamedTuple):
     is_training: bool
     seconds_left: float | None  # while it trains towards a limit
     share_done: float | None
-    last_record_time: float | None
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -48,14 +47,14 @@ class WatchedRun:
         records = self._current_records()
         is_training = self._is_locked()
         if not records:
-            return Progress(0, is_training, None, None, None)
+            return Progress(0, is_training, None, None)
         step = records[-1]["step"]
         timed = next((record for record in reversed(records) if "perf/step_seconds" in record), {})
         seconds_left = timed.get("perf/seconds_left") if is_training else None
         share_done = None
         if seconds_left is not None:
             share_done = step / (step + seconds_left / timed["perf/step_seconds"])
-        return Progress(step, is_training, seconds_left, share_done, records[-1].get("time"))
+        return Progress(step, is_training, seconds_left, share_done)
 
     def curves(self) -> dict[str, Curve]:
         """Each `train/` and `val/` metric, by its name."""
