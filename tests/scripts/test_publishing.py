@@ -73,6 +73,8 @@ def test_a_folder_holds_the_model_and_its_card_and_nothing_of_the_run(
     )
     old = ROOT / "tests/formats/v5/scores_2.json"
     assert "Run score.py --json again" in fails(published(trained, out, "--scores", old))
+    of_other_weights = ROOT / "tests/formats/v5/scores_3.json"
+    assert "no row for the weights" in fails(published(trained, out, "--scores", of_other_weights))
 
 
 def test_an_export_replaces_no_file_of_the_users(trained, tmp_path):
