@@ -38,6 +38,7 @@ expect = pytest.importorskip("playwright.sync_api", reason="needs requirements-d
 
 MICROPHONE_RATE = 44100  # that of Chromium's stand-in device
 SAID = "Good morning."
+BLOCKS_TO_MID_WORD = 18  # of 1,024 samples each
 MARKUP = '<img src=x onerror="document.title=1">'
 
 
@@ -90,27 +91,35 @@ def fits_a_phone(tab):
     return fits
 
 
-def reach_level(tab, comparison):
-    tab.locator("#meter").evaluate(
-        f"""async meter => {{
-            while (!(meter.ariaValueNow {comparison})) await new Promise(r => setTimeout(r, 5));
-        }}"""
-    )
+# The page sets its meter once for each block of samples. Following those, and not a clock, finds
+# the same moment of the speech however busy the machine is.
+FOLLOW_THE_SPEECH = """(meter, stopsAfterBlocks) => {
+    let spokenBlocks = 0;
+    window.speechIsOver = new Promise(resolve => {
+        const observer = new MutationObserver(() => {
+            if (spokenBlocks === 0 && meter.ariaValueNow <= -20) return;
+            spokenBlocks += 1;
+            if (spokenBlocks === stopsAfterBlocks) document.querySelector("#take").click();
+            else if (meter.ariaValueNow >= -45) return;
+            observer.disconnect();
+            resolve();
+        });
+        observer.observe(meter, {attributeFilter: ["aria-valuenow"]});
+    });
+}"""
 
 
-def record(tab, key="Space", stops_early=False):
+def record(tab, key="Space", stops_after_blocks=None):
     """Leaving the view closes the microphone, so that the take hears its file from the start."""
     for view in ("Listen", "Record"):
         tab.get_by_role("link", name=view, exact=True).click()
     expect(tab.locator("#prompt")).to_be_visible()
+    tab.locator("#meter").evaluate(FOLLOW_THE_SPEECH, stops_after_blocks)
     tab.keyboard.press(key)
-    expect(tab.locator("#take-state")).to_have_text("Recording")
-    reach_level(tab, "> -20")
-    if stops_early:
-        tab.wait_for_timeout(150)  # a take with less than a word is refused
-    else:
-        reach_level(tab, "< -45")
-    tab.keyboard.press("Space")
+    tab.evaluate("speechIsOver")
+    if stops_after_blocks is None:
+        expect(tab.locator("#take-state")).to_have_text("Recording")
+        tab.keyboard.press("Space")
 
 
 def test_takes_are_exact_outlast_a_kill_and_train(open_tab, microphone, tmp_path):
@@ -199,7 +208,7 @@ def test_recording_says_what_to_do_when_it_cannot_go_on(open_tab, tmp_path):
         tab.get_by_label("Microphone", exact=True).select_option(index=2)
         expect(tab.locator("#take-notice")).to_contain_text("Speak as you will read")
         chosen = tab.get_by_label("Microphone", exact=True).input_value()
-        record(tab, "r", stops_early=True)
+        record(tab, "r", stops_after_blocks=BLOCKS_TO_MID_WORD)
         expect(tab.get_by_label("Microphone", exact=True)).to_have_value(chosen)
         expect(tab.locator("#take-notice")).to_contain_text("Cut off: it ends in the middle")
     assert (tmp_path / "corpus/metadata.csv").read_text() == f"take_0002|{SAID}\n"
@@ -217,7 +226,7 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
         return tab.locator(".clip").filter(has=tab.get_by_role("heading", name=name, exact=True))
 
     def saves(clip, message):
-        expect(clip.get_by_role("status")).to_contain_text(message)
+        expect(clip.locator(".save-notice")).to_contain_text(message)
 
     with serving("--corpus", corpus) as server:
         tab = open_tab(server.address)
@@ -253,15 +262,25 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
         for name in ("clip2", "clip3"):
             button(card(tab, name), "Leave out").click()
             saves(card(tab, name), "Left out")
+        tab.route("**/audio?*", lambda route: route.abort())
         tab.reload()
         tab.get_by_role("radio", name="Left out").check()
-        expect(tab.locator(".clip .start:enabled")).to_have_count(2)
+        expect(tab.locator(".clip h2")).to_have_text(["clip2", "clip3"])
+        tab.unroute("**/audio?*")
 
-    button(card(tab, "clip3"), "Undo").click()
-    saves(card(tab, "clip3"), "Not saved")
+    # Without the server, the sound fails too, which must not hide that the change is unsaved.
+    unsaved = card(tab, "clip3")
+    button(unsaved, "Undo").click()
+    saves(unsaved, "Not saved")
+    button(unsaved, "Play").click()
+    expect(unsaved.locator(".audio-notice")).to_contain_text("The sound did not load")
+    saves(unsaved, "Not saved")
     with serving("--corpus", corpus, port=server.port):
-        button(card(tab, "clip3"), "Try again").last.click()
-        saves(card(tab, "clip3"), "Undone")
+        button(unsaved.locator(".save-notice"), "Try again").click()
+        saves(unsaved, "Undone")
+        button(unsaved, "Play").click()
+        expect(unsaved.get_by_label("Trim the start")).to_be_enabled()
+        expect(unsaved.locator(".audio-notice")).to_be_empty()
 
     assert contents_of(corpus).keys() - files.keys() == {"review.journal"}
     assert contents_of(corpus).items() >= files.items()

@@ -2,7 +2,7 @@
 
 import { getAudio, getJson, postJson } from "../shared/api.js";
 import { byId, capitalised, element, onPress, setAvailable } from "../shared/dom.js";
-import { clearNotice, notify, notifyOfFailure } from "../shared/notices.js";
+import { clearNotice, notify } from "../shared/notices.js";
 import { decode, isPlaying, play, stopPlaying } from "../shared/player.js";
 import { Waveform } from "./waveform.js";
 
@@ -69,7 +69,7 @@ export class ClipCard {
     await this.#saves;
     if (!this.hasUnsavedWork) return true;
     this.element.scrollIntoView({ block: "center" });
-    this.#part(".notice button")?.focus();
+    this.#part(".save-notice button")?.focus();
     return false;
   }
 
@@ -81,6 +81,9 @@ export class ClipCard {
 
   async loadAudio() {
     if (!this.#clip.is_editable || this.#buffer) return;
+    // Its box is not that of the saves, where a failure here would hide an unsaved change.
+    const notice = this.#part(".audio-notice");
+    clearNotice(notice);
     try {
       this.#loading ??= getAudio(`review/clips/${this.#clip.key}/audio`).then(decode);
       this.#buffer = await this.#loading;
@@ -88,10 +91,8 @@ export class ClipCard {
       this.#show(this.#clip, false);
     } catch (error) {
       this.#loading = null;
-      notifyOfFailure(this.#part(".notice"), error, () => {
-        clearNotice(this.#part(".notice"));
-        this.loadAudio();
-      });
+      const remedy = { label: "Load it again", action: () => this.loadAudio() };
+      notify(notice, "bad", `The sound did not load. ${error.message}`, remedy);
     }
   }
 
@@ -99,7 +100,7 @@ export class ClipCard {
     this.#hasFailed = false;
     this.#sentText = null;
     this.#show(this.#clip, true);
-    clearNotice(this.#part(".notice"));
+    clearNotice(this.#part(".save-notice"));
   }
 
   #part(selector) {
@@ -202,7 +203,7 @@ export class ClipCard {
 
   /** `sentText` is the text that the request saves, if it saves one. */
   #save(send, message, sentText, retry) {
-    const notice = this.#part(".notice");
+    const notice = this.#part(".save-notice");
     this.#openSaves += 1;
     this.#saves = this.#saves.then(async () => {
       const textBefore = sentText ?? this.#clip.text;
@@ -225,7 +226,7 @@ export class ClipCard {
 
   #offerChoice(tone, lines, label, action) {
     const discarding = { label: "Drop my change", action: () => this.#discard() };
-    notify(this.#part(".notice"), tone, lines, { label, action }, discarding);
+    notify(this.#part(".save-notice"), tone, lines, { label, action }, discarding);
   }
 
   async #showConflict(conflict, sentText, retry) {
