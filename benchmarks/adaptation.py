@@ -11,8 +11,9 @@ from listening import EVERYDAY, word_error
 from data.quality.checks import prepare_clips
 from data.text.front_ends import FrontEnd
 from inference.acoustic.voice import AcousticVoice
+from inference.scoring.intervals import values_of
 from inference.scoring.readings import read_all, voice_reader
-from inference.scoring.scorer import Scorer, values_of
+from inference.scoring.scorer import Scorer
 from inference.scoring.sentences import sentences_of
 from inference.vocoder import GRIFFIN_LIM
 from utils.settings import USUAL_MELS, CorpusSettings

@@ -17,6 +17,7 @@ from utils.pretrained import Edit, Pretrained
 from utils.settings import NEWEST_READING
 
 KINDS_WITH_VOCODER = ("acoustic", "speechlm")
+KINDS_THAT_SPEAK = ("vits", *KINDS_WITH_VOCODER)
 
 
 def read_voice(model: str, adapter: Path | str | None, edit: Edit | None = None) -> Pretrained:

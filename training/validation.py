@@ -8,6 +8,7 @@ import torch
 from data.clips import Clip
 from data.corpus import Recordings
 from inference.base_voice import BaseVoice
+from inference.scoring.intervals import values_of
 from inference.scoring.readings import (
     Reading,
     evenly_spaced,
@@ -15,7 +16,7 @@ from inference.scoring.readings import (
     vocoder_reader,
     voice_reader,
 )
-from inference.scoring.scorer import Scorer, values_of
+from inference.scoring.scorer import Scorer
 from inference.scoring.sentences import sentences_of
 from inference.vocoder import Vocoder
 from utils.console import is_main_process

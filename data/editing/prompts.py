@@ -1,6 +1,5 @@
 """The sentences that a speaker is given to read: the user's own text, or shipped ones."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +13,7 @@ from data.text.front_ends import FrontEnd
 from data.text.languages import language_family
 from data.text.pronunciations import bare, phones_of
 from data.text.script_sentences import script_sentences
-from data.text.sentence_ends import CLAUSE_MARKS, CLOSERS, UNSPACED_CLAUSE_MARKS
+from data.text.sentence_ends import CLAUSE_END
 from utils.errors import UserError
 from utils.files import read_text
 
@@ -22,7 +21,6 @@ MAX_PROMPT_CHARACTERS = 1000
 
 _SHIPPED = Path(__file__).parents[1] / "text" / "prompts"
 _EASY_CHARACTERS = 200  # about 13 s; a longer sentence is divided after its clauses
-_CLAUSE_END = re.compile(rf"[{CLAUSE_MARKS}][{CLOSERS}]*\s+|[{UNSPACED_CLAUSE_MARKS}][{CLOSERS}]*")
 _PAIRS_PER_PHONE = 20  # a new phone is worth this many new pairs of phones
 
 
@@ -95,7 +93,7 @@ def script_prompts(script: str, path: Path, front_end: FrontEnd) -> Prompts:
 
 def _easy_pieces(sentence: str) -> Iterator[str]:
     start = 0
-    clause_ends = [found.end() for found in _CLAUSE_END.finditer(sentence)]
+    clause_ends = [found.end() for found in CLAUSE_END.finditer(sentence)]
     for end, next_end in pairwise([*clause_ends, len(sentence)]):
         if next_end - start > _EASY_CHARACTERS:
             yield sentence[start:end]

@@ -2,9 +2,7 @@
 
 import math
 import pickle
-import statistics
 import sys
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +14,7 @@ from data.clips import Clip
 from data.code_digest import code_digest
 from data.editing.corrections import Address, address_of
 from data.quality.advice import NOISE_MARGIN_DB, advice_on, in_short
-from data.quality.checks import prepare_clips
+from data.quality.checks import prepare_clips, usual_speaking_rates
 from data.quality.screening import HOW_TO_KEEP, screened
 from data.quality.takes import level_faults
 from data.rows import Rejection, Row, UnusableClipError, is_removed, kind_of
@@ -51,7 +49,7 @@ class Survey(NamedTuple):
 def survey_of(corpus: Path, config: CorpusSettings) -> Survey:
     front_end = FrontEnd(config.text)
     prepared = screened(prepare_clips([corpus], config, front_end), config)
-    usual_rates = _usual_rates(prepared.clips)
+    usual_rates = usual_speaking_rates(prepared.clips)
     findings: dict[str, Finding] = {}
     for outcome in prepared.outcomes:
         finding = _finding(outcome, usual_rates)
@@ -83,13 +81,6 @@ def main() -> None:
     except UserError as error:
         result = error.message
     file.write_bytes(pickle.dumps(result))
-
-
-def _usual_rates(clips: Sequence[Clip]) -> dict[str, float]:
-    rates = defaultdict(list)
-    for clip in clips:
-        rates[clip.row.speaker].append(clip.speaking_rate)
-    return {speaker: statistics.median(rates[speaker]) for speaker in rates}
 
 
 def _finding(outcome: Clip | Rejection, usual_rates: Mapping[str, float]) -> Finding:

@@ -14,9 +14,9 @@ from pathlib import Path
 from data.editing.survey import Survey
 from utils.console import logger
 from utils.errors import UserError, naming_disk_faults
+from utils.run.record.code import TOOLKIT
 from utils.settings import CorpusSettings
 
-_TOOLKIT = Path(__file__).resolve().parents[2]
 _PROGRAM = "from data.editing.survey import main; main()"
 
 
@@ -72,7 +72,7 @@ class Surveyor:
         return result
 
     def _run_program(self, file: Path) -> None:
-        search_path = os.pathsep.join(filter(None, [str(_TOOLKIT), os.getenv("PYTHONPATH")]))
+        search_path = os.pathsep.join(filter(None, [str(TOOLKIT), os.getenv("PYTHONPATH")]))
         last_lines: deque[str] = deque(maxlen=20)
         with subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM, file],  # -P ignores the user's own `data` folder

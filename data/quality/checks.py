@@ -87,6 +87,18 @@ def mostly_rejected(prepared: Prepared) -> str | None:
     )
 
 
+def usual_speaking_rates(clips: Sequence[Clip], min_clips: int = 1) -> dict[str, float]:
+    """The median symbols per second of each speaker who has at least `min_clips`."""
+    rates = defaultdict(list)
+    for clip in clips:
+        rates[clip.row.speaker].append(clip.speaking_rate)
+    return {
+        speaker: statistics.median(speaker_rates)
+        for speaker, speaker_rates in rates.items()
+        if len(speaker_rates) >= min_clips
+    }
+
+
 class Checks:
     """Rejects or marks each clip that it is called with. Of duplicates, it marks the later ones."""
 
@@ -96,14 +108,7 @@ class Checks:
         self._language_check = LanguageCheck(prepared.clips, config.text)
         # When the phonemiser is at fault, nothing follows from the clips' symbols.
         self._trusts_symbols = prepared.fault is None
-        rates = defaultdict(list)
-        for clip in prepared.clips:
-            rates[clip.row.speaker].append(clip.speaking_rate)
-        self._usual_rate = {
-            speaker: statistics.median(speaker_rates)
-            for speaker, speaker_rates in rates.items()
-            if len(speaker_rates) >= _CLIPS_FOR_A_NORM
-        }
+        self._usual_rate = usual_speaking_rates(prepared.clips, _CLIPS_FOR_A_NORM)
         self._first_id_by_content: dict[str, str] = {}
 
     def __call__(self, clip: Clip) -> Clip | Rejection:

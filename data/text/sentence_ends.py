@@ -21,6 +21,10 @@ CLOSERS = "\"'’”»)」』）"  # which may follow a sentence's last mark
 _SPACED_SENTENCE_MARKS = SPACED_MARKS["."] + SPACED_MARKS["?"] + SPACED_MARKS["!"]
 SENTENCE_MARKS = _SPACED_SENTENCE_MARKS + UNSPACED_SENTENCE_MARKS
 CLAUSE_MARKS = SPACED_MARKS[","] + SPACED_MARKS[":"] + SPACED_MARKS[";"] + UNSPACED_CLAUSE_MARKS
+# Where a reader may pause within a sentence. A mark before a digit may be part of a number.
+CLAUSE_END = re.compile(
+    rf"[{CLAUSE_MARKS}][{CLOSERS}]*\s+|[{UNSPACED_CLAUSE_MARKS}][{CLOSERS}]*+(?!\d)|(?<=\w)[—–](?=\w)"
+)
 # espeak-ng ends no sentence at the full stops of Khmer and Burmese.
 _FULL_STOPS = UNSPACED_SENTENCE_MARKS + "។៕။"
 _ANY_STOP = re.compile(

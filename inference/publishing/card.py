@@ -10,11 +10,12 @@ from urllib.parse import quote
 import yaml
 
 from data.text.languages import language_family
+from inference.any_voice import KINDS_THAT_SPEAK
 from inference.formats import hub
 from inference.formats.export_files import as_text
 from inference.formats.licences import base_model_facts
 from inference.loadable import KIND_NAMES
-from inference.publishing.samples import KINDS_THAT_SPEAK, Sample
+from inference.publishing.samples import Sample
 from inference.publishing.scores import Scores
 from inference.scoring.reports.figures import (
     SCORE_FORMATS,

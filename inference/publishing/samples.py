@@ -11,14 +11,12 @@ import torch
 from data.audio.conversion import to_pcm16
 from data.editing.prompts import shipped_sentences
 from data.text.languages import language_family
-from inference.any_voice import build_voice
+from inference.any_voice import KINDS_THAT_SPEAK, build_voice
 from inference.base_voice import BaseVoice
 from inference.vocoder import VocoderSource
 from utils.console import logger
 from utils.errors import UserError
 from utils.pretrained import Pretrained
-
-KINDS_THAT_SPEAK = ("vits", "acoustic", "speechlm")
 
 # No recipe trains on these, so they show how the voice reads new text.
 _ENGLISH = (

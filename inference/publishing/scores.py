@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inference.publishing.samples import KINDS_THAT_SPEAK
+from inference.any_voice import KINDS_THAT_SPEAK
 from inference.scoring.evaluation import Evaluation, Request
 from inference.scoring.material import HARD
 from inference.scoring.reports.records import FORMAT_VERSION, report_record

@@ -1,6 +1,5 @@
 """A script as the search sees it: phrases of words, each with the states of its phones."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,16 +9,13 @@ from data.quality.language_checks import unset_language_fault
 from data.text.front_ends import FrontEnd
 from data.text.pronunciations import Pronunciation, bare, pronunciations
 from data.text.script_sentences import ScriptSentence, script_sentences, script_text
-from data.text.sentence_ends import CLAUSE_MARKS, CLOSERS, UNSPACED_CLAUSE_MARKS
+from data.text.sentence_ends import CLAUSE_END
 from utils.console import progress
 from utils.errors import UserError
 
 PAUSE = 0  # the state of silence
 STATES_PER_PHONE = 2
 _MAX_PHRASE_PHONES = 130  # about 11 s of speech
-_CLAUSE_END = re.compile(
-    rf"[{CLAUSE_MARKS}][{CLOSERS}]*\s+|[{UNSPACED_CLAUSE_MARKS}][{CLOSERS}]*+(?!\d)|(?<=\w)[—–](?=\w)"
-)
 
 
 class ScriptWord(NamedTuple):
@@ -66,7 +62,7 @@ def _phrases(sentence: ScriptSentence, front_end: FrontEnd) -> Iterator[Phrase]:
         yield Phrase(text, sentence.line, [], True)
         return
     words = list(_placed(pronunciations(text, language, front_end), text))
-    clause_starts = {match.end() for match in _CLAUSE_END.finditer(text)}
+    clause_starts = {match.end() for match in CLAUSE_END.finditer(text)}
     start = 0
     while (count := _words_in_next_phrase(words, text, clause_starts)) < len(words):
         end = _phrase_start(text, words[count].start)

@@ -12,7 +12,7 @@ import torch
 from data.cache import Features, digest
 from data.clips import Clip
 from data.text import espeak
-from inference.any_voice import KINDS_WITH_VOCODER, build_voice
+from inference.any_voice import KINDS_THAT_SPEAK, KINDS_WITH_VOCODER, build_voice
 from inference.loadable import KIND_NAMES
 from inference.schedule_search import search_schedule
 from inference.scoring.lineup import Lineup
@@ -55,7 +55,7 @@ def check_voices(lineup: Lineup, sentences: Sequence[Sentence], speaking: Speaki
             f"There is no speaker '{speaking.speaker}'. The models have: {some_of(speakers, 30)}."
         )
     for name, outline in lineup.outlines.items():
-        if outline.card.kind not in ("vits", *KINDS_WITH_VOCODER):
+        if outline.card.kind not in KINDS_THAT_SPEAK:
             raise UserError(f"{name} is {KIND_NAMES[outline.card.kind]}, and reads no text aloud.")
         voice = build_voice(lineup.read(name), lineup.vocoder)
         if foreign := sorted(speaking.controls.keys() - voice.controls):

@@ -7,7 +7,7 @@ on the score, and sentences that a judge has heard together are drawn together.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,10 @@ class Measure(NamedTuple):
         """For a score to which each sentence contributes by itself."""
         value = float(statistic(np.ones((1, sentences)))[0])
         return cls(value, statistic, np.full(sentences, np.inf))
+
+
+def values_of(measures: Mapping[str, Measure]) -> dict[str, float]:
+    return {name: measure.value for name, measure in measures.items()}
 
 
 def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Measure:

@@ -15,6 +15,7 @@ from inference.scoring.intervals import (
     has_enough_nonzero,
     has_enough_sentences,
     interval_of,
+    values_of,
 )
 from inference.scoring.readings import Reading
 from utils.files import written_aside
@@ -48,7 +49,7 @@ class Result(NamedTuple):
 
     @property
     def scores(self) -> dict[str, float]:
-        return {name: measure.value for name, measure in self.measures.items()}
+        return values_of(self.measures)
 
 
 class Difference(NamedTuple):

@@ -11,7 +11,7 @@ from data.clips import Clip
 from data.text.languages import language_family
 from inference.recognition import ENGLISH_CTC, WHISPER, Recogniser
 from inference.scoring import intervals
-from inference.scoring.intervals import Measure
+from inference.scoring.intervals import Measure, values_of
 from inference.scoring.judges.naturalness import WINDOW_SECONDS, Sound
 from inference.scoring.judges.panel import COPY_MEASURES, PACKAGES, RATING_MODELS, Panel
 from inference.scoring.judges.words import character_errors, word_errors
@@ -172,10 +172,6 @@ class Scorer:
 
     def _sound_of(self, clip: Clip) -> Sound:
         return clip.audio(), self._rate
-
-
-def values_of(measures: dict[str, Measure]) -> dict[str, float]:
-    return {name: measure.value for name, measure in measures.items()}
 
 
 def _require_speakers(sentences: Sequence[Sentence], references: Sequence[Clip]) -> None:

@@ -45,6 +45,11 @@ class Worker:
         """Runs the task once no other has an earlier deadline, unless this is cancelled."""
         return await asyncio.wrap_future(self._submit(deadline, task))
 
+    async def answer(self, task: Callable[[], Result]) -> Result:
+        """Admits a request that consists of this one task, which is due at once."""
+        with self.admitted():
+            return await self.run(time.monotonic(), task)
+
     def _submit(self, deadline: float, task: Callable[[], Result]) -> Future[Result]:
         future: Future[Result] = Future()
         self._tasks.put((deadline, next(self._arrivals), future, task))

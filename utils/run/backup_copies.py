@@ -12,8 +12,7 @@ from utils.checkpoint_format import STATE, checkpoint_folders
 from utils.files import write_text
 from utils.model_folder import ADAPTER, CARD, read_tensors, read_texts
 from utils.private_paths import values_with_home_of, values_without_home, without_home
-
-CONFIG, METRICS = "config.yml", "metrics.jsonl"
+from utils.run.user_files import CONFIG, METRICS
 
 
 def stage(run: Path, checkpoint: Path, staged: Path) -> None:

@@ -21,10 +21,11 @@ from utils.errors import NewerFormatError, UserError, some_of
 from utils.files import PARTIAL, remove, write_text
 from utils.hub_errors import explained, is_lasting
 from utils.names import hub_address
-from utils.run.backup_copies import CONFIG, METRICS, remove_home_paths, restore_home_paths, stage
+from utils.run.backup_copies import remove_home_paths, restore_home_paths, stage
 from utils.run.backup_repository import BackupRepository
 from utils.run.corpus_archives import CORPUS, Packable, unpack
 from utils.run.settings import RunSettings
+from utils.run.user_files import CONFIG, METRICS
 from utils.settings import DEMO, Settings
 
 FORMAT_VERSION = 1

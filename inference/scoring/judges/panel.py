@@ -14,7 +14,7 @@ from data.cache import Features, digest, file_stamp
 from data.code_digest import code_digest
 from inference.recognition import Recogniser
 from inference.scoring.judges.copies import mel_distance, pesq, stoi
-from inference.scoring.judges.distances import contours, distances
+from inference.scoring.judges.distances import Contours, contours, distances
 from inference.scoring.judges.naturalness import (
     AUDIOBOX,
     Ratings,
@@ -54,6 +54,7 @@ class Panel:
         self.recogniser = recogniser
         self._encoder = SpeakerEncoder()
         self._memo = memo
+        self._recorded_contours: dict[str, Contours] = {}
 
     def judge_of(self, score: Score) -> dict[str, str | None]:
         """The version of each package behind a score, and the name and commit of its model."""
@@ -84,9 +85,11 @@ class Panel:
 
     def distances(self, sound: Sound, recording: Sound) -> dict[str, float]:
         def measure() -> Features:
-            return Features(_distances(sound, recording))
+            distortion, cents = distances(contours(*sound), self._contours_of(recording))
+            return Features({"mel_cepstral_distortion": distortion, "pitch_error": cents})
 
-        return self._recall("pitch_error", _distances, [sound, recording], measure).facts
+        code = contours, distances
+        return self._recall("pitch_error", code, [sound, recording], measure).facts
 
     def copy_score(self, score: Score, copy: Sound, recording: Sound) -> float:
         """The two have one length and one sample rate."""
@@ -103,6 +106,13 @@ class Panel:
 
         return Ratings(**self._recall(score, RATING_MODELS[score], sounds, rate).facts)
 
+    def _contours_of(self, recording: Sound) -> Contours:
+        """They are kept, since each system and each validation meets the same recordings."""
+        name = audio_digest(*recording)
+        if name not in self._recorded_contours:
+            self._recorded_contours[name] = contours(*recording)
+        return self._recorded_contours[name]
+
     def _recall(
         self,
         score: Score,
@@ -116,11 +126,6 @@ class Panel:
             return score, self.judge_of(score), _code_digest(code), audio, language
 
         return self._memo.recall(key, compute)
-
-
-def _distances(sound: Sound, recording: Sound) -> dict[str, float]:
-    distortion, cents = distances(contours(*sound), contours(*recording))
-    return {"mel_cepstral_distortion": distortion, "pitch_error": cents}
 
 
 def _revision_of(model: str) -> str | None:

@@ -3,9 +3,9 @@
 import base64
 import random
 import secrets
-import time
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,13 +60,15 @@ def blind_routes(voices: Voices, worker: Worker, choices_file: Path) -> APIRoute
     router = APIRouter(prefix="/api/blind")
     open_trials: dict[str, _Trial] = {}
     heard: dict[str, Contender] = {}  # by their names in requests, for saves that are pruned since
+    remembered_identity = lru_cache(2)(identity_of)  # which reads all of a voice's weights
 
     def contenders(pair: _Pair) -> dict[Contender, ServedVoice]:
         found = {}
         for name in pair.voices:
             served = voices.find(name)
             title = served.name if name.step is None else f"{served.name}, step {name.step}"
-            contender = Contender(name=title, identity=identity_of(served.voice, served.speaker))
+            identity = remembered_identity(served.voice, served.speaker)
+            contender = Contender(name=title, identity=identity)
             found[contender] = served
             heard[name.model_dump_json()] = contender
         _refuse_twins(found)
@@ -89,8 +91,7 @@ def blind_routes(voices: Voices, worker: Worker, choices_file: Path) -> APIRoute
     async def trial(request: Request) -> dict[str, Any]:
         """Both readings come at once, or the time that each takes would give its voice away."""
         pair = await read_json_body(request, _Pair)
-        with worker.admitted():
-            made, readings = await worker.run(time.monotonic(), lambda: new_trial(pair))
+        made, readings = await worker.answer(lambda: new_trial(pair))
         token = secrets.token_hex(8)
         open_trials[token] = made
         if len(open_trials) > _MAX_OPEN_TRIALS:
@@ -117,8 +118,7 @@ def blind_routes(voices: Voices, worker: Worker, choices_file: Path) -> APIRoute
         pair = await read_json_body(request, _Pair)
         names = [name.model_dump_json() for name in pair.voices]
         if not heard.keys() >= set(names):
-            with worker.admitted():
-                await worker.run(time.monotonic(), lambda: contenders(pair))
+            await worker.answer(lambda: contenders(pair))
         one, other = (heard[name] for name in names)
         _refuse_twins([one, other])
         choices = await run_in_threadpool(choices_between, choices_file, one, other)

@@ -1,6 +1,5 @@
 """The routes through which the page follows a run, and plays its steps beside the recording."""
 
-import time
 from typing import Any
 
 import torch
@@ -67,8 +66,7 @@ def run_routes(voices: Voices, worker: Worker) -> APIRouter:
             )
             return wav_bytes(to_pcm16(spoken.nan_to_num().numpy()), voice.sample_rate)
 
-        with worker.admitted():
-            return wav_response(await worker.run(time.monotonic(), reading))
+        return wav_response(await worker.answer(reading))
 
     return router
 

@@ -1,6 +1,5 @@
 """The routes through which the page has a voice say the user's text."""
 
-import time
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
@@ -43,8 +42,7 @@ def speak_routes(voices: Voices, worker: Worker) -> APIRouter:
     @router.post("/speech")
     async def speech(request: Request) -> Response:
         utterance = await read_json_body(request, _Utterance)
-        with worker.admitted():
-            served = await worker.run(time.monotonic(), lambda: voice_for(utterance))
+        served = await worker.answer(lambda: voice_for(utterance))
         speech_request = SpeechRequest(
             model=served.model_name,
             voice=served.name,
@@ -61,7 +59,6 @@ def speak_routes(voices: Voices, worker: Worker) -> APIRouter:
         def phonemize() -> str:
             return voice_for(utterance).voice.phonemes(utterance.text, utterance.language)
 
-        with worker.admitted():
-            return {"phonemes": await worker.run(time.monotonic(), phonemize)}
+        return {"phonemes": await worker.answer(phonemize)}
 
     return router

@@ -94,7 +94,6 @@ def _entry(model: str, step: int | None, card: ModelCard) -> dict[str, Any]:
         "default_speaker": card.speakers[card.default_speaker_id],
         "styles": card.styles,
         "languages": card.text.languages,
-        "default_language": card.default_language,
         "has_speed": card.kind != "speechlm",
         "takes_ipa": card.text.phonemizer == "espeak",
     }

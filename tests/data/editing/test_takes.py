@@ -235,3 +235,9 @@ def test_a_users_text_is_there_the_next_day_and_is_never_deleted(tmp_path):
     recording().use_text("")
     assert len(recording().prompts().sentences) == len(english_sentences())
     assert sorted(contents_of(tmp_path).values()) == [b"The first text.", b"The second text."]
+
+
+def test_a_long_prompt_is_not_divided_within_a_number():
+    sentence = f"{'word ' * 38}1，000 {'more ' * 10}words."
+    prompts = script_prompts(sentence, Path("mine.txt"), FrontEnd(TextSettings()))
+    assert prompts.sentences == [sentence]

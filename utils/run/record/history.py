@@ -23,7 +23,6 @@ _PLACES = ("log_dir", "resume_from")  # which differ between any two runs
 
 
 class RunHistory(NamedTuple):
-    folder: Path
     settings: dict[str, Any]  # by dotted key
     settings_step: int | None  # of their checkpoint, which is a later one if the model's is pruned
     seconds: float | None  # in training steps, without preparing, validating and saving
@@ -61,7 +60,7 @@ def history_of(model_folder: Path, step: int) -> RunHistory | None:
     code = read_code(launches[-1]) if launches else None
     changes = [step_of(path) for path in launches[1:]]
     seconds = _training_seconds(run_folder, step)
-    return RunHistory(run_folder, settings, config_step, seconds, code, changes)
+    return RunHistory(settings, config_step, seconds, code, changes)
 
 
 def launches_of(model_folder: Path, step: int) -> list[Path]:
