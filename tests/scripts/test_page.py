@@ -44,8 +44,12 @@ MARKUP = '<img src=x onerror="document.title=1">'
 
 @pytest.fixture(scope="module")
 def microphone(tmp_path_factory):
-    """It plays from its start whenever it is opened."""
-    audio = np.pad(resample(spoken(SAID), RATE, MICROPHONE_RATE), (30_000, 10 * MICROPHONE_RATE))
+    """It plays from its start whenever it is opened.
+
+    On a busy machine, a take begins most of a second after that, so the speech comes much later.
+    """
+    silences = 3 * MICROPHONE_RATE, 10 * MICROPHONE_RATE
+    audio = np.pad(resample(spoken(SAID), RATE, MICROPHONE_RATE), silences)
     audio += np.random.default_rng(0).normal(0, 1e-4, len(audio))
     file = tmp_path_factory.mktemp("microphone") / "said.wav"
     soundfile.write(file, to_pcm16(audio), MICROPHONE_RATE)
@@ -122,6 +126,21 @@ def record(tab, key="Space", stops_after_blocks=None):
         tab.keyboard.press("Space")
 
 
+@contextmanager
+def answering_late(tab, address):
+    """The server answers at once, but the tab hears of it only after the block."""
+    held = []
+    tab.route(address, lambda route: held.append((route, route.fetch())), times=1)
+    yield
+    ((route, answer),) = held
+    with tab.expect_request_finished(lambda request: request == route.request):
+        route.fulfill(response=answer)
+
+
+def warns_before_closing(tab):
+    return not tab.evaluate("dispatchEvent(new Event('beforeunload', {cancelable: true}))")
+
+
 def test_takes_are_exact_outlast_a_kill_and_train(open_tab, microphone, tmp_path):
     corpus = tmp_path / "corpus"
     script = tmp_path / "script.txt"
@@ -132,8 +151,9 @@ def test_takes_are_exact_outlast_a_kill_and_train(open_tab, microphone, tmp_path
         expect(tab.locator("#record-view code")).to_contain_text(f"train_data={corpus}")
         assert not corpus.exists()
         assert fits_a_phone(tab)
-        record(tab)
-        expect(tab.locator("#take-state")).to_have_text("Saved")
+        with answering_late(tab, "**/api/recording?"):  # with a list of takes that lacks this one
+            record(tab)
+            expect(tab.locator("#take-state")).to_have_text("Saved")
         tab.keyboard.press("h")
         expect(button(tab, "Hear")).to_have_attribute("aria-pressed", "true")
         tab.keyboard.press("n")
@@ -259,9 +279,24 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
         tab.keyboard.press("ArrowRight")
         saves(trimmed, "The trim is saved")
         expect(trimmed).to_contain_text("trimmed to 0.05")
+        # A handle that is let go where it began sends no "change", and leaves nothing to save.
+        trimmed.get_by_label("Trim the start").dispatch_event("input")
+        assert warns_before_closing(tab)
+        trimmed.get_by_label("Trim the start").dispatch_event("pointerup")
+        wait_until(lambda: not warns_before_closing(tab))
+
+        assert contents_of(corpus).items() >= files.items()
+        write_clip(corpus / "wavs/late.wav", SENTENCES[5])
+        with (corpus / "metadata.csv").open("a") as listing:
+            listing.write(f"late|{SENTENCES[5]}\n")
+        files |= {name: (corpus / name).read_bytes() for name in ("metadata.csv", "wavs/late.wav")}
         for name in ("clip2", "clip3"):
             button(card(tab, name), "Leave out").click()
             saves(card(tab, name), "Left out")
+        expect(tab.locator("#list-notice")).to_contain_text("1 more clip can be listed")
+        button(tab, "List them").click()
+        expect(card(tab, "late")).to_be_visible()
+
         tab.route("**/audio?*", lambda route: route.abort())
         tab.reload()
         tab.get_by_role("radio", name="Left out").check()
@@ -286,14 +321,16 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
     assert contents_of(corpus).items() >= files.items()
     succeeds(train(corpus, tmp_path / "run", "max_steps=1", "validate_every=null"))
     clips = {clip["id"]: clip for clip in read_lines(tmp_path / "run/train_data/manifest.jsonl")}
-    assert clips.keys() == {"clip0", "clip1", "clip3", "<i>x"}
+    assert clips.keys() == {"clip0", "clip1", "clip3", "<i>x", "late"}
     assert (clips["<i>x"]["text"], clips["clip0"]["offset"]) == (SENTENCES[4], 0.05)
 
 
 @pytest.fixture(scope="module")
 def listening(trained, corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("listening")
-    with serving(trained, "--corpus", corpus, cwd=folder) as server:
+    run = shutil.copytree(trained, folder / "run")
+    with serving(run, "--corpus", corpus, cwd=folder) as server:
+        server.run = run
         server.choices = folder / "runs/choices.jsonl"
         yield server
 
@@ -381,6 +418,16 @@ def test_each_voice_is_played_first_about_as_often(listening):
     assert min(result["wins"], result["losses"]) >= 3  # by chance, it fails once in a million
     kept = listening.choices.read_text().splitlines(keepends=True)[:before]
     listening.choices.write_text("".join(kept))
+
+
+def test_a_blind_result_outlasts_the_save_that_was_heard(listening):
+    voices = [{"model": "run", "step": step} for step in (4, 6)]
+    with httpx.Client(base_url=listening.address + "api/blind", trust_env=False) as client:
+        assert client.post("trial", json={"voices": voices, "sentences": ["A."]}).is_success
+        shutil.rmtree(listening.run / "checkpoints/step_4")
+        assert "no longer has step 4" in client.post("trial", json={"voices": voices}).text
+        result = client.post("result", json={"voices": voices}).json()
+    assert [name.rpartition(", ")[2] for name in result["names"]] == ["step 4", "step 6"]
 
 
 def test_a_run_is_followed_from_before_its_first_save(open_tab, corpus, tmp_path):

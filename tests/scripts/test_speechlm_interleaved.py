@@ -8,10 +8,12 @@ import transformers
 from forks import LAUNCH
 from run_folders import model_weights, same_at_step, same_tensors
 from speech_lms import arguments, train, write_text_model
-from support import call, fails, run_forked, succeeds, write_corpus
+from support import call, fails, read_lines, run_forked, succeeds, write_corpus
 
 import synthesize
 from data.speechlm.token_files import TokenFile
+from inference.formats.sources import read_model
+from inference.scoring.material import default_corpus
 from inference.speechlm import voice as voice_module
 from inference.speechlm.voice import SpeechLmVoice
 
@@ -146,3 +148,9 @@ def test_a_text_model_learns_interleaved_speech_of_one_speaker_and_clones_none(t
 )
 def test_mistakes_are_named(setting, expected, corpus, tmp_path):
     assert expected in fails(train(corpus, tmp_path, setting, "max_steps=1", **SMALL))
+
+
+def test_its_run_is_scored_on_clips_that_it_held_out(folder):
+    manifest = default_corpus([read_model(folder / "run")])
+    assert manifest.is_relative_to(folder / "run")
+    assert any(clip["held_out"] for clip in read_lines(manifest))

@@ -89,3 +89,9 @@ def test_a_voice_takes_the_decoder_in_place_of_its_own_and_then_speaks_as_a_pipe
     succeeds(call(export.main, run, "--format=piper", "-o", tmp_path / "voice.onnx"))
     voices = Voice.load(run), Voice.load(tmp_path / "voice.onnx")
     torch.testing.assert_close(*(voice.speak("Hello.", "bob", **QUIET) for voice in voices))
+
+
+def test_it_is_not_published_with_a_bert_that_others_do_not_have(run, bert, tmp_path):
+    refusal = fails(call(export.main, run, "--format=hub", "-o", tmp_path / "voice"))
+    assert f"is {bert}, which others do not have" in refusal
+    assert not (tmp_path / "voice").exists()

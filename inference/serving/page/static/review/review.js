@@ -22,6 +22,7 @@ let cards = new Map(); // by key
 let hasWorkedOnList = false;
 let latestListing = 0; // so that a slow answer cannot replace a later one
 let isFollowing = false;
+let startedChecks = 0; // a state that was asked for before the latest one began is outdated
 let searchTimer = null;
 
 export async function show() {
@@ -36,11 +37,12 @@ export async function show() {
 
 /** Shows the server's state until its check of the corpus is over. */
 async function followCheck() {
+  startedChecks += 1;
   if (isFollowing) return;
   isFollowing = true;
   try {
-    let state = await getJson("review");
-    for (; state.is_checking; state = await getJson("review")) {
+    let state = await currentState();
+    for (; state.is_checking; state = await currentState()) {
       render(state);
       if (state.is_ready && keys === null) await listClips();
       await sleep(POLL_MILLISECONDS);
@@ -58,6 +60,12 @@ async function followCheck() {
         .then(followCheck);
     else notifyOfFailure(trouble, error, show);
   }
+}
+
+async function currentState() {
+  const checksBefore = startedChecks;
+  const state = await getJson("review");
+  return startedChecks === checksBefore ? state : currentState();
 }
 
 async function offerNewClips() {
