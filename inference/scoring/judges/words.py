@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
@@ -27,6 +27,7 @@ def character_errors(written: str, heard: str, language: str = "en") -> Errors:
     return Errors(Levenshtein.distance(written_letters, heard_letters), len(written_letters))
 
 
+@lru_cache(4096)  # both kinds of error ask for them, for each sentence and again for the total
 def _comparable_words(written: str, heard: str, language: str) -> tuple[list[str], list[str]]:
     """The words of both texts, with each numeral said in the way that suits the other text."""
     written_parts = ways_to_say(_normalised(written, language), language)
