@@ -301,7 +301,7 @@ def test_a_review_in_two_tabs_reaches_training_and_keeps_the_files(open_tab, tmp
         tab.reload()
         tab.get_by_role("radio", name="Left out").check()
         expect(tab.locator(".clip h2")).to_have_text(["clip2", "clip3"])
-        tab.unroute("**/audio?*")
+    tab.unroute("**/audio?*")
 
     # Without the server, the sound fails too, which must not hide that the change is unsaved.
     unsaved = card(tab, "clip3")
